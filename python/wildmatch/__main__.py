@@ -1,0 +1,3 @@
+from wildmatch.cli.app import main
+
+main()

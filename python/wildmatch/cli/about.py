@@ -1,0 +1,54 @@
+"""The commands that show what is installed, and that it works."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import wildmatch
+from wildmatch.cli import options, printing
+
+
+def demo(
+    out: options.RunFolder = None,
+    force: options.Force = False,
+    backend: Annotated[str, Option(help="auto, cpu (C++) or numba.")] = "auto",
+    threads: Annotated[int | None, Option(help="By default, one per core.")] = None,
+    seed: Annotated[int, Option(help="Draws other animals.")] = 0,
+) -> None:
+    """Draw some animals and match them. Nothing is downloaded."""
+    from wildmatch.data.synthetic import draw_collection
+    from wildmatch.matching import runs, settings
+
+    settings.require_whole_number("seed", seed, 0)
+    runs.check_run_folder(out or Path("runs"), force or not out)
+    out = out or runs.new_run_folder("demo")
+    print(
+        "These animals are synthetic: drawn here, each with a coat of its own. Real ones are harder."
+    )
+    table = draw_collection(out / "photos", seed=seed)
+    result = wildmatch.match(
+        table, backbone="vlad", mask="centre", backend=backend, threads=threads
+    )
+    result.save(out, force)
+    printing.print_summary(result)
+    print(f"The pictures are in {table.parent}, and the candidates in {out / 'matches.csv'}")
+    print("On your own photos: wildmatch match KNOWN_FOLDER --query NEW_FOLDER")
+
+
+def info() -> None:
+    """Show the back end, the instruction set and the cache."""
+    from wildmatch.ops.backends import choose_backend, extension
+    from wildmatch.storage import cache_folder
+
+    backend = choose_backend()
+    rows = [["Version", wildmatch.__version__], ["Back end", backend.name]]
+    if backend.instruction_set:
+        offered = ", ".join(extension().instruction_sets())
+        rows.append(["Instruction set", f"{backend.instruction_set} (of {offered})"])
+    size = sum(file.stat().st_size for file in cache_folder().glob("features/*/*.shard"))
+    rows += [
+        ["Threads", str(backend.threads)],
+        ["Cache", f"{cache_folder()} ({size / 1e6:,.0f} MB)"],
+    ]
+    printing.print_table(rows, align_right=False)

@@ -1,0 +1,54 @@
+"""The `wildmatch` command. Exit status: 0 done, 2 bad input, 1 anything else."""
+
+import io
+import logging
+import sys
+
+import typer
+
+from wildmatch.cli import about, matching, prepare
+from wildmatch.cli.options import with_option_groups
+from wildmatch.errors import InputError
+from wildmatch.messages import log
+
+app = typer.Typer(
+    help="Tell individual wild animals apart in photographs.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (
+    about.demo,
+    matching.match,
+    matching.sweep,
+    matching.evaluate,
+    prepare.stats,
+    about.info,
+):
+    app.command()(with_option_groups(command))
+app.add_typer(prepare.app, name="prepare")
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        # sys.stderr is looked up each time, since a progress bar replaces it while it shows.
+        prefix = "Warning: " if record.levelno == logging.WARNING else ""
+        print(prefix + record.getMessage(), file=sys.stderr)
+
+
+def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    notes = _Notes()
+    log.addHandler(notes)
+    log.setLevel(logging.INFO)
+    try:
+        app(arguments, prog_name="wildmatch")
+    except (InputError, OSError) as error:
+        log.error(f"Error: {error}")
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except MemoryError:
+        log.error("Error: out of memory. Lower --k, or work on fewer photos at a time.")
+        sys.exit(1)
+    finally:
+        log.removeHandler(notes)

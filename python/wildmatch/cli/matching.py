@@ -1,0 +1,114 @@
+"""The commands that rank photos, and measure a ranking."""
+
+import json
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from wildmatch.cli import options, printing
+from wildmatch.errors import InputError
+
+
+def match(
+    reading: options.Reading,
+    computing: options.Computing,
+    data: options.Data = None,
+    query: options.Query = None,
+    k: Annotated[str, Option("--k", help="Candidates to score per query, or all.")] = "250",
+    preset: Annotated[str, Option(help="auto, fast or global.")] = "auto",
+    tuned: options.Tuned = None,
+    top: options.Top = 20,
+    leave_one_out: options.LeaveOneOut = False,
+    out: options.RunFolder = None,
+    force: options.Force = False,
+) -> None:
+    """Rank the gallery's photos for each query."""
+    from wildmatch.matching import pipeline, runs
+
+    runs.check_run_folder(out or Path("runs"), force or not out)
+    result = pipeline.match(
+        reading.load(data),
+        reading.load_queries(query),
+        k=options.parse_k(k),
+        preset=preset,
+        tuned=tuned,
+        top=top,
+        leave_one_out=leave_one_out,
+        **computing.keywords(),
+    )
+    out = out or runs.new_run_folder("match")
+    result.save(out, force)
+    printing.print_summary(result)
+    print(f"The candidates are in {out / 'matches.csv'}")
+
+
+def sweep(
+    reading: options.Reading,
+    computing: options.Computing,
+    data: options.Data = None,
+    query: options.Query = None,
+    k: Annotated[str, Option("--k", help="The values of k.")] = "10,50,100,250,500,1000",
+    preset: Annotated[
+        list[str] | None, Option(help="One or several, as in fast,global. By default auto.")
+    ] = None,
+    tuned: options.Tuned = None,
+    top: Annotated[int, Option(hidden=True)] = 20,
+    leave_one_out: options.LeaveOneOut = False,
+    out: options.RunFolder = None,
+    force: options.Force = False,
+) -> None:
+    """Measure accuracy and time at several values of k, matching each pair once."""
+    from wildmatch.data.tables import write_table
+    from wildmatch.matching import runs, sweeping
+    from wildmatch.report.plots import plot_sweep
+
+    runs.check_run_folder(out or Path("runs"), force or not out)
+    table, last = sweeping.run_sweep(
+        reading.load(data),
+        reading.load_queries(query),
+        [options.parse_k(text) for text in k.split(",")],
+        [name.strip() for name in ",".join(preset or ["auto"]).split(",")],
+        {"tuned": tuned, "top": top, "leave_one_out": leave_one_out, **computing.keywords()},
+    )
+    swept = {name: table[name].unique().tolist() for name in ("preset", "k")}
+    record = {**last.record, "command": "sweep", "settings": last.record["settings"] | swept}
+    out = out or runs.new_run_folder("sweep")
+    with runs.writing_run(out, record, force):
+        write_table(out / "sweep.csv", table)
+        write_table(out / "skipped.csv", last.skipped)
+        plot_sweep(table, out / "sweep.png")
+
+    shown = ["top1", "top5", "balanced_top1", "candidate_recall"]
+    lines = [["preset", "k", *(printing.METRIC_LABELS[name] for name in shown), "seconds"]]
+    for row in table.to_dict("records"):
+        shares = (printing.with_interval(row[n], row[f"{n}_low"], row[f"{n}_high"]) for n in shown)
+        lines.append([row["preset"], row["k"], *shares, f"{row['seconds']:.1f}"])
+    printing.print_table(lines)
+    print(f"The table and its plots are in {out}")
+
+
+def evaluate(
+    run: Annotated[Path, Argument(help="The folder of a `match` run.")],
+    reading: options.Reading,
+    truth: Annotated[Path | None, Option(help="A table with the queries' identities.")] = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Measure a run's accuracy, overall and by gallery photos per individual."""
+    from wildmatch.matching import result
+    from wildmatch.storage import write_json
+
+    metrics = result.evaluate(run, reading.load(truth) if truth else None).metrics
+    if not metrics:
+        raise InputError(
+            f"No query of {run} is labelled with an individual of its gallery. "
+            "Add --truth TABLE, with the columns `path` and `identity`."
+        )
+    if truth:
+        write_json(run / "metrics.json", metrics)
+    if as_json:
+        print(json.dumps(metrics, indent=2))
+    else:
+        printing.print_metrics(metrics)
+        print()
+        printing.print_breakdown(metrics)

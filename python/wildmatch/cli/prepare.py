@@ -1,0 +1,184 @@
+"""The commands that work on tables: splits, published data sets and statistics."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from wildmatch.cli import options
+from wildmatch.cli.printing import print_table
+from wildmatch.errors import InputError
+from wildmatch.messages import counted, examples, log
+
+if TYPE_CHECKING:
+    from wildmatch.data.protocols import Split
+
+app = typer.Typer(help="Make a split, or fetch a published data set.", no_args_is_help=True)
+
+Out = Annotated[Path, Option(help="The table to write. Its manifest goes beside it.")]
+_SPLIT_FILE = Path("split.csv")
+_STATISTIC_LABELS = {
+    "gallery_images": "Gallery photos",
+    "query_images": "Query photos",
+    "gallery_ids": "Gallery individuals",
+    "query_ids": "Query individuals",
+    "median": "Median photos per individual",
+    "max": "Most photos of one individual",
+    "top10_share": "Photos held by the top 10%",
+    "single_share": "Individuals with one photo",
+}
+
+
+@app.command()
+@options.with_option_groups
+def unseen_split(
+    reading: options.Reading,
+    data: options.SourceData = None,
+    out: Out = _SPLIT_FILE,
+    force: options.Force = False,
+) -> None:
+    """For individuals not trained on: the first encounter is the gallery, later ones queries."""
+    from wildmatch.data import protocols
+
+    _save(protocols.unseen_split(reading.load(data, False), reading.split_column), out, force)
+
+
+@app.command()
+@options.with_option_groups
+def closed_split(
+    reading: options.Reading,
+    data: options.SourceData = None,
+    out: Out = _SPLIT_FILE,
+    force: options.Force = False,
+) -> None:
+    """The published split: 80% of each individual's photos are the gallery."""
+    from wildmatch.data import protocols
+
+    _save(protocols.closed_split(reading.load(data, False)), out, force)
+
+
+@app.command()
+@options.with_option_groups
+def time_split(
+    reading: options.Reading,
+    data: options.SourceData = None,
+    out: Out = _SPLIT_FILE,
+    force: options.Force = False,
+) -> None:
+    """The photos of each individual's last day are the queries."""
+    from wildmatch.data import protocols
+
+    _save(protocols.time_split(reading.load(data, False)), out, force)
+
+
+@app.command()
+@options.with_option_groups
+def open_split(
+    reading: options.Reading,
+    data: options.SourceData = None,
+    held_out: Annotated[
+        float, Option(help="The share of individuals that the gallery lacks.", show_default="1/3")
+    ] = 1 / 3,
+    seed: Annotated[int, Option(help="Chooses the individuals and encounters.")] = 0,
+    out: Out = _SPLIT_FILE,
+    force: options.Force = False,
+) -> None:
+    """Some individuals of each species are only in the queries. No encounter is cut."""
+    from wildmatch.data import protocols
+
+    _save(protocols.open_split(reading.load(data, False), held_out, seed), out, force)
+
+
+def _save(split: "Split", out: Path, force: bool) -> None:
+    from wildmatch.data.split_files import save_split
+    from wildmatch.data.statistics import statistics
+
+    save_split(split, out, force)
+    found = statistics(split.photos)
+    print(
+        f"Wrote {out}: {counted(found.gallery_images, 'gallery photo')} of "
+        f"{counted(found.gallery_ids, 'individual')}, and "
+        f"{counted(found.query_images, 'query', 'queries')} of {found.query_ids:,}."
+    )
+    for reason, rows in split.left_out.items():
+        names = sorted(set(rows["identity"]) - {""})
+        print(f"Left out {counted(len(rows), 'row')}: {reason}", end="")
+        print(f" ({examples(names)})." if names else ".")
+
+
+@app.command()
+def download(
+    name: Annotated[str, Argument(help="One of those that `wildmatch prepare status` lists.")],
+    folder: Annotated[Path | None, Option("--from", help="Use this copy on disk.")] = None,
+    out: Out = _SPLIT_FILE,
+    force: options.Force = False,
+) -> None:
+    """Fetch a published data set, build the paper's split, and compare it with the paper."""
+    from wildmatch.data import downloads, registry
+    from wildmatch.data.statistics import statistics
+
+    dataset = registry.find_dataset(name)
+    if folder and not folder.exists():
+        raise InputError(f"{folder} does not exist. Name the folder that holds the data set.")
+    print(f"Source: {dataset.source.url}\nLicence: {dataset.licence}\nCite: {dataset.citation}")
+    if dataset.source.terms:
+        print(dataset.source.terms)
+    split = downloads.build_split(dataset, folder or downloads.download(dataset.source))
+    _save(split, out, force)
+    downloads.remember(dataset, out)
+
+    found = statistics(split.photos)
+    different = downloads.differences(dataset, found)
+    rows = [
+        [
+            _STATISTIC_LABELS[key],
+            _shown(key, getattr(found, key)),
+            _shown(key, published),
+            "differs" if key in different else "",
+        ]
+        for key, published in dataset.published.items()
+    ]
+    print_table([["", "here", "published", ""], *rows])
+    if different:
+        log.warning(
+            "This is not the published split, so results will not compare with the paper's."
+        )
+    else:
+        print("The statistics are the published ones.")
+
+
+@app.command()
+def status() -> None:
+    """List the published data sets, and which are ready."""
+    from wildmatch.data import downloads, registry
+
+    rows = [["Data set", "Protocol", "Status", "Split"]]
+    for dataset in registry.DATASETS:
+        state, split_file = downloads.status(dataset)
+        rows.append([dataset.name, dataset.protocol, state, str(split_file or "")])
+    print_table(rows, align_right=False)
+
+
+def stats(
+    reading: options.Reading, data: options.Data = None, as_json: options.AsJson = False
+) -> None:
+    """Count a table's photos and individuals, as the paper does."""
+    from wildmatch.data.statistics import statistics
+
+    photos = reading.load(data)
+    found = statistics(photos)
+    if as_json:
+        print(json.dumps(found._asdict(), indent=2))
+        return
+    rows = [[_STATISTIC_LABELS[key], _shown(key, value)] for key, value in found._asdict().items()]
+    asides = {
+        "Unlabelled photos": (photos.table["identity"] == "").sum(),
+        "In neither gallery nor queries": len(photos) - found.gallery_images - found.query_images,
+    }
+    print_table([*rows, *([label, f"{count:,}"] for label, count in asides.items() if count)])
+
+
+def _shown(key: str, value: float) -> str:
+    return f"{value:.0%}" if key.endswith("share") else f"{value:,.1f}".removesuffix(".0")

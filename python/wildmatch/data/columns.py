@@ -1,0 +1,62 @@
+"""The columns that we read, and the spellings that people give them."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+from wildmatch.errors import InputError
+
+# The earlier spelling wins where a table has two.
+SPELLINGS = {
+    "path": ["path", "file_path", "image_path", "file_name", "filename", "image", "file", "photo"],
+    "id": ["id", "image_id"],
+    "identity": ["identity", "unique_name", "individual", "individual_id", "label"],
+    "split": ["split", "original_split"],
+    "encounter": ["encounter", "encounter_id"],
+    "date": ["date", "timestamp", "date_time", "date_time_original"],
+    "station": ["station"],
+    "viewpoint": ["viewpoint", "orientation", "side"],
+    "species": ["species"],
+    "dataset": ["dataset"],
+    "bbox": ["bbox"],
+    "mask": ["mask", "segmentation"],
+}
+
+GALLERY, QUERY = "database", "query"
+SIDES = {"train": GALLERY, "database": GALLERY, "gallery": GALLERY, "test": QUERY, "query": QUERY}
+UNLABELLED = frozenset({"", "na", "n/a", "#n/a", "?", "unknown", "unidentified"})
+
+
+def simplified(header: str) -> str:
+    """`File Name`, `file-name` and `filename` are one header."""
+    return re.sub(r"[\s_-]+", "", header).casefold()
+
+
+def find_column(headers: Iterable[str], wanted: str) -> str | None:
+    alike = [header for header in headers if simplified(header) == simplified(wanted)]
+    return wanted if wanted in alike else next(iter(alike), None)
+
+
+def require_column(headers: Iterable[str], wanted: str, source: str) -> str:
+    headers = list(headers)
+    found = find_column(headers, wanted)
+    if found is None:
+        raise InputError(f"{source} has no column {wanted!r}. Use one of: {', '.join(headers)}.")
+    return found
+
+
+def assign_columns(headers: list[str], named: Mapping[str, str], source: str) -> dict[str, str]:
+    """Map each of our names to the header that holds it, with the user's choices first."""
+    for name in named.keys() - SPELLINGS.keys():
+        raise InputError(f"--column cannot set {name!r}. It sets: {', '.join(SPELLINGS)}.")
+    assigned = {name: require_column(headers, header, source) for name, header in named.items()}
+    free = [header for header in headers if header not in assigned.values()]
+    for name, spellings in SPELLINGS.items():
+        found = next(filter(None, (find_column(free, spelling) for spelling in spellings)), None)
+        if found and name not in assigned:
+            assigned[name] = found
+    if "path" not in assigned:
+        raise InputError(
+            f"{source} has no column of photo paths among: {', '.join(headers)}. "
+            "Call it `path`, or name it with --column path=NAME."
+        )
+    return assigned

@@ -1,0 +1,93 @@
+"""Finding photos on disk, however a table spells their paths."""
+
+import hashlib
+import os
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+
+from wildmatch.errors import InputError
+
+PHOTO_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp", ".heic", ".heif"}
+)
+# Folders that hold one of these were written by us, and their pictures are plots.
+_OUTPUT_MARKERS = frozenset({"run.json", "model.json", "training.json"})
+
+
+def walk_photos(folder: Path) -> Iterator[Path]:
+    seen = set()
+    for parent, folders, names in os.walk(folder, followlinks=True):
+        real = Path(parent).resolve()
+        if real in seen or (seen and _OUTPUT_MARKERS.intersection(names)):
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX", "@")))
+        for name in sorted(names):
+            if not name.startswith(".") and Path(name).suffix.lower() in PHOTO_SUFFIXES:
+                yield Path(parent, name)
+
+
+def content_hash(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+class Locator:
+    """Resolves paths under one root, allowing for backslashes, letter case and Unicode forms."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+        self._listings: dict[Path, dict[str, list[Path]]] = {}
+        self._folders: dict[str, Path | None] = {}
+
+    def find(self, spelled: str) -> Path | None:
+        """The file that a path names, if there is one. Never a guess between two."""
+        folder, slash, name = spelled.replace("\\", "/").rpartition("/")
+        parent = self._folder(folder + slash)
+        found = self._entries(parent, name) if parent else []
+        if not found and not slash:
+            found = self._by_name.get(_folded(name), [])
+        if len(found) > 1:
+            raise InputError(
+                f"{spelled!r} could be {found[0]} or {found[1]}. Give its whole path in the table."
+            )
+        return found[0] if found else None
+
+    def _folder(self, spelled: str) -> Path | None:
+        if spelled not in self._folders:
+            path: Path | None = self.root / spelled
+            if not os.path.isdir(self.root / spelled):  # noqa: PTH112 (Path raises on long names)
+                above, slash, name = spelled.rstrip("/").rpartition("/")
+                parent = self._folder(above + slash) if name else None
+                found = self._entries(parent, name) if parent else []
+                path = found[0] if len(found) == 1 else None
+            self._folders[spelled] = path
+        return self._folders[spelled]
+
+    def _entries(self, folder: Path, name: str) -> list[Path]:
+        if folder not in self._listings:
+            try:
+                self._listings[folder] = _by_folded_name(folder.iterdir())
+            except OSError:
+                self._listings[folder] = {}
+        alike = self._listings[folder].get(_folded(name), [])
+        return [path for path in alike if path.name == name] or alike
+
+    @cached_property
+    def _by_name(self) -> dict[str, list[Path]]:
+        return _by_folded_name(walk_photos(self.root))
+
+
+def _by_folded_name(paths: Iterator[Path]) -> dict[str, list[Path]]:
+    index = defaultdict(list)
+    for path in paths:
+        index[_folded(path.name)].append(path)
+    return index

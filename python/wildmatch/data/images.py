@@ -1,0 +1,172 @@
+"""The one reader of photos: upright, in 8-bit colour, cropped to the animal and scaled."""
+
+import importlib.util
+import math
+import warnings
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from wildmatch.data.dates import parse_date
+from wildmatch.data.regions import Box, decode_mask
+
+MAX_PIXELS = 160_000_000  # Under the size at which Pillow refuses a file by itself.
+_TOO_LARGE = f"it is over the limit of {MAX_PIXELS // 10**6} megapixels"
+_MASK_MARGIN = 0.04
+
+
+class Unreadable(Exception):
+    """A photo that must be skipped. The message says why."""
+
+
+@dataclass(frozen=True)
+class Animal:
+    """Where to find one row's pixels. The mask is a file, or COCO text."""
+
+    file: Path
+    box: Box | None = None
+    mask: Path | str | None = None
+
+
+@dataclass(frozen=True)
+class Crop:
+    pixels: np.ndarray  # (height, width, 3) uint8
+    mask: np.ndarray | None  # (height, width) bool, where one was given
+
+
+def read_crop(animal: Animal, side: int, use_mask: bool = True, within: Box | None = None) -> Crop:
+    """The animal's box, else its mask's extent, else the photo, with its longer side at `side`.
+
+    `within` narrows that further, and is in fractions of it.
+    """
+    try:
+        with _open(animal.file) as image:
+            return _crop(image, animal, side, use_mask, within)
+    except UnidentifiedImageError:
+        raise Unreadable(_why_unidentified(animal.file)) from None
+    except Image.DecompressionBombError:
+        raise Unreadable(_TOO_LARGE) from None
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        raise Unreadable(getattr(error, "strerror", None) or str(error)) from None
+
+
+def exif_date(file: Path) -> datetime | None:
+    with (
+        suppress(OSError, ValueError, SyntaxError, Image.DecompressionBombError),
+        _open(file) as image,
+    ):
+        exif = image.getexif()
+        taken = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
+        return parse_date(str(taken or exif.get(ExifTags.Base.DateTime, "")).strip("\0 "))
+    return None
+
+
+def _open(file: Path) -> Image.Image:
+    _prepare_pillow()
+    image = Image.open(file)
+    if image.width * image.height > MAX_PIXELS:
+        image.close()
+        raise Image.DecompressionBombError
+    return image
+
+
+@cache
+def _prepare_pillow() -> bool:
+    """Returns whether HEIC can be read."""
+    warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
+    if importlib.util.find_spec("pillow_heif") is None:
+        return False
+    importlib.import_module("pillow_heif").register_heif_opener()
+    return True
+
+
+def _why_unidentified(file: Path) -> str:
+    if file.stat().st_size == 0:
+        return "the file is empty"
+    if file.suffix.lower() in (".heic", ".heif") and not _prepare_pillow():
+        return "HEIC needs an extra: in the wildmatch folder, run pip install '.[heic]'"
+    return "it is not an image"
+
+
+def _crop(
+    image: Image.Image, animal: Animal, side: int, use_mask: bool, within: Box | None
+) -> Crop:
+    on_its_side = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    width, height = image.size[::-1] if on_its_side else image.size
+    mask = _read_mask(image, animal.mask, (width, height)) if use_mask else None
+    left, top, right, bottom = _extent(animal.box, mask, width, height)
+    if within:
+        left, right = np.interp(within[::2], (0, 1), (left, right))
+        top, bottom = np.interp(within[1::2], (0, 1), (top, bottom))
+
+    scale = side / max(right - left, bottom - top)
+    size = max(1, round((right - left) * scale)), max(1, round((bottom - top) * scale))
+    image.draft(None, (math.ceil(image.width * scale), math.ceil(image.height * scale)))
+
+    def cut(whole: Image.Image) -> np.ndarray:
+        corners = np.array([left, top, right, bottom]) / [width, height, width, height]
+        box = tuple(corners.clip(0, 1) * [*whole.size, *whole.size])
+        return np.asarray(whole.resize(size, Image.Resampling.BICUBIC, box, reducing_gap=3))
+
+    pixels = cut(_eight_bit(ImageOps.exif_transpose(image)).convert("RGB"))
+    return Crop(pixels, None if mask is None else cut(mask) > 127)
+
+
+def _extent(box: Box | None, mask: Image.Image | None, width: int, height: int) -> Box:
+    if box is None and mask is not None and (bounds := mask.getbbox()):
+        corners = np.array(bounds) / [*mask.size, *mask.size] * [width, height, width, height]
+        margin = _MASK_MARGIN * max(corners[2:] - corners[:2])
+        box = tuple(corners + np.array([-margin, -margin, margin, margin]))
+    left, top, right, bottom = box or (0, 0, width, height)
+    left, top, right, bottom = max(left, 0), max(top, 0), min(right, width), min(bottom, height)
+    if right <= left or bottom <= top:
+        raise ValueError(f"its box lies outside the photo, which is {width} x {height}")
+    return left, top, right, bottom
+
+
+def _eight_bit(image: Image.Image) -> Image.Image:
+    if image.mode != "F" and not image.mode.startswith("I"):
+        return image.convert("RGBA") if image.has_transparency_data else image
+    values = np.nan_to_num(np.asarray(image, np.float32)).clip(0)
+    # Sensors often fill only 10, 12 or 14 of the 16 bits.
+    white = next((2**n - 1 for n in (1, 8, 10, 12, 14, 16) if values.max() < 2**n), values.max())
+    return Image.fromarray(np.rint(values * (255 / white)).clip(0, 255).astype(np.uint8))
+
+
+def _read_mask(
+    image: Image.Image, given: Path | str | None, size: tuple[int, int]
+) -> Image.Image | None:
+    if given is None:
+        return _alpha(image)
+    if isinstance(given, str):
+        mask = decode_mask(given, size)
+    else:
+        try:
+            with _open(given) as file:
+                mask = _alpha(file) or _binary(ImageOps.exif_transpose(file))
+        except OSError:
+            raise ValueError(f"its mask {given} cannot be read") from None
+    if abs(mask.width * size[1] - mask.height * size[0]) > 0.02 * mask.width * size[1] + max(size):
+        raise ValueError(
+            f"its mask is {mask.width} x {mask.height}, another shape than the upright photo's "
+            f"{size[0]} x {size[1]}"
+        )
+    return mask
+
+
+def _alpha(image: Image.Image) -> Image.Image | None:
+    if not image.has_transparency_data:
+        return None
+    alpha = np.asarray(ImageOps.exif_transpose(image).convert("RGBA").getchannel("A")) > 127
+    return None if alpha.all() else Image.fromarray(alpha).convert("L")
+
+
+def _binary(mask: Image.Image) -> Image.Image:
+    values = np.atleast_3d(np.asarray(mask.convert("RGB") if mask.mode in ("P", "RGBA") else mask))
+    values = values[..., :1].max(axis=2) if mask.mode == "LA" else values.max(axis=2)
+    return Image.fromarray(values > values.max() / 2).convert("L")

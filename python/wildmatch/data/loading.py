@@ -1,0 +1,175 @@
+"""`wildmatch.load`: from a table, a folder or a DataFrame to `Photos`."""
+
+import re
+import unicodedata
+from collections.abc import Collection, Mapping
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+from wildmatch.data.columns import SIDES, SPELLINGS, UNLABELLED, assign_columns, require_column
+from wildmatch.data.dates import infer_day_first
+from wildmatch.data.files import walk_photos
+from wildmatch.data.manifests import read_manifest
+from wildmatch.data.photos import Photos
+from wildmatch.data.tables import as_text, read_table
+from wildmatch.errors import InputError
+from wildmatch.messages import counted, examples, log
+
+Data = Photos | pd.DataFrame | str | PathLike[str]
+
+_TABLE_NAMES = [
+    "metadata.csv",
+    "metadata.tsv",
+    "metadata.xlsx",
+    "czechlynxdataset-metadata-real.csv",
+]
+_LOOKS_UNLABELLED = re.compile(r"(?<![a-z])(unknown|unidentified)(?![a-z])", re.IGNORECASE)
+
+
+def load(
+    data: pd.DataFrame | str | PathLike[str] = ".",
+    *,
+    root: str | PathLike[str] | None = None,
+    columns: Mapping[str, str] | None = None,
+    split_column: str | None = None,
+    where: Mapping[str, str | Collection[str]] | None = None,
+    unlabelled: Collection[str] = (),
+    day_first: bool | None = None,
+) -> Photos:
+    """Read a table, a folder or a DataFrame.
+
+    `root` is the folder that paths start from. `columns` says which column holds what, as in
+    {"identity": "Name"}. `split_column` names the split to use, or is "none". `where` keeps the
+    rows that have these values. `unlabelled` adds names that stand for no individual.
+    `day_first` settles dates such as 01/02/2014.
+    """
+    named = dict(columns or {})
+    if isinstance(data, pd.DataFrame):
+        source, home = "the DataFrame", Path()
+        table = data.map(as_text).astype(object).rename(columns=as_text).reset_index(drop=True)
+    else:
+        path = table_in(Path(data)) or Path(data)
+        if not path.exists():
+            raise InputError(f"{path} does not exist. Name a table, or a folder of photos.")
+        source, home = str(path), path
+        if path.is_dir():
+            table = _list_folder(path)
+        else:
+            table = read_table(path, [*SPELLINGS["path"], named.get("path", "path")])
+            manifest = read_manifest(path)
+            home = path.parent / manifest.get("root", "")
+            day_first = manifest.get("day_first") if day_first is None else day_first
+    if root is not None and not Path(root).is_dir():
+        raise InputError(f"The root {root} is not a folder. Name the one that paths start from.")
+
+    table = _with_our_columns(table, named, split_column, source)
+    table["identity"] = _identities(table["identity"], unlabelled)
+    if day_first is None and "date" in table:
+        day_first = infer_day_first(table["date"])
+    table = _with_ids(_without_faulty_rows(table, source))
+    table = _matching_rows(table, where or {}, source)
+    if table.empty:
+        raise InputError(f"{source} lists no photos. Name a table or folder that has some.")
+    _warn_of_doubtful_names(table["identity"])
+    return Photos(table, Path(home if root is None else root).absolute(), source, day_first)
+
+
+def as_photos(data: Data) -> Photos:
+    return data if isinstance(data, Photos) else load(data)
+
+
+def table_in(folder: Path) -> Path | None:
+    files = {file.name.lower(): file for file in folder.iterdir()} if folder.is_dir() else {}
+    found = next((files[name] for name in _TABLE_NAMES if name in files), None)
+    if found is None and "split.csv" in files and next(walk_photos(folder), None) is None:
+        return files["split.csv"]
+    return found
+
+
+def _list_folder(folder: Path) -> pd.DataFrame:
+    """Folders name individuals, below an optional level such as `gallery` and `query`."""
+    paths = [file.relative_to(folder) for file in walk_photos(folder)]
+    levels = [list(path.parts[:-1]) for path in paths]
+    table = pd.DataFrame({"path": [path.as_posix() for path in paths]}, dtype=object)
+    # A folder that wraps several others, such as `images`, names no individual.
+    while len({tuple(names[:1]) for names in levels}) == 1 and min(map(len, levels)) > 1:
+        levels = [names[1:] for names in levels]
+    if len({SIDES.get(names[0].casefold()) for names in levels if names} - {None}) == 2:
+        table["split"] = [names.pop(0) if names else "" for names in levels]
+    table["identity"] = [names[0] if names else "" for names in levels]
+    return table.astype(object)
+
+
+def _with_our_columns(
+    table: pd.DataFrame, named: dict[str, str], split_column: str | None, source: str
+) -> pd.DataFrame:
+    if split_column not in (None, "none"):
+        named["split"] = str(split_column)
+    for name, header in assign_columns(list(table), named, source).items():
+        if header.casefold() == name and name not in table:
+            table = table.rename(columns={header: name})
+        else:
+            table = table.assign(**{name: table[header]})
+    if split_column == "none":
+        table = table.drop(columns="split", errors="ignore")
+    if "split" in table:
+        table["split"] = table["split"].map(lambda cell: SIDES.get(cell.casefold(), cell))
+    return table.assign(identity=table.get("identity", "")).astype(object)
+
+
+def _identities(names: pd.Series, unlabelled: Collection[str]) -> pd.Series:
+    extra = [unlabelled] if isinstance(unlabelled, str) else unlabelled
+    nameless = UNLABELLED | {name.casefold() for name in extra}
+    return names.map(
+        lambda name: "" if name.casefold() in nameless else unicodedata.normalize("NFC", name)
+    ).astype(object)
+
+
+def _without_faulty_rows(table: pd.DataFrame, source: str) -> pd.DataFrame:
+    pathless = table["path"] == ""
+    repeated = table.duplicated() & ~pathless
+    for faulty, fault in ((pathless, "with no path"), (repeated, "that repeated an earlier one")):
+        if faulty.any():
+            log.warning(
+                f"{source}: left out {counted(faulty.sum(), 'row')} {fault} "
+                f"(row {examples(table.index[faulty])})."
+            )
+    return table[~(pathless | repeated)]
+
+
+def _with_ids(table: pd.DataFrame) -> pd.DataFrame:
+    ids = table["id"].where(table["id"] != "", table["path"]) if "id" in table else table["path"]
+    while ids.duplicated().any():
+        further = ids.groupby(ids, sort=False).cumcount()
+        ids = ids.where(further == 0, ids + "#" + (further + 1).astype(str))
+    return table.assign(id=ids.astype(object))
+
+
+def _matching_rows(
+    table: pd.DataFrame, where: Mapping[str, str | Collection[str]], source: str
+) -> pd.DataFrame:
+    for name, wanted in where.items():
+        header = require_column(table, name, source)
+        values = [wanted] if isinstance(wanted, str | int) else wanted
+        spelled = [as_text(value) for value in values]
+        if header == "split":
+            spelled = [SIDES.get(value.casefold(), value) for value in spelled]
+        kept = table[table[header].isin(spelled)]
+        if kept.empty:
+            raise InputError(
+                f"{source} has no row with {name}={' or '.join(spelled)}. "
+                f"Use one of: {examples(sorted(set(table[header])), 40)}"
+            )
+        table = kept
+    return table
+
+
+def _warn_of_doubtful_names(identities: pd.Series) -> None:
+    doubtful = [name for name in identities.unique() if _LOOKS_UNLABELLED.search(name)]
+    if doubtful:
+        log.warning(
+            f"Each of these names counts as one individual: {examples(doubtful)}. If one stands "
+            "for unidentified animals, add --unlabelled NAME."
+        )

@@ -1,0 +1,124 @@
+"""The table of photos that every command works on."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from wildmatch.data.columns import GALLERY, QUERY, UNLABELLED
+from wildmatch.data.dates import parse_dates
+from wildmatch.data.files import Locator
+from wildmatch.data.images import Animal, exif_date
+from wildmatch.data.regions import is_inline_mask, parse_box
+from wildmatch.errors import InputError
+
+
+@dataclass(frozen=True, eq=False)
+class Photos:
+    """One row per animal in a photo. Made by `wildmatch.load`.
+
+    `table` holds text only, "" where a value is missing. It has the input's columns, and always
+    `path`, `id` and `identity`. Its index is the row number in the input.
+    """
+
+    table: pd.DataFrame = field(repr=False)
+    root: Path
+    source: str
+    _day_first: bool | None = field(default=None, repr=False)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def to_frame(self) -> pd.DataFrame:
+        return self.table.reset_index(drop=True)
+
+
+def column(photos: Photos, name: str) -> pd.Series:
+    if name in photos.table:
+        return photos.table[name]
+    return pd.Series("", photos.table.index, object)
+
+
+def select(photos: Photos, rows: np.ndarray | pd.Series) -> Photos:
+    """The rows at these positions, or where this is true."""
+    return replace(photos, table=photos.table.iloc[np.asarray(rows)])
+
+
+def sides(photos: Photos) -> tuple[Photos, Photos]:
+    """The gallery and the queries. With no split, the unlabelled photos are the queries."""
+    split, labelled = column(photos, "split"), column(photos, "identity") != ""
+    if not split.isin([GALLERY, QUERY]).any():
+        return select(photos, labelled), select(photos, ~labelled)
+    return select(photos, split == GALLERY), select(photos, split == QUERY)
+
+
+def locate(photos: Photos) -> list[Path | None]:
+    """Each row's file, or None if it is not there."""
+    return list(map(Locator(photos.root).find, photos.table["path"]))
+
+
+def animals(photos: Photos) -> list[Animal]:
+    locator = Locator(photos.root)
+
+    def file(spelled: str) -> Path:
+        return locator.find(spelled) or photos.root / spelled
+
+    found = []
+    cells = zip(photos.table["path"], column(photos, "bbox"), column(photos, "mask"), strict=True)
+    for row, (path, box, mask) in zip(photos.table.index, cells, strict=True):
+        try:
+            corners = parse_box(box)
+        except ValueError as error:
+            raise InputError(
+                f"{photos.source}, row {row}: the bbox {box!r} {error}. "
+                "Write it as [x, y, width, height] in pixels, or leave it empty."
+            ) from None
+        if mask.casefold() in UNLABELLED | {"[]", "nan", "none"}:
+            found.append(Animal(file(path), corners))
+        else:
+            found.append(Animal(file(path), corners, mask if is_inline_mask(mask) else file(mask)))
+    return found
+
+
+def dates(photos: Photos) -> pd.Series:
+    """When each photo was taken: from the table, else from EXIF, else NaT."""
+    taken = parse_dates(column(photos, "date"), photos._day_first, photos.source)
+    missing = taken.isna()
+    if missing.any():
+        from_exif = [file and exif_date(file) for file in locate(select(photos, missing))]
+        taken[missing] = pd.Series(from_exif, taken.index[missing], taken.dtype)
+    return taken
+
+
+def encounter_names(photos: Photos, taken: pd.Series | None = None) -> pd.Series:
+    """Each photo's encounter, else the day it was taken, else ""."""
+    names = column(photos, "encounter")
+    names = names.where(~names.str.casefold().isin(UNLABELLED), "")
+    unnamed = names == ""
+    if unnamed.any():
+        days = dates(select(photos, unnamed)) if taken is None else taken[unnamed]
+        names[unnamed] = days.dt.strftime("%Y-%m-%d").fillna("")
+    return names
+
+
+def encounter_codes(photos: Photos) -> np.ndarray:
+    """An integer per photo, shared within an encounter. A photo with none has its own.
+
+    A named encounter may hold several animals, unless the table counts each animal's encounters
+    anew (1, 2, 3). A day is an encounter of one animal only.
+    """
+    names, identities = encounter_names(photos), photos.table["identity"]
+    shared = (names == column(photos, "encounter")) & (names != "")
+    most_animals = identities[shared].groupby(names[shared]).nunique().max()
+    if most_animals > max(2, identities.nunique() / 2):
+        shared[:] = False
+    keys = column(photos, "dataset") + "\x1f" + names + "\x1f" + identities.where(~shared, "")
+    return codes(keys.where(names != "", ""))
+
+
+def codes(names: pd.Series | np.ndarray) -> np.ndarray:
+    """An integer per name. Each empty name gets one of its own."""
+    names = np.asarray(names, object)
+    numbers = pd.factorize(names)[0]
+    return pd.factorize(np.where(names == "", len(names) + np.arange(len(names)), numbers))[0]

@@ -1,0 +1,79 @@
+"""Boxes and masks: where the animal is in a photo."""
+
+import ast
+import json
+import math
+import re
+from typing import Any
+
+import numpy as np
+from PIL import Image, ImageDraw
+from pycocotools import mask as coco
+
+Box = tuple[float, float, float, float]  # left, top, right, bottom
+
+
+def parse_box(cell: str) -> Box | None:
+    """From `[x, y, width, height]`."""
+    if cell.casefold() in ("", "[]", "na", "nan", "none"):
+        return None
+    try:
+        x, y, width, height = map(float, re.split(r"[,;\s]+", cell.strip("[]() ")))
+    except ValueError:
+        raise ValueError("is not four numbers") from None
+    if all(map(math.isnan, (x, y, width, height))):
+        return None
+    if not (math.isfinite(x + y + width + height) and width > 0 and height > 0):
+        raise ValueError("has no area")
+    if max(x, y, width, height) <= 1 and min(width, height) < 1:
+        raise ValueError("is in fractions of the photo")
+    return x, y, x + width, y + height
+
+
+def is_inline_mask(cell: str) -> bool:
+    return cell.startswith(("{", "[")) and cell.endswith(("}", "]"))
+
+
+def decode_mask(cell: str, size: tuple[int, int]) -> Image.Image:
+    """From COCO RLE or polygons, for an upright photo of this size."""
+    try:
+        shape = _literal(cell)
+        return _from_runs(shape, size) if isinstance(shape, dict) else _from_polygons(shape, size)
+    except (ValueError, TypeError, KeyError, IndexError, SyntaxError, OverflowError) as error:
+        raise ValueError(f"its mask is not valid COCO RLE or polygons: {error}") from None
+
+
+def _literal(cell: str) -> Any:
+    # pandas writes a dictionary in Python's spelling, with single quotes.
+    return ast.literal_eval(cell) if cell.startswith("{'") else json.loads(cell)
+
+
+def _from_runs(rle: dict[str, Any], size: tuple[int, int]) -> Image.Image:
+    height, width = map(int, rle["size"])
+    if not 0 < height * width <= 16 * size[0] * size[1] or min(height, width) < 1:
+        raise ValueError(f"it is {width} x {height}, and the photo is {size[0]} x {size[1]}")
+    counts = rle["counts"]
+    if isinstance(counts, list):
+        if sum(counts) != height * width:
+            raise ValueError("its runs do not add up to its size")
+        pixels = np.repeat((np.arange(len(counts)) % 2).astype(np.uint8), counts)
+        pixels = pixels.reshape(width, height).T
+    else:
+        encoded = {"size": [height, width], "counts": counts}
+        pixels = coco.decode(encoded)
+        # pycocotools leaves whatever was in memory where the runs stop short.
+        if pixels.max() > 1 or coco.area(encoded) != pixels.sum():
+            raise ValueError("its runs do not add up to its size")
+    return Image.fromarray(np.ascontiguousarray(pixels) * np.uint8(255))
+
+
+def _from_polygons(polygons: list[Any], size: tuple[int, int]) -> Image.Image:
+    if not isinstance(polygons[0], list) or len(polygons[0]) == 2:
+        polygons = [polygons]
+    mask = Image.new("L", size)
+    for polygon in polygons:
+        points = np.array(polygon, float).reshape(-1, 2)
+        if not np.isfinite(points).all():
+            raise ValueError("a corner is not a number")
+        ImageDraw.Draw(mask).polygon(points.clip(-1e6, 1e6).ravel().tolist(), 255)
+    return mask

@@ -1,0 +1,94 @@
+"""The feature cache: per set of settings, a folder of shards that never change once written.
+
+A shard holds the keys of some photos and their arrays, and is mapped into memory. There is no
+index and no lock, so any number of runs can share a cache, and a killed one loses one batch.
+"""
+
+import hashlib
+import json
+import uuid
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wildmatch.errors import InputError
+from wildmatch.messages import log
+from wildmatch.storage import cache_folder, map_arrays, write_arrays
+
+Arrays = dict[str, np.ndarray]
+
+_KIND, _FORMAT = "cache shard", 1
+# Each mapped file takes a file descriptor, so small shards are merged.
+_SHARDS_PER_MERGE = 32
+_SMALL_SHARD = 256
+
+
+class Store:
+    """The shards that hold any of the `wanted` keys."""
+
+    def __init__(self, name: str, settings: Mapping[str, Any], wanted: Iterable[bytes]) -> None:
+        digest = hashlib.sha256(json.dumps([_FORMAT, settings], sort_keys=True).encode())
+        self._folder = cache_folder() / "features" / f"{name}-{digest.hexdigest()[:16]}"
+        self._shards: dict[Path, Arrays] = {}
+        self.missing = set(wanted)
+        for path in sorted(self._folder.glob("*.shard")):
+            if self.missing:
+                self._open_if_wanted(path)
+
+    def _open_if_wanted(self, path: Path) -> None:
+        try:
+            if self.missing.isdisjoint(_keys(map_arrays(path, _KIND, _FORMAT, verify=False))):
+                return
+            self._open(path)
+        except (InputError, KeyError):
+            if path.exists():  # Else another run has merged it.
+                log.warning(f"The cache file {path} is damaged. Its photos are described again.")
+                _remove(path)
+
+    def _open(self, path: Path) -> None:
+        self._shards[path] = map_arrays(path, _KIND, _FORMAT)
+        self.missing.difference_update(_keys(self._shards[path]))
+
+    def add(self, keys: Sequence[bytes], arrays: Arrays) -> None:
+        """Store a batch. Its arrays must be such that two batches can be concatenated."""
+        self._write({**arrays, "keys": np.array([list(key) for key in keys], np.uint8)})
+        small = [path for path, shard in self._shards.items() if len(shard["keys"]) < _SMALL_SHARD]
+        if len(small) >= _SHARDS_PER_MERGE:
+            self._write(concatenated([self._shards.pop(path) for path in small]))
+            for path in small:
+                _remove(path)
+
+    def _write(self, arrays: Arrays) -> None:
+        path = self._folder / f"{uuid.uuid4().hex}.shard"
+        try:
+            write_arrays(path, arrays, _KIND, _FORMAT)
+        except OSError as error:
+            raise InputError(
+                f"The cache {cache_folder()} cannot be written ({error.strerror}). "
+                "Make room there, or set WILDMATCH_CACHE to another folder."
+            ) from None
+        self._open(path)
+
+    def lookup(self, keys: Iterable[bytes]) -> tuple[list[Arrays], np.ndarray]:
+        """The shards, and each key's place among their photos."""
+        shards = list(self._shards.values())
+        stored = (key for shard in shards for key in _keys(shard))
+        place = {key: index for index, key in enumerate(stored)}
+        return shards, np.array([place[key] for key in keys], np.int64)
+
+
+def concatenated(shards: Sequence[Arrays]) -> Arrays:
+    return {name: np.concatenate([shard[name] for shard in shards]) for name in shards[0]}
+
+
+def _keys(shard: Arrays) -> list[bytes]:
+    return [row.tobytes() for row in shard["keys"]]
+
+
+def _remove(path: Path) -> None:
+    # Windows keeps a file that another run has mapped. A second copy does no harm.
+    with suppress(OSError):
+        path.unlink()

@@ -1,0 +1,112 @@
+"""Where the animal is, and how deep inside it each pixel lies."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+from wildmatch.data.images import Animal, read_crop
+from wildmatch.data.regions import Box
+from wildmatch.models.dinov2 import GRID, Tokens
+from wildmatch.vectors import unit
+
+SIDE = 512
+_ESTIMATE_SIDE = 128
+_LARGEST_ZOOM = 4
+_INFO_BAR = 0.08  # The share of a frame's height that a camera trap's caption may take.
+
+
+@dataclass(frozen=True)
+class View:
+    """What the extractors see."""
+
+    pixels: np.ndarray  # (height, width, 3) uint8, the longer side SIDE
+    depth: np.ndarray  # (height, width) float32: 0 outside the animal, 1 at its thickest
+
+
+def estimate(tokens: Tokens) -> np.ndarray:
+    """(GRID, GRID), above 0 on the animal: two-means over the patches.
+
+    It starts from what the model attends to against the border that it ignores. Starting from the
+    centre instead loses an animal that stands to one side.
+    """
+    offsets = np.abs(np.indices((GRID, GRID)).reshape(2, -1) - (GRID - 1) / 2)
+    salience = tokens.attention * np.exp(-(offsets**2).sum(axis=0) / (2 * (GRID / 3.2) ** 2))
+    on_border = offsets.max(axis=0) == offsets.max()
+    ignored = on_border & (tokens.attention <= np.median(tokens.attention[on_border]))
+    patches = unit(tokens.patches)
+    inside, outside = salience, ignored
+    for _ in range(8):
+        margin = patches @ (unit(inside @ patches) - unit(outside @ patches))
+        inside, outside = margin > 0, margin <= 0
+
+    parts, count = ndimage.label(inside.reshape(GRID, GRID), np.ones((3, 3)))
+    if count == 0:
+        return np.ones((GRID, GRID), np.float32)
+    weight = np.bincount(parts.ravel(), salience * inside)
+    stray = weight[parts.ravel()] < weight.max() / 3
+    return np.where(stray, -np.abs(margin), margin).reshape(GRID, GRID).astype(np.float32)
+
+
+def read_view(animal: Animal, mask: str, estimated: np.ndarray | None = None) -> View:
+    """Use the given mask, else the estimate, else the centre; with mask="none", all of it."""
+    if estimated is None:
+        crop = read_crop(animal, SIDE, use_mask=mask != "none")
+    else:
+        # Closing in on the animal brings it to a like size in every photo.
+        extent = _extent(_enlarged(estimated, (0, 0, 1, 1), (_ESTIMATE_SIDE, _ESTIMATE_SIDE)))
+        crop = read_crop(animal, SIDE, within=extent)
+    shape = crop.pixels.shape[:2]
+    if mask == "none":
+        return View(crop.pixels, np.ones(shape, np.float32))
+    if crop.mask is not None:
+        return View(crop.pixels, _depth(crop.mask))
+    if estimated is not None:
+        return View(crop.pixels, _depth(_without_holes(_enlarged(estimated, extent, shape))))
+    return View(crop.pixels, _central_depth(shape))
+
+
+def _enlarged(estimated: np.ndarray, extent: Box, shape: tuple[int, ...]) -> np.ndarray:
+    left, top, right, bottom = (GRID * edge for edge in extent)
+    step_x, step_y = (right - left) / shape[1], (bottom - top) / shape[0]
+    to_grid = [[step_x, 0, left + step_x / 2 - 0.5], [0, step_y, top + step_y / 2 - 0.5]]
+    margin = cv2.warpAffine(
+        estimated,
+        np.array(to_grid),
+        shape[::-1],
+        flags=cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP,
+        borderMode=cv2.BORDER_REPLICATE,
+    )
+    return margin > 0
+
+
+def _extent(inside: np.ndarray) -> Box:
+    if not inside.any():
+        return 0, 0, 1, 1
+    left, top, width, height = np.array(cv2.boundingRect(inside.astype(np.uint8))) / len(inside)
+    x, y = left + width / 2, top + height / 2
+    half_width, half_height = (max(1.05 * side, 1 / _LARGEST_ZOOM) / 2 for side in (width, height))
+    return (
+        max(x - half_width, 0),
+        max(y - half_height, 0),
+        min(x + half_width, 1),
+        min(y + half_height, 1),
+    )
+
+
+def _without_holes(inside: np.ndarray) -> np.ndarray:
+    canvas = np.pad(inside, 1).astype(np.uint8)
+    cv2.floodFill(canvas, None, (0, 0), 2)
+    return canvas[1:-1, 1:-1] != 2
+
+
+def _depth(inside: np.ndarray) -> np.ndarray:
+    distance = cv2.distanceTransform(np.pad(inside, 1).astype(np.uint8), cv2.DIST_L2, 3)
+    return distance[1:-1, 1:-1] / max(distance.max(), 1)
+
+
+def _central_depth(shape: tuple[int, ...]) -> np.ndarray:
+    y = np.linspace(-1, 1, shape[0], dtype=np.float32)[:, None] / (1 - 2 * _INFO_BAR)
+    x = np.linspace(-1, 1, shape[1], dtype=np.float32)
+    return (1 - np.hypot(x, y)).clip(0)

@@ -1,0 +1,83 @@
+"""Each query's k most similar gallery photos, found a block of queries at a time."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from wildmatch.matching.groups import Groups
+from wildmatch.parallel import map_in_threads
+
+_SIMILARITIES_PER_BLOCK = 2**22
+# While other photos are left, a burst gets one place in 25, and a group 3 and then one in 5.
+_BURST_SPACING, _GROUP_SPACING, _GROUP_ALLOWANCE = 25, 5, 3
+
+
+@dataclass(frozen=True)
+class Exclusion:
+    """A query may not be matched with a gallery photo that shares one of its labels."""
+
+    queries: np.ndarray  # (queries, kinds of label)
+    gallery: np.ndarray  # (gallery, kinds of label)
+
+    def barred(self, query: int) -> np.ndarray:
+        return (self.gallery == self.queries[query]).any(axis=1)
+
+
+def shortlist(
+    queries: np.ndarray,
+    gallery: np.ndarray,
+    k: int,
+    groups: Groups | None = None,
+    exclusion: Exclusion | None = None,
+    threads: int = 1,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Candidates (-1 for none) and their similarities. A smaller k gives the first columns."""
+    candidates = np.full((len(queries), k), -1, np.int32)
+    similarities = np.zeros((len(queries), k), np.float32)
+    rows = int(np.clip(_SIMILARITIES_PER_BLOCK // len(gallery), 1, 128))
+
+    def fill(start: int) -> None:
+        for query, similarity in enumerate(queries[start : start + rows] @ gallery.T, start):
+            if exclusion:
+                similarity[exclusion.barred(query)] = -np.inf
+            photos = _best_first(similarity, 2 * k)
+            if groups:
+                photos = _spaced(photos, groups.burst, _BURST_SPACING, 1)
+                photos = _spaced(photos, groups.group, _GROUP_SPACING, _GROUP_ALLOWANCE)
+            chosen = list(islice(photos, k))
+            candidates[query, : len(chosen)] = chosen
+            similarities[query, : len(chosen)] = similarity[chosen]
+
+    map_in_threads(fill, range(0, len(queries), rows), threads)
+    return candidates, similarities
+
+
+def _best_first(similarity: np.ndarray, expected: int) -> Iterator[int]:
+    """Ties go to the lower index. Photos past the `expected` few are sorted only if asked for."""
+    cut = max(0, len(similarity) - expected)
+    is_best = similarity >= np.partition(similarity, cut)[cut]
+    for part in (is_best, ~is_best):
+        photos = np.flatnonzero(part & (similarity > -np.inf))
+        yield from photos[np.argsort(-similarity[photos], kind="stable")].tolist()
+
+
+def _spaced(
+    photos: Iterator[int], labels: np.ndarray, spacing: int, allowance: int
+) -> Iterator[int]:
+    """Hold back a label's photos past its allowance, and let one through per `spacing` places."""
+    seen: Counter[int] = Counter()
+    waiting: list[tuple[int, int, int]] = []
+    place = 0
+    for rank, photo in enumerate(photos):
+        label = labels.item(photo)
+        seen[label] += 1
+        earliest = (seen[label] - allowance) * spacing
+        heapq.heappush(waiting, (max(earliest, place), rank, photo))
+        while waiting and waiting[0][0] <= place:
+            yield heapq.heappop(waiting)[2]
+            place += 1
+    yield from (photo for _, _, photo in sorted(waiting))

@@ -1,0 +1,78 @@
+"""Accuracy against the number of candidates."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import pandas as pd
+
+from wildmatch.data.loading import Data
+from wildmatch.errors import InputError
+from wildmatch.matching.inputs import gallery_and_queries
+from wildmatch.matching.metrics import METRICS
+from wildmatch.matching.pipeline import Pipeline
+from wildmatch.matching.result import MatchResult
+from wildmatch.matching.settings import Settings
+
+DEFAULT_BUDGETS = (10, 50, 100, 250, 500, 1000)
+
+Budgets = Sequence[int | Literal["all"]]
+
+
+def sweep(
+    data: Data,
+    query: Data | None = None,
+    *,
+    k: Budgets = DEFAULT_BUDGETS,
+    preset: str | Sequence[str] = "auto",
+    **options: Any,
+) -> pd.DataFrame:
+    """One row of metrics per preset and k, each equal to what `match` gives there."""
+    return run_sweep(data, query, k, preset, options)[0]
+
+
+def run_sweep(
+    data: Data, query: Data | None, k: Budgets, preset: str | Sequence[str], options: dict[str, Any]
+) -> tuple[pd.DataFrame, MatchResult]:
+    """The table, and the result of its last row."""
+    settings = Settings.of(options)
+    presets = [preset] if isinstance(preset, str) else list(dict.fromkeys(preset))
+    budgets: Any = [k] if isinstance(k, int | str) else list(k)
+    if not (presets and budgets):
+        raise InputError("A sweep needs at least one preset and one k.")
+    for name in presets:
+        for budget in budgets:
+            replace(settings, preset=name, k=budget)  # Checks them.
+    gallery, queries = gallery_and_queries(data, query, settings.leave_one_out)
+    unscorable = InputError(
+        f"{queries.source}: a sweep measures accuracy, but no query's identity is among its "
+        "possible candidates. Label the queries, or use `wildmatch match`."
+    )
+    if not set(queries.table["identity"]) & set(gallery.table["identity"]) - {""}:
+        raise unscorable
+
+    pipeline = Pipeline(gallery, queries, settings, presets, budgets)
+    rows = []
+    for name in presets:
+        results = pipeline.run(name)
+        if not results[-1].metrics:
+            raise unscorable
+        rows += [_row(result, results[-1].candidates.shape[1]) for result in results]
+    return pd.DataFrame(rows), results[-1]
+
+
+def _row(result: MatchResult, largest_k: int) -> dict[str, Any]:
+    settings, seconds, metrics = result.record["settings"], result.record["seconds"], result.metrics
+    # The pairs are scored once for all k, so each k is charged for its share of them.
+    scoring = seconds.get("scoring", 0) * settings["k"] / largest_k
+    return {
+        "preset": settings["preset"],
+        "k": settings["k"],
+        **{name: metrics[name] for name in (*METRICS, "queries")},
+        "seconds": round(seconds["shortlist"] + scoring, 3),
+        **{
+            f"{name}_{end}": bound
+            for name in METRICS
+            for end, bound in zip(("low", "high"), metrics["intervals"][name], strict=True)
+        },
+    }

@@ -1,0 +1,70 @@
+"""Notes, warnings and progress bars. All go to standard error."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from rich import progress as bars
+from rich.console import Console
+
+log = logging.getLogger("wildmatch")
+
+_SECONDS_BETWEEN_LINES = 30
+
+
+def counted(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def examples(values: Iterable[object], most: int = 3) -> str:
+    listed = [str(value) for value in values]
+    return ", ".join(listed[:most]) + (", ..." if len(listed) > most else "")
+
+
+@contextmanager
+def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Yield a function that advances a bar. A log file gets a line now and then instead."""
+    console = Console(stderr=True)
+    display = bars.Progress(
+        bars.TextColumn("{task.description}"),
+        bars.BarColumn(),
+        bars.MofNCompleteColumn(),
+        bars.TimeRemainingColumn(),
+        bars.TextColumn("left"),
+        console=console,
+        transient=True,
+        redirect_stdout=False,
+        disable=not console.is_terminal or total == 0,
+    )
+    task = display.add_task(description, total=total)
+    started = last_line = time.monotonic()
+    done = 0
+
+    def advance(steps: int) -> None:
+        nonlocal done, last_line
+        done += steps
+        display.advance(task, steps)
+        now = time.monotonic()
+        if display.disable and done and now - last_line > _SECONDS_BETWEEN_LINES:
+            last_line = now
+            left = timedelta(seconds=round((now - started) * (total - done) / done))
+            log.info(f"{description}: {done:,} of {total:,}, {left} left")
+
+    with display:
+        yield advance
+
+
+@dataclass
+class Stopwatch:
+    """Seconds spent in each named stage."""
+
+    seconds: dict[str, float] = field(default_factory=dict)
+
+    @contextmanager
+    def stage(self, name: str) -> Iterator[None]:
+        started = time.perf_counter()
+        yield
+        self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - started

@@ -1,0 +1,76 @@
+"""Choosing between the C++ extension and numba, and among the extension's instruction sets."""
+
+import importlib
+import os
+from dataclasses import dataclass
+from functools import cache
+from numbers import Integral
+from types import ModuleType
+
+from wildmatch.errors import InputError
+from wildmatch.messages import log
+
+MAX_THREADS = 1024
+
+
+@dataclass(frozen=True)
+class Backend:
+    name: str
+    instruction_set: str | None
+    threads: int
+
+
+def extension() -> ModuleType:
+    return importlib.import_module("wildmatch._core")
+
+
+def choose_backend(name: str = "auto", threads: int | None = None) -> Backend:
+    threads = thread_count(threads)
+    if name == "cuda":
+        raise InputError("This build has no CUDA back end. Use the back end cpu, numba or auto.")
+    if name not in ("auto", "cpu", "numba"):
+        raise InputError(f"There is no back end {name!r}. Use cpu, numba or auto.")
+    if name != "numba":
+        try:
+            return Backend("cpu", _instruction_set(os.environ.get("WILDMATCH_ISA")), threads)
+        except ImportError as error:
+            problem = f"The C++ extension cannot be loaded ({error})"
+            if name == "cpu":
+                raise InputError(f"{problem}. Reinstall, or use the back end numba.") from None
+            _warn_once(f"{problem}, so the slower numba kernels are used. Reinstall to mend it.")
+    return Backend("numba", None, threads)
+
+
+def thread_count(threads: int | None) -> int:
+    if threads is None:
+        if hasattr(os, "sched_getaffinity"):
+            return len(os.sched_getaffinity(0))
+        return os.cpu_count() or 1
+    if not isinstance(threads, Integral) or not 1 <= threads <= MAX_THREADS:
+        raise InputError(f"threads must be from 1 to {MAX_THREADS}, not {threads!r}.")
+    return int(threads)
+
+
+def _instruction_set(forced: str | None) -> str:
+    core = extension()
+    available = core.instruction_sets()
+    if forced and forced not in available:
+        raise InputError(
+            f"WILDMATCH_ISA is {forced!r}, but this processor and build offer "
+            f"{', '.join(available)}. Set one of those, or unset it."
+        )
+    for name in [forced] if forced else available[:-1]:
+        try:
+            core.check_instruction_set(name)
+        except RuntimeError as error:
+            if forced:
+                raise InputError(f"WILDMATCH_ISA cannot be used: {error}. Unset it.") from None
+            _warn_once(f"A slower instruction set is used, because {error}.")
+        else:
+            return name
+    return "portable"
+
+
+@cache
+def _warn_once(message: str) -> None:
+    log.warning(message)

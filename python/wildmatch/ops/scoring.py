@@ -1,0 +1,148 @@
+"""Pair scoring: checks the arguments and calls a back end."""
+
+from collections.abc import Sequence
+from numbers import Integral
+from typing import Any, overload
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wildmatch.errors import InputError
+from wildmatch.ops.backends import choose_backend, extension
+from wildmatch.ops.bank import Bank, common_dimensions, padded
+
+_CORRESPONDENCE = np.dtype(
+    [("pair", "i8"), ("query_keypoint", "i4"), ("gallery_keypoint", "i4"), ("score", "f4")],
+    align=True,
+)
+
+
+@overload
+def score_pairs(
+    queries: Bank,
+    gallery: Bank,
+    candidates: ArrayLike,
+    method: str = ...,
+    groups: ArrayLike | None = ...,
+    budgets: None = ...,
+    *,
+    backend: str = ...,
+    threads: int | None = ...,
+) -> np.ndarray: ...
+
+
+@overload
+def score_pairs(
+    queries: Bank,
+    gallery: Bank,
+    candidates: ArrayLike,
+    method: str = ...,
+    groups: ArrayLike | None = ...,
+    *,
+    budgets: Sequence[int],
+    backend: str = ...,
+    threads: int | None = ...,
+) -> list[np.ndarray]: ...
+
+
+def score_pairs(
+    queries: Bank,
+    gallery: Bank,
+    candidates: ArrayLike,
+    method: str = "support",
+    groups: ArrayLike | None = None,
+    budgets: Sequence[int] | None = None,
+    *,
+    backend: str = "auto",
+    threads: int | None = None,
+) -> np.ndarray | list[np.ndarray]:
+    """Score each query against its candidates: (queries, k) gallery indices, -1 for none.
+
+    `method` is "support", or "mutual" to count mutual nearest neighbours. `groups` has an integer
+    per gallery photo, the same for photos of one individual. With `budgets`, the result has one
+    array per budget b, equal to scoring `candidates[:, :b]`, from one pass over the pairs.
+    """
+    if method not in ("support", "mutual"):
+        raise InputError(f"There is no method {method!r}. Use 'support' or 'mutual'.")
+    candidates, groups = _checked_pairs(queries, gallery, candidates, groups)
+    k = candidates.shape[1]
+    widths = [k] if budgets is None else list(budgets)
+    if budgets is not None and not all(isinstance(b, Integral) and 1 <= b <= k for b in widths):
+        raise InputError(f"budgets must be whole numbers from 1 to k = {k}, not {widths}.")
+    chosen = choose_backend(backend, threads)
+    candidates = np.ascontiguousarray(candidates[:, : max(widths, default=0)])
+    arguments = (candidates, groups, method == "mutual", widths)
+
+    if not (queries.dimensions and gallery.dimensions):
+        scores = [np.zeros((len(queries), width), np.float32) for width in widths]
+    elif chosen.name == "cpu":
+        banks = _native_banks(queries, gallery)
+        scores = extension().score_pairs(*banks, *arguments, chosen.instruction_set, chosen.threads)
+    else:
+        from wildmatch.ops import numba_scoring
+
+        scores = numba_scoring.score_pairs(queries, gallery, *arguments, chosen.threads)
+    return scores[0] if budgets is None else scores
+
+
+def find_correspondences(
+    queries: Bank,
+    gallery: Bank,
+    candidates: ArrayLike,
+    groups: ArrayLike | None = None,
+    *,
+    backend: str = "auto",
+    threads: int | None = None,
+) -> np.ndarray:
+    """The terms of the support scores that are above 0, in the order of the pairs.
+
+    Each record has `pair` (an index into the flattened candidates), `query_keypoint`,
+    `gallery_keypoint` and `score`.
+    """
+    pairs = _checked_pairs(queries, gallery, candidates, groups)
+    chosen = choose_backend(backend, threads)
+    if not (queries.dimensions and gallery.dimensions):
+        return np.zeros(0, _CORRESPONDENCE)
+    if chosen.name == "cpu":
+        return extension().find_correspondences(
+            *_native_banks(queries, gallery), *pairs, chosen.instruction_set, chosen.threads
+        )
+    from wildmatch.ops import numba_scoring
+
+    terms = numba_scoring.find_correspondences(queries, gallery, *pairs, chosen.threads)
+    return np.array(terms, _CORRESPONDENCE)
+
+
+def _native_banks(queries: Bank, gallery: Bank) -> tuple[Any, Any, int]:
+    return (
+        (queries._segments, queries._spans),
+        (gallery._segments, gallery._spans),
+        padded(queries.dimensions),
+    )
+
+
+def _checked_pairs(
+    queries: Bank, gallery: Bank, candidates: ArrayLike, groups: ArrayLike | None
+) -> tuple[np.ndarray, np.ndarray]:
+    if not (isinstance(queries, Bank) and isinstance(gallery, Bank)):
+        raise TypeError("queries and gallery must be banks, made by ops.pack.")
+    common_dimensions([queries, gallery])
+    indices = _integers(candidates, "candidates")
+    if indices.ndim != 2 or len(indices) != len(queries):
+        raise InputError(f"candidates must have shape ({len(queries)}, k), not {indices.shape}.")
+    if indices.size and not -1 <= int(indices.min()) <= int(indices.max()) < len(gallery):
+        raise InputError(
+            f"candidates are out of range: they run from {indices.min()} to {indices.max()}, and "
+            f"must be gallery indices under {len(gallery)}, or -1 for none."
+        )
+    labels = np.arange(len(gallery)) if groups is None else _integers(groups, "groups")
+    if labels.shape != (len(gallery),):
+        raise InputError(f"groups must have shape ({len(gallery)},), not {labels.shape}.")
+    return np.ascontiguousarray(indices, np.int64), np.ascontiguousarray(labels, np.int64)
+
+
+def _integers(values: ArrayLike, name: str) -> np.ndarray:
+    array = np.asarray(values)
+    if array.size and array.dtype.kind not in "iu":
+        raise InputError(f"{name} must be integers, not {array.dtype}.")
+    return array

@@ -1,0 +1,40 @@
+"""Plots, drawn without a screen."""
+
+from pathlib import Path
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from wildmatch.storage import writing
+
+_SWEEP_PANELS = {
+    "top1": "Top-1 accuracy (%)",
+    "balanced_top1": "Balanced top-1 (%)",
+    "candidate_recall": "Candidate recall (%)",
+    "seconds": "Shortlist and scoring (s)",
+}
+
+
+def plot_sweep(table: pd.DataFrame, path: Path) -> None:
+    figure = Figure(figsize=(9, 6.5), layout="constrained")
+    budgets = sorted(set(table["k"]))
+    for axes, (name, label) in zip(figure.subplots(2, 2).flat, _SWEEP_PANELS.items(), strict=True):
+        for preset, rows in table.groupby("preset", sort=False):
+            if name == "seconds":
+                axes.plot(rows["k"], rows[name], "o-", label=preset)
+            else:
+                axes.plot(rows["k"], 100 * rows[name], "o-", label=preset)
+                low, high = (100 * rows[f"{name}_{end}"] for end in ("low", "high"))
+                axes.fill_between(rows["k"], low, high, alpha=0.15)
+        axes.set(xscale="log", xlabel="Candidates per query, k", ylabel=label, ylim=(0, None))
+        axes.set_xticks(budgets, map(str, budgets))
+        axes.minorticks_off()
+        axes.grid(alpha=0.3)
+    figure.axes[0].legend(title="Preset")
+    figure.suptitle("Bands are 95% intervals, resampled over individuals", fontsize="medium")
+    _save(figure, path)
+
+
+def _save(figure: Figure, path: Path) -> None:
+    with writing(path) as temporary:
+        figure.savefig(temporary, format="png", dpi=110)

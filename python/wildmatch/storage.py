@@ -1,0 +1,122 @@
+"""Files that are written whole or not at all, and checked when they are read."""
+
+import json
+import os
+import uuid
+import zlib
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+from safetensors.numpy import save
+
+from wildmatch.errors import InputError
+from wildmatch.messages import log
+
+_DTYPES = {"I8": "i1", "U8": "u1", "I64": "<i8", "F16": "<f2", "F32": "<f4"}
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("WILDMATCH_CACHE") or platformdirs.user_cache_dir("wildmatch"))
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path, which takes the place of `path` once the block has finished."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    token = uuid.uuid4().hex[:8]
+    temporary = path.with_name(f".{path.name}.{token}.part")
+    try:
+        yield temporary
+        try:
+            temporary.replace(path)
+        except PermissionError:
+            # Windows refuses to replace a file that another program has open.
+            other = temporary.replace(path.with_stem(f"{path.stem}-{token}"))
+            log.warning(f"{path} is open in another program, so the result is in {other}.")
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def require_writable(folder: Path) -> None:
+    """Called before long work, so that its result has somewhere to go."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        raise InputError(f"{existing} is not a folder that can be written. Choose another --out.")
+
+
+def write_json(path: Path, content: Mapping[str, Any]) -> None:
+    with writing(path) as temporary:
+        temporary.write_text(json.dumps(content, indent=2, ensure_ascii=False) + "\n", "utf-8")
+
+
+def read_json(path: Path, kind: str, newest_format: int) -> dict[str, Any]:
+    """Read one of our own JSON files, which say what `kind` they are and in which format."""
+    try:
+        content = json.loads(path.read_bytes())
+    except (OSError, ValueError) as error:
+        raise InputError(f"{path} cannot be read ({error}). Name a wildmatch {kind}.") from None
+    _check_format(path, content, kind, newest_format)
+    return content
+
+
+def _check_format(path: Path, content: Any, kind: str, newest_format: int) -> None:
+    if (
+        not isinstance(content, dict)
+        or content.get("kind") != kind
+        or not isinstance(content.get("format"), int)
+    ):
+        raise InputError(f"{path} is not from a wildmatch {kind}. Check the path.")
+    if content["format"] > newest_format:
+        raise InputError(
+            f"{path} is in format {content['format']}, and this version reads up to "
+            f"{newest_format}. Update wildmatch."
+        )
+
+
+def _checksum(arrays: Mapping[str, np.ndarray]) -> int:
+    checksum = 0
+    for name, array in sorted(arrays.items()):
+        checksum = zlib.crc32(f"{name}{array.shape}{array.dtype}".encode(), checksum)
+        checksum = zlib.crc32(array.reshape(-1).data, checksum)
+    return checksum
+
+
+def write_arrays(path: Path, arrays: Mapping[str, np.ndarray], kind: str, format: int) -> None:
+    """Write a safetensors file that `map_arrays` can check."""
+    contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    header = {"kind": kind, "format": format, "crc32": _checksum(contiguous)}
+    with writing(path) as temporary:
+        temporary.write_bytes(save(contiguous, {"wildmatch": json.dumps(header)}))
+
+
+def map_arrays(
+    path: Path, kind: str, newest_format: int, verify: bool = True
+) -> dict[str, np.ndarray]:
+    """Map a file from `write_arrays` into memory. The safetensors library would copy it."""
+    try:
+        content = np.asarray(np.memmap(path, np.uint8, "r"))
+        start = 8 + int.from_bytes(content[:8].tobytes(), "little")
+        if start > len(content) or start % 8:
+            raise ValueError("its header is cut short")
+        entries = json.loads(content[8:start].tobytes())
+        header = json.loads(entries.pop("__metadata__")["wildmatch"])
+        _check_format(path, header, kind, newest_format)
+        arrays = {
+            name: content[start:][slice(*entry["data_offsets"])]
+            .view(_DTYPES[entry["dtype"]])
+            .reshape(entry["shape"])
+            for name, entry in entries.items()
+        }
+        if verify and _checksum(arrays) != header["crc32"]:
+            raise ValueError("its checksum is wrong")
+    except InputError:
+        raise
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(
+            f"{path} is damaged or is not a wildmatch {kind} ({error}). Make it again."
+        ) from None
+    return arrays
