@@ -11,8 +11,19 @@ if TYPE_CHECKING:
     from wildmatch.matching.pipeline import match
     from wildmatch.matching.result import MatchResult, evaluate
     from wildmatch.matching.sweeping import sweep
+    from wildmatch.training.descriptor import finetune_descriptor
 
-__all__ = ["InputError", "MatchResult", "Photos", "evaluate", "load", "match", "ops", "sweep"]
+__all__ = [
+    "InputError",
+    "MatchResult",
+    "Photos",
+    "evaluate",
+    "finetune_descriptor",
+    "load",
+    "match",
+    "ops",
+    "sweep",
+]
 
 # Imported on first use, so that the command line starts at once.
 _HOMES = {
@@ -20,6 +31,7 @@ _HOMES = {
     "MatchResult": "matching.result",
     "Photos": "data.photos",
     "evaluate": "matching.result",
+    "finetune_descriptor": "training.descriptor",
     "load": "data.loading",
     "match": "matching.pipeline",
     "sweep": "matching.sweeping",

@@ -23,9 +23,7 @@ def demo(
     settings.require_whole_number("seed", seed, 0)
     runs.check_run_folder(out or Path("runs"), force or not out)
     out = out or runs.new_run_folder("demo")
-    print(
-        "These animals are synthetic: drawn here, each with a coat of its own. Real ones are harder."
-    )
+    print("These animals are synthetic: each is drawn with its own coat. Real ones are harder.")
     table = draw_collection(out / "photos", seed=seed)
     result = wildmatch.match(
         table, backbone="vlad", mask="centre", backend=backend, threads=threads

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from wildmatch.cli import about, matching, prepare
+from wildmatch.cli import about, matching, prepare, training
 from wildmatch.cli.options import with_option_groups
 from wildmatch.errors import InputError
 from wildmatch.messages import log
@@ -27,6 +27,7 @@ for command in (
 ):
     app.command()(with_option_groups(command))
 app.add_typer(prepare.app, name="prepare")
+app.add_typer(training.app, name="finetune")
 
 
 class _Notes(logging.Handler):

@@ -25,6 +25,7 @@ def match(
 ) -> None:
     """Rank the gallery's photos for each query."""
     from wildmatch.matching import pipeline, runs
+    from wildmatch.training.gallery import can_learn_from
 
     runs.check_run_folder(out or Path("runs"), force or not out)
     result = pipeline.match(
@@ -41,6 +42,11 @@ def match(
     result.save(out, force)
     printing.print_summary(result)
     print(f"The candidates are in {out / 'matches.csv'}")
+    if not tuned and not leave_one_out and can_learn_from(result.gallery["identity"]):
+        print(
+            "This gallery can be learned from, which is often more accurate. With the same DATA, "
+            "run `wildmatch finetune descriptor --out model`, then add `--tuned model` here."
+        )
 
 
 def sweep(

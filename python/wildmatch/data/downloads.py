@@ -52,7 +52,7 @@ def build_split(dataset: Dataset, folder: Path) -> Split:
     table = folder if folder.is_file() else next(filter(None, map(table_in, places)), None)
     if table is None:
         raise InputError(
-            f"{folder} holds no metadata table. Name the folder that {dataset.source.url} unpacks to."
+            f"{folder} holds no metadata table. Name the unpacked {dataset.source.url}"
         )
     options = {"split_column": dataset.split_column, "day_first": dataset.day_first}
     photos = load(table, where={"dataset": dataset.subset} if dataset.subset else {}, **options)

@@ -14,7 +14,7 @@ PHOTO_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp", ".heic", ".heif"}
 )
 # Folders that hold one of these were written by us, and their pictures are plots.
-_OUTPUT_MARKERS = frozenset({"run.json", "model.json", "training.json"})
+_OUTPUT_MARKERS = frozenset({"run.json", "model.json"})
 
 
 def walk_photos(folder: Path) -> Iterator[Path]:

@@ -96,7 +96,13 @@ def _why_unidentified(file: Path) -> str:
 def _crop(
     image: Image.Image, animal: Animal, side: int, use_mask: bool, within: Box | None
 ) -> Crop:
-    on_its_side = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+    # Pillow gives a TIFF's size upright, and any other's as stored.
+    on_its_side = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in (
+        5,
+        6,
+        7,
+        8,
+    )
     width, height = image.size[::-1] if on_its_side else image.size
     mask = _read_mask(image, animal.mask, (width, height)) if use_mask else None
     left, top, right, bottom = _extent(animal.box, mask, width, height)

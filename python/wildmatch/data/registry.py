@@ -38,7 +38,7 @@ class Dataset:
 
 _REID_10K = Source(
     "wildlifedatasets/wildlifereid-10k",
-    "WildlifeReID-10k forbids commercial use and re-uploading. Cite it too: arxiv.org/abs/2406.09211",
+    "WildlifeReID-10k forbids commercial use and re-uploading. Cite: arxiv.org/abs/2406.09211",
 )
 _CZECHLYNX = Source("picekl/czechlynx", "Kaggle's copy has also been listed as CC BY-NC-SA 4.0.")
 _CZECHLYNX_CITATION = "Picek et al. 2025, arxiv.org/abs/2506.04931"

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 import re
 import zipfile
 from collections.abc import Collection, Iterator
@@ -22,6 +23,8 @@ from wildmatch.storage import writing
 MAX_TABLE_BYTES = 2 * 1024**3
 _TITLE_ROWS = 50
 _DELIMITERS = ",;\t"
+# In order of preference: left to judge, the library takes some UTF-8 names for Windows-1252.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 
 # Spreadsheets run a cell that starts like this. An apostrophe in front keeps it text.
 _FORMULA = re.compile(r"'*(?![+-]\d+(\.\d+)?$)[=+\-@\t\r]")
@@ -49,10 +52,10 @@ def read_table(path: Path, key_headers: Collection[str]) -> pd.DataFrame:
 
 
 def _dialects(path: Path) -> Iterator[_Rows]:
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    text = from_bytes(path.read_bytes(), cp_isolation=encodings, threshold=1.0).best()
+    readings = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=math.inf)
+    text = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default="")
     csv.field_size_limit(MAX_TABLE_BYTES - 1)  # Masks make long cells.
-    return (_csv_rows(path, str(text or ""), delimiter) for delimiter in _DELIMITERS)
+    return (_csv_rows(path, str(text), delimiter) for delimiter in _DELIMITERS)
 
 
 def _csv_rows(path: Path, text: str, delimiter: str) -> _Rows:

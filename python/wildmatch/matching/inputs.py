@@ -21,8 +21,8 @@ def gallery_and_queries(
     gallery, queries = sides(photos)
     if not len(gallery) or not len(queries):
         raise InputError(
-            f"{photos.source} has no {'queries' if len(gallery) else 'gallery'}. Name a gallery and "
-            "new photos with `wildmatch match GALLERY --query FOLDER`; or mark rows `database` and "
+            f"{photos.source} has no {'queries' if len(gallery) else 'gallery'}. "
+            "Name both with `wildmatch match GALLERY --query FOLDER`; or mark rows `database` and "
             "`query` in a `split` column; or make a split with `wildmatch prepare`; or add "
             "--leave-one-out."
         )

@@ -11,7 +11,6 @@ import pandas as pd
 from wildmatch.data.loading import Data
 from wildmatch.data.photos import Photos, animals, encounter_codes, select
 from wildmatch.errors import InputError
-from wildmatch.features.extraction import Extractor
 from wildmatch.matching.describing import Describer
 from wildmatch.matching.groups import named_groups
 from wildmatch.matching.inputs import gallery_and_queries, note_unmatched_sides
@@ -20,7 +19,6 @@ from wildmatch.matching.result import ROW_COLUMNS, MatchResult, Ranking
 from wildmatch.matching.settings import Settings
 from wildmatch.matching.shortlist import Exclusion
 from wildmatch.messages import Stopwatch, counted, examples, log
-from wildmatch.models.sift import Sift
 
 MAX_PAIRS = 200_000_000
 
@@ -53,7 +51,7 @@ class Pipeline:
         note_unmatched_sides(gallery, self._queries)
         encounters = encounter_codes(gallery) if settings.leave_one_out else None
         self._describer = describer = Describer(settings)
-        self._weights, extractors = self._local_features()
+        extractors = describer.extractors
         if set(presets) == {"global"} and describer.backbone != "vlad":
             extractors = []
 
@@ -85,9 +83,6 @@ class Pipeline:
             self._exclusion = self._own_encounter(encounters)
         else:
             self._warn_of_shared_photos()
-
-    def _local_features(self) -> tuple[dict[str, float], list[Extractor]]:
-        return {Sift.name: 1.0}, [Sift()]
 
     def _own_encounter(self, encounters: np.ndarray) -> Exclusion:
         """Bars a photo's own encounter, and copies of its file."""
@@ -122,7 +117,9 @@ class Pipeline:
         if preset == "global":
             rankings = ranker.by_backbone(self._query_features, self._budgets, barred)
         else:
-            rankings = ranker.fast(self._query_features, self._budgets, self._weights, barred)
+            rankings = ranker.fast(
+                self._query_features, self._budgets, self._describer.weights, barred
+            )
         return [
             MatchResult(
                 self._queries.to_frame()[ROW_COLUMNS],

@@ -1,5 +1,7 @@
 """Plots, drawn without a screen."""
 
+from collections.abc import Sequence
+from itertools import accumulate
 from pathlib import Path
 
 import pandas as pd
@@ -32,6 +34,19 @@ def plot_sweep(table: pd.DataFrame, path: Path) -> None:
         axes.grid(alpha=0.3)
     figure.axes[0].legend(title="Preset")
     figure.suptitle("Bands are 95% intervals, resampled over individuals", fontsize="medium")
+    _save(figure, path)
+
+
+def plot_losses(losses: Sequence[float], steps_per_round: Sequence[int], path: Path) -> None:
+    figure = Figure(figsize=(7, 4), layout="constrained")
+    axes = figure.subplots()
+    axes.plot(losses, alpha=0.3, linewidth=0.6, label="Each step")
+    axes.plot(pd.Series(losses).rolling(50, 1, center=True).mean(), "C0", label="Mean of 50")
+    for index, step in enumerate(accumulate(steps_per_round[:-1])):
+        label = None if index else "Mined again: harder pairs raise the loss"
+        axes.axvline(step, color="grey", linestyle=":", label=label)
+    axes.set(xlabel="Step", ylabel="Loss")
+    axes.legend()
     _save(figure, path)
 
 

@@ -1,0 +1,78 @@
+"""Collections the size of the largest published ones, made up."""
+
+import threading
+import time
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+
+import wildmatch
+from wildmatch import ops
+from wildmatch.data import protocols
+from wildmatch.data.split_files import save_split
+from wildmatch.features.extraction import Described
+from wildmatch.matching.ranking import Ranker
+from wildmatch.messages import Stopwatch
+from wildmatch.ops.backends import choose_backend
+
+
+def mapped_features(folder, photos):
+    """Each photo draws its 512 descriptors from one pool."""
+    random = np.random.default_rng(0)
+    pool = random.standard_normal((200_000, 128), np.float32)
+    for shard in range(photos // 500):
+        descriptors = pool[random.integers(len(pool), size=(500, 512))]
+        ops.pack(descriptors, random.uniform(0, 512, (500, 512, 2))).save(folder / f"{shard}.bank")
+    bank = ops.Bank.join(map(ops.Bank.load, folder.glob("*.bank")))
+    return Described(
+        np.arange(photos), random.standard_normal((photos, 384), np.float32), {"made up": bank}
+    )
+
+
+def test_28000_gallery_photos_and_12000_queries(report, tmp_path):
+    features = mapped_features(tmp_path, 40_000)
+    gallery, names = features.take(np.arange(28_000)), (np.arange(28_000) % 319).astype(str)
+    peak, finished = [0], threading.Event()
+
+    def watch():
+        while not finished.wait(0.05):
+            memory = psutil.Process().memory_info()
+            peak[0] = max(peak[0], memory.rss - memory.shared)
+
+    threading.Thread(target=watch, daemon=True).start()
+    per_pair = []
+    for count, k in ((1000, 125), (12_000, 250)):
+        ranker = Ranker(gallery, names.astype(object), choose_backend(), 0, Stopwatch())
+        ranker.fast(features.take(28_000 + np.arange(count)), [k], {"made up": 1})
+        seconds = ranker.stopwatch.seconds
+        per_pair.append(seconds["scoring"] / count / k)
+        report(
+            f"{count} queries, k = {k}: shortlist {seconds['shortlist']:.0f} s, "
+            f"scoring {seconds['scoring']:.0f} s, {per_pair[-1] * 1e3:.3f} ms a pair"
+        )
+    finished.set()
+    report(f"{peak[0] / 1e9:.2f} GB at most, beyond mapped files")
+    assert peak[0] < 4e9
+    assert per_pair[1] < 1.5 * per_pair[0]
+
+
+@pytest.mark.parametrize("protocol", ["closed_split", "time_split", "open_split", "unseen_split"])
+def test_splitting_140000_rows(report, tmp_path, protocol):
+    random, rows = np.random.default_rng(0), 140_000
+    individual = random.integers(10_000, size=rows)
+    taken = pd.Timestamp("2015-01-01") + pd.to_timedelta(random.integers(10**8, size=rows), "s")
+    pd.DataFrame(
+        {
+            "path": [f"images/{animal}/{row}.jpg" for row, animal in enumerate(individual)],
+            "identity": individual,
+            "dataset": individual % 37,
+            "date": taken.strftime("%d.%m.%Y %H:%M"),
+        }
+    ).to_csv(tmp_path / "metadata.csv", index=False)
+    started = time.perf_counter()
+    save_split(getattr(protocols, protocol)(wildmatch.load(tmp_path)), tmp_path / "split.csv")
+    seconds = time.perf_counter() - started
+    report(f"{seconds:.1f} s, from reading to writing")
+    assert seconds < 15

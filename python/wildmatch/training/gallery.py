@@ -1,0 +1,125 @@
+"""The labelled gallery photos that a model learns from, in memory."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from wildmatch.data.photos import Photos, animals, codes, encounter_codes, select, sides
+from wildmatch.errors import InputError
+from wildmatch.features.extraction import Described
+from wildmatch.features.foreground import View
+from wildmatch.matching.describing import Describer
+from wildmatch.matching.embeddings import Vlad
+from wildmatch.matching.ranking import Ranker
+from wildmatch.messages import Stopwatch, counted, log
+from wildmatch.models.sift import Sift
+from wildmatch.ops.backends import Backend
+from wildmatch.ops.bank import Bank, Features, pack
+from wildmatch.parallel import map_in_threads
+from wildmatch.training.holdout import sightings
+
+LEAST_INDIVIDUALS = 5
+MOST_PHOTOS = 2000  # Each takes about 1.5 MB.
+_MOST_PER_INDIVIDUAL = 30
+_LEAST_KEYPOINTS = 16
+
+Describe = Callable[[np.ndarray, np.ndarray], Features]
+
+
+@dataclass(frozen=True)
+class TrainingGallery:
+    views: list[View]
+    features: Described
+    individuals: np.ndarray
+    sightings: np.ndarray
+    backend: Backend
+    seed: int
+
+    def __len__(self) -> int:
+        return len(self.views)
+
+    def take(self, chosen: np.ndarray) -> "TrainingGallery":
+        rows = np.arange(len(self))[chosen]
+        return replace(
+            self,
+            views=[self.views[row] for row in rows],
+            features=self.features.take(rows),
+            individuals=self.individuals[rows],
+            sightings=self.sightings[rows],
+        )
+
+    def described_by(self, name: str, describe: Describe) -> "TrainingGallery":
+        banks = self.features.banks | {name: describe_views(self.views, describe, self.backend)}
+        return replace(self, features=replace(self.features, banks=banks))
+
+    def ranker(self) -> Ranker:
+        names = self.individuals.astype(str).astype(object)
+        return Ranker(self.features, names, self.backend, self.seed, Stopwatch())
+
+    def digest(self) -> str:
+        """Tells this gallery from any other, labels included."""
+        digest = hashlib.sha256(self.individuals.tobytes() + self.sightings.tobytes())
+        for photo in range(len(self)):
+            digest.update(self.features.banks[Sift.name][photo].descriptors)
+        return digest.hexdigest()
+
+
+def describe_views(views: Sequence[View], describe: Describe, backend: Backend) -> Bank:
+    def packed(view: View) -> Bank:
+        return pack(*zip(describe(view.pixels, view.depth), strict=True))
+
+    return Bank.join(map_in_threads(packed, views, backend.threads))
+
+
+def read_gallery(photos: Photos, describer: Describer) -> TrainingGallery:
+    """Queries are dropped here, before anything is read."""
+    gallery = sides(photos)[0]
+    gallery = select(gallery, gallery.table["identity"] != "")
+    _require_individuals(gallery, "labelled gallery photos")
+    seed = describer.settings.seed
+    gallery = select(gallery, _sample(codes(gallery.table["identity"]), seed))
+
+    extraction = describer.describe(animals(gallery), [Sift()])
+    described = extraction.described()
+    usable = np.sort(np.unique(described.content, return_index=True)[1])
+    usable = usable[described.banks[Sift.name].counts[usable] >= _LEAST_KEYPOINTS]
+    rows = np.array(extraction.readable, int)[usable]
+    if unusable := len(gallery) - len(rows):
+        log.info(f"Left out {counted(unusable, 'photo')}: unreadable, blank, or a copy of another.")
+    gallery, features = select(gallery, rows), described.take(usable)
+    _require_individuals(gallery, "usable gallery photos")
+
+    with describer.stopwatch.stage("views"):
+        threads, bank = describer.backend.threads, features.banks[Sift.name]
+        views = map_in_threads(extraction.view, rows.tolist(), threads)
+        individuals = codes(gallery.table["identity"])
+        embeddings = Vlad(bank, 768, seed, threads)(bank)
+        together = sightings(individuals, encounter_codes(gallery), embeddings)
+    return TrainingGallery(views, features, individuals, together, describer.backend, seed)
+
+
+def can_learn_from(identities: pd.Series) -> bool:
+    return identities[identities != ""].nunique() >= LEAST_INDIVIDUALS
+
+
+def _require_individuals(gallery: Photos, what: str) -> None:
+    if not can_learn_from(gallery.table["identity"]):
+        count = gallery.table["identity"].nunique()
+        raise InputError(
+            f"{gallery.source} has {what} of {counted(count, 'individual')}, and learning needs at "
+            f"least {LEAST_INDIVIDUALS}. Label more; it works best with 20 or more individuals, "
+            "each seen in two encounters or more."
+        )
+
+
+def _sample(individuals: np.ndarray, seed: int) -> np.ndarray:
+    """Within the limits, keep several photos of each individual, since pairs are what teaches."""
+    random = np.random.default_rng([seed, 0])
+    shuffled = random.permutation(len(individuals))
+    place = pd.Series(shuffled).groupby(individuals[shuffled]).cumcount().to_numpy()
+    turn = random.permutation(individuals.max() + 1)[individuals[shuffled]]
+    order = np.lexsort((turn, place // 6))
+    return np.sort(shuffled[order[place[order] < _MOST_PER_INDIVIDUAL]][:MOST_PHOTOS])

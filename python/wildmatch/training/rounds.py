@@ -1,0 +1,161 @@
+"""Rounds of mining and training, fitted into the time allowed, and resumed after a kill."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, fields
+from functools import partial
+
+import numpy as np
+import torch
+
+from wildmatch.messages import counted, log, progress
+from wildmatch.models import coat_net
+from wildmatch.models.sift import Sift
+from wildmatch.models.tuned import LEARNED
+from wildmatch.training.batches import Sampler
+from wildmatch.training.checkpoints import Checkpoint
+from wildmatch.training.gallery import Describe, TrainingGallery
+from wildmatch.training.mining import Pairs, mine
+from wildmatch.training.trainer import Trainer
+
+_MOST_ROUNDS = 3
+_MINING_SHARE = 0.12  # Of the time, at most, goes to mining again.
+_LEAST_STEPS = 5
+_SAFETY = 0.93
+_SECONDS_BETWEEN_CHECKPOINTS = 10
+
+
+@dataclass
+class History:
+    round_count: int = 0
+    steps: list[int] = field(default_factory=list)  # Per round that has begun.
+    pairs: list[int] = field(default_factory=list)
+    losses: list[float] = field(default_factory=list)  # Per step.
+    seconds: float = 0
+    training_seconds: float = 0
+    pause_seconds: float = 0  # What mining again, or validating, is expected to take.
+
+
+class Rounds:
+    """Give `steps` for each round, or they are worked out from `seconds` as each round begins."""
+
+    def __init__(
+        self,
+        gallery: TrainingGallery,
+        device: torch.device,
+        checkpoint: Checkpoint,
+        seconds: float,
+        steps: Sequence[int] | None,
+    ) -> None:
+        self._gallery, self._device, self._checkpoint = gallery, device, checkpoint
+        self._seconds, self._given_steps = seconds, steps
+        self.trainer = Trainer(device, gallery.seed)
+        self.history = History()
+        if checkpoint.resume():
+            self.history = History(**checkpoint.notes)
+            self.trainer.restore(checkpoint.arrays)
+            self._pairs = Pairs(*(checkpoint.arrays[f"pairs/{f.name}"] for f in fields(Pairs)))
+            log.info(f"Resuming at step {len(self.history.losses):,}.")
+        self._started = time.monotonic() - self.history.seconds
+
+    def describer(self) -> Describe:
+        return partial(coat_net.describe, self.trainer.net.frozen())
+
+    def run(self) -> None:
+        history = self.history
+        while True:
+            if len(history.losses) < sum(history.steps):
+                self._train()
+            if history.steps and len(history.steps) == history.round_count:
+                return
+            self._begin_round()
+
+    def _begin_round(self) -> None:
+        history, gallery, name = self.history, self._gallery, Sift.name
+        started = time.monotonic()
+        if history.steps:
+            gallery, name = gallery.described_by(LEARNED, self.describer()), LEARNED
+        self._pairs = mine(gallery.ranker(), name, gallery.individuals)
+        history.pause_seconds = time.monotonic() - started
+        history.pairs.append(len(self._pairs))
+        if self._given_steps:
+            history.round_count = len(self._given_steps)
+            history.steps.append(self._given_steps[len(history.steps)])
+        else:
+            history.steps.append(self._steps_that_fit())
+        log.info(
+            f"Round {len(history.steps)} of {history.round_count}: "
+            f"{counted(len(self._pairs), 'verified pair')}, {counted(history.steps[-1], 'step')}."
+        )
+        self._save()
+
+    def _steps_that_fit(self) -> int:
+        history, done = self.history, len(self.history.steps)
+        if done:
+            step_seconds = history.training_seconds / len(history.losses)
+        else:
+            step_seconds, describing_seconds = self._trial()
+            history.pause_seconds += describing_seconds
+            affordable = int(_MINING_SHARE * self._seconds / history.pause_seconds)
+            history.round_count = min(1 + max(affordable, 0), _MOST_ROUNDS)
+        left = (
+            self._seconds
+            - self._elapsed()
+            - history.pause_seconds * (history.round_count - done + 0.3)
+        )
+        start, end = _span(done, history.round_count)
+        return max(_LEAST_STEPS, int(_SAFETY * left * (end - start) / (1 - start) / step_seconds))
+
+    def _trial(self) -> tuple[float, float]:
+        """Seconds for one step, and for describing the gallery, on a net that is thrown away."""
+        trainer, sampler, random = (
+            Trainer(self._device, 0),
+            self._sampler(),
+            np.random.default_rng(0),
+        )
+        marks = []
+        for _ in range(8):
+            trainer.step(sampler.batch(random), 0)
+            marks.append(time.monotonic())
+        sample = self._gallery.take(random.integers(len(self._gallery), size=32))
+        sample.described_by(LEARNED, self.describer())
+        per_photo = (time.monotonic() - marks[-1]) / len(sample)
+        return float(np.median(np.diff(marks))), per_photo * len(self._gallery)
+
+    def _sampler(self) -> Sampler:
+        gallery = self._gallery
+        torch.set_num_threads(gallery.backend.threads)
+        return Sampler(gallery.views, gallery.individuals, gallery.sightings, self._pairs)
+
+    def _train(self) -> None:
+        history, sampler = self.history, self._sampler()
+        first, count = sum(history.steps[:-1]), history.steps[-1]
+        start, end = _span(len(history.steps) - 1, history.round_count)
+        remaining = range(len(history.losses), first + count)
+        with progress(f"Training, round {len(history.steps)}", len(remaining)) as advance:
+            for step in remaining:
+                started = time.monotonic()
+                # Seeded by its number, a step draws the same batch after a resume.
+                batch = sampler.batch(np.random.default_rng([self._gallery.seed, 3, step]))
+                fraction = start + (end - start) * (step - first) / count
+                history.losses.append(self.trainer.step(batch, fraction))
+                history.training_seconds += time.monotonic() - started
+                advance(1)
+                if self._elapsed() - history.seconds > _SECONDS_BETWEEN_CHECKPOINTS:
+                    self._save()
+        self._save()
+
+    def _elapsed(self) -> float:
+        return time.monotonic() - self._started
+
+    def _save(self) -> None:
+        self.history.seconds = self._elapsed()
+        pairs = {f"pairs/{name}": array for name, array in vars(self._pairs).items()}
+        self._checkpoint.notes = asdict(self.history)
+        self._checkpoint.arrays = self.trainer.state() | pairs
+        self._checkpoint.save()
+
+
+def _span(index: int, count: int) -> tuple[float, float]:
+    """A round's part of the whole schedule. Later rounds have better pairs, and last longer."""
+    return (index / count) ** 1.5, ((index + 1) / count) ** 1.5

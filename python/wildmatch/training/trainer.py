@@ -1,0 +1,96 @@
+"""One step of training, and the state that a checkpoint must hold."""
+
+import numpy as np
+import torch
+
+from wildmatch.models.coat_net import DIMENSIONS, CoatNet
+from wildmatch.training.batches import Batch
+from wildmatch.training.losses import coat_loss
+
+_FILTER_RATE = 0.02
+_OTHER_RATE = 4e-3
+_MOMENTUM = 0.9
+_DECAY = 0.02
+_WARM_UP = 0.01
+
+
+class Trainer:
+    """Muon (Jordan et al. 2024) on the hidden filters, and Adam on the rest.
+
+    torch's own Muon takes matrices only, and works in bfloat16 even where that is emulated.
+    """
+
+    def __init__(self, device: torch.device, seed: int) -> None:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            self.net = CoatNet()
+        with torch.no_grad():
+            # Until pairs of sightings teach it otherwise, every place counts the same.
+            self.net.head.weight[DIMENSIONS] = 0
+        self.net.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._device = device
+        self.bfloat16 = _has_bfloat16(device)
+        self._filters = [p for p in self.net.parameters() if p.ndim == 4][1:-1]
+        self._velocities = [torch.zeros_like(weight) for weight in self._filters]
+        others = [p for p in self.net.parameters() if all(p is not f for f in self._filters)]
+        self._adam = torch.optim.Adam(others, betas=(0.9, 0.99), fused=True)
+
+    def step(self, batch: Batch, progress: float) -> float:
+        """`progress` runs from 0 to 1 over the whole training. Returns the loss."""
+        crops = torch.from_numpy(batch.crops).flatten(0, 1).to(self._device)
+        with torch.autocast(self._device.type, torch.bfloat16, enabled=self.bfloat16):
+            maps, logits = self.net(crops)
+        loss = coat_loss(maps.float(), logits.float(), batch)
+        self.net.zero_grad()
+        loss.backward()
+
+        rate = min(0.1 + progress / _WARM_UP, 1 - progress)
+        self._adam.param_groups[0]["lr"] = _OTHER_RATE * rate
+        self._adam.step()
+        with torch.no_grad():
+            for weight, velocity in zip(self._filters, self._velocities, strict=True):
+                assert weight.grad is not None
+                velocity.mul_(_MOMENTUM).add_(weight.grad)
+                direction = _orthogonalised((weight.grad + _MOMENTUM * velocity).flatten(1))
+                weight.mul_(1 - _FILTER_RATE * rate * _DECAY)
+                weight.sub_(direction.view(weight.shape), alpha=_FILTER_RATE * rate)
+        return loss.item()
+
+    def state(self) -> dict[str, np.ndarray]:
+        tensors = {f"net/{name}": tensor for name, tensor in self.net.state_dict().items()}
+        tensors |= {f"velocity/{index}": v for index, v in enumerate(self._velocities)}
+        for index, moments in self._adam.state_dict()["state"].items():
+            tensors |= {f"adam/{index}/{name}": tensor for name, tensor in moments.items()}
+        return {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
+
+    def restore(self, state: dict[str, np.ndarray]) -> None:
+        self.net.load_state_dict(
+            {name: torch.tensor(state[f"net/{name}"]) for name in self.net.state_dict()}
+        )
+        for index, velocity in enumerate(self._velocities):
+            velocity.copy_(torch.tensor(state[f"velocity/{index}"]))
+        moments: dict[int, dict[str, torch.Tensor]] = {}
+        for key, array in state.items():
+            if key.startswith("adam/"):
+                _, number, name = key.split("/")
+                weight = self._adam.param_groups[0]["params"][int(number)]
+                value = torch.tensor(array)
+                # The fused step reads moments in their weight's memory layout.
+                value = torch.empty_like(weight).copy_(value) if value.ndim else value
+                moments.setdefault(int(number), {})[name] = value
+        self._adam.load_state_dict({**self._adam.state_dict(), "state": moments})
+
+
+def _orthogonalised(matrix: torch.Tensor) -> torch.Tensor:
+    """Newton-Schulz steps that bring every singular value of a wide matrix near 1."""
+    matrix = matrix / (matrix.norm() + 1e-12)
+    for _ in range(5):
+        gram = matrix @ matrix.T
+        matrix = 3.4445 * matrix + (2.0315 * gram @ gram - 4.775 * gram) @ matrix
+    return matrix
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()

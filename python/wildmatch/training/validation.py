@@ -1,0 +1,93 @@
+"""Judging the learned descriptor on held-out photos, and choosing its share of the score."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wildmatch.matching.shortlist import Exclusion
+from wildmatch.models.sift import Sift
+from wildmatch.models.tuned import LEARNED
+from wildmatch.training.augmentation import another_day
+from wildmatch.training.gallery import Describe, TrainingGallery
+from wildmatch.training.holdout import Holdout
+
+_K = 100
+_LEAST_QUERIES = 120
+# Made-up sightings flatter a net that was trained on such changes, so there SIFT keeps the lead.
+_SHARES = {"encounters": (0.25, 0.5, 0.75, 1.0), "individuals": (0.3,)}
+
+
+def validate(
+    gallery: TrainingGallery, holdout: Holdout, describe: Describe
+) -> tuple[dict[str, float], dict[str, Any]]:
+    """The weights of the two scores, and the evidence for them."""
+    gallery = gallery.described_by(LEARNED, describe)
+    queries = gallery.take(holdout.held)
+    exclusion = None
+    if holdout.kind == "encounters":
+        gallery = gallery.take(~holdout.held)
+    else:
+        queries, exclusion = _made_up_queries(gallery, np.flatnonzero(holdout.held), describe)
+
+    ranker, budgets = gallery.ranker(), [min(_K, len(gallery))]
+    ranks = {}
+    for share in (0.0, *_SHARES[holdout.kind]):
+        weights = {name: weight for name, weight in _weights(share).items() if weight > 0}
+        candidates = ranker.fast(queries.features, budgets, weights, exclusion)[0].candidates
+        hits = (gallery.individuals[candidates] == queries.individuals[:, None]) & (candidates >= 0)
+        ranks[share] = np.where(hits.any(axis=1), 1 + hits.argmax(axis=1), np.inf)
+
+    share = choose_share(ranks, queries.individuals)
+    tried = [
+        {
+            "learned_weight": key,
+            "top1": np.mean(r == 1).item(),
+            "reciprocal_rank": np.mean(1 / r).item(),
+        }
+        for key, r in ranks.items()
+    ]
+    return _weights(share), {
+        "held_out": holdout.kind,
+        "queries": len(queries),
+        "individuals": len(set(queries.individuals)),
+        "top1_before": np.mean(ranks[0] == 1).item(),
+        "top1_after": np.mean(ranks[share] == 1).item(),
+        "tried": tried,
+    }
+
+
+def choose_share(ranks: dict[float, np.ndarray], individuals: np.ndarray) -> float:
+    """The learned share whose gain over SIFT is surest; 0 unless that is more than chance.
+
+    The gain is in reciprocal rank, less its standard error over individuals.
+    """
+
+    def sure_gain(share: float) -> float:
+        gain = 1 / ranks[share] - 1 / ranks[0]
+        deviations = pd.Series(gain - gain.mean()).groupby(individuals).sum()
+        return gain.mean() - np.sqrt((deviations**2).sum()) / len(gain)
+
+    no_worse = [share for share in ranks if (ranks[share] == 1).sum() >= (ranks[0] == 1).sum()]
+    return max(sorted(no_worse), key=sure_gain)
+
+
+def _weights(share: float) -> dict[str, float]:
+    return {Sift.name: round(1 - share, 2), LEARNED: share}
+
+
+def _made_up_queries(
+    gallery: TrainingGallery, rows: np.ndarray, describe: Describe
+) -> tuple[TrainingGallery, Exclusion]:
+    """Harsh warps of held-out photos, each barred from its source if its individual has others."""
+    random = np.random.default_rng([gallery.seed, 2])
+    rows = np.resize(rows, max(len(rows), _LEAST_QUERIES))
+    queries = gallery.take(rows)
+    queries = replace(queries, views=[another_day(view, random) for view in queries.views])
+    queries = queries.described_by(Sift.name, Sift().describe).described_by(LEARNED, describe)
+    # The backbone saw the source, not the warp, so it would give the answer away.
+    queries = replace(queries, features=replace(queries.features, embeddings=None))
+    has_others = np.bincount(gallery.individuals)[queries.individuals] > 1
+    barred = np.where(has_others, rows, -1)
+    return queries, Exclusion(barred[:, None], np.arange(len(gallery))[:, None])

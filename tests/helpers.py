@@ -1,0 +1,22 @@
+import subprocess
+import sys
+import time
+
+import pandas as pd
+
+NO_WEIGHTS = {"backbone": "vlad", "mask": "centre"}
+NO_WEIGHTS_FLAGS = ("--backbone", "vlad", "--mask", "centre")
+
+
+def read_csv(path):
+    return pd.read_csv(path, dtype=str, keep_default_na=False)
+
+
+def kill_when(condition, *arguments):
+    """Start a command, and kill it as soon as `condition()` holds."""
+    command = [sys.executable, "-m", "wildmatch", *map(str, arguments)]
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
+        while not condition():
+            assert process.poll() is None, process.stderr.read()
+            time.sleep(0.01)
+        process.kill()

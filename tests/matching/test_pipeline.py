@@ -1,0 +1,127 @@
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import wildmatch
+from tests.helpers import NO_WEIGHTS
+from wildmatch import InputError
+from wildmatch.matching.metrics import METRICS
+from wildmatch.models import dinov2
+from wildmatch.models.weights import WeightsUnavailable
+
+
+@pytest.fixture
+def table(drawn):
+    return wildmatch.load(drawn).to_frame().drop(columns="id")
+
+
+def match(table, root, **options):
+    return wildmatch.match(wildmatch.load(table, root=root), **NO_WEIGHTS | options)
+
+
+def test_drawn_animals_are_told_apart_alike_on_every_back_end(drawn):
+    result = wildmatch.match(drawn, **NO_WEIGHTS)
+    assert result.metrics["top1"] == 1
+    assert (np.diff(result.scores) <= 0).all()
+    other = wildmatch.match(drawn, backend="numba", threads=1, **NO_WEIGHTS)
+    assert other.to_frame().equals(result.to_frame())
+
+
+def test_the_ranking_ignores_the_queries_identities_and_encounters(drawn, table):
+    labelled = match(table.assign(encounter=table["identity"]), drawn, k=8)
+    table.loc[table["split"] == "query", "identity"] = ""
+    unlabelled = match(table, drawn, k=8)
+    assert unlabelled.to_frame().equals(labelled.to_frame())
+    assert unlabelled.metrics == {}
+
+
+def test_unreadable_and_blank_photos(drawn, table, tmp_path):
+    (tmp_path / "empty.jpg").touch()
+    Image.new("RGB", (1, 1), "grey").save(tmp_path / "blank.png")
+    extra = pd.DataFrame(
+        {
+            "path": ["gone.jpg", str(tmp_path / "empty.jpg"), str(tmp_path / "blank.png")],
+            "identity": ["cat-01", "cat-01", ""],
+            "split": ["database", "query", "query"],
+        }
+    )
+    table = pd.concat([extra, table])
+    result = match(table, drawn)
+    assert list(result.skipped["reason"]) == ["the file is missing", "the file is empty"]
+    assert result.metrics["top1"] == pytest.approx(16 / 17)
+    assert (result.candidates[0] == -1).all()
+    assert not result.scores[1].any()
+    with pytest.raises(InputError, match=r"gone\.jpg.*missing"):
+        match(table, drawn, strict=True)
+    with pytest.raises(InputError, match="--root"):
+        match(table.iloc[3:], tmp_path)
+
+
+def test_a_gallery_of_one_photo_even_a_blank_one(drawn, table, tmp_path):
+    assert match(table.iloc[[0, 3, 8]], drawn).scores.ravel().argmax() == 0
+    Image.new("RGB", (99, 99)).save(tmp_path / "blank.png")
+    table.loc[0, "path"] = str(tmp_path / "blank.png")
+    assert not match(table.iloc[[0, 3]], drawn).scores.any()
+
+
+def test_a_burst_of_one_animal_hides_no_other(drawn, table):
+    burst = table.iloc[[0] * 300].assign(bbox=[[0, n / 100, 512, 380] for n in range(300)])
+    assert match(pd.concat([burst, table]), drawn, k=20).metrics["top1"] == 1
+
+
+def test_two_boxes_in_one_photo_are_two_animals(drawn, table, tmp_path):
+    pair = [np.asarray(Image.open(drawn / f"cat-0{n}/5.jpg")) for n in (2, 7)]
+    Image.fromarray(np.hstack(pair)).save(tmp_path / "two.png")
+    boxes = pd.DataFrame({"path": "two.png", "bbox": [[0, 0, 512, 384], [512, 0, 512, 384]]})
+    gallery = wildmatch.load(table, root=drawn, where={"split": "database"})
+    best = wildmatch.match(gallery, wildmatch.load(boxes, root=tmp_path), **NO_WEIGHTS).to_frame(1)
+    assert list(best["identity"]) == ["cat-02", "cat-07"]
+    assert list(best["query_id"]) == ["two.png", "two.png#2"]
+
+
+def test_leave_one_out_bars_a_photos_encounter_and_its_copies(drawn, table, tmp_path):
+    table["encounter"] = table["identity"] + list("aabbc") * 8
+    shutil.copy(drawn / table["path"][0], tmp_path / "copy.jpg")
+    copy = table.iloc[[0]].assign(path=str(tmp_path / "copy.jpg"), encounter="other")
+    table = pd.concat([table.iloc[:37], copy], ignore_index=True)
+    result = match(table, drawn, leave_one_out=True)
+    found, encounter = result.to_frame(99), table.set_index("path")["encounter"]
+    assert (found["query"].map(encounter) != found["candidate"].map(encounter)).all()
+    assert 37 not in result.candidates[0]
+    assert result.metrics["queries"] == 36  # The last individual has one encounter.
+    result.save(tmp_path / "run")
+    assert wildmatch.evaluate(tmp_path / "run").metrics == result.metrics
+
+
+def test_each_row_of_a_sweep_is_what_match_gives(drawn):
+    rows = wildmatch.sweep(drawn, k=[6, 2, 100, 1000], preset=["fast", "global"], **NO_WEIGHTS)
+    assert list(rows["k"]) == [2, 6, 24] * 2
+    for row in rows.to_dict("records"):
+        metrics = wildmatch.match(drawn, k=row["k"], preset=row["preset"], **NO_WEIGHTS).metrics
+        assert [row[name] for name in METRICS] == [metrics[name] for name in METRICS]
+        assert [row["map_low"], row["map_high"]] == metrics["intervals"]["map"]
+
+
+def test_without_weights_auto_goes_on_and_a_named_backbone_stops(drawn, monkeypatch, caplog):
+    def unavailable(*_):
+        raise WeightsUnavailable("No weights.")
+
+    monkeypatch.setattr(dinov2, "find_model", unavailable)
+    settings = wildmatch.match(drawn).record["settings"]
+    assert (settings["backbone"], settings["foreground"]) == ("vlad", "centre")
+    assert caplog.text.count("No weights.") == 1
+    with pytest.raises(InputError, match="No weights"):
+        wildmatch.match(drawn, backbone="dinov2-small")
+
+
+def test_real_zebras_with_the_defaults(real_data):
+    table = wildmatch.load(real_data / "zebra").to_frame()
+    table = table.groupby(["identity", "split"]).head(2).sort_values("identity").head(70)
+    result = wildmatch.match(
+        wildmatch.load(table, root=real_data / "zebra"), backbone="dinov2-small"
+    )
+    assert result.metrics["queries"] > 25
+    assert result.metrics["top1"] >= 0.9

@@ -1,0 +1,119 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+
+import wildmatch
+from tests.helpers import NO_WEIGHTS, NO_WEIGHTS_FLAGS, kill_when
+from wildmatch import InputError
+from wildmatch.training import rounds
+
+STEPS = [14, 14]
+
+
+@pytest.fixture(scope="module")
+def model(drawn, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("model")
+    wildmatch.finetune_descriptor(drawn, folder, steps=STEPS, **NO_WEIGHTS)
+    return folder
+
+
+def card(folder):
+    return json.loads((folder / "model.json").read_text())
+
+
+def edited(model, folder, **changes):
+    shutil.copytree(model, folder, dirs_exist_ok=True)
+    (folder / "model.json").write_text(json.dumps(card(model) | changes))
+    return folder
+
+
+def test_the_models_folder(model):
+    assert {path.name for path in model.iterdir()} == {
+        "model.json",
+        "model.safetensors",
+        "loss.png",
+    }
+    assert card(model)["settings"]["steps"] == STEPS
+    assert card(model)["data"]["photos"] == 24
+    assert card(model)["validation"]["held_out"] == "encounters"
+
+
+def test_where_sift_is_perfect_the_model_behaves_as_untuned(drawn, model):
+    assert card(model)["weights"] == {"sift": 1, "learned": 0}
+    tuned, untuned = (wildmatch.match(drawn, tuned=m, **NO_WEIGHTS) for m in (model, None))
+    assert tuned.to_frame().equals(untuned.to_frame())
+
+
+def test_the_learned_descriptor_matches_alone_and_in_a_sum(drawn, model, tmp_path):
+    alone = edited(model, tmp_path / "alone", weights={"sift": 0, "learned": 1})
+    result = wildmatch.match(drawn, tuned=alone, **NO_WEIGHTS)
+    assert result.record["extracted"] == {"learned": 40}
+    assert result.metrics["top1"] >= 0.8
+
+    both = edited(model, tmp_path / "both", weights={"sift": 0.5, "learned": 0.5})
+    result = wildmatch.match(drawn, k=7, tuned=both, **NO_WEIGHTS)
+    assert result.record["extracted"]["learned"] == 0
+    assert result.metrics["top1"] == 1
+    swept = wildmatch.sweep(drawn, k=[7, 24], tuned=both, **NO_WEIGHTS)
+    assert swept["map"][0] == result.metrics["map"]
+
+
+def test_an_interrupted_run_without_the_queries_gives_the_same_weights(
+    drawn, model, tmp_path, monkeypatch, caplog
+):
+    gallery = wildmatch.load(drawn, where={"split": "database"})
+    step, calls = rounds.Trainer.step, []
+
+    def interrupted_twice(*arguments):
+        calls.append(1)
+        if len(calls) in (6, 21):
+            raise KeyboardInterrupt
+        return step(*arguments)
+
+    monkeypatch.setattr(rounds, "_SECONDS_BETWEEN_CHECKPOINTS", 0)
+    monkeypatch.setattr(rounds.Trainer, "step", interrupted_twice)
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            wildmatch.finetune_descriptor(gallery, tmp_path, steps=STEPS, **NO_WEIGHTS)
+    resumed = wildmatch.finetune_descriptor(gallery, tmp_path, steps=STEPS, **NO_WEIGHTS)
+    assert len(calls) == sum(STEPS) + 2
+    assert resumed["sha256"] == card(model)["sha256"]
+
+
+def test_one_photo_per_individual_keeps_sift_and_resumes_after_a_kill(run, drawn, tmp_path):
+    wildmatch.load(drawn).to_frame().iloc[::5].to_csv("t.csv", index=False)
+    command = ("finetune", "descriptor", "t.csv", "--root", drawn, "--minutes", "0.1", "--out", "m")
+    kill_when((tmp_path / "m/checkpoint.safetensors").exists, *command, *NO_WEIGHTS_FLAGS)
+    assert "finish it" in run("match", drawn, "--tuned", "m", status=2).err
+    printed = run(*command, *NO_WEIGHTS_FLAGS)
+    assert "Resuming" in printed.err
+    assert "held-out individuals" in printed.out
+    assert card(tmp_path / "m")["weights"]["sift"] >= 0.5
+    assert "--force" in run(*command, status=2).err
+
+
+def test_too_few_labels(drawn, tmp_path):
+    few = wildmatch.load(drawn, where={"identity": ["cat-01", "cat-02"]})
+    with pytest.raises(InputError, match="2 individuals, and learning needs at least 5"):
+        wildmatch.finetune_descriptor(few, tmp_path, **NO_WEIGHTS)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"format": 2},
+        {"kind": "run"},
+        {"type": "matcher"},
+        {"sha256": "0"},
+        {"weights": {"sift": np.nan}},
+        {},
+    ],
+)
+def test_a_damaged_or_foreign_model_is_refused_by_name(drawn, model, tmp_path, changes):
+    folder = edited(model, tmp_path / "suspect", **changes)
+    if not changes:
+        (folder / "model.safetensors").write_bytes((model / "model.safetensors").read_bytes()[:-9])
+    with pytest.raises(InputError, match="suspect"):
+        wildmatch.match(drawn, tuned=folder, **NO_WEIGHTS)

@@ -1,0 +1,105 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+
+import wildmatch
+from tests.helpers import NO_WEIGHTS
+from wildmatch.features.foreground import View
+from wildmatch.matching.describing import Describer
+from wildmatch.matching.settings import Settings
+from wildmatch.models import coat_net
+from wildmatch.training import batches
+from wildmatch.training.gallery import read_gallery
+from wildmatch.training.holdout import hold_out, sightings
+from wildmatch.training.losses import contrastive_loss
+from wildmatch.training.mining import Pairs, mine
+from wildmatch.training.validation import choose_share
+from wildmatch.vectors import unit
+
+
+def test_the_loss_is_its_hand_worked_value_and_has_the_right_gradient():
+    first = torch.eye(2, dtype=torch.float64)
+    second = torch.tensor([[0.8, 0.6], [0.6, 0.8]], dtype=torch.float64, requires_grad=True)
+    nothing = torch.zeros(2, 2, dtype=torch.bool)
+    assert contrastive_loss(first, second, nothing).item() == pytest.approx(
+        math.log1p(math.exp(-14 * 0.2))
+    )
+    assert contrastive_loss(first, second, ~torch.eye(2).bool()).item() == pytest.approx(0)
+    assert torch.autograd.gradcheck(lambda rows: contrastive_loss(first, rows, nothing), second)
+
+
+def test_points_are_carried_across_a_bend():
+    def bent(points):
+        return 1.1 * points + 30 + 6 * np.sin(points[:, ::-1] / 50)
+
+    random = np.random.default_rng(0)
+    here, points = random.uniform(0, 200, (150, 2)), random.uniform(20, 180, (50, 2))
+    carried = batches.carry_across(points, np.hstack([here, bent(here)]))
+    assert np.abs(carried - bent(points)).max() < 1.5
+
+
+def test_a_batchs_points_show_the_same_place_in_both_crops(monkeypatch):
+    # Each pixel holds its own coordinates, in a second photo that is shifted.
+    y, x = np.indices((400, 400), np.float32)
+    views = [View(np.dstack([x - shift, y, x * 0]), np.ones_like(x)) for shift in (0, 30)]
+    here = np.random.default_rng(0).uniform(130, 270, (40, 2))
+    pairs = Pairs(np.array([[0, 1]]), np.array([40]), np.hstack([here, here + np.array([30, 0])]))
+    monkeypatch.setattr(batches, "relit", lambda pixels, _: pixels)
+    monkeypatch.setattr(batches, "local_contrast", lambda pixels: pixels)
+    sampler = batches.Sampler(views, np.zeros(2, int), np.arange(2), pairs)
+    batch = sampler.batch(np.random.default_rng(0))
+    pair, point = np.nonzero(batch.valid & batch.across_sightings[:, None])
+    first, second = (
+        crops[pair, *points[pair, point].round().astype(int).T[::-1]]
+        for crops, points in zip(batch.crops, batch.points, strict=True)
+    )
+    assert len(pair) > 200
+    assert np.abs(first - second).max() < 2
+
+
+def test_mining_finds_true_pairs_and_passes_over_a_wrong_label(drawn):
+    table = wildmatch.load(drawn).to_frame().query("split == 'database'").copy()
+    truth = table["identity"].to_numpy().copy()
+    table.loc[0, "identity"] = "cat-02"
+    gallery = read_gallery(wildmatch.load(table, root=drawn), Describer(Settings(**NO_WEIGHTS)))
+    pairs = mine(gallery.ranker(), "sift", gallery.individuals)
+    assert len(pairs) >= 20
+    assert (truth[pairs.photos[:, 0]] == truth[pairs.photos[:, 1]]).all()
+
+
+def test_near_duplicates_are_one_sighting_whatever_their_encounters():
+    embeddings = unit(np.random.default_rng(0).normal(size=(4, 256)))[[0, 0, 1, 2, 3]]
+    found = sightings(np.zeros(5, int), np.array([0, 1, 1, 2, 3]), embeddings)
+    assert found.tolist() == [0, 0, 0, 1, 2]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_what_is_held_out_is_whole(seed):
+    sighting = np.arange(60).repeat(3)
+    holdout = hold_out(sighting // 3, sighting, seed)
+    assert holdout.kind == "encounters"
+    assert not set(sighting[holdout.held]) & set(sighting[~holdout.held])
+    assert len(set(sighting[~holdout.held] // 3)) == 20
+
+    holdout = hold_out(sighting, sighting, seed)
+    assert holdout.kind == "individuals"
+    assert not set(sighting[holdout.held]) & set(sighting[~holdout.held])
+    assert len(set(sighting[holdout.held])) == 12
+
+
+@pytest.mark.parametrize(
+    ("gained", "lost", "share"), [(15, 2, 1), (4, 3, 0), (0, 0, 0), (2, 15, 0)]
+)
+def test_the_learned_score_is_used_only_for_a_gain_beyond_chance(gained, lost, share):
+    before, after = np.ones(100), np.ones(100)
+    before[:gained], after[100 - lost :] = np.inf, np.inf
+    assert choose_share({0.0: before, 1.0: after}, np.arange(100)) == share
+
+
+def test_a_blank_photo_has_no_learned_keypoints():
+    net, depth = coat_net.CoatNet().frozen(), np.ones((90, 512), np.float32)
+    assert not len(coat_net.describe(net, np.full((90, 512, 3), 77, np.uint8), depth).weights)
+    noise = np.random.default_rng(0).integers(0, 256, (90, 512, 3), np.uint8)
+    assert len(coat_net.describe(net, noise, depth).weights) == coat_net.KEYPOINTS
