@@ -103,6 +103,13 @@ def test_bad_input_exits_with_2_and_leaves_nothing(run, drawn, tmp_path, argumen
     assert not list(tmp_path.iterdir())
 
 
+def test_queries_inside_the_gallerys_folder_are_not_gallery(run, drawn):
+    shutil.copytree(drawn, "all", ignore=shutil.ignore_patterns("*.csv"))
+    for query, gallery in (("all/cat-01", 35), ("all/cat-01/1.jpg", 39)):
+        printed = run("match", "all", "--query", query, *NO_WEIGHTS_FLAGS)
+        assert f"against {gallery} gallery photos" in printed.out
+
+
 def test_info(run, empty_cache):
     printed = run("info").out
     assert _core.instruction_sets()[0] in printed

@@ -24,7 +24,7 @@ def demo(
     runs.check_run_folder(out or Path("runs"), force or not out)
     out = out or runs.new_run_folder("demo")
     print("These animals are synthetic: each is drawn with its own coat. Real ones are harder.")
-    table = draw_collection(out / "photos", seed=seed)
+    table = draw_collection(out / "synthetic-photos", seed=seed)
     result = wildmatch.match(
         table, backbone="vlad", mask="centre", backend=backend, threads=threads
     )

@@ -81,7 +81,7 @@ class Reading:
         """The options that pick DATA's columns and rows need not fit a second table."""
         if query is None:
             return None
-        root = None if query.is_dir() else self.root
+        root = self.root if query.suffix.lower() in (".csv", ".tsv", ".xlsx") else None
         return Reading(root, unlabelled=self.unlabelled, day_first=self.day_first).load(query)
 
 

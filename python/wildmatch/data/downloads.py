@@ -54,8 +54,10 @@ def build_split(dataset: Dataset, folder: Path) -> Split:
         raise InputError(
             f"{folder} holds no metadata table. Name the unpacked {dataset.source.url}"
         )
-    options = {"split_column": dataset.split_column, "day_first": dataset.day_first}
-    photos = load(table, where={"dataset": dataset.subset} if dataset.subset else {}, **options)
+    where = {"dataset": dataset.subset} if dataset.subset else {}
+    photos = load(
+        table, where=where, split_column=dataset.split_column, day_first=dataset.day_first
+    )
     if dataset.protocol == "closed-split":
         return closed_split(photos)
     if dataset.protocol == "time-split":

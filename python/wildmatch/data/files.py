@@ -18,7 +18,7 @@ _OUTPUT_MARKERS = frozenset({"run.json", "model.json"})
 
 
 def walk_photos(folder: Path) -> Iterator[Path]:
-    seen = set()
+    seen: set[Path] = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         real = Path(parent).resolve()
         if real in seen or (seen and _OUTPUT_MARKERS.intersection(names)):

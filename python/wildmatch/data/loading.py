@@ -5,19 +5,20 @@ import unicodedata
 from collections.abc import Collection, Mapping
 from os import PathLike
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
 from wildmatch.data.columns import SIDES, SPELLINGS, UNLABELLED, assign_columns, require_column
 from wildmatch.data.dates import infer_day_first
-from wildmatch.data.files import walk_photos
+from wildmatch.data.files import PHOTO_SUFFIXES, walk_photos
 from wildmatch.data.manifests import read_manifest
 from wildmatch.data.photos import Photos
 from wildmatch.data.tables import as_text, read_table
 from wildmatch.errors import InputError
 from wildmatch.messages import counted, examples, log
 
-Data = Photos | pd.DataFrame | str | PathLike[str]
+Data: TypeAlias = Photos | pd.DataFrame | str | PathLike[str]
 
 _TABLE_NAMES = [
     "metadata.csv",
@@ -38,7 +39,7 @@ def load(
     unlabelled: Collection[str] = (),
     day_first: bool | None = None,
 ) -> Photos:
-    """Read a table, a folder or a DataFrame.
+    """Read a table, a folder, one photo or a DataFrame.
 
     `root` is the folder that paths start from. `columns` says which column holds what, as in
     {"identity": "Name"}. `split_column` names the split to use, or is "none". `where` keeps the
@@ -56,6 +57,8 @@ def load(
         source, home = str(path), path
         if path.is_dir():
             table = _list_folder(path)
+        elif path.suffix.lower() in PHOTO_SUFFIXES:
+            table, home = pd.DataFrame({"path": [path.name]}), path.parent
         else:
             table = read_table(path, [*SPELLINGS["path"], named.get("path", "path")])
             manifest = read_manifest(path)

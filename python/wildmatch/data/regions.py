@@ -56,8 +56,8 @@ def _from_runs(rle: dict[str, Any], size: tuple[int, int]) -> Image.Image:
     if isinstance(counts, list):
         if sum(counts) != height * width:
             raise ValueError("its runs do not add up to its size")
-        pixels = np.repeat((np.arange(len(counts)) % 2).astype(np.uint8), counts)
-        pixels = pixels.reshape(width, height).T
+        values = (np.arange(len(counts)) % 2).astype(np.uint8)
+        pixels = values.repeat(counts).reshape(width, height).T
     else:
         encoded = {"size": [height, width], "counts": counts}
         pixels = coco.decode(encoded)

@@ -10,6 +10,7 @@ from wildmatch.ops.bank import DESCRIPTOR_SCALE, Bank
 from wildmatch.parallel import map_in_threads, one_thread_per_call
 from wildmatch.vectors import unit
 
+VLAD_DIMENSIONS = 768
 _WORDS = 128
 _DESCRIPTORS_FOR_WORDS = 40_000
 _PHOTOS_FOR_FITTING = 2048
@@ -27,7 +28,7 @@ def fitting_sample(groups: np.ndarray, content: np.ndarray, seed: int) -> np.nda
 
 @dataclass(frozen=True)
 class Projection:
-    """Principal components, each divided by its deviation to the power `whitening`."""
+    """Principal components, the largest last, over their deviations to the power `whitening`."""
 
     mean: np.ndarray
     axes: np.ndarray
@@ -56,10 +57,12 @@ class Projection:
 class Vlad:
     """Sums of a photo's weighted residuals to visual words (Jegou et al. 2010), compressed."""
 
-    def __init__(self, sample: Bank, dimensions: int, seed: int, threads: int) -> None:
+    def __init__(self, sample: Bank, seed: int, threads: int) -> None:
         self._threads = threads
         self._words = _visual_words(sample, seed)
-        self._projection = Projection.fit(np.concatenate(self._blocks(sample, False)), dimensions)
+        self._projection = Projection.fit(
+            np.concatenate(self._blocks(sample, False)), VLAD_DIMENSIONS
+        )
 
     def __call__(self, bank: Bank) -> np.ndarray:
         empty = np.zeros((0, self._projection.axes.shape[1]), np.float32)

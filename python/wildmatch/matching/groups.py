@@ -8,7 +8,7 @@ import pandas as pd
 from wildmatch.data.photos import Photos, codes, column
 
 # Between VLAD embeddings. Separate sightings of one animal stay well below it.
-NEAR_DUPLICATE = 0.7
+NEAR_DUPLICATE = 0.6
 _BLOCK = 1024
 
 

@@ -1,8 +1,10 @@
 """Deciding which photos are the gallery and which are the queries."""
 
+from pathlib import Path
+
 from wildmatch.data.columns import GALLERY, QUERY
 from wildmatch.data.loading import Data, as_photos
-from wildmatch.data.photos import Photos, column, sides
+from wildmatch.data.photos import Photos, column, select, sides
 from wildmatch.errors import InputError
 from wildmatch.messages import counted, examples, log
 
@@ -16,7 +18,8 @@ def gallery_and_queries(
             raise InputError("--leave-one-out makes every photo a query. Leave out --query.")
         return photos, photos
     if query is not None:
-        return photos, as_photos(query)
+        queries = as_photos(query)
+        return _without_folder_of(queries, photos), queries
 
     gallery, queries = sides(photos)
     if not len(gallery) or not len(queries):
@@ -33,6 +36,15 @@ def gallery_and_queries(
             f"({examples(map(repr, values))})."
         )
     return gallery, queries
+
+
+def _without_folder_of(queries: Photos, photos: Photos) -> Photos:
+    """A folder of new photos inside the gallery's folder is not one more individual."""
+    outer, inner = Path(photos.source).resolve(), Path(queries.source).resolve()
+    if not (outer.is_dir() and outer in inner.parents):
+        return photos
+    inside = (photos.table["path"] + "/").str.startswith(f"{inner.relative_to(outer).as_posix()}/")
+    return photos if inside.all() else select(photos, ~inside)
 
 
 def note_unmatched_sides(gallery: Photos, queries: Photos) -> None:

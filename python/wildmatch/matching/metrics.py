@@ -70,8 +70,8 @@ def outcomes(
     relevant = np.bincount(of_gallery, minlength=len(numbers))[of_query]
     scored = query_identities != ""
     if exclusion:
-        for query in np.flatnonzero(scored):
-            relevant[query] -= (of_gallery[exclusion.barred(query)] == of_query[query]).sum()
+        for row, individual in enumerate(of_query):
+            relevant[row] -= (of_gallery[exclusion.barred(row)] == individual).sum()
         scored &= relevant > 0
 
     hits = (ranked >= 0) & (of_gallery.astype(np.int32)[ranked] == of_query[:, None])

@@ -1,13 +1,13 @@
 """From features to a ranking: shortlist, score, sort. Nothing here knows who a query is."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from wildmatch.data.photos import codes
 from wildmatch.features.extraction import Described
-from wildmatch.matching.embeddings import Projection, Vlad, fitting_sample
+from wildmatch.matching.embeddings import VLAD_DIMENSIONS, Projection, Vlad, fitting_sample
 from wildmatch.matching.groups import Groups, find_groups
 from wildmatch.matching.result import Ranking
 from wildmatch.matching.shortlist import Exclusion, shortlist
@@ -16,12 +16,11 @@ from wildmatch.ops import score_pairs
 from wildmatch.ops.backends import Backend
 from wildmatch.vectors import unit
 
-_DIMENSIONS = 1024
 _BACKBONE_DIMENSIONS = 256
 _BACKBONE_WHITENING = 0.5
 _BACKBONE_SHARE = 0.3
 _PAIRS_PER_THREAD = 4096  # Between two updates of the progress bar.
-_FLOOR_RANK = 5
+_BEST_CANDIDATES = 20
 
 
 @dataclass(frozen=True)
@@ -43,6 +42,7 @@ class Ranker:
     backend: Backend
     seed: int
     stopwatch: Stopwatch
+    _fitted: dict[str, tuple[Vlad, np.ndarray]] = field(default_factory=dict, init=False)
 
     def fast(
         self,
@@ -66,7 +66,7 @@ class Ranker:
         """The backbone's cosine alone, as published: nothing is fitted and nothing held back."""
         with self.stopwatch.stage("shortlist"):
             if self.gallery.embeddings is None or queries.embeddings is None:
-                gallery, asked = self._vlad(next(iter(queries.banks)), queries, _DIMENSIONS)
+                gallery, asked = self._vlad(next(iter(queries.banks)), queries, VLAD_DIMENSIONS)
             else:
                 gallery, asked = self.gallery.embeddings, queries.embeddings
             found = shortlist(asked, gallery, max(budgets), None, exclusion, self.backend.threads)
@@ -80,7 +80,7 @@ class Ranker:
     ) -> Shortlists:
         """By the VLAD of each bank in `weights`, fused with the backbone if there is one."""
         with self.stopwatch.stage("shortlist"):
-            dimensions = (_DIMENSIONS - _BACKBONE_DIMENSIONS) // len(weights)
+            dimensions = VLAD_DIMENSIONS // len(weights)
             parts = [self._vlad(name, queries, dimensions) for name in weights]
             shares = [weight / sum(weights.values()) for weight in weights.values()]
             groups = find_groups(self.names, parts[0][0])
@@ -124,12 +124,15 @@ class Ranker:
     def _sample(self) -> np.ndarray:
         return fitting_sample(codes(self.names), self.gallery.content, self.seed)
 
-    def _vlad(
-        self, name: str, queries: Described, dimensions: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        bank = self.gallery.banks[name]
-        vlad = Vlad(bank.take(self._sample()), dimensions, self.seed, self.backend.threads)
-        return vlad(bank), vlad(queries.banks[name])
+    def _vlad(self, name: str, queries: Described, dimensions: int) -> tuple[np.ndarray, ...]:
+        """The embeddings of the gallery and of the queries."""
+        if name not in self._fitted:
+            bank = self.gallery.banks[name]
+            vlad = Vlad(bank.take(self._sample()), self.seed, self.backend.threads)
+            self._fitted[name] = vlad, vlad(bank)
+        vlad, gallery = self._fitted[name]
+        asked = gallery if queries is self.gallery else vlad(queries.banks[name])
+        return tuple(unit(side[:, -dimensions:]) for side in (gallery, asked))
 
 
 def fuse(branches: Mapping[str, np.ndarray], weights: Mapping[str, float]) -> np.ndarray:
@@ -141,10 +144,10 @@ def fuse(branches: Mapping[str, np.ndarray], weights: Mapping[str, float]) -> np
 
 
 def _normalised(scores: np.ndarray) -> np.ndarray:
-    """Roots, since support grows with the square of the matches, over a query's ordinary ones."""
+    """Roots, since support grows as the matches squared, over the mean of a query's best."""
     roots = np.sqrt(scores)
-    ordinary = np.sort(roots, axis=1)[:, -_FLOOR_RANK * 4 :].mean(axis=1, keepdims=True)
-    return roots / np.maximum(ordinary, 1e-9)
+    scale = np.sort(roots, axis=1)[:, -_BEST_CANDIDATES:].mean(axis=1, keepdims=True)
+    return roots / np.maximum(scale, 1e-9)
 
 
 def sorted_by(score: np.ndarray, lists: Shortlists, branches: Mapping[str, np.ndarray]) -> Ranking:

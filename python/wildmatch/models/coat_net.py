@@ -13,8 +13,9 @@ from wildmatch.ops.bank import Features
 STRIDE = 8  # Cell (i, j) of the output is centred on pixel (8 i, 8 j).
 DIMENSIONS = 64
 KEYPOINTS = 512
-_CELLS_CONSIDERED = 1024
-_CONTEXT = 32  # Pixels kept around the cells that are described.
+_LEAST_DEPTH = 0.12
+_DEPTH_POWER = 0.25  # Low, so that a pattern on a thin part such as the head can win.
+_CONTEXT = 16  # Pixels kept around the cells that are described.
 _LOGARITHM = np.log(np.arange(256, dtype=np.float32) + 16)
 
 
@@ -70,28 +71,24 @@ def local_contrast(logarithms: np.ndarray) -> np.ndarray:
 
 
 def describe(net: CoatNet, pixels: np.ndarray, depth: np.ndarray) -> Features:
-    """Descriptors on the cells that are deep inside the animal, and most identifying."""
+    """Descriptors on the animal's most identifying cells."""
     depths = depth[::STRIDE, ::STRIDE]
-    least = np.sort(depths, axis=None)[-_CELLS_CONSIDERED:][0]
-    y, x = np.nonzero((depths >= least) & (depths > 0) & _has_texture(pixels))
+    y, x = np.nonzero((depths > _LEAST_DEPTH) & _has_texture(pixels))
     if not len(x):
         return Features(np.zeros((0, DIMENSIONS)), np.zeros((0, 2)), np.zeros(0))
 
-    # Sizes in steps of 32 let torch reuse the convolutions that it has prepared.
     top, left = (max(0, STRIDE * cells.min() - _CONTEXT) for cells in (y, x))
-    height, width = (
-        -(-(STRIDE * c.max() + _CONTEXT - at) // 32) * 32 for c, at in ((y, top), (x, left))
-    )
-    part = pixels[top : top + height, left : left + width]
+    part = pixels[top : STRIDE * y.max() + _CONTEXT, left : STRIDE * x.max() + _CONTEXT]
+    # Sizes in steps of 32 let torch reuse the convolutions that it has prepared.
     part = cv2.copyMakeBorder(
-        part, 0, height - part.shape[0], 0, width - part.shape[1], cv2.BORDER_REPLICATE
+        part, 0, -part.shape[0] % 32, 0, -part.shape[1] % 32, cv2.BORDER_REPLICATE
     )
     contrast = torch.from_numpy(local_contrast(logarithm(part))[None]).to(net.head.weight.device)
     torch.set_num_threads(1)  # The caller spreads photos over the threads.
     with torch.inference_mode():
         maps, logits = net(contrast)
     rows, columns = y - top // STRIDE, x - left // STRIDE
-    weights = np.sqrt(depths[y, x] * logits[0].sigmoid().cpu().numpy()[rows, columns])
+    weights = depths[y, x] ** _DEPTH_POWER * logits[0].sigmoid().cpu().numpy()[rows, columns]
     best = np.argsort(-weights, kind="stable")[:KEYPOINTS]
     descriptors = maps[0].permute(1, 2, 0).cpu().numpy()[rows[best], columns[best]]
     return Features(descriptors, STRIDE * np.stack([x, y], axis=1)[best], weights[best])

@@ -80,7 +80,7 @@ class _Neighbours:
         """For each position with a match: its query keypoints, gallery keypoints and scores."""
         margins = self.similarity[:width] - self._baseline(groups, width)
         distinctive = (margins > 0) & (self.partner[:width] >= 0)
-        for position in np.flatnonzero(distinctive.any(axis=1)):
+        for position in np.flatnonzero(distinctive.any(axis=1)).tolist():
             photo = self.gallery[self.candidates[position]]
             i = np.flatnonzero(distinctive[position])
             j = self.partner[position, i]

@@ -67,7 +67,9 @@ def score_pairs(
     candidates, groups = _checked_pairs(queries, gallery, candidates, groups)
     k = candidates.shape[1]
     widths = [k] if budgets is None else list(budgets)
-    if budgets is not None and not all(isinstance(b, Integral) and 1 <= b <= k for b in widths):
+    if budgets is not None and not all(
+        isinstance(b, Integral) and 1 <= int(b) <= k for b in widths
+    ):
         raise InputError(f"budgets must be whole numbers from 1 to k = {k}, not {widths}.")
     chosen = choose_backend(backend, threads)
     candidates = np.ascontiguousarray(candidates[:, : max(widths, default=0)])

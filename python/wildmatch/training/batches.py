@@ -64,7 +64,7 @@ class Sampler:
             np.stack(part, axis=1).astype(np.float32)
             for part in zip(*(self._example(item, random) for item in drawn), strict=True)
         )
-        valid = ((points >= _MARGIN) & (points <= CROP - STRIDE)).all(axis=(0, 3))
+        valid = ((points >= _MARGIN) & (points <= CROP - STRIDE)).min(axis=(0, 3))
         individuals = self._individuals[self._photos[drawn, 0]]
         return Batch(crops, points, valid, individuals, matched, self._across[drawn])
 

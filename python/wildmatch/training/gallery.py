@@ -63,7 +63,7 @@ class TrainingGallery:
         """Tells this gallery from any other, labels included."""
         digest = hashlib.sha256(self.individuals.tobytes() + self.sightings.tobytes())
         for photo in range(len(self)):
-            digest.update(self.features.banks[Sift.name][photo].descriptors)
+            digest.update(self.features.banks[Sift.name][photo].descriptors.tobytes())
         return digest.hexdigest()
 
 
@@ -96,7 +96,7 @@ def read_gallery(photos: Photos, describer: Describer) -> TrainingGallery:
         threads, bank = describer.backend.threads, features.banks[Sift.name]
         views = map_in_threads(extraction.view, rows.tolist(), threads)
         individuals = codes(gallery.table["identity"])
-        embeddings = Vlad(bank, 768, seed, threads)(bank)
+        embeddings = Vlad(bank, seed, threads)(bank)
         together = sightings(individuals, encounter_codes(gallery), embeddings)
     return TrainingGallery(views, features, individuals, together, describer.backend, seed)
 

@@ -7,8 +7,8 @@ from wildmatch.models.coat_net import DIMENSIONS, CoatNet
 from wildmatch.training.batches import Batch
 from wildmatch.training.losses import coat_loss
 
-_FILTER_RATE = 0.02
-_OTHER_RATE = 4e-3
+_FILTER_RATE = 0.03
+_OTHER_RATE = 6e-3
 _MOMENTUM = 0.9
 _DECAY = 0.02
 _WARM_UP = 0.01

@@ -15,8 +15,7 @@ from wildmatch.training.holdout import Holdout
 
 _K = 100
 _LEAST_QUERIES = 120
-# Made-up sightings flatter a net that was trained on such changes, so there SIFT keeps the lead.
-_SHARES = {"encounters": (0.25, 0.5, 0.75, 1.0), "individuals": (0.3,)}
+_ENOUGH_EVIDENCE = 60  # Held-out photos.
 
 
 def validate(
@@ -33,7 +32,7 @@ def validate(
 
     ranker, budgets = gallery.ranker(), [min(_K, len(gallery))]
     ranks = {}
-    for share in (0.0, *_SHARES[holdout.kind]):
+    for share in (0.0, *_shares_to_try(holdout)):
         weights = {name: weight for name, weight in _weights(share).items() if weight > 0}
         candidates = ranker.fast(queries.features, budgets, weights, exclusion)[0].candidates
         hits = (gallery.individuals[candidates] == queries.individuals[:, None]) & (candidates >= 0)
@@ -56,6 +55,13 @@ def validate(
         "top1_after": np.mean(ranks[share] == 1).item(),
         "tried": tried,
     }
+
+
+def _shares_to_try(holdout: Holdout) -> tuple[float, ...]:
+    """The weaker the evidence, the more of SIFT is kept whatever it says."""
+    if holdout.kind == "individuals":
+        return (0.3,)  # Made-up sightings flatter a net that was trained on such changes.
+    return (0.25, 0.5) if holdout.held.sum() < _ENOUGH_EVIDENCE else (0.25, 0.5, 0.75, 1.0)
 
 
 def choose_share(ranks: dict[float, np.ndarray], individuals: np.ndarray) -> float:
