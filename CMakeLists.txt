@@ -13,6 +13,11 @@ find_package(Threads REQUIRED)
 add_library(kernels STATIC
   csrc/common/isa.cpp
   csrc/common/parallel.cpp
+  csrc/graph/chinese_whispers.cpp
+  csrc/graph/k_core.cpp
+  csrc/graph/matrix.cpp
+  csrc/graph/neighbours.cpp
+  csrc/graph/rerank.cpp
   csrc/matching/nearest.cpp
   csrc/matching/nearest_portable.cpp
   csrc/matching/score_pairs.cpp
@@ -60,7 +65,8 @@ endif()
 if(SKBUILD)
   set(PYBIND11_FINDPYTHON ON)
   find_package(pybind11 CONFIG REQUIRED)
-  pybind11_add_module(_core NO_EXTRAS csrc/bindings/core.cpp)
+  pybind11_add_module(_core NO_EXTRAS
+    csrc/bindings/core.cpp csrc/bindings/graph.cpp csrc/bindings/matching.cpp)
   target_link_libraries(_core PRIVATE kernels)
   install(TARGETS _core DESTINATION wildmatch)
 else()

@@ -1,5 +1,9 @@
 import statistics
+import threading
 import time
+from contextlib import contextmanager
+
+import psutil
 
 from wildmatch.cli.printing import with_interval
 
@@ -13,6 +17,23 @@ def median_seconds(functions, rounds):
             function()
             seconds[name].append(time.perf_counter() - started)
     return {name: statistics.median(times) for name, times in seconds.items()}
+
+
+@contextmanager
+def peak_memory():
+    """Yields a list whose one item is the most bytes held so far, beyond mapped files."""
+    peak, finished = [0], threading.Event()
+
+    def watch():
+        while not finished.wait(0.05):
+            memory = psutil.Process().memory_info()
+            peak[0] = max(peak[0], memory.rss - memory.shared)
+
+    threading.Thread(target=watch, daemon=True).start()
+    try:
+        yield peak
+    finally:
+        finished.set()
 
 
 def accuracy(metrics):

@@ -10,7 +10,7 @@ import pytest
 
 import wildmatch
 from benchmarks.measuring import accuracy, median_seconds
-from wildmatch.data.photos import animals
+from wildmatch.data.photos import select
 from wildmatch.data.protocols import unseen_split
 from wildmatch.matching.describing import Describer
 from wildmatch.matching.settings import Settings
@@ -67,9 +67,8 @@ def test_zebras_are_no_worse(report, real_data, tmp_path, per_individual):
 
 
 def test_describing_is_faster_than_sift(report, real_data):
-    extraction = Describer(Settings()).describe(
-        animals(wildmatch.load(real_data / "nyala"))[:40], []
-    )
+    photos = select(wildmatch.load(real_data / "nyala"), range(40))
+    extraction = Describer(Settings()).describe([photos], [])
     views = [extraction.view(row) for row in extraction.readable]
     extractors = {
         "learned": partial(coat_net.describe, coat_net.CoatNet().frozen()),

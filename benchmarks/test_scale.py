@@ -1,18 +1,17 @@
 """Collections the size of the largest published ones, made up."""
 
-import threading
 import time
 
 import numpy as np
 import pandas as pd
-import psutil
 import pytest
 
 import wildmatch
+from benchmarks.measuring import peak_memory
 from wildmatch import ops
 from wildmatch.data import protocols
 from wildmatch.data.split_files import save_split
-from wildmatch.features.extraction import Described
+from wildmatch.features.described import Described
 from wildmatch.matching.ranking import Ranker
 from wildmatch.messages import Stopwatch
 from wildmatch.ops.backends import choose_backend
@@ -34,25 +33,17 @@ def mapped_features(folder, photos):
 def test_28000_gallery_photos_and_12000_queries(report, tmp_path):
     features = mapped_features(tmp_path, 40_000)
     gallery, names = features.take(np.arange(28_000)), (np.arange(28_000) % 319).astype(str)
-    peak, finished = [0], threading.Event()
-
-    def watch():
-        while not finished.wait(0.05):
-            memory = psutil.Process().memory_info()
-            peak[0] = max(peak[0], memory.rss - memory.shared)
-
-    threading.Thread(target=watch, daemon=True).start()
     per_pair = []
-    for count, k in ((1000, 125), (12_000, 250)):
-        ranker = Ranker(gallery, names.astype(object), choose_backend(), 0, Stopwatch())
-        ranker.fast(features.take(28_000 + np.arange(count)), [k], {"made up": 1})
-        seconds = ranker.stopwatch.seconds
-        per_pair.append(seconds["scoring"] / count / k)
-        report(
-            f"{count} queries, k = {k}: shortlist {seconds['shortlist']:.0f} s, "
-            f"scoring {seconds['scoring']:.0f} s, {per_pair[-1] * 1e3:.3f} ms a pair"
-        )
-    finished.set()
+    with peak_memory() as peak:
+        for count, k in ((1000, 125), (12_000, 250)):
+            ranker = Ranker(gallery, names.astype(object), choose_backend(), 0, Stopwatch())
+            ranker.fast(features.take(28_000 + np.arange(count)), [k], {"made up": 1})
+            seconds = ranker.stopwatch.seconds
+            per_pair.append(seconds["scoring"] / count / k)
+            report(
+                f"{count} queries, k = {k}: shortlist {seconds['shortlist']:.0f} s, "
+                f"scoring {seconds['scoring']:.0f} s, {per_pair[-1] * 1e3:.3f} ms a pair"
+            )
     report(f"{peak[0] / 1e9:.2f} GB at most, beyond mapped files")
     assert peak[0] < 4e9
     assert per_pair[1] < 1.5 * per_pair[0]

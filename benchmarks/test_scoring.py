@@ -70,10 +70,11 @@ def test_support_beside_its_peers(benchmark, report, features, k):
 
 def test_share_of_the_processors_peak(report, features, tmp_path):
     backend, (bank, _) = choose_backend(), features
-    if backend.instruction_set != "avx2":
-        pytest.skip("the peak is measured for AVX2 only")
-    source = Path(__file__).with_name("peak_avx2.cpp")
-    subprocess.run(["c++", "-O2", "-mavx2", source, "-o", tmp_path / "peak"], check=True)
+    flag = {"avx2": "-mavx2", "avx512_vnni": "-mavx512vnni"}.get(backend.instruction_set)
+    if not flag:
+        pytest.skip("the peak is measured on x86 only")
+    source = Path(__file__).with_name("peak.cpp")
+    subprocess.run(["c++", "-O2", flag, source, "-o", tmp_path / "peak"], check=True)
     rates = []
 
     def peak():

@@ -5,36 +5,55 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from wildmatch import ops
+    from wildmatch.catalogue.enrolment import enrol
     from wildmatch.data.loading import load
     from wildmatch.data.photos import Photos
     from wildmatch.errors import InputError
     from wildmatch.matching.pipeline import match
-    from wildmatch.matching.result import MatchResult, evaluate
+    from wildmatch.matching.result import MatchResult
     from wildmatch.matching.sweeping import sweep
+    from wildmatch.models.matcher import Matcher
+    from wildmatch.openset.ensembles import ensemble
+    from wildmatch.openset.evaluation import evaluate
+    from wildmatch.openset.identification import identify
+    from wildmatch.openset.result import IdentifyResult
+    from wildmatch.openset.tuning import tune
     from wildmatch.training.descriptor import finetune_descriptor
 
 __all__ = [
+    "IdentifyResult",
     "InputError",
     "MatchResult",
+    "Matcher",
     "Photos",
+    "enrol",
+    "ensemble",
     "evaluate",
     "finetune_descriptor",
+    "identify",
     "load",
     "match",
     "ops",
     "sweep",
+    "tune",
 ]
 
 # Imported on first use, so that the command line starts at once.
 _HOMES = {
+    "IdentifyResult": "openset.result",
     "InputError": "errors",
     "MatchResult": "matching.result",
+    "Matcher": "models.matcher",
     "Photos": "data.photos",
-    "evaluate": "matching.result",
+    "enrol": "catalogue.enrolment",
+    "ensemble": "openset.ensembles",
+    "evaluate": "openset.evaluation",
     "finetune_descriptor": "training.descriptor",
+    "identify": "openset.identification",
     "load": "data.loading",
     "match": "matching.pipeline",
     "sweep": "matching.sweeping",
+    "tune": "openset.tuning",
 }
 
 

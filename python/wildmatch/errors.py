@@ -1,2 +1,11 @@
+from numbers import Integral
+from typing import Any
+
+
 class InputError(ValueError):
     """Something that the user can put right. The message names the file, cause and cure."""
+
+
+def require_whole_number(name: str, value: Any, least: int, alternative: str = "") -> None:
+    if not isinstance(value, Integral) or int(value) < least:
+        raise InputError(f"{name} must be a whole number from {least}{alternative}, not {value!r}.")

@@ -62,9 +62,15 @@ class Stopwatch:
     """Seconds spent in each named stage."""
 
     seconds: dict[str, float] = field(default_factory=dict)
+    _running: bool = False
 
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
-        started = time.perf_counter()
-        yield
-        self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - started
+        """A stage within another counts towards the outer one only."""
+        started, inner, self._running = time.perf_counter(), self._running, True
+        try:
+            yield
+        finally:
+            self._running = inner
+        if not inner:
+            self.seconds[name] = self.seconds.get(name, 0) + time.perf_counter() - started

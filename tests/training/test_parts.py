@@ -15,6 +15,7 @@ from wildmatch.training.gallery import read_gallery
 from wildmatch.training.holdout import hold_out, sightings
 from wildmatch.training.losses import contrastive_loss
 from wildmatch.training.mining import Pairs, mine
+from wildmatch.training.trainer import Trainer
 from wildmatch.training.validation import choose_share
 from wildmatch.vectors import unit
 
@@ -57,6 +58,22 @@ def test_a_batchs_points_show_the_same_place_in_both_crops(monkeypatch):
     )
     assert len(pair) > 200
     assert np.abs(first - second).max() < 2
+
+
+def test_a_step_in_bfloat16_is_close_to_one_in_float32():
+    pixels = np.random.default_rng(0).integers(0, 256, (200, 200, 3), np.uint8)
+    no_pairs = Pairs(np.zeros((0, 2), int), np.zeros(0, int), np.zeros((0, 4)))
+    alone = np.zeros(1, int)
+    sampler = batches.Sampler([View(pixels, np.ones((200, 200)))], alone, alone, no_pairs)
+    whole = sampler.batch(np.random.default_rng(0))
+    batch = batches.Batch(*(part[:, :1] if part.ndim > 2 else part[:1] for part in whole))
+    losses = []
+    for bfloat16 in (False, True):
+        trainer = Trainer(torch.device("cpu"), 0)
+        trainer.bfloat16 = bfloat16
+        losses.append([trainer.step(batch, 0.5) for _ in range(2)])
+    assert losses[1][0] == pytest.approx(losses[0][0], rel=0.02)
+    assert losses[1][1] < losses[1][0]
 
 
 def test_mining_finds_true_pairs_and_passes_over_a_wrong_label(drawn):

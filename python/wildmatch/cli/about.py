@@ -7,6 +7,7 @@ from typer import Option
 
 import wildmatch
 from wildmatch.cli import options, printing
+from wildmatch.errors import require_whole_number
 
 
 def demo(
@@ -18,15 +19,15 @@ def demo(
 ) -> None:
     """Draw some animals and match them. Nothing is downloaded."""
     from wildmatch.data.synthetic import draw_collection
-    from wildmatch.matching import runs, settings
+    from wildmatch.matching import runs
 
-    settings.require_whole_number("seed", seed, 0)
+    require_whole_number("seed", seed, 0)
     runs.check_run_folder(out or Path("runs"), force or not out)
     out = out or runs.new_run_folder("demo")
     print("These animals are synthetic: each is drawn with its own coat. Real ones are harder.")
     table = draw_collection(out / "synthetic-photos", seed=seed)
     result = wildmatch.match(
-        table, backbone="vlad", mask="centre", backend=backend, threads=threads
+        table, preset="fast", backbone="vlad", mask="centre", backend=backend, threads=threads
     )
     result.save(out, force)
     printing.print_summary(result)

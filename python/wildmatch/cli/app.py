@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from wildmatch.cli import about, matching, prepare, training
+from wildmatch.cli import about, identifying, matching, models, prepare, training
 from wildmatch.cli.options import with_option_groups
 from wildmatch.errors import InputError
 from wildmatch.messages import log
@@ -20,9 +20,14 @@ app = typer.Typer(
 for command in (
     about.demo,
     matching.match,
+    identifying.identify,
+    identifying.enrol,
+    identifying.tune,
+    identifying.ensemble,
     matching.sweep,
     matching.evaluate,
     prepare.stats,
+    models.models,
     about.info,
 ):
     app.command()(with_option_groups(command))

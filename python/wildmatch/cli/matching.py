@@ -13,11 +13,13 @@ from wildmatch.errors import InputError
 def match(
     reading: options.Reading,
     computing: options.Computing,
+    scoring: options.Scoring,
     data: options.Data = None,
     query: options.Query = None,
-    k: Annotated[str, Option("--k", help="Candidates to score per query, or all.")] = "250",
-    preset: Annotated[str, Option(help="auto, fast or global.")] = "auto",
-    tuned: options.Tuned = None,
+    k: options.K = "250",
+    preset: options.Preset = "auto",
+    by: options.By = "photo",
+    candidates: options.Candidates = None,
     top: options.Top = 20,
     leave_one_out: options.LeaveOneOut = False,
     out: options.RunFolder = None,
@@ -33,16 +35,24 @@ def match(
         reading.load_queries(query),
         k=options.parse_k(k),
         preset=preset,
-        tuned=tuned,
+        by=by,
+        candidates=candidates,
         top=top,
         leave_one_out=leave_one_out,
         **computing.keywords(),
+        **scoring.keywords(),
     )
     out = out or runs.new_run_folder("match")
     result.save(out, force)
+    if "reliability" in result.metrics:
+        from wildmatch.report.plots import plot_reliability
+
+        plot_reliability({"Top match": result.metrics["reliability"]}, out / "reliability.png")
     printing.print_summary(result)
     print(f"The candidates are in {out / 'matches.csv'}")
-    if not tuned and not leave_one_out and can_learn_from(result.gallery["identity"]):
+    if result.encounters is not None:
+        print(f"One answer per encounter is in {out / 'encounters.csv'}")
+    if not scoring.tuned and not leave_one_out and can_learn_from(result.gallery["identity"]):
         print(
             "This gallery can be learned from, which is often more accurate. With the same DATA, "
             "run `wildmatch finetune descriptor --out model`, then add `--tuned model` here."
@@ -52,13 +62,14 @@ def match(
 def sweep(
     reading: options.Reading,
     computing: options.Computing,
+    scoring: options.Scoring,
     data: options.Data = None,
     query: options.Query = None,
     k: Annotated[str, Option("--k", help="The values of k.")] = "10,50,100,250,500,1000",
     preset: Annotated[
         list[str] | None, Option(help="One or several, as in fast,global. By default auto.")
     ] = None,
-    tuned: options.Tuned = None,
+    candidates: options.Candidates = None,
     top: Annotated[int, Option(hidden=True)] = 20,
     leave_one_out: options.LeaveOneOut = False,
     out: options.RunFolder = None,
@@ -75,7 +86,9 @@ def sweep(
         reading.load_queries(query),
         [options.parse_k(text) for text in k.split(",")],
         [name.strip() for name in ",".join(preset or ["auto"]).split(",")],
-        {"tuned": tuned, "top": top, "leave_one_out": leave_one_out, **computing.keywords()},
+        {"candidates": candidates, "top": top, "leave_one_out": leave_one_out}
+        | computing.keywords()
+        | scoring.keywords(),
     )
     swept = {name: table[name].unique().tolist() for name in ("preset", "k")}
     record = {**last.record, "command": "sweep", "settings": last.record["settings"] | swept}
@@ -95,16 +108,16 @@ def sweep(
 
 
 def evaluate(
-    run: Annotated[Path, Argument(help="The folder of a `match` run.")],
+    run: Annotated[Path, Argument(help="The folder of a run.")],
     reading: options.Reading,
     truth: Annotated[Path | None, Option(help="A table with the queries' identities.")] = None,
     as_json: options.AsJson = False,
 ) -> None:
     """Measure a run's accuracy, overall and by gallery photos per individual."""
-    from wildmatch.matching import result
+    from wildmatch.openset import evaluation
     from wildmatch.storage import write_json
 
-    metrics = result.evaluate(run, reading.load(truth) if truth else None).metrics
+    metrics = evaluation.evaluate(run, reading.load(truth) if truth else None).metrics
     if not metrics:
         raise InputError(
             f"No query of {run} is labelled with an individual of its gallery. "
@@ -114,6 +127,8 @@ def evaluate(
         write_json(run / "metrics.json", metrics)
     if as_json:
         print(json.dumps(metrics, indent=2))
+    elif "ari" in metrics:
+        printing.print_open_set_metrics(metrics)
     else:
         printing.print_metrics(metrics)
         print()

@@ -28,7 +28,14 @@ Force = Annotated[bool, Option("--force", help="Replace what is at --out.")]
 LeaveOneOut = Annotated[
     bool, Option("--leave-one-out", help="Match each photo against those of other encounters.")
 ]
-Tuned = Annotated[Path | None, Option(help="A model from `wildmatch finetune descriptor`.")]
+K = Annotated[str, Option("--k", help="Candidates to score per query, or all.")]
+Preset = Annotated[
+    str, Option(help="auto, fast, accurate; or a paper's: global, wildmatch, wildfusion.")
+]
+By = Annotated[str, Option(help="photo, or encounter for one answer per query encounter.")]
+Candidates = Annotated[
+    Path | None, Option(help="Your own pairs, in the columns `query` and `candidate`.")
+]
 Top = Annotated[int, Option(help="Candidates per query to write to matches.csv.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
@@ -87,7 +94,13 @@ class Reading:
 
 @dataclass
 class Computing:
-    backbone: Annotated[str, _model(help="auto, dinov2-small, or vlad (no weights).")] = "auto"
+    backbone: Annotated[
+        str,
+        _model(
+            help="auto, a name from `wildmatch models`, timm:NAME, a folder, a .npy of your "
+            "own embeddings, or vlad (no weights)."
+        ),
+    ] = "auto"
     mask: Annotated[
         str,
         _model(
@@ -95,11 +108,37 @@ class Computing:
             "photo's centre. none: the whole photo or box."
         ),
     ] = "auto"
+    enhance: Annotated[
+        str | None, _model(help="A paper's filters: lynx, salamander or turtle.")
+    ] = None
     strict: Annotated[bool, _table("--strict", help="Stop at a photo that cannot be read.")] = False
     backend: Annotated[str, _model(help="auto, cpu (C++) or numba.")] = "auto"
     device: Annotated[str, _model(help="Where the networks run: auto, cpu or cuda.")] = "auto"
     threads: Annotated[int | None, _model(help="By default, one per core.")] = None
     seed: Annotated[int, _model(help="Seeds all that is random.")] = 0
+
+    def keywords(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+def _stage(*flags: str, help: str) -> Any:
+    return Option(*flags, help=help, rich_help_panel="Scoring")
+
+
+@dataclass
+class Scoring:
+    tuned: Annotated[Path | None, _stage(help="A model from `wildmatch finetune`.")] = None
+    matcher: Annotated[str | None, _stage(help="aliked (the default), disk or loma.")] = None
+    refine: Annotated[
+        int, _stage(help="Candidates per query that the cascade gives to the matcher.")
+    ] = 5
+    rotations: Annotated[
+        bool, _stage("--rotations", help="For animals photographed from above.")
+    ] = False
+    calibration: Annotated[str, _stage(help="isotonic or logistic.")] = "isotonic"
+    branches: Annotated[
+        str, _stage(help="What wildfusion fuses, with each matcher's least confidence.")
+    ] = "global,aliked:0.5,disk:0.5"
 
     def keywords(self) -> dict[str, Any]:
         return asdict(self)

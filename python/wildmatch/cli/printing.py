@@ -1,5 +1,6 @@
 """What the commands print on standard output."""
 
+import shlex
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -44,6 +45,15 @@ def print_metrics(metrics: Mapping[str, Any]) -> None:
             print(
                 f"  {row['queries']:,} of them show no individual of the gallery, and are misses."
             )
+    if "calibration_error" in metrics:
+        print(
+            f"  Calibration error of the top match's probability: {metrics['calibration_error']:.2f}"
+        )
+    if pooled := metrics.get("by_encounter"):
+        print(
+            f"Per encounter, not per photo ({pooled['encounters']:,} of them): "
+            f"top-1 {pooled['top1']:.1%}, top-5 individuals {pooled['top5']:.1%}."
+        )
 
 
 def print_breakdown(metrics: Mapping[str, Any]) -> None:
@@ -55,6 +65,31 @@ def print_breakdown(metrics: Mapping[str, Any]) -> None:
     print_table([header, *rows])
 
 
+def print_open_set(rows: Mapping[str, Mapping[str, Any]]) -> None:
+    labels = {
+        "ari": "ARI",
+        "v_measure": "V-measure",
+        "baks": "BAKS",
+        "baus": "BAUS",
+        "geometric_mean": "their mean",
+    }
+    lines = [
+        [name, *("" if one[key] is None else f"{one[key]:.3f}" for key in labels)]
+        for name, one in rows.items()
+    ]
+    print_table([["", *labels.values()], *lines])
+
+
+def print_open_set_metrics(metrics: Mapping[str, Any]) -> None:
+    print(f"Accuracy on {counted(metrics['queries'], 'labelled query', 'labelled queries')}:")
+    each = {f"  {name}": one for name, one in metrics.get("by_species", {}).items()}
+    print_open_set(each | {"  mean" if each else "": metrics})
+
+
+def quoted(path: object) -> str:
+    return shlex.quote(str(path))
+
+
 def print_summary(result: "MatchResult") -> None:
     settings, identities = result.record["settings"], result.gallery["identity"]
     print(
@@ -63,6 +98,7 @@ def print_summary(result: "MatchResult") -> None:
         f"{counted(identities[identities != ''].nunique(), 'individual')} "
         f"(preset {settings['preset']}, k = {settings['k']}, backbone {settings['backbone']})."
     )
+    print_fit(result.record)
     asides = {
         "Unlabelled gallery photos": (identities == "").sum(),
         "Unlabelled queries": (result.queries["identity"] == "").sum(),
@@ -78,5 +114,19 @@ def print_summary(result: "MatchResult") -> None:
         print_metrics(result.metrics)
     elif (result.queries["identity"] != "").any():
         print("No query's identity is among its possible candidates, so accuracy is not measured.")
-    stages = (f"{stage} {seconds:.1f}" for stage, seconds in result.record["seconds"].items())
+    print_seconds(result.record)
+
+
+def print_fit(record: Mapping[str, Any]) -> None:
+    fit = record.get("fit") or {}
+    if top1 := fit.get("gallery_top1"):
+        stages = " and ".join(fit["weights"]) or "none"
+        print(
+            f"Top-1 of the gallery against itself: {top1['fast']:.1%} fast, {top1['accurate']:.1%} "
+            f"accurate. Later stages that are used: {stages}."
+        )
+
+
+def print_seconds(record: Mapping[str, Any]) -> None:
+    stages = (f"{stage} {seconds:.1f}" for stage, seconds in record["seconds"].items())
     print(f"Seconds: {', '.join(stages)}")

@@ -1,6 +1,5 @@
 """The commands that learn from a gallery."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -8,7 +7,7 @@ import typer
 from typer import Option
 
 from wildmatch.cli import options
-from wildmatch.cli.printing import print_table
+from wildmatch.cli.printing import print_table, quoted
 from wildmatch.errors import InputError
 from wildmatch.messages import counted
 
@@ -62,6 +61,6 @@ def descriptor(
         ]
     )
     if learned:
-        print(f"Use it with: wildmatch match --tuned {shlex.quote(str(out))}")
+        print(f"Use it with: wildmatch match --tuned {quoted(out)}")
     else:
         print(f"Learning did not help here, so {out} behaves as untuned.")

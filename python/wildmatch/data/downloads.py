@@ -61,7 +61,7 @@ def build_split(dataset: Dataset, folder: Path) -> Split:
     if dataset.protocol == "closed-split":
         return closed_split(photos)
     if dataset.protocol == "time-split":
-        return time_split(photos)
+        return time_split(photos, use_exif=False)  # The paper leaves out the table's undated rows.
     if dataset.protocol == "unseen-split":
         return unseen_split(photos, dataset.split_column)
     split = Split("published", photos, {"split_column": dataset.split_column or "split"})

@@ -51,13 +51,15 @@ def read_crop(animal: Animal, side: int, use_mask: bool = True, within: Box | No
         raise Unreadable(_why_unidentified(animal.file)) from None
     except Image.DecompressionBombError:
         raise Unreadable(_TOO_LARGE) from None
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
+    except MemoryError:
+        raise
+    except Exception as error:  # Pillow's decoders raise many kinds on a damaged file.
         raise Unreadable(getattr(error, "strerror", None) or str(error)) from None
 
 
 def exif_date(file: Path) -> datetime | None:
     with (
-        suppress(OSError, ValueError, SyntaxError, Image.DecompressionBombError),
+        suppress(Exception),
         _open(file) as image,
     ):
         exif = image.getexif()

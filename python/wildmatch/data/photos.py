@@ -26,6 +26,7 @@ class Photos:
     root: Path
     source: str
     _day_first: bool | None = field(default=None, repr=False)
+    _embeddings: pd.DataFrame | None = field(default=None, repr=False)  # The user's own, by index.
 
     def __len__(self) -> int:
         return len(self.table)
@@ -51,6 +52,15 @@ def sides(photos: Photos) -> tuple[Photos, Photos]:
     if not split.isin([GALLERY, QUERY]).any():
         return select(photos, labelled), select(photos, ~labelled)
     return select(photos, split == GALLERY), select(photos, split == QUERY)
+
+
+def flanks(photos: Photos) -> pd.Series:
+    """Which side each photo shows: "left", "right", or "" for any other view or none."""
+    views = column(photos, "viewpoint").str.casefold()
+    left, right = (views.str.contains(side) | (views == side[0]) for side in ("left", "right"))
+    return pd.Series(
+        np.where(left == right, "", np.where(left, "left", "right")), views.index, object
+    )
 
 
 def locate(photos: Photos) -> list[Path | None]:
@@ -81,11 +91,11 @@ def animals(photos: Photos) -> list[Animal]:
     return found
 
 
-def dates(photos: Photos) -> pd.Series:
+def dates(photos: Photos, use_exif: bool = True) -> pd.Series:
     """When each photo was taken: from the table, else from EXIF, else NaT."""
     taken = parse_dates(column(photos, "date"), photos._day_first, photos.source)
     missing = taken.isna()
-    if missing.any():
+    if use_exif and missing.any():
         from_exif = [file and exif_date(file) for file in locate(select(photos, missing))]
         taken[missing] = pd.Series(from_exif, taken.index[missing], taken.dtype)
     return taken

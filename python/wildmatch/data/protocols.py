@@ -89,10 +89,10 @@ def _published_generator() -> Iterator[int]:
         yield state
 
 
-def time_split(photos: Photos) -> Split:
+def time_split(photos: Photos, use_exif: bool = True) -> Split:
     """An individual's last day is its queries, if it was seen on two days or more."""
     split = _labelled("time-split", photos)
-    days = dates(split.photos).dt.normalize()
+    days = dates(split.photos, use_exif).dt.normalize()
     split.leave_out(days.isna(), "no date")
     days = days.dropna()
     own_days = days.groupby(_individuals(split.photos))

@@ -7,30 +7,14 @@ import numpy as np
 
 from wildmatch.data.columns import QUERY
 from wildmatch.data.leaks import queries_with_gallery_encounter, queries_with_gallery_file
-from wildmatch.data.manifests import is_manifest, manifest_path, write_manifest
 from wildmatch.data.protocols import Split
-from wildmatch.data.tables import csv_bytes, write_table
-from wildmatch.errors import InputError
+from wildmatch.data.table_files import check_table_path, save_table
 from wildmatch.messages import counted, examples, log
 
 
 def save_split(split: Split, out: Path, force: bool = False) -> None:
-    if out.suffix.lower() != ".csv" or out.is_dir():
-        raise InputError(f"A split is a CSV file, and {out} is not. Use --out NAME.csv.")
-    if out.resolve() == Path(split.photos.source).resolve():
-        raise InputError(f"{out} is the input, which is never changed. Choose another --out.")
+    check_table_path(out, [split.photos.source])
     leaks = _leaks(split)
-    table = split.photos.table
-    if table["id"].equals(table["path"]):
-        table = table.drop(columns="id")
-
-    manifest = manifest_path(out)
-    if manifest.exists() and not is_manifest(manifest):
-        raise InputError(f"{manifest} is not a manifest, and is in the way. Choose another --out.")
-    if out.exists() and not force and out.read_bytes() != csv_bytes(table):
-        raise InputError(
-            f"{out} exists and holds a different split. Choose another --out, or add --force."
-        )
     details: dict[str, Any] = {
         "protocol": split.protocol,
         "source": Path(split.photos.source).name,
@@ -42,8 +26,7 @@ def save_split(split: Split, out: Path, force: bool = False) -> None:
             for reason, rows in split.left_out.items()
         },
     }
-    write_manifest(out, split.photos.root, details)
-    write_table(out, table)
+    save_table(split.photos.table, out, split.photos.root, details, [], force)
 
 
 def _leaks(split: Split) -> dict[str, list[str]]:

@@ -5,7 +5,6 @@ import io
 import json
 import math
 import re
-import zipfile
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import islice
@@ -32,7 +31,7 @@ _FORMULA = re.compile(r"'*(?![+-]\d+(\.\d+)?$)[=+\-@\t\r]")
 _Rows = Iterator[tuple[int, list[str]]]
 
 
-def read_table(path: Path, key_headers: Collection[str]) -> pd.DataFrame:
+def read_table(path: Path, key_headers: Collection[str], form: str = "") -> pd.DataFrame:
     """Read the table whose header row has one of `key_headers`. The index is the row number."""
     keys = {simplified(header) for header in key_headers}
     try:
@@ -43,8 +42,12 @@ def read_table(path: Path, key_headers: Collection[str]) -> pd.DataFrame:
             header = _find_header(rows, keys)
             if header:
                 return _frame(path, header, rows)
-    except (OSError, zipfile.BadZipFile, KeyError, SyntaxError) as error:
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # A damaged workbook fails in its zip, its XML or its cells.
         raise InputError(f"{path} cannot be read ({error}). Save it again as CSV.") from None
+    if form:
+        raise InputError(f"{path} has no header row that fits. It must be {form}.")
     raise InputError(
         f"{path} has no header row with a column of photo paths. It must be CSV or .xlsx, with a "
         "column called `path`; or name that column with --column path=NAME."

@@ -6,6 +6,7 @@ index and no lock, so any number of runs can share a cache, and a killed one los
 
 import hashlib
 import json
+import re
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -31,7 +32,8 @@ class Store:
 
     def __init__(self, name: str, settings: Mapping[str, Any], wanted: Iterable[bytes]) -> None:
         digest = hashlib.sha256(json.dumps([_FORMAT, settings], sort_keys=True).encode())
-        self._folder = cache_folder() / "features" / f"{name}-{digest.hexdigest()[:16]}"
+        label = re.sub(r"[^\w-]", "_", name)[:40]
+        self._folder = cache_folder() / "features" / f"{label}-{digest.hexdigest()[:16]}"
         self._shards: dict[Path, Arrays] = {}
         self.missing = set(wanted)
         for path in sorted(self._folder.glob("*.shard")):

@@ -2,10 +2,11 @@
 
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
+import cv2
 import numpy as np
 
 from wildmatch.data.files import content_hash
@@ -13,8 +14,11 @@ from wildmatch.data.images import Animal, Crop, Unreadable, read_crop
 from wildmatch.errors import InputError
 from wildmatch.features import foreground
 from wildmatch.features.cache import Arrays, Store, concatenated
+from wildmatch.features.described import Described
+from wildmatch.features.enhancement import ENHANCEMENTS
 from wildmatch.messages import progress
 from wildmatch.models import dinov2
+from wildmatch.models.backbones import Backbone
 from wildmatch.ops.bank import Bank, Features, bank_from_arrays, bank_to_arrays, pack
 from wildmatch.parallel import map_in_threads
 from wildmatch.vectors import unit
@@ -41,44 +45,42 @@ class Extractor(Protocol):
         """Centred descriptors, keypoints and weights."""
 
 
-@dataclass(frozen=True)
-class Described:
-    """The features of the readable photos."""
-
-    content: np.ndarray  # An integer per photo, equal for the same file, box and mask.
-    embeddings: np.ndarray | None
-    banks: dict[str, Bank]
-
-    def take(self, rows: np.ndarray) -> "Described":
-        return Described(
-            self.content[rows],
-            None if self.embeddings is None else self.embeddings[rows],
-            {name: bank.take(rows) for name, bank in self.banks.items()},
-        )
+class Pose(NamedTuple):
+    degrees: float = 0
+    mirrored: bool = False
 
 
 class Extraction:
     """The work on one list of animals. Those that cannot be read go into `skipped`."""
 
-    def __init__(self, animals: Sequence[Animal], mask: str, threads: int, strict: bool) -> None:
-        self._animals, self._mask, self._threads, self._strict = animals, mask, threads, strict
+    def __init__(
+        self, animals: Sequence[Animal], mask: str, enhance: str | None, threads: int, strict: bool
+    ) -> None:
+        self._animals, self._mask, self._enhance = list(animals), mask, enhance
+        self._threads, self._strict = threads, strict
         self.skipped: dict[int, str] = {}
         self.computed: dict[str, int] = {}  # Per stage, the photos that the cache lacked.
+        self.embeddings: dict[int, np.ndarray] = {}
         self._keys: dict[int, bytes] = {}
+        self._poses: dict[int, Pose] = {}  # Of the rows that `posed` has added.
         self._estimates: dict[int, np.ndarray] = {}
         self._estimator: str | None = None
-        self._embeddings: dict[int, np.ndarray] = {}
+        self._extractors: list[Extractor] = []
         self._stores: dict[str, Store] = {}
         with progress("Reading photos", len(animals)) as advance:
             for rows in _batches(range(len(animals)), 8 * _BATCH):
-                self._keys |= self._map(self._key, rows)
+                self._keys |= self._map(self._key, rows, threads)
                 advance(len(rows))
+        self._rows = {_content(key): row for row, key in self._keys.items()}
 
     @property
     def readable(self) -> list[int]:
-        return [row for row in self._keys if row not in self.skipped]
+        return [row for row in self._keys if row not in self.skipped and row not in self._poses]
 
-    def run_backbone(self, model: dinov2.Dinov2, embed: bool) -> None:
+    def row_of(self, content: int) -> int:
+        return self._rows[content]
+
+    def run_dinov2(self, model: dinov2.Dinov2, embed: bool) -> None:
         """Estimate each foreground, unless the mask setting rules that out, and embed."""
         use_mask = self._mask != "none"
 
@@ -86,8 +88,8 @@ class Extraction:
             return read_crop(self._animals[row], 2 * dinov2.SIDE, use_mask)
 
         def compute(crops: list[Crop]) -> Arrays:
-            batches = _batches([_filled(crop) for crop in crops], _BACKBONE_BATCH)
-            found = [tokens for batch in batches for tokens in model(batch)]
+            batches = _batches([_filled(c.pixels, c.mask) for c in crops], _BACKBONE_BATCH)
+            found = [tokens for batch in batches for tokens in model.tokens(batch)]
             whole = np.ones((dinov2.GRID, dinov2.GRID), np.float32)
             estimates = [
                 foreground.estimate(tokens) if crop.mask is None else whole
@@ -97,20 +99,82 @@ class Extraction:
             return {"embedding": embeddings, "foreground": np.stack(estimates)}
 
         settings = {"model": model.sha256, "use_mask": use_mask}
-        store = self._fill(dinov2.NAME, settings, "Finding the animals", read, compute)
-        if rows := self.readable:
-            shards, places = store.lookup(self._keys[row] for row in rows)
-            stored = concatenated(shards)
-            if embed:
-                self._embeddings = dict(zip(rows, stored["embedding"][places], strict=True))
-            if self._mask == "auto":
-                self._estimates = dict(zip(rows, stored["foreground"][places], strict=True))
-                self._estimator = model.sha256
+        job = _Job(dinov2.NAME, settings, "Finding the animals", read, compute, self._threads)
+        store = self._fill(job, self.readable)
+        if embed:
+            self.embeddings = self._per_row(store, "embedding")
+        if self._mask == "auto":
+            self._estimates, self._estimator = self._per_row(store, "foreground"), model.sha256
 
-    def view(self, row: int) -> foreground.View:
-        return foreground.read_view(self._animals[row], self._mask, self._estimates.get(row))
+    def run_backbone(self, model: Backbone) -> None:
+        def read(row: int) -> np.ndarray:
+            view = self.view(row)
+            return _filled(view.pixels, view.depth > 0 if view.outline == "given" else None)
+
+        def compute(pictures: list[np.ndarray]) -> Arrays:
+            batches = _batches(pictures, _BACKBONE_BATCH)
+            return {"embedding": unit(np.concatenate([model.embed(batch) for batch in batches]))}
+
+        settings = self.settings(model.sha256)
+        job = _Job("backbone", settings, "Embedding photos", read, compute, self._threads)
+        self.embeddings = self._per_row(self._fill(job, self.readable), "embedding")
 
     def run_extractor(self, extractor: Extractor) -> None:
+        self._extractors.append(extractor)
+        self._stores[extractor.name] = self._fill(self._extracting(extractor), self.readable)
+
+    def view(self, row: int) -> foreground.View:
+        view = foreground.read_view(self._animals[row], self._mask, self._estimates.get(row))
+        if self._enhance:
+            view = replace(view, pixels=ENHANCEMENTS[self._enhance](view.pixels, view.depth))
+        degrees, mirrored = self._poses.get(row, Pose())
+        if mirrored:
+            view = replace(view, pixels=cv2.flip(view.pixels, 1), depth=cv2.flip(view.depth, 1))
+        return foreground.turned(view, degrees) if degrees else view
+
+    def settings(self, fingerprint: str) -> dict[str, Any]:
+        """All that decides what a model makes of a photo's view."""
+        enhanced = {"enhance": self._enhance} if self._enhance else {}
+        return {"model": fingerprint, "mask": [self._mask, self._estimator], **enhanced}
+
+    def described(self) -> Described:
+        """The readable photos."""
+        rows = self.readable
+        embeddings = np.array([self.embeddings[row] for row in rows]) if self.embeddings else None
+        return Described(self._contents(rows), embeddings, self._banks(self._stores, rows))
+
+    def posed(self, photos: Described, pose: Pose) -> Described:
+        """The local features of these photos, turned or mirrored. The rest stays as it is."""
+        rows = []
+        for source in map(self.row_of, photos.content.tolist()):
+            rows.append(row := len(self._animals))
+            self._animals.append(self._animals[source])
+            self._keys[row] = _digest((self._keys[source], pose))
+            before = self._poses.get(source, Pose())
+            self._poses[row] = Pose(pose.degrees, pose.mirrored != before.mirrored)
+            self._rows[_content(self._keys[row])] = row
+            if source in self._estimates:
+                self._estimates[row] = self._estimates[source]
+        stores = {one.name: self._fill_all(self._extracting(one), rows) for one in self._extractors}
+        return replace(
+            photos, content=self._contents(rows), banks=self._banks(stores, rows), turned=()
+        )
+
+    def cached_for(
+        self,
+        rows: Sequence[int],
+        name: str,
+        fingerprint: str,
+        read: Callable[[int], _Item],
+        compute: Callable[[list[_Item]], Arrays],
+        threaded: bool,
+    ) -> tuple[list[Arrays], np.ndarray]:
+        """The shards that hold what `compute` makes of these rows, and their places there."""
+        threads, settings = self._threads if threaded else 1, self.settings(fingerprint)
+        job = _Job(name, settings, f"Describing photos for {name}", read, compute, threads)
+        return self._fill_all(job, rows).lookup(self._keys[row] for row in rows)
+
+    def _extracting(self, extractor: Extractor) -> "_Job":
         def read(row: int) -> Features:
             view = self.view(row)
             return extractor.describe(view.pixels, view.depth)
@@ -118,47 +182,51 @@ class Extraction:
         def compute(photos: list[Features]) -> Arrays:
             return bank_to_arrays(pack(*zip(*photos, strict=True)))
 
-        settings = {"model": extractor.fingerprint, "mask": [self._mask, self._estimator]}
-        store = self._fill(extractor.name, settings, "Describing coats", read, compute)
-        self._stores[extractor.name] = store
+        settings = self.settings(extractor.fingerprint)
+        return _Job(extractor.name, settings, "Describing coats", read, compute, self._threads)
 
-    def described(self) -> Described:
-        rows = self.readable
-        keys = [self._keys[row] for row in rows]
+    def _contents(self, rows: Sequence[int]) -> np.ndarray:
+        return np.array([_content(self._keys[row]) for row in rows], np.int64)
+
+    def _banks(self, stores: Mapping[str, Store], rows: Sequence[int]) -> dict[str, Bank]:
         banks = {}
-        for name, store in self._stores.items():
-            shards, places = store.lookup(keys)
+        for name, store in stores.items():
+            shards, places = store.lookup(self._keys[row] for row in rows)
             banks[name] = Bank.join(map(bank_from_arrays, shards)).take(places)
-        numbers: dict[bytes, int] = {}
-        return Described(
-            np.array([numbers.setdefault(key, len(numbers)) for key in keys], np.int64),
-            np.array([self._embeddings[row] for row in rows]) if self._embeddings else None,
-            banks,
-        )
+        return banks
 
-    def _fill(
-        self,
-        name: str,
-        settings: Mapping[str, Any],
-        description: str,
-        read: Callable[[int], _Item],
-        compute: Callable[[list[_Item]], Arrays],
-    ) -> Store:
-        row_of_key = {self._keys[row]: row for row in self.readable}
-        store = Store(name, {**settings, "revision": _REVISION}, row_of_key)
+    def _per_row(self, store: Store, name: str) -> dict[int, np.ndarray]:
+        rows = self.readable
+        shards, places = store.lookup(self._keys[row] for row in rows)
+        return dict(zip(rows, concatenated(shards)[name][places], strict=True)) if rows else {}
+
+    def _fill(self, job: "_Job", wanted: Sequence[int]) -> Store:
+        row_of_key = {self._keys[row]: row for row in wanted}
+        store = Store(job.name, {**job.settings, "revision": _REVISION}, row_of_key)
         pending = [row for key, row in row_of_key.items() if key in store.missing]
-        with progress(description, len(pending)) as advance:
+        with progress(job.description, len(pending)) as advance:
             for rows in _batches(pending, _BATCH):
-                if items := self._map(read, rows):
-                    store.add([self._keys[row] for row in items], compute(list(items.values())))
+                if items := self._map(job.read, rows, job.threads):
+                    store.add([self._keys[row] for row in items], job.compute(list(items.values())))
                 advance(len(rows))
-        self.computed[name] = len(pending) - len(store.missing)
-        for row in self.readable:
+        self.computed[job.name] = self.computed.get(job.name, 0) + len(pending) - len(store.missing)
+        for row in wanted:
             if self._keys[row] in store.missing:
                 self.skipped[row] = self.skipped[row_of_key[self._keys[row]]]
         return store
 
-    def _map(self, read: Callable[[int], _Item], rows: Sequence[int]) -> dict[int, _Item]:
+    def _fill_all(self, job: "_Job", rows: Sequence[int]) -> Store:
+        """For photos that were readable a moment ago."""
+        store = self._fill(job, rows)
+        for row in self.skipped.keys() & set(rows):
+            raise InputError(
+                f"{self._animals[row].file} can no longer be read: {self.skipped[row]}. Run again."
+            )
+        return store
+
+    def _map(
+        self, read: Callable[[int], _Item], rows: Sequence[int], threads: int
+    ) -> dict[int, _Item]:
         def attempt(row: int) -> _Item | None:
             try:
                 return read(row)
@@ -171,7 +239,7 @@ class Extraction:
                 self.skipped[row] = str(error)
                 return None
 
-        items = zip(rows, map_in_threads(attempt, rows, self._threads), strict=True)
+        items = zip(rows, map_in_threads(attempt, rows, threads), strict=True)
         return {row: item for row, item in items if item is not None}
 
     def _key(self, row: int) -> bytes:
@@ -179,8 +247,24 @@ class Extraction:
         mask = None if self._mask == "none" else animal.mask
         if isinstance(mask, Path):
             mask = _hash(mask, f"its mask {mask}")
-        parts = (_hash(animal.file, "the file"), animal.box, mask)
-        return hashlib.sha256(repr(parts).encode()).digest()[:16]
+        return _digest((_hash(animal.file, "the file"), animal.box, mask))
+
+
+class _Job(NamedTuple):
+    name: str
+    settings: Mapping[str, Any]
+    description: str
+    read: Callable[[int], Any]  # Per row, on `threads` threads.
+    compute: Callable[[list[Any]], Arrays]  # Per batch.
+    threads: int
+
+
+def _digest(parts: tuple[Any, ...]) -> bytes:
+    return hashlib.sha256(repr(parts).encode()).digest()[:16]
+
+
+def _content(key: bytes) -> int:
+    return int.from_bytes(key[:7])
 
 
 def _hash(file: Path, name: str) -> str:
@@ -192,11 +276,8 @@ def _hash(file: Path, name: str) -> str:
         raise Unreadable(f"{name} cannot be opened: {getattr(error, 'strerror', error)}") from None
 
 
-def _filled(crop: Crop) -> np.ndarray:
-    pixels = crop.pixels
-    if crop.mask is not None:
-        pixels = np.where(crop.mask[..., None], pixels, np.array(_FILL, np.uint8))
-    return pixels
+def _filled(pixels: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+    return pixels if mask is None else np.where(mask[..., None], pixels, np.array(_FILL, np.uint8))
 
 
 def _batches(items: Sequence[_Item], size: int) -> Iterator[Sequence[_Item]]:

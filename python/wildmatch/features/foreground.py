@@ -1,6 +1,7 @@
 """Where the animal is, and how deep inside it each pixel lies."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import cv2
 import numpy as np
@@ -23,6 +24,7 @@ class View:
 
     pixels: np.ndarray  # (height, width, 3) uint8, the longer side SIDE
     depth: np.ndarray  # (height, width) float32: 0 outside the animal, 1 at its thickest
+    outline: Literal["given", "estimated"] | None = None
 
 
 def estimate(tokens: Tokens) -> np.ndarray:
@@ -61,10 +63,26 @@ def read_view(animal: Animal, mask: str, estimated: np.ndarray | None = None) ->
     if mask == "none":
         return View(crop.pixels, np.ones(shape, np.float32))
     if crop.mask is not None:
-        return View(crop.pixels, _depth(crop.mask))
+        return View(crop.pixels, _depth(crop.mask), "given")
     if estimated is not None:
-        return View(crop.pixels, _depth(_without_holes(_enlarged(estimated, extent, shape))))
+        inside = _without_holes(_enlarged(estimated, extent, shape))
+        return View(crop.pixels, _depth(inside), "estimated")
     return View(crop.pixels, _central_depth(shape))
+
+
+def turned(view: View, degrees: float) -> View:
+    """As if the camera had been turned. An outline is framed anew; else the scale is kept."""
+    y, x = np.nonzero(view.depth[::4, ::4])
+    if not len(x):
+        return view
+    turn = cv2.getRotationMatrix2D((0, 0), degrees, 1)
+    places = 4 * np.stack([x, y], axis=1) @ turn[:, :2].T
+    extent = 1.05 * np.ptp(places, axis=0) + 4
+    scale = SIDE / extent.max() if view.outline else 1
+    size = np.rint(scale * extent).astype(int).tolist()
+    turn[:, 2] = (extent - places.min(axis=0) - places.max(axis=0)) / 2
+    pixels = cv2.warpAffine(view.pixels, scale * turn, size, borderMode=cv2.BORDER_REPLICATE)
+    return View(pixels, cv2.warpAffine(view.depth, scale * turn, size), view.outline)
 
 
 def _enlarged(estimated: np.ndarray, extent: Box, shape: tuple[int, ...]) -> np.ndarray:

@@ -1,15 +1,24 @@
 """Resolving the settings into models, and describing photos with them."""
 
+import hashlib
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from wildmatch.data.images import Animal
+import numpy as np
+
+from wildmatch.data.own_embeddings import embeddings_of, is_own
+from wildmatch.data.photos import Photos, animals
 from wildmatch.features.extraction import Extraction, Extractor
 from wildmatch.matching.settings import Settings
 from wildmatch.messages import Stopwatch, log
 from wildmatch.models import dinov2
+from wildmatch.models.backbones import MIEWID, Backbone, open_backbone
+from wildmatch.models.glue_matcher import GlueMatcher, Recipe
+from wildmatch.models.loma import LomaMatcher
+from wildmatch.models.matcher import KeypointMatcher
 from wildmatch.models.sift import Sift
 from wildmatch.models.tuned import TunedDescriptor
 from wildmatch.models.weights import WeightsUnavailable
@@ -30,51 +39,114 @@ class Describer:
             torch_device(settings.device, self.backend.threads)
         self.weights = {Sift.name: 1.0}  # Of each extractor's score in the sum.
         self.extractors: list[Extractor] = [Sift()]
-        self._hashes: dict[str, str] = {}
+        self.hashes: dict[str, str] = {}  # Of the models in use.
+        self.trained_on = np.zeros(0, np.int64)
         if settings.tuned is not None:
             self._use_tuned(TunedDescriptor(Path(settings.tuned), settings.device))
-        self._dinov2 = None
-        if settings.backbone != "vlad" or settings.mask == "auto":
-            try:
-                self._dinov2 = dinov2.Dinov2(settings.device, self.backend.threads)
-            except WeightsUnavailable as error:
-                self._do_without_weights(error)
+
+        self._own = is_own(settings.backbone)
+        self._named = "" if self._own else os.fspath(settings.backbone)  # type: ignore[arg-type]
+        self._backbone: Backbone | None = None
+        self._dinov2: Any = None
+        self._lacking: list[str] = []
+        if self._named not in ("", "auto", "vlad"):
+            self._backbone = self._open(self._named)
+        elif self._named == "auto":
+            self._backbone = self._try_to_open(MIEWID)
+        if self._named == dinov2.NAME:
+            self._dinov2 = self._backbone
+        elif settings.mask == "auto" or (self._named == "auto" and not self._backbone):
+            self._dinov2 = self._try_to_open(dinov2.NAME)
+        if self._named == "auto":
+            self._backbone = self._backbone or self._dinov2
 
     def _use_tuned(self, tuned: TunedDescriptor) -> None:
-        self.weights, self._hashes = tuned.weights, {tuned.name: tuned.fingerprint}
+        self.weights, self.hashes[tuned.name] = tuned.weights, tuned.fingerprint
         self.extractors = [one for one in (*self.extractors, tuned) if one.name in tuned.weights]
-        if tuned.name not in tuned.weights:
+        if tuned.name in tuned.weights:
+            self.trained_on = tuned.trained_on
+        else:
             log.info(
                 f"{self.settings.tuned} did no better than SIFT when trained, so SIFT is used."
             )
 
-    def _do_without_weights(self, error: WeightsUnavailable) -> None:
-        if self.settings.backbone == dinov2.NAME:
+    def _open(self, name: str) -> Backbone:
+        return open_backbone(name, self.settings.device, self.backend.threads)
+
+    def _try_to_open(self, name: str) -> Backbone | None:
+        try:
+            return self._open(name)
+        except WeightsUnavailable as error:
+            self._lacking.append(str(error))
+            return None
+
+    def _do_without(self, model: Backbone, error: WeightsUnavailable) -> None:
+        if model is self._backbone and self._named != "auto":
             raise error
-        self._dinov2 = None
-        log.warning(
-            f"{error} Without it the shortlist is VLAD alone, and an animal with no mask is taken "
-            "to be in the centre, which is less accurate."
-        )
+        self._lacking.append(str(error))
+        if model is self._dinov2:
+            self._dinov2 = None
+        if model is self._backbone:
+            self._backbone = self._dinov2
 
     @property
     def backbone(self) -> str:
-        return dinov2.NAME if self._dinov2 and self.settings.backbone != "vlad" else "vlad"
+        return "embeddings" if self._own else self._backbone.name if self._backbone else "vlad"
 
-    def describe(self, animals: Sequence[Animal], extractors: Sequence[Extractor]) -> Extraction:
+    @property
+    def backbone_knows_individuals(self) -> bool:
+        return self._own or bool(self._backbone and self._backbone.knows_individuals)
+
+    def describe(self, sides: Sequence[Photos], extractors: Sequence[Extractor]) -> Extraction:
+        """The rows of the extraction are those of the `sides`, end to end."""
         settings = self.settings
         with self.stopwatch.stage("reading"):
-            extraction = Extraction(animals, settings.mask, self.backend.threads, settings.strict)
+            extraction = Extraction(
+                [animal for photos in sides for animal in animals(photos)],
+                settings.mask,
+                settings.enhance,
+                self.backend.threads,
+                settings.strict,
+            )
         if self._dinov2:
             with self.stopwatch.stage("foreground"):
                 try:
-                    extraction.run_backbone(self._dinov2, embed=self.backbone == dinov2.NAME)
+                    extraction.run_dinov2(self._dinov2, embed=self._named in ("auto", dinov2.NAME))
                 except WeightsUnavailable as error:
-                    self._do_without_weights(error)
+                    self._do_without(self._dinov2, error)
+        if self._backbone and (self._backbone is not self._dinov2 or settings.enhance):
+            with self.stopwatch.stage("backbone"):
+                try:
+                    extraction.run_backbone(self._backbone)
+                except WeightsUnavailable as error:
+                    self._do_without(self._backbone, error)
+        self.hashes |= {one.name: one.sha256 for one in (self._dinov2, self._backbone) if one}
+        if self._own:
+            own = np.concatenate([embeddings_of(photos) for photos in sides if len(photos)])
+            extraction.embeddings = dict(enumerate(own))
+            self.hashes[self.backbone] = hashlib.sha256(own.tobytes()).hexdigest()
+        self.feature_hashes = dict(self.hashes)
+        self._warn_of_lacking_weights()
         with self.stopwatch.stage("features"):
-            for extractor in extractors:
+            for extractor in extractors or ([Sift()] if self.backbone == "vlad" else []):
                 extraction.run_extractor(extractor)
         return extraction
+
+    def _warn_of_lacking_weights(self) -> None:
+        if self._lacking:
+            centre = self.settings.mask == "auto" and not self._dinov2
+            log.warning(
+                f"{' '.join(self._lacking)} For now the backbone is {self.backbone}"
+                + ", and an animal with no mask is taken to be in the centre" * centre
+                + "."
+            )
+            self._lacking.clear()
+
+    def matcher(self, name: str, recipe: Recipe) -> KeypointMatcher:
+        device = self.settings.device
+        matcher = LomaMatcher() if name == "loma" else GlueMatcher(name, recipe, device)
+        self.hashes |= matcher.hashes
+        return matcher
 
     def resolved(self) -> dict[str, Any]:
         """What each `auto` became."""
@@ -86,6 +158,3 @@ class Describer:
             "backend": self.backend.name,
             "threads": self.backend.threads,
         }
-
-    def model_hashes(self) -> dict[str, str]:
-        return self._hashes | ({dinov2.NAME: self._dinov2.sha256} if self._dinov2 else {})

@@ -4,35 +4,37 @@ from pathlib import Path
 
 from wildmatch.data.columns import GALLERY, QUERY
 from wildmatch.data.loading import Data, as_photos
-from wildmatch.data.photos import Photos, column, select, sides
+from wildmatch.data.own_embeddings import with_embeddings
+from wildmatch.data.photos import Photos, column, flanks, select, sides
 from wildmatch.errors import InputError
+from wildmatch.matching.settings import Settings
 from wildmatch.messages import counted, examples, log
 
 
 def gallery_and_queries(
-    data: Data, query: Data | None, leave_one_out: bool
+    data: Data, query: Data | None, settings: Settings, needs_gallery: bool = True
 ) -> tuple[Photos, Photos]:
-    photos = as_photos(data)
-    if leave_one_out:
+    tables = [as_photos(table) for table in (data, query) if table is not None]
+    photos, *others = with_embeddings(tables, settings.backbone)
+    if settings.leave_one_out:
         if query is not None:
             raise InputError("--leave-one-out makes every photo a query. Leave out --query.")
         return photos, photos
-    if query is not None:
-        queries = as_photos(query)
-        return _without_folder_of(queries, photos), queries
+    if others:
+        return _without_folder_of(others[0], photos), others[0]
 
     gallery, queries = sides(photos)
-    if not len(gallery) or not len(queries):
+    if not len(queries) or (needs_gallery and not len(gallery)):
         raise InputError(
-            f"{photos.source} has no {'queries' if len(gallery) else 'gallery'}. "
+            f"{photos.source} has no {'gallery' if len(queries) else 'queries'}. "
             "Name both with `wildmatch match GALLERY --query FOLDER`; or mark rows `database` and "
             "`query` in a `split` column; or make a split with `wildmatch prepare`; or add "
-            "--leave-one-out."
+            "--leave-one-out. If identities were not found, add --column identity=NAME."
         )
-    if others := len(photos) - len(gallery) - len(queries):
+    if neither := len(photos) - len(gallery) - len(queries):
         values = sorted(set(column(photos, "split")) - {GALLERY, QUERY})
         log.warning(
-            f"Left out {counted(others, 'row')} whose split is neither gallery nor query "
+            f"Left out {counted(neither, 'row')} whose split is neither gallery nor query "
             f"({examples(map(repr, values))})."
         )
     return gallery, queries
@@ -48,10 +50,9 @@ def _without_folder_of(queries: Photos, photos: Photos) -> Photos:
 
 
 def note_unmatched_sides(gallery: Photos, queries: Photos) -> None:
-    known = column(gallery, "viewpoint").str.casefold()
-    asked = column(queries, "viewpoint").str.casefold()
+    known, asked = flanks(gallery), flanks(queries)
     for side, other in (("left", "right"), ("right", "left")):
-        if (known == other).all() and (count := (asked == side).sum()):
+        if set(known) == {other} and (count := (asked == side).sum()):
             log.warning(
                 f"The gallery has no photo of a {side} side, and an animal's two sides share no "
                 f"pattern, so {counted(count, 'query', 'queries')} of that side cannot be matched."

@@ -1,12 +1,13 @@
-"""From features to a ranking: shortlist, score, sort. Nothing here knows who a query is."""
+"""The first stages: a shortlist, and the support score. Nothing here knows who a query is."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
 from wildmatch.data.photos import codes
-from wildmatch.features.extraction import Described
+from wildmatch.features.described import Described
 from wildmatch.matching.embeddings import VLAD_DIMENSIONS, Projection, Vlad, fitting_sample
 from wildmatch.matching.groups import Groups, find_groups
 from wildmatch.matching.result import Ranking
@@ -18,19 +19,20 @@ from wildmatch.vectors import unit
 
 _BACKBONE_DIMENSIONS = 256
 _BACKBONE_WHITENING = 0.5
-_BACKBONE_SHARE = 0.3
+_BACKBONE_SHARE, _TRAINED_BACKBONE_SHARE = 0.3, 0.6
 _PAIRS_PER_THREAD = 4096  # Between two updates of the progress bar.
 _BEST_CANDIDATES = 20
 
 
 @dataclass(frozen=True)
 class Shortlists:
-    candidates: np.ndarray
+    candidates: np.ndarray  # (queries, k) rows of `photos`; -1 for none.
     cosines: np.ndarray
-    groups: Groups | None = None
+    photos: Described
+    groups: np.ndarray  # Per photo.
 
     def first(self, k: int) -> "Shortlists":
-        return Shortlists(self.candidates[:, :k], self.cosines[:, :k], self.groups)
+        return replace(self, candidates=self.candidates[:, :k], cosines=self.cosines[:, :k])
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,9 @@ class Ranker:
     backend: Backend
     seed: int
     stopwatch: Stopwatch
-    _fitted: dict[str, tuple[Vlad, np.ndarray]] = field(default_factory=dict, init=False)
+    backbone_knows_individuals: bool = False
+    _vlads: dict[str, tuple[Vlad, np.ndarray]] = field(default_factory=dict, init=False)
+    _groups: dict[tuple[str, ...], Groups] = field(default_factory=dict, init=False)
 
     def fast(
         self,
@@ -51,113 +55,135 @@ class Ranker:
         weights: Mapping[str, float],
         exclusion: Exclusion | None = None,
     ) -> list[Ranking]:
-        """The support score on each bank in `weights`; one ranking per budget."""
         lists = self.shortlists(queries, max(budgets), weights, exclusion)
-        scores = {name: self.support(name, queries, lists, budgets) for name in weights}
+        return self.by_support(queries, lists, budgets, weights)
+
+    def by_support(
+        self,
+        queries: Described,
+        lists: Shortlists,
+        budgets: Sequence[int],
+        weights: Mapping[str, float],
+    ) -> list[Ranking]:
+        """On each bank in `weights`, at each pair's best angle; one ranking per budget."""
+        scores = {name: self._support(name, queries, lists, budgets) for name in weights}
         rankings = []
         for index, k in enumerate(budgets):
             branches = {name: per_budget[index] for name, per_budget in scores.items()}
-            rankings.append(sorted_by(fuse(branches, weights), lists.first(k), branches))
+            fused = fuse(branches, weights)
+            angles = fused.argmax(axis=1).astype(np.int8)
+            best = {
+                name: np.take_along_axis(values, angles[:, None], axis=1)[:, 0]
+                for name, values in branches.items()
+            }
+            rankings.append(sorted_by(fused.max(axis=1), lists.first(k), best, angles))
         return rankings
-
-    def by_backbone(
-        self, queries: Described, budgets: Sequence[int], exclusion: Exclusion | None = None
-    ) -> list[Ranking]:
-        """The backbone's cosine alone, as published: nothing is fitted and nothing held back."""
-        with self.stopwatch.stage("shortlist"):
-            if self.gallery.embeddings is None or queries.embeddings is None:
-                gallery, asked = self._vlad(next(iter(queries.banks)), queries, VLAD_DIMENSIONS)
-            else:
-                gallery, asked = self.gallery.embeddings, queries.embeddings
-            found = shortlist(asked, gallery, max(budgets), None, exclusion, self.backend.threads)
-        cut = [Shortlists(*found).first(k) for k in budgets]
-        return [
-            Ranking(lists.candidates, lists.cosines, {"global": lists.cosines}) for lists in cut
-        ]
 
     def shortlists(
         self, queries: Described, k: int, weights: Mapping[str, float], exclusion: Exclusion | None
     ) -> Shortlists:
-        """By the VLAD of each bank in `weights`, fused with the backbone if there is one."""
+        """With no `weights` it is the backbone's, as published: nothing is fitted or held back."""
         with self.stopwatch.stage("shortlist"):
-            dimensions = VLAD_DIMENSIONS // len(weights)
-            parts = [self._vlad(name, queries, dimensions) for name in weights]
-            shares = [weight / sum(weights.values()) for weight in weights.values()]
-            groups = find_groups(self.names, parts[0][0])
-            if self.gallery.embeddings is not None and queries.embeddings is not None:
-                sample = self.gallery.embeddings[self._sample()]
-                project = Projection.fit(sample, _BACKBONE_DIMENSIONS, _BACKBONE_WHITENING)
-                parts.append((project(self.gallery.embeddings), project(queries.embeddings)))
-                shares = [*(share * (1 - _BACKBONE_SHARE) for share in shares), _BACKBONE_SHARE]
-            gallery, asked = (
-                unit(
-                    np.hstack([part * share**0.5 for part, share in zip(side, shares, strict=True)])
-                )
-                for side in zip(*parts, strict=True)
-            )
-            found = shortlist(asked, gallery, k, groups, exclusion, self.backend.threads)
-        return Shortlists(*found, groups)
+            groups, gallery = self.groups(weights), self.embed(self.gallery, weights)
+            asked = np.stack([self.embed(angle, weights) for angle in queries.angles], axis=1)
+            spacing = (groups, queries.traits, self.gallery.traits) if weights else ()
+            found = shortlist(asked, gallery, k, exclusion, self.backend.threads, *spacing)
+        return Shortlists(*found, self.gallery, groups.group)
 
-    def support(
+    def groups(self, weights: Mapping[str, float]) -> Groups:
+        if not weights:
+            return Groups(codes(self.names), np.arange(len(self.names)))
+        if tuple(weights) not in self._groups:
+            embeddings = self._vlad(
+                next(iter(weights)), self.gallery, VLAD_DIMENSIONS // len(weights)
+            )
+            self._groups[tuple(weights)] = find_groups(self.names, embeddings)
+        return self._groups[tuple(weights)]
+
+    def embed(self, photos: Described, weights: Mapping[str, float]) -> np.ndarray:
+        """The VLAD of each bank in `weights`, fused with the backbone; with none, the backbone."""
+        if not weights:
+            if photos.embeddings is not None:
+                return photos.embeddings
+            return self._vlad(next(iter(photos.banks)), photos, VLAD_DIMENSIONS)
+        parts = [
+            self._vlad(name, photos, VLAD_DIMENSIONS // len(weights))
+            * (weight / sum(weights.values())) ** 0.5
+            for name, weight in weights.items()
+        ]
+        if self.gallery.embeddings is not None and photos.embeddings is not None:
+            share = _TRAINED_BACKBONE_SHARE if self.backbone_knows_individuals else _BACKBONE_SHARE
+            parts.append(self._projection(photos.embeddings) * (share / (1 - share)) ** 0.5)
+        return unit(np.hstack(parts))
+
+    @cached_property
+    def _projection(self) -> Projection:
+        assert self.gallery.embeddings is not None
+        sample = self.gallery.embeddings[self._sample()]
+        return Projection.fit(sample, _BACKBONE_DIMENSIONS, _BACKBONE_WHITENING)
+
+    def _support(
         self, name: str, queries: Described, lists: Shortlists, budgets: Sequence[int]
     ) -> list[np.ndarray]:
-        count = len(lists.candidates)
-        scores = [np.zeros((count, k), np.float32) for k in budgets]
-        step = max(1, _PAIRS_PER_THREAD * self.backend.threads // max(budgets))
+        """Per budget, (queries, angles, k)."""
+        count, angles = len(queries), queries.angles
+        scores = [np.zeros((count, len(angles), k), np.float32) for k in budgets]
+        step = max(1, _PAIRS_PER_THREAD * self.backend.threads // max(budgets) // len(angles))
         with self.stopwatch.stage("scoring"), progress("Scoring queries", count) as advance:
             for start in range(0, count, step):
                 rows = np.arange(start, min(start + step, count))
-                found = score_pairs(
-                    queries.banks[name].take(rows),
-                    self.gallery.banks[name],
-                    lists.candidates[rows],
-                    groups=lists.groups.group if lists.groups else None,
-                    budgets=budgets,
-                    backend=self.backend.name,
-                    threads=self.backend.threads,
-                )
-                for whole, part in zip(scores, found, strict=True):
-                    whole[rows] = part
+                for angle, turned in enumerate(angles):
+                    found = score_pairs(
+                        turned.banks[name].take(rows),
+                        lists.photos.banks[name],
+                        lists.candidates[rows],
+                        groups=lists.groups,
+                        budgets=budgets,
+                        backend=self.backend.name,
+                        threads=self.backend.threads,
+                    )
+                    for whole, part in zip(scores, found, strict=True):
+                        whole[rows, angle] = part
                 advance(len(rows))
         return scores
 
     def _sample(self) -> np.ndarray:
         return fitting_sample(codes(self.names), self.gallery.content, self.seed)
 
-    def _vlad(self, name: str, queries: Described, dimensions: int) -> tuple[np.ndarray, ...]:
-        """The embeddings of the gallery and of the queries."""
-        if name not in self._fitted:
+    def _vlad(self, name: str, photos: Described, dimensions: int) -> np.ndarray:
+        if name not in self._vlads:
             bank = self.gallery.banks[name]
             vlad = Vlad(bank.take(self._sample()), self.seed, self.backend.threads)
-            self._fitted[name] = vlad, vlad(bank)
-        vlad, gallery = self._fitted[name]
-        asked = gallery if queries is self.gallery else vlad(queries.banks[name])
-        return tuple(unit(side[:, -dimensions:]) for side in (gallery, asked))
+            self._vlads[name] = vlad, vlad(bank)
+        vlad, gallery = self._vlads[name]
+        return unit(
+            (gallery if photos is self.gallery else vlad(photos.banks[name]))[:, -dimensions:]
+        )
 
 
 def fuse(branches: Mapping[str, np.ndarray], weights: Mapping[str, float]) -> np.ndarray:
-    """One branch is left as it is. Several are put on one scale, and added."""
-    used = {name: weight for name, weight in weights.items() if weight > 0}
-    if len(used) == 1:
-        return branches[next(iter(used))]
-    return np.sum([weight * _normalised(branches[name]) for name, weight in used.items()], axis=0)
+    """One branch is left as it is. Several are put on one scale per query, and added.
+
+    They are added as roots, since support grows as the matches squared, each over the mean of the
+    query's best. The sum then gets their mean scale back, so that it compares between queries.
+    """
+    if len(weights) == 1:
+        return branches[next(iter(weights))]
+    total, scale = 0.0, 1.0
+    for name, weight in weights.items():
+        roots = np.sqrt(branches[name])
+        best = np.sort(roots.max(axis=1), axis=1)[:, None, -_BEST_CANDIDATES:]
+        own = np.maximum(best.mean(axis=2, keepdims=True), 1e-4)
+        total, scale = total + weight * roots / own, scale * own**weight
+    return np.square(total * scale)
 
 
-def _normalised(scores: np.ndarray) -> np.ndarray:
-    """Roots, since support grows as the matches squared, over the mean of a query's best."""
-    roots = np.sqrt(scores)
-    scale = np.sort(roots, axis=1)[:, -_BEST_CANDIDATES:].mean(axis=1, keepdims=True)
-    return roots / np.maximum(scale, 1e-9)
-
-
-def sorted_by(score: np.ndarray, lists: Shortlists, branches: Mapping[str, np.ndarray]) -> Ranking:
+def sorted_by(
+    score: np.ndarray,
+    lists: Shortlists,
+    branches: Mapping[str, np.ndarray],
+    angles: np.ndarray | None = None,
+) -> Ranking:
     """Ties keep the shortlist's order."""
-    order = np.argsort(-score, axis=1, kind="stable")
-
-    def ordered(values: np.ndarray) -> np.ndarray:
-        return np.take_along_axis(values, order, axis=1)
-
-    kept = {"global": lists.cosines, **branches}
-    return Ranking(
-        ordered(lists.candidates), ordered(score), {name: ordered(kept[name]) for name in kept}
-    )
+    branches = {"global": lists.cosines, **branches}
+    return Ranking(lists.candidates, score, branches, None, angles).sorted()

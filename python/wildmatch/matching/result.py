@@ -2,7 +2,9 @@
 
 import zipfile
 import zlib
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
@@ -11,15 +13,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wildmatch.data.loading import Data, as_photos
 from wildmatch.data.tables import write_table
 from wildmatch.errors import InputError
+from wildmatch.matching.calibration import reliability
 from wildmatch.matching.metrics import Outcomes, outcomes
-from wildmatch.matching.runs import read_run, writing_run
+from wildmatch.matching.pooling import pooled, pooled_metrics
+from wildmatch.matching.runs import writing_run
 from wildmatch.matching.shortlist import Exclusion
 from wildmatch.storage import write_json, writing
 
 ROW_COLUMNS = ["path", "id", "identity"]
+_POOLED_CANDIDATES = 50
 
 
 @dataclass(frozen=True)
@@ -29,6 +33,29 @@ class Ranking:
     candidates: np.ndarray  # Rows of the gallery; -1 for none.
     score: np.ndarray
     branches: dict[str, np.ndarray]  # What the score was made from, and the shortlist's cosine.
+    probability: np.ndarray | None = None
+    angles: np.ndarray | None = None  # Which of the query's angles fitted the candidate best.
+
+    def sorted(self) -> "Ranking":
+        """By the score. Ties keep their order."""
+        key = np.where(self.candidates >= 0, -self.score, np.inf)
+        order = np.argsort(key, axis=1, kind="stable")
+        return self._changed(lambda values, _: np.take_along_axis(values, order, axis=1))
+
+    def spread(self, rows: np.ndarray, count: int) -> "Ranking":
+        """As these rows of `count` queries, whose others have no candidates."""
+
+        def widened(values: np.ndarray, fill: int) -> np.ndarray:
+            whole = np.full((count, values.shape[1]), fill, values.dtype)
+            whole[rows] = values
+            return whole
+
+        return self._changed(widened)
+
+    def _changed(self, change: Callable[[np.ndarray, int], np.ndarray]) -> "Ranking":
+        branches = {name: change(scores, 0) for name, scores in self.branches.items()}
+        rest = (None if a is None else change(a, 0) for a in (self.probability, self.angles))
+        return Ranking(change(self.candidates, -1), change(self.score, 0), branches, *rest)
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,6 +79,29 @@ class MatchResult:
         """(queries, k), beside `candidates`."""
         return self._ranking.score
 
+    @property
+    def probabilities(self) -> np.ndarray:
+        """(queries, k): the chance that each pair is one individual; NaN if uncalibrated."""
+        known = self._ranking.probability
+        return np.full(self.scores.shape, np.nan, np.float32) if known is None else known
+
+    @cached_property
+    def encounters(self) -> pd.DataFrame | None:
+        """With `by="encounter"`, each one's best individuals, as in encounters.csv."""
+        if "encounter" not in self.queries:
+            return None
+        pairs = self.to_frame(_POOLED_CANDIDATES)
+        of_query = self.queries.set_index("id")["encounter"]
+        return pooled(pairs.assign(encounter=pairs["query_id"].map(of_query)))
+
+    def _reliability(self) -> tuple[float, np.ndarray] | None:
+        """Of each labelled query's top match."""
+        table = self._outcomes.table
+        table = table[self.candidates[table.index, 0] >= 0]
+        if self._ranking.probability is None or table.empty:
+            return None
+        return reliability(self.probabilities[table.index, 0], table["top1"].to_numpy())
+
     @cached_property
     def metrics(self) -> dict[str, Any]:
         """Empty unless some query is labelled with an individual of the gallery."""
@@ -59,6 +109,14 @@ class MatchResult:
         if metrics:
             metrics["intervals"] = self._outcomes.intervals()
             metrics["by_gallery_photos"] = self._outcomes.by_gallery_photos()
+            if found := self._reliability():
+                metrics["calibration_error"] = found[0]
+                metrics["reliability"] = [
+                    {"probability": stated, "top1": share, "queries": int(count)}
+                    for stated, share, count in found[1].T.tolist()
+                ]
+            if self.encounters is not None:
+                metrics["by_encounter"] = pooled_metrics(self.encounters, self.queries)
         return metrics
 
     @cached_property
@@ -78,7 +136,7 @@ class MatchResult:
                 "candidate": candidates["path"].to_numpy(),
                 "identity": candidates["identity"].to_numpy(),
                 "score": self.scores[query, place],
-                "probability": np.nan,
+                "probability": self.probabilities[query, place],
                 "query_id": queries["id"].to_numpy(),
                 "candidate_id": candidates["id"].to_numpy(),
             }
@@ -87,70 +145,66 @@ class MatchResult:
     def save(self, folder: str | PathLike[str], force: bool = False) -> None:
         """Write a run folder. An earlier run there is replaced only with `force`."""
         folder = Path(folder)
-        arrays: dict[str, Any] = {"candidates": self.candidates, "score": self.scores}
+        with writing_run(folder, self.record, force):
+            self._write(folder, {})
+            if self.metrics:
+                write_json(folder / "metrics.json", self.metrics)
+
+    def _write(self, folder: Path, arrays: dict[str, Any]) -> None:
+        arrays = arrays | {"candidates": self.candidates, "score": self.scores}
         arrays |= {f"score_{name}": scores for name, scores in self._ranking.branches.items()}
         for side, rows in (("query", self.queries), ("gallery", self.gallery)):
-            arrays |= {f"{side}_{name}": np.array(list(rows[name]), str) for name in ROW_COLUMNS}
+            arrays |= {f"{side}_{name}": np.array(list(rows[name]), str) for name in rows}
         for name in self.skipped:
             arrays[f"skipped_{name}"] = np.array(list(self.skipped[name]), str)
+        if self._ranking.probability is not None:
+            arrays["probability"] = self._ranking.probability
+        if self.record["settings"].get("rotations") and self._ranking.angles is not None:
+            arrays["angles"] = self._ranking.angles
         if self._exclusion:
             arrays["query_exclusion"] = self._exclusion.queries
             arrays["gallery_exclusion"] = self._exclusion.gallery
 
-        with writing_run(folder, self.record, force):
-            with writing(folder / "scores.npz") as temporary, temporary.open("wb") as file:
-                np.savez(file, **arrays)
-            write_table(folder / "matches.csv", self.to_frame())
-            write_table(folder / "skipped.csv", self.skipped)
-            if self.metrics:
-                write_json(folder / "metrics.json", self.metrics)
+        with writing(folder / "scores.npz") as temporary, temporary.open("wb") as file:
+            np.savez(file, **arrays)
+        write_table(folder / "matches.csv", self.to_frame())
+        write_table(folder / "skipped.csv", self.skipped)
+        if (answers := self.encounters) is not None:
+            top = self.record["settings"]["top"]
+            write_table(folder / "encounters.csv", answers[answers["rank"] <= top])
 
 
-def evaluate(run: str | PathLike[str], truth: Data | None = None) -> MatchResult:
-    """Open a saved run. `truth` is a table that gives the queries' identities, by id or path."""
-    result = _open(Path(run))
-    if truth is None:
-        return result
-    photos = as_photos(truth)
-    table, queries = photos.table, result.queries
-    # An id that is only a row number may name another photo in another table.
-    by_row = table.set_index(["path", "id"])["identity"].to_dict()
-    by_path = table.drop_duplicates("path", keep=False).set_index("path")["identity"].to_dict()
-    identities = [
-        by_row.get((path, name), by_path.get(path, ""))
-        for path, name in zip(queries["path"], queries["id"], strict=True)
-    ]
-    if not any(identities):
-        raise InputError(
-            f"{photos.source} names the individual of none of this run's queries. It needs `path` "
-            f"and `identity`, with paths spelled as in the run, such as {queries['path'].iloc[0]}."
-        )
-    return replace(result, queries=queries.assign(identity=identities))
-
-
-def _open(folder: Path) -> MatchResult:
-    record = read_run(folder)
-    if record.get("command") != "match":
-        raise InputError(f"{folder} is not from `wildmatch match`. Name a run that is.")
+@contextmanager
+def reading_scores(folder: Path) -> Iterator[dict[str, np.ndarray]]:
     path = folder / "scores.npz"
     try:
         with np.load(path, allow_pickle=False) as file:
             arrays = dict(file)
-
-        def rows(side: str, names: list[str]) -> pd.DataFrame:
-            return pd.DataFrame({name: arrays[f"{side}_{name}"] for name in names}, dtype=object)
-
-        branches = {name[6:]: array for name, array in arrays.items() if name.startswith("score_")}
-        exclusion = None
-        if "query_exclusion" in arrays:
-            exclusion = Exclusion(arrays["query_exclusion"], arrays["gallery_exclusion"])
-        return MatchResult(
-            rows("query", ROW_COLUMNS),
-            rows("gallery", ROW_COLUMNS),
-            rows("skipped", ["path", "reason", "id"]),
-            record,
-            Ranking(arrays["candidates"], arrays["score"], branches),
-            exclusion,
-        )
+        yield arrays
+    except InputError:
+        raise
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise InputError(f"{path} is missing or damaged. Run `wildmatch match` again.") from None
+        raise InputError(f"{path} is missing or damaged. Make the run again.") from None
+
+
+def open_matches(record: dict[str, Any], arrays: dict[str, np.ndarray]) -> MatchResult:
+    def rows(side: str, names: list[str]) -> pd.DataFrame:
+        return pd.DataFrame({name: arrays[f"{side}_{name}"] for name in names}, dtype=object)
+
+    branches = {name[6:]: array for name, array in arrays.items() if name.startswith("score_")}
+    exclusion = None
+    if "query_exclusion" in arrays:
+        exclusion = Exclusion(arrays["query_exclusion"], arrays["gallery_exclusion"])
+    return MatchResult(
+        rows("query", ROW_COLUMNS + ["encounter"] * ("query_encounter" in arrays)),
+        rows("gallery", ROW_COLUMNS),
+        rows("skipped", ["path", "reason", "id"]),
+        record,
+        Ranking(
+            arrays["candidates"],
+            arrays["score"],
+            branches,
+            *map(arrays.get, ("probability", "angles")),
+        ),
+        exclusion,
+    )

@@ -19,6 +19,12 @@ _OUR_FILES = (
     "scores.npz",
     "metrics.json",
     "skipped.csv",
+    "encounters.csv",
+    "reliability.png",
+    "identities.csv",
+    "gallery-photos.csv",
+    "query-photos.csv",
+    "submission.csv",
     "sweep.csv",
     "sweep.png",
 )

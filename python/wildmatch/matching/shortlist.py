@@ -4,7 +4,8 @@ import heapq
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import islice
+from functools import reduce
+from itertools import chain, islice
 
 import numpy as np
 
@@ -31,24 +32,42 @@ def shortlist(
     queries: np.ndarray,
     gallery: np.ndarray,
     k: int,
-    groups: Groups | None = None,
     exclusion: Exclusion | None = None,
     threads: int = 1,
+    groups: Groups | None = None,
+    query_traits: np.ndarray | None = None,
+    gallery_traits: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Candidates (-1 for none) and their similarities. A smaller k gives the first columns."""
+    """Candidates (-1 for none) and their similarities. A smaller k gives the first columns.
+
+    `queries` may be (queries, angles, dimensions), and then the best angle counts. Photos that
+    differ from a query in a trait come after all others.
+    """
+    queries = queries[:, None] if queries.ndim == 2 else queries
     candidates = np.full((len(queries), k), -1, np.int32)
     similarities = np.zeros((len(queries), k), np.float32)
     rows = int(np.clip(_SIMILARITIES_PER_BLOCK // len(gallery), 1, 128))
 
+    def in_order(similarity: np.ndarray) -> Iterator[int]:
+        photos = _best_first(similarity, 2 * k)
+        if groups:
+            photos = _spaced(photos, groups.burst, _BURST_SPACING, 1)
+            photos = _spaced(photos, groups.group, _GROUP_SPACING, _GROUP_ALLOWANCE)
+        return photos
+
     def fill(start: int) -> None:
-        for query, similarity in enumerate(queries[start : start + rows] @ gallery.T, start):
+        angles = queries[start : start + rows].swapaxes(0, 1)
+        for query, similarity in enumerate(
+            reduce(np.maximum, (a @ gallery.T for a in angles)), start
+        ):
             if exclusion:
                 similarity[exclusion.barred(query)] = -np.inf
-            photos = _best_first(similarity, 2 * k)
-            if groups:
-                photos = _spaced(photos, groups.burst, _BURST_SPACING, 1)
-                photos = _spaced(photos, groups.group, _GROUP_SPACING, _GROUP_ALLOWANCE)
-            chosen = list(islice(photos, k))
+            unlike = np.zeros(len(gallery), bool)
+            if query_traits is not None and gallery_traits is not None:
+                for own, theirs in zip(query_traits[query], gallery_traits.T, strict=True):
+                    unlike |= (own > 0) & (theirs > 0) & (theirs != own)
+            parts = (in_order(np.where(later, -np.inf, similarity)) for later in (unlike, ~unlike))
+            chosen = list(islice(chain.from_iterable(parts), k))
             candidates[query, : len(chosen)] = chosen
             similarities[query, : len(chosen)] = similarity[chosen]
 

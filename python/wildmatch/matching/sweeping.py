@@ -43,7 +43,7 @@ def run_sweep(
     for name in presets:
         for budget in budgets:
             replace(settings, preset=name, k=budget)  # Checks them.
-    gallery, queries = gallery_and_queries(data, query, settings.leave_one_out)
+    gallery, queries = gallery_and_queries(data, query, settings)
     unscorable = InputError(
         f"{queries.source}: a sweep measures accuracy, but no query's identity is among its "
         "possible candidates. Label the queries, or use `wildmatch match`."
@@ -54,22 +54,25 @@ def run_sweep(
     pipeline = Pipeline(gallery, queries, settings, presets, budgets)
     rows = []
     for name in presets:
-        results = pipeline.run(name)
+        results = pipeline.run(name, calibrate=False)
         if not results[-1].metrics:
             raise unscorable
-        rows += [_row(result, results[-1].candidates.shape[1]) for result in results]
+        rows += [_row(result, results) for result in results]
     return pd.DataFrame(rows), results[-1]
 
 
-def _row(result: MatchResult, largest_k: int) -> dict[str, Any]:
+def _row(result: MatchResult, every_k: list[MatchResult]) -> dict[str, Any]:
     settings, seconds, metrics = result.record["settings"], result.record["seconds"], result.metrics
     # The pairs are scored once for all k, so each k is charged for its share of them.
-    scoring = seconds.get("scoring", 0) * settings["k"] / largest_k
+    share = settings["k"] / every_k[-1].candidates.shape[1]
+    refining = 1 / len(every_k) if settings["preset"] == "accurate" else share
+    scoring = seconds.get("scoring", 0) * share
+    scoring += (seconds.get("alignment", 0) + seconds.get("matcher", 0)) * refining
     return {
         "preset": settings["preset"],
         "k": settings["k"],
         **{name: metrics[name] for name in (*METRICS, "queries")},
-        "seconds": round(seconds["shortlist"] + scoring, 3),
+        "seconds": round(seconds.get("shortlist", 0) + scoring, 3),
         **{
             f"{name}_{end}": bound
             for name in METRICS

@@ -1,11 +1,31 @@
-"""Where torch runs. Importing this module imports torch."""
+"""Where torch runs."""
 
-import torch
+import sys
+from ctypes import CDLL
+from typing import TYPE_CHECKING
 
 from wildmatch.errors import InputError
 
+if TYPE_CHECKING:
+    import torch
 
-def torch_device(name: str, threads: int) -> torch.device:
+
+def has_gpu(name: str) -> bool:
+    """Whether `--device` means a GPU. Without NVIDIA's driver, torch need not be imported."""
+    if name == "cpu":
+        return False
+    try:
+        CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    import torch
+
+    return torch.cuda.is_available()
+
+
+def torch_device(name: str, threads: int) -> "torch.device":
+    import torch
+
     if name == "cuda" and not torch.cuda.is_available():
         raise InputError("--device cuda was asked for, but torch finds no GPU. Use --device cpu.")
     torch.set_num_threads(threads)

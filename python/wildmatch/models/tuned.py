@@ -18,6 +18,7 @@ CARD, WEIGHTS = "model.json", "model.safetensors"
 LEARNED = "learned"
 _KIND, _FORMAT = "tuned model", 1
 _TYPE = "descriptor"
+TRAINED_ON = "trained_on"  # Stored with the tensors: the `content` of each photo.
 
 
 def write_model(
@@ -51,6 +52,7 @@ class TunedDescriptor:
         if card.get("type") != _TYPE:
             raise InputError(f"{folder} holds a {card.get('type')!r} model. Name a descriptor.")
         self._tensors = map_arrays(folder / WEIGHTS, _KIND, _FORMAT)
+        self.trained_on = self._tensors.pop(TRAINED_ON, np.zeros(0, np.int64))
         self.fingerprint = content_hash(folder / WEIGHTS)
         self.weights = _usable_weights(card.get("weights"))
         if self.fingerprint != card.get("sha256") or not self.weights:

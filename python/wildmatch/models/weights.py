@@ -1,36 +1,131 @@
 """Finding a model's files: in WILDMATCH_WEIGHTS, then in the hub's cache, then on the hub."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from wildmatch.errors import InputError
 from wildmatch.messages import log
+from wildmatch.storage import cache_folder, writing
+
+_SECONDS_FOR_AN_ANSWER = 5
 
 
 class WeightsUnavailable(InputError):
     pass
 
 
-def find_model(repository: str, files: Sequence[str]) -> Path:
-    """The folder that holds these files of a Hugging Face repository."""
-    name = repository.rpartition("/")[2]
-    if local := os.environ.get("WILDMATCH_WEIGHTS"):
-        for folder in (Path(local, repository), Path(local, name)):
-            if all((folder / file).is_file() for file in files):
-                return folder
+@dataclass(frozen=True)
+class Source:
+    """A Hugging Face repository, one of whose `weights` files is needed, and maybe its config."""
 
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    repository: str
+    weights: tuple[str, ...] = ("model.safetensors",)
+    config: bool = False
 
-    cached = [try_to_load_from_cache(repository, file) for file in files]
-    if all(isinstance(path, str) for path in cached):
-        return Path(str(cached[0])).parent
-    log.info(f"Fetching {repository} from huggingface.co. This happens once.")
-    try:
-        downloaded = [hf_hub_download(repository, file) for file in files]
-    except Exception as error:  # The hub lets the errors of its HTTP library through.
+    @property
+    def name(self) -> str:
+        return self.repository.rpartition("/")[2]
+
+    def in_folder(self, folder: Path) -> Path | None:
+        if self.config and not (folder / "config.json").is_file():
+            return None
+        return next((folder / file for file in self.weights if (folder / file).is_file()), None)
+
+    def on_disk(self) -> Path | None:
+        return next(filter(None, map(self.in_folder, self._folders())), None)
+
+    def _folders(self) -> Iterator[Path]:
+        if local := os.environ.get("WILDMATCH_WEIGHTS"):
+            yield from (Path(local, self.repository), Path(local, self.name))
+            if self.weights[0].endswith(".pth"):  # These have names of their own.
+                yield Path(local)
+        from huggingface_hub import try_to_load_from_cache
+
+        for file in self.weights:
+            if isinstance(cached := try_to_load_from_cache(self.repository, file), str):
+                yield Path(cached).parent
+
+    def find(self) -> Path:
+        """The file of weights, which is fetched if it is not on disk."""
+        if found := self.on_disk():
+            return found
+        import huggingface_hub as hub
+
+        for file in self.weights:
+            try:
+                # Asked once, since a download retries for a long time where there is no network.
+                url = hub.hf_hub_url(self.repository, file)
+                hub.get_hf_file_metadata(url, timeout=_SECONDS_FOR_AN_ANSWER)
+                log.info(f"Fetching {self.repository} from huggingface.co. This happens once.")
+                if self.config:
+                    hub.hf_hub_download(self.repository, "config.json")
+                return Path(hub.hf_hub_download(self.repository, file))
+            except Exception as error:  # The hub lets the errors of its HTTP library through.
+                failure = type(error).__name__
         raise WeightsUnavailable(
-            f"{repository} is not on disk and cannot be downloaded ({type(error).__name__}). "
-            f"Go online, or put its {' and '.join(files)} in $WILDMATCH_WEIGHTS/{name}/."
+            f"{self.repository} is not on disk and cannot be downloaded ({failure}). Go online, or "
+            f"put its {self.weights[0]}{' and config.json' * self.config} in "
+            f"$WILDMATCH_WEIGHTS/{self.name}/."
+        )
+
+
+@dataclass(frozen=True)
+class Download:
+    """A file that its makers do not publish on the hub."""
+
+    url: str
+
+    @property
+    def _cached(self) -> Path:
+        return cache_folder() / "weights" / self.url.rpartition("/")[2]
+
+    def on_disk(self) -> Path | None:
+        local = os.environ.get("WILDMATCH_WEIGHTS")
+        files = [Path(local, self._cached.name), self._cached] if local else [self._cached]
+        return next((file for file in files if file.is_file()), None)
+
+    def find(self) -> Path:
+        if found := self.on_disk():
+            return found
+        from torch.hub import download_url_to_file
+
+        log.info(f"Fetching {self.url}. This happens once.")
+        try:
+            with writing(self._cached) as temporary:
+                download_url_to_file(self.url, str(temporary))
+        except OSError as error:
+            raise WeightsUnavailable(
+                f"{self.url} cannot be downloaded ({error}). Go online, or put that file in "
+                "$WILDMATCH_WEIGHTS/."
+            ) from None
+        return self._cached
+
+
+@contextmanager
+def loading(path: Path, name: str) -> Iterator[None]:
+    """A damaged or foreign file fails in many ways, in several libraries."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0][:200]
+        raise WeightsUnavailable(
+            f"{path} does not hold {name} ({cause}). Replace it, or delete it to fetch it again."
         ) from None
-    return Path(downloaded[0]).parent
+
+
+def read_tensors(path: Path) -> dict[str, Any]:
+    """A pickle may hold tensors and plain containers only."""
+    import torch
+    from safetensors.torch import load_file
+
+    if path.suffix == ".safetensors":
+        return load_file(path)
+    content = torch.load(path, "cpu", weights_only=True)
+    nested = (content.get(key) for key in ("extractor", "model", "state_dict"))
+    return dict(next((inner for inner in nested if isinstance(inner, Mapping)), content))

@@ -1,6 +1,6 @@
 """Plots, drawn without a screen."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import accumulate
 from pathlib import Path
 
@@ -46,6 +46,22 @@ def plot_losses(losses: Sequence[float], steps_per_round: Sequence[int], path: P
         label = None if index else "Mined again: harder pairs raise the loss"
         axes.axvline(step, color="grey", linestyle=":", label=label)
     axes.set(xlabel="Step", ylabel="Loss")
+    axes.legend()
+    _save(figure, path)
+
+
+def plot_reliability(curves: Mapping[str, Sequence[Mapping[str, float]]], path: Path) -> None:
+    figure = Figure(figsize=(5, 5), layout="constrained")
+    axes = figure.subplots()
+    axes.plot([0, 1], [0, 1], ":", color="grey")
+    for label, bins in curves.items():
+        table = pd.DataFrame(bins)
+        axes.plot(table["probability"], table["top1"], label=label)
+        axes.scatter(
+            table["probability"], table["top1"], 400 * table["queries"] / table["queries"].sum()
+        )
+    axes.set(xlabel="Stated probability", ylabel="Share that is right", aspect=1)
+    axes.set_title("A dot's area is its share of the queries", fontsize="medium")
     axes.legend()
     _save(figure, path)
 

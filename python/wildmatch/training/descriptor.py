@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Any
 
 from wildmatch.data.loading import Data, as_photos
-from wildmatch.errors import InputError
+from wildmatch.data.own_embeddings import with_embeddings
+from wildmatch.errors import InputError, require_whole_number
 from wildmatch.matching.describing import Describer
-from wildmatch.matching.settings import Settings, require_whole_number
-from wildmatch.models.tuned import CARD, WEIGHTS, write_model
+from wildmatch.matching.settings import Settings
+from wildmatch.models.tuned import CARD, TRAINED_ON, WEIGHTS, write_model
 from wildmatch.storage import require_writable
 from wildmatch.training.checkpoints import CHECKPOINT, Checkpoint
 from wildmatch.training.gallery import read_gallery
@@ -30,6 +31,7 @@ def finetune_descriptor(
     force: bool = False,
     backbone: str = "auto",
     mask: str = "auto",
+    enhance: str | None = None,
     strict: bool = False,
     backend: str = "auto",
     device: str = "auto",
@@ -46,13 +48,14 @@ def finetune_descriptor(
     settings = Settings(
         backbone=backbone,
         mask=mask,
+        enhance=enhance,
         strict=strict,
         backend=backend,
         device=device,
         threads=threads,
         seed=seed,
     )
-    photos, describer = as_photos(data), Describer(settings)
+    photos, describer = with_embeddings([as_photos(data)], backbone)[0], Describer(settings)
     gallery = read_gallery(photos, describer)
     started = time.monotonic() - describer.stopwatch.seconds["views"]
 
@@ -87,6 +90,7 @@ def finetune_descriptor(
             "minutes": None if steps else minutes,
             "steps": history.steps,
             "seed": job["seed"],
+            "enhance": enhance,
             "device": chosen.type,
             "bfloat16": rounds.trainer.bfloat16,
             **{name: resolved[name] for name in ("backbone", "foreground", "threads")},
@@ -95,6 +99,7 @@ def finetune_descriptor(
         "seconds": round(earlier_seconds + time.monotonic() - started, 1),
     }
     tensors = {name: t.cpu().numpy() for name, t in rounds.trainer.net.state_dict().items()}
+    tensors[TRAINED_ON] = gallery.features.content[~holdout.held]
     card = write_model(out, tensors, card)
     checkpoint.discard()
     return card

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
-from wildmatch.data.photos import Photos, animals, codes, encounter_codes, select, sides
+from wildmatch.data.photos import Photos, codes, encounter_codes, select, sides
 from wildmatch.errors import InputError
-from wildmatch.features.extraction import Described
+from wildmatch.features.described import Described
 from wildmatch.features.foreground import View
 from wildmatch.matching.describing import Describer
 from wildmatch.matching.embeddings import Vlad
@@ -82,7 +82,7 @@ def read_gallery(photos: Photos, describer: Describer) -> TrainingGallery:
     seed = describer.settings.seed
     gallery = select(gallery, _sample(codes(gallery.table["identity"]), seed))
 
-    extraction = describer.describe(animals(gallery), [Sift()])
+    extraction = describer.describe([gallery], [Sift()])
     described = extraction.described()
     usable = np.sort(np.unique(described.content, return_index=True)[1])
     usable = usable[described.banks[Sift.name].counts[usable] >= _LEAST_KEYPOINTS]

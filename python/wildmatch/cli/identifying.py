@@ -1,0 +1,173 @@
+"""The commands that name animals, known and new."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from wildmatch.cli import options, printing
+from wildmatch.messages import counted, log
+
+if TYPE_CHECKING:
+    from wildmatch.openset.result import IdentifyResult
+
+Submission = Annotated[
+    str | None, Option(help="Also write submission.csv for animalclef2025 or animalclef2026.")
+]
+_SWALLOWED_SHARE, _SWALLOWED_PHOTOS = 0.5, 10
+
+
+def identify(
+    reading: options.Reading,
+    computing: options.Computing,
+    scoring: options.Scoring,
+    data: options.Data = None,
+    query: options.Query = None,
+    config: Annotated[
+        str | None,
+        Option(
+            help="A file from `wildmatch tune`, or the paper's settings: lynx, salamander, turtle, "
+            "horned-lizard, or animalclef2026 for all four."
+        ),
+    ] = None,
+    false_match_rate: Annotated[
+        float, Option(help="The share of new individuals that may get a known one's name.")
+    ] = 0.05,
+    k: options.K = "250",
+    preset: options.Preset = "auto",
+    by: options.By = "photo",
+    top: options.Top = 20,
+    submission: Submission = None,
+    out: options.RunFolder = None,
+    force: options.Force = False,
+) -> None:
+    """Say which known individual each query shows, and group the photos of new ones."""
+    from wildmatch.openset import identification
+
+    _check(out, force, submission)
+    result = identification.identify(
+        reading.load(data),
+        reading.load_queries(query),
+        config=config,
+        false_match_rate=false_match_rate,
+        k=options.parse_k(k),
+        preset=preset,
+        by=by,
+        top=top,
+        **computing.keywords(),
+        **scoring.keywords(),
+    )
+    _finish(result, out, force, submission)
+
+
+def ensemble(
+    runs: Annotated[list[Path], Argument(help="Runs of `identify` on the same queries.")],
+    submission: Submission = None,
+    seed: Annotated[int, Option(help="Seeds the clustering.")] = 0,
+    out: options.RunFolder = None,
+    force: options.Force = False,
+) -> None:
+    """Combine several runs of `identify` by a vote."""
+    from wildmatch.openset import ensembles
+
+    _check(out, force, submission)
+    _finish(ensembles.ensemble(runs, seed), out, force, submission)
+
+
+def tune(
+    reading: options.Reading,
+    computing: options.Computing,
+    scoring: options.Scoring,
+    data: options.Data = None,
+    trials: Annotated[int, Option(help="Settings to try, per species.")] = 200,
+    k: options.K = "250",
+    preset: options.Preset = "auto",
+    out: Annotated[Path, Option(help="The file to write.")] = Path("config.json"),
+    force: options.Force = False,
+) -> None:
+    """Search for the thresholds of `identify` on the gallery, and write them for --config."""
+    from wildmatch.openset import tuning
+
+    keywords = (
+        computing.keywords() | scoring.keywords() | {"k": options.parse_k(k), "preset": preset}
+    )
+    written = tuning.tune(reading.load(data), out, trials=trials, force=force, **keywords)
+    for name, entry in written["species"].items():
+        held = entry["held_out"]
+        print(
+            f"{'' if name == '*' else name + ': '}On {counted(held['queries'], 'photo')} of "
+            f"{counted(held['individuals'], 'individual')} that were not tuned on:"
+        )
+        printing.print_open_set({"  untuned": held["before"], "  tuned": held["after"]})
+    print(f"Use it with: wildmatch identify --config {printing.quoted(out)}")
+
+
+def enrol(
+    run: Annotated[Path, Argument(help="A run of `identify`, with identities.csv as corrected.")],
+    gallery: Annotated[
+        Path | None, Option(help="Add to this table, not the run's gallery.")
+    ] = None,
+    out: Annotated[Path, Option(help="The table to write.")] = Path("gallery.csv"),
+    force: options.Force = False,
+) -> None:
+    """Write next season's gallery: the old one, and a run's photos under their names."""
+    from wildmatch.catalogue import enrolment
+
+    added = enrolment.enrol(run, out, gallery=gallery, force=force)
+    print(
+        f"Wrote {out}: the old gallery, and {counted(len(added), 'photo')} of "
+        f"{counted(added['identity'].nunique(), 'individual')}."
+    )
+
+
+def _check(out: Path | None, force: bool, submission: str | None) -> None:
+    from wildmatch.matching.runs import check_run_folder
+    from wildmatch.openset.result import require_competition
+
+    check_run_folder(out or Path("runs"), force or not out)
+    if submission:
+        require_competition(submission)
+
+
+def _finish(
+    result: "IdentifyResult", out: Path | None, force: bool, submission: str | None
+) -> None:
+    from wildmatch.data.tables import write_table
+    from wildmatch.matching.runs import new_run_folder
+
+    record, counts = result.record, result.counts
+    out = out or new_run_folder(record["command"])
+    result.save(out, force)
+    if submission:
+        write_table(out / "submission.csv", result.submission(submission))
+    rows = [[status, f"{n['photos']:,}", n["individuals"] or ""] for status, n in counts.items()]
+    individuals = sum(n["individuals"] for n in counts.values())
+    printing.print_table(
+        [["", "photos", "individuals"], *rows, ["all", f"{len(result.queries):,}", individuals]]
+    )
+    rate = record["settings"]["false_match_rate"]
+    for name, details in record.get("species", {}).items():
+        basis = {
+            "config": f"from {record['settings']['config']}",
+            "held-out individuals": "chosen on individuals held out of the gallery",
+            "false-match rate": f"set for a false-match rate of {rate:.1%}",
+        }[details["chosen_by"]]
+        print(f"{name + ': ' if name else ''}Preset {details['preset']}, with thresholds {basis}.")
+    _warn_of_one_large_cluster(result)
+    if result.metrics:
+        printing.print_open_set_metrics(result.metrics)
+    if record["seconds"]:
+        printing.print_seconds(record)
+    print(f"The answers are in {out / 'identities.csv'}")
+    print(f"Correct them, then add them to the gallery: wildmatch enrol {printing.quoted(out)}")
+
+
+def _warn_of_one_large_cluster(result: "IdentifyResult") -> None:
+    answers = result._answers
+    for _, names in answers["identity"][answers["identity"] != ""].groupby(answers["species"]):
+        name, size = next(iter(names.value_counts().items()))
+        if size >= _SWALLOWED_PHOTOS and size > _SWALLOWED_SHARE * len(names):
+            log.warning(
+                f"One cluster, {name}, holds {size:,} of {len(names):,} photos. Unless they do show "
+                "one animal, the thresholds are too loose, or the background is being matched."
+            )

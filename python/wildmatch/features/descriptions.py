@@ -1,0 +1,61 @@
+"""What a matcher needs of each photo. It is made only for the photos that a matcher gets to see."""
+
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
+from typing import Any, Protocol
+
+import numpy as np
+from safetensors.numpy import load, save
+
+from wildmatch.features.cache import Arrays
+from wildmatch.features.extraction import Extraction
+from wildmatch.models.matcher import Matcher
+
+_PREPARED_PHOTOS = 512
+
+
+class Describing(Protocol):
+    """The part of a `Matcher` that works on one photo."""
+
+    @property
+    def name(self) -> str: ...
+    @property
+    def fingerprint(self) -> str | None: ...
+    @property
+    def thread_safe(self) -> bool: ...
+    def describe(self, pixels: np.ndarray, depth: np.ndarray) -> Mapping[str, np.ndarray]: ...
+    def prepare(self, description: Mapping[str, np.ndarray]) -> Any: ...
+
+
+def descriptions(
+    extraction: Extraction, matcher: Describing, contents: Iterable[int]
+) -> Callable[[int], Any]:
+    """From a photo's content to what `matcher.score` takes."""
+    rows = {content: extraction.row_of(content) for content in contents}
+
+    def describe(row: int) -> Arrays:
+        view = extraction.view(row)
+        arrays = matcher.describe(view.pixels, view.depth)
+        return {name: np.asarray(array, order="C") for name, array in arrays.items()}
+
+    def end_to_end(photos: list[Arrays]) -> Arrays:
+        records = [save(photo) for photo in photos]
+        sizes = np.array([len(record) for record in records], np.int64)
+        return {"records": np.frombuffer(b"".join(records), np.uint8), "sizes": sizes}
+
+    if matcher.fingerprint is None or type(matcher).describe is Matcher.describe:
+        return lru_cache(_PREPARED_PHOTOS)(lambda content: matcher.prepare(describe(rows[content])))
+
+    shards, places = extraction.cached_for(
+        list(rows.values()),
+        matcher.name,
+        matcher.fingerprint,
+        describe,
+        end_to_end,
+        matcher.thread_safe,
+    )
+    records = [part for s in shards for part in np.split(s["records"], s["sizes"].cumsum()[:-1])]
+    place = dict(zip(rows, places, strict=True))
+    return lru_cache(_PREPARED_PHOTOS)(
+        lambda content: matcher.prepare(load(records[place[content]].tobytes()))
+    )

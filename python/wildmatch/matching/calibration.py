@@ -1,0 +1,131 @@
+"""From a score to the chance that a pair is one individual."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+LEAST_WITH_A_MATCH = 20  # Probes that have a right candidate.
+_LEAST_PROBES = 3
+# From rarity to chance. docs/methods.md has its origin.
+_SHIPPED = {-12: 0, -4: 0.001, -2: 0.008, -1: 0.06, 0: 0.19, 2: 0.57, 4: 0.87, 6: 0.95, 24: 0.995}
+_RARITIES = np.arange(-12.0, 25)
+_PRIOR_PROBES = 20
+
+
+@dataclass(frozen=True)
+class Null:
+    """The best score of a query's wrong candidates, as a Gumbel distribution."""
+
+    location: float
+    scale: float
+
+    @staticmethod
+    def fit(evidence: np.ndarray, wrong: np.ndarray, prior: "Null | None") -> "Null | None":
+        """By quantiles, so that an animal under two names hardly moves it."""
+        best = np.where(wrong > 0, evidence, -np.inf).max(axis=1, initial=-np.inf)
+        best = best[np.isfinite(best)]
+        if len(best) < _LEAST_PROBES or not np.ptp(best):
+            return prior
+        shares = np.array([0.25, 0.5, 0.9])
+        (low, middle, high), standard = np.quantile(best, shares), -np.log(-np.log(shares))
+        scale = (high - low) / (standard[2] - standard[0]) or best.std()
+        if prior:
+            scale = np.average([scale, prior.scale], weights=[len(best), _PRIOR_PROBES])
+        # Where each wrong pair stands for several, the best of them all lies higher.
+        shift = np.log(wrong[wrong > 0].mean()) - standard[1]
+        return Null(float(middle + scale * shift), float(scale))
+
+    def reached_by(self, rate: float) -> float:
+        """The evidence that this share of queries reach with a wrong candidate."""
+        return self.location - self.scale * np.log(-np.log1p(-rate))
+
+
+@dataclass(frozen=True)
+class Calibration:
+    basis: str  # "pairs" of the gallery, its "negatives" only, or shipped "defaults" only
+    null: Null
+    rarities: list[
+        float
+    ]  # The knots of a monotone cubic. Rarity is evidence, standardised by null.
+    chances: list[float]
+
+    def __call__(self, evidence: np.ndarray) -> np.ndarray:
+        from scipy.interpolate import PchipInterpolator
+
+        rarity = (np.asarray(evidence, float) - self.null.location) / self.null.scale
+        inside = rarity.clip(self.rarities[0], self.rarities[-1])
+        chance = PchipInterpolator(self.rarities, self.chances)(inside)
+        # A slight slope keeps the order past the last knots too.
+        return (1 - 1e-4) * chance + 1e-4 * (0.5 + np.arctan(rarity) / np.pi)
+
+    @staticmethod
+    def fit(
+        evidence: np.ndarray,
+        right: np.ndarray,
+        wrong: np.ndarray,
+        method: str,
+        prior: Null | None = None,
+    ) -> "Calibration | None":
+        """All are (probes, candidates). `right` and `wrong` say how many pairs each stands for."""
+        null = Null.fit(evidence, wrong, prior)
+        if null is None:
+            return None
+        if null is prior or right.any(axis=1).sum() < max(LEAST_WITH_A_MATCH, len(right) / 5):
+            return Calibration.shipped("defaults" if null is prior else "negatives", null)
+
+        # The shipped mapping counts as a pair per knot, and so fills the ranges that have none.
+        known, shipped = (right + wrong) > 0, Calibration.shipped("", null).chances
+        rarity = np.concatenate([(evidence[known] - null.location) / null.scale, _RARITIES])
+        outcome = np.concatenate([right[known] > 0, shipped])
+        weight = np.concatenate([(right + wrong)[known], np.ones(len(shipped))])
+        knots = (_isotonic if method == "isotonic" else _regression)(rarity, outcome, weight)
+        return Calibration("pairs", null, knots[0].tolist(), knots[1].tolist())
+
+    @staticmethod
+    def shipped(basis: str, null: Null) -> "Calibration":
+        chances = np.interp(_RARITIES, list(_SHIPPED), list(_SHIPPED.values()))
+        return Calibration(basis, null, _RARITIES.tolist(), chances.tolist())
+
+    @staticmethod
+    def from_json(stored: dict) -> "Calibration":
+        return Calibration(**stored | {"null": Null(**stored["null"])})
+
+
+def _logistic(log_odds: np.ndarray) -> np.ndarray:
+    return 0.5 + np.tanh(log_odds / 2) / 2
+
+
+def _isotonic(
+    rarity: np.ndarray, outcome: np.ndarray, weight: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    """A knot at the centre of each step."""
+    from scipy.optimize import isotonic_regression
+
+    values, places = np.unique(rarity, return_inverse=True)
+    weights = np.bincount(places, weight)
+    steps = isotonic_regression(np.bincount(places, weight * outcome) / weights, weights=weights)
+    starts = steps.blocks[:-1]
+    return np.add.reduceat(values * weights, starts) / steps.weights, steps.x[starts]
+
+
+def _regression(
+    rarity: np.ndarray, outcome: np.ndarray, weight: np.ndarray
+) -> tuple[np.ndarray, ...]:
+    from scipy.optimize import minimize
+
+    def loss(line: np.ndarray) -> float:
+        log_odds = line[0] * rarity + line[1]
+        return weight @ (np.logaddexp(0, log_odds) - outcome * log_odds)
+
+    line = minimize(loss, [1, -2], bounds=[(0.01, None), (None, None)]).x
+    return _RARITIES, _logistic(line[0] * _RARITIES + line[1])
+
+
+def reliability(chances: np.ndarray, right: np.ndarray) -> tuple[float, np.ndarray]:
+    """The expected calibration error over ten equal bins; and their chances, shares and counts."""
+    bins = np.minimum((chances * 10).astype(int), 9)
+    counts, stated, found = (np.bincount(bins, values, 10) for values in (None, chances, right))
+    table = np.stack([stated, found])[:, counts > 0] / counts[counts > 0]
+    return float(np.abs(stated - found).sum() / counts.sum()), np.vstack(
+        [table, counts[counts > 0]]
+    )

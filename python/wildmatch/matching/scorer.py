@@ -1,0 +1,158 @@
+"""What every preset does: shortlist, score, and learn from the gallery what its scores mean."""
+
+import hashlib
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from wildmatch.errors import InputError
+from wildmatch.features.described import Described
+from wildmatch.matching.calibration import Calibration
+from wildmatch.matching.collection import Collection
+from wildmatch.matching.gallery import Gallery
+from wildmatch.matching.ranking import Ranker, Shortlists
+from wildmatch.matching.result import Ranking
+from wildmatch.matching.shortlist import Exclusion
+from wildmatch.messages import Stopwatch
+from wildmatch.storage import cache_folder, read_json, write_json
+
+_KIND, _FORMAT = "fit", 1
+_REVISION = 1  # Raise this when a change alters any score.
+_SETTINGS_THAT_MATTER = (
+    "mask",
+    "refine",
+    "branches",
+    "calibration",
+    "rotations",
+    "enhance",
+    "seed",
+)
+
+
+@dataclass(frozen=True)
+class Fit:
+    """What was learned from the gallery, for one preset and k."""
+
+    calibration: Calibration | None = None
+    # Of the cascade: a typical wrong score per stage, and each later stage's weight.
+    units: dict[str, float] = field(default_factory=dict)
+    weights: dict[str, float] = field(default_factory=dict)
+    branches: dict[str, Calibration] = field(default_factory=dict)  # Of WildFusion.
+    top1: dict[str, float] = field(default_factory=dict)  # On the probes.
+
+    def summary(self) -> dict[str, Any]:
+        basis = self.calibration and self.calibration.basis
+        return {"calibrated_from": basis, "weights": self.weights, "gallery_top1": self.top1}
+
+    @staticmethod
+    def from_json(stored: dict[str, Any]) -> "Fit":
+        calibration = stored["calibration"] and Calibration.from_json(stored["calibration"])
+        branches = {name: Calibration.from_json(one) for name, one in stored["branches"].items()}
+        return Fit(**stored | {"calibration": calibration, "branches": branches})
+
+
+class Scorer(ABC):
+    """Ranks one gallery by one preset."""
+
+    def __init__(
+        self, preset: str, collection: Collection, gallery: Gallery, stopwatch: Stopwatch
+    ) -> None:
+        self.preset, self.collection, self.gallery = preset, collection, gallery
+        self.settings, self.stopwatch = collection.settings, stopwatch
+        describer = collection.describer
+        self.ranker = Ranker(
+            gallery.features,
+            gallery.names,
+            describer.backend,
+            self.settings.seed,
+            self.stopwatch,
+            describer.backbone_knows_individuals,
+        )
+
+    @property
+    @abstractmethod
+    def banks(self) -> dict[str, float]:
+        """The weights of the local features that make its shortlist. Empty for the backbone's."""
+
+    @abstractmethod
+    def rank(
+        self, queries: Described, lists: Shortlists, fits: dict[int, Fit | None]
+    ) -> list[Ranking]:
+        """A ranking of the first k candidates, for each k of `fits`."""
+
+    @abstractmethod
+    def evidence(self, ranking: Ranking, lists: Shortlists, fit: Fit) -> np.ndarray:
+        """The scores, in the same order, on a scale that compares between queries."""
+
+    @property
+    @abstractmethod
+    def ranks_without_a_fit(self) -> bool: ...
+
+    @abstractmethod
+    def resolved(self, fit: Fit | None) -> dict[str, Any]:
+        """The preset and the matcher that were used."""
+
+    @abstractmethod
+    def _fit(self, k: int) -> Fit: ...
+
+    @abstractmethod
+    def _fingerprints(self) -> list[str | None]:
+        """Of its matchers. None stands for one that cannot be cached."""
+
+    def shortlists(self, queries: Described, k: int, exclusion: Exclusion | None) -> Shortlists:
+        return self.ranker.shortlists(queries, k, self.banks, exclusion)
+
+    def given_lists(self, queries: Described, candidates: np.ndarray) -> Shortlists:
+        gallery = self.gallery.features
+        theirs, own = (self.ranker.embed(side, self.banks) for side in (gallery, queries))
+        cosines = np.array([theirs[row] @ one for row, one in zip(candidates, own, strict=True)])
+        return Shortlists(candidates, cosines, gallery, self.ranker.groups(self.banks).group)
+
+    def with_probability(self, ranking: Ranking, lists: Shortlists, fit: Fit | None) -> Ranking:
+        if not (fit and fit.calibration):
+            return ranking
+        chances = fit.calibration(self.evidence(ranking, lists, fit)).astype(np.float32)
+        return replace(ranking, probability=np.where(ranking.candidates >= 0, chances, 0))
+
+    def fit(self, k: int) -> Fit:
+        with self.stopwatch.stage("calibration"):
+            return Fit.from_json(self.remembered(["fit", k], lambda: asdict(self._fit(k))))
+
+    def remembered(self, what: list[Any], compute: Callable[[], Any]) -> Any:
+        """A JSON value, cached by the gallery's photos and labels and by the settings."""
+        describer, fingerprints = self.collection.describer, self._fingerprints()
+        recorded = self.settings.recorded()
+        key = [
+            [_REVISION, what, self.preset, self.gallery.digest(), fingerprints],
+            [recorded[name] for name in _SETTINGS_THAT_MATTER],
+            [describer.resolved()[name] for name in ("backbone", "foreground", "weights")],
+            describer.feature_hashes,
+        ]
+        path = cache_folder() / "fits" / f"{_checksum(key)[:32]}.json"
+        with suppress(InputError, KeyError):
+            stored = read_json(path, _KIND, _FORMAT)
+            if stored["sha256"] == _checksum(stored["value"]):
+                return stored["value"]
+        value = compute()
+        if None not in fingerprints:
+            header = {"kind": _KIND, "format": _FORMAT, "sha256": _checksum(value)}
+            with suppress(OSError):  # It is worked out again next time.
+                write_json(path, {**header, "value": value})
+        return value
+
+    def _probes(self, count: int, k: int) -> tuple[np.ndarray, Described, Shortlists]:
+        """Gallery photos as queries: their rows, their features and their candidates."""
+        trained_on = self.collection.describer.trained_on
+        rows = self.gallery.probe_rows(count, trained_on, self.settings.seed)
+        probes = self.collection.as_queries(self.gallery.features.take(rows))
+        bursts = self.ranker.groups(self.banks).burst
+        return rows, probes, self.shortlists(probes, k, self.gallery.too_easy(rows, bursts))
+
+
+def _checksum(content: Any) -> str:
+    return hashlib.sha256(json.dumps(content).encode()).hexdigest()

@@ -1,0 +1,99 @@
+"""Global models, which give one embedding per photo. Each is built on first use."""
+
+import json
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+
+from wildmatch.data.files import content_hash
+from wildmatch.errors import InputError
+from wildmatch.models.registry import MODELS, TIMM_FILES
+from wildmatch.models.weights import Source, loading
+
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+MIEWID = "miewid"
+
+
+def as_batch(pictures: Sequence[np.ndarray], side: int, statistics: Any = IMAGENET) -> Any:
+    """Squeezed to squares and standardised, as a (n, 3, side, side) tensor."""
+    import torch
+
+    squares = [cv2.resize(p, (side, side), interpolation=cv2.INTER_AREA) for p in pictures]
+    mean, deviation = 255 * np.array(statistics, np.float32)
+    return torch.from_numpy((np.stack(squares) - mean) / deviation).permute(0, 3, 1, 2)
+
+
+class Backbone:
+    def __init__(self, name: str, weights: Path, device: str, threads: int) -> None:
+        self.name, self.weights, self.sha256 = name, weights, content_hash(weights)
+        self._device, self._threads = device, threads
+
+    @property
+    def knows_individuals(self) -> bool:
+        """Whether it was trained to tell them apart."""
+        return self.name.startswith((MIEWID, "megadescriptor"))
+
+    @cached_property
+    def network(self) -> Any:
+        from wildmatch.models.devices import torch_device
+
+        self.device = torch_device(self._device, self._threads)
+        with loading(self.weights, self.name):
+            return self._build().eval().to(self.device)
+
+    def _build(self) -> Any:
+        from wildmatch.models import timm_networks
+
+        if self.name == MIEWID:
+            return timm_networks.load_miewid(self.weights)
+        return timm_networks.load_timm(self.weights, self.knows_individuals)
+
+    def embed(self, pictures: Sequence[np.ndarray]) -> np.ndarray:
+        import torch
+
+        network = self.network
+        batch = as_batch(pictures, network.side, network.statistics)
+        with torch.inference_mode():
+            return network(batch.to(self.device)).float().cpu().numpy()
+
+
+def open_backbone(name: str, device: str, threads: int) -> Backbone:
+    """By its name, as `timm:NAME`, or from a folder."""
+    from wildmatch.models.dinov2 import Dinov2
+
+    if name.startswith("timm:"):
+        return Backbone(name, timm_source(name).find(), device, threads)
+    if name in MODELS and MODELS[name].role.startswith("backbone"):
+        kind = Dinov2 if name.startswith("dinov2") else Backbone
+        return kind(name, MODELS[name].sources[0].find(), device, threads)
+
+    weights = Source(name, TIMM_FILES, config=True).in_folder(Path(name))
+    if not weights:
+        named = [key for key, model in MODELS.items() if model.role.startswith("backbone")]
+        raise InputError(
+            f"There is no backbone {name!r}. Use auto, vlad, {', '.join(named)}, timm:NAME, a .npy "
+            "of embeddings, or a folder with config.json and model.safetensors."
+        )
+    with loading(weights.with_name("config.json"), "a backbone's settings"):
+        model_type = json.loads(weights.with_name("config.json").read_bytes()).get("model_type")
+    if model_type == "miewid":
+        return Backbone(MIEWID, weights, device, threads)
+    return (Dinov2 if model_type == "dinov2" else Backbone)(name, weights, device, threads)
+
+
+def timm_source(name: str) -> Source:
+    name = name.removeprefix("timm:").removeprefix("hf-hub:")
+    if "/" not in name:
+        import timm
+
+        try:
+            name = timm.get_pretrained_cfg(name, allow_unregistered=False).hf_hub_id
+        except (RuntimeError, AttributeError):
+            raise InputError(
+                f"timm has no pretrained model {name!r}. Name one as in timm:resnet50.a1_in1k."
+            ) from None
+    return Source(name, TIMM_FILES, config=True)

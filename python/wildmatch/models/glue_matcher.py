@@ -1,0 +1,101 @@
+"""ALIKED or DISK with LightGlue, as a `Matcher`. The networks are built on first use."""
+
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+
+from wildmatch.data.files import content_hash
+from wildmatch.models.matcher import KeypointMatcher, Matches, matches_between
+from wildmatch.models.registry import MODELS
+from wildmatch.models.weights import loading
+from wildmatch.vectors import unit
+
+_BORDER = 3
+
+
+@dataclass(frozen=True)
+class Recipe:
+    keypoints: int = 512
+    square: bool = False  # Squeeze the photo to 512 x 512.
+    depth_power: float = 0  # Keypoints are chosen by their score x depth to this power.
+    thrifty: bool = False  # Reduced precision, and no more work on points that look unmatchable.
+
+
+class GlueMatcher(KeypointMatcher):
+    least_confidence = 0.01
+    thread_safe = True
+
+    def __init__(self, features: str, recipe: Recipe, device: str) -> None:
+        self._features, self._recipe, self._device = features, recipe, device
+        self._files = [source.find() for source in MODELS[features].sources]
+        self.hashes = {file.name: content_hash(file) for file in self._files}
+        self.fingerprint = repr([*self.hashes.values(), recipe])
+        self._lock = threading.Lock()
+        self._built: tuple[Any, Any] | None = None
+
+    @property
+    def name(self) -> str:
+        return self._features
+
+    def _networks(self) -> tuple[Any, Any]:
+        with self._lock:
+            from wildmatch.models import keypoint_nets, lightglue
+            from wildmatch.models.devices import torch_device
+
+            device = torch_device(self._device, 1)  # The caller spreads the work over the threads.
+            if self._built is None:
+                kind = {"aliked": keypoint_nets.Aliked, "disk": keypoint_nets.Disk}[self.name]
+                with loading(self._files[0], self.name):
+                    extractor = kind(self._files[0], device)
+                with loading(self._files[1], "LightGlue"):
+                    module = lightglue.load_lightglue(self._files[1])
+                effort = lightglue.THRIFTY if self._recipe.thrifty else lightglue.Effort()
+                self._built = extractor, lightglue.Engine(module, device, effort)
+            return self._built
+
+    def describe(self, pixels: np.ndarray, depth: np.ndarray) -> dict[str, np.ndarray]:
+        extractor, recipe = self._networks()[0], self._recipe
+        import torch
+
+        if recipe.square:
+            pixels, depth = (cv2.resize(layer, (512, 512)) for layer in (pixels, depth))
+        # A flat photo's only peaks come from the padding, and are the same in every such photo.
+        textured = cv2.morphologyEx(pixels, cv2.MORPH_GRADIENT, np.ones((7, 7), np.uint8)).any(2)
+
+        def choose(scores: np.ndarray, least: float) -> np.ndarray:
+            peaks = (scores == cv2.dilate(scores, np.ones((5, 5), np.uint8))) & (scores > least)
+            inner = (peaks & textured & (depth > 0))[_BORDER:-_BORDER, _BORDER:-_BORDER]
+            y, x = np.array(np.nonzero(inner)) + _BORDER
+            merit = scores[y, x] * depth[y, x] ** recipe.depth_power
+            return np.stack([x, y], axis=1)[np.argsort(-merit, kind="stable")[: recipe.keypoints]]
+
+        with torch.inference_mode():
+            keypoints, descriptors = extractor(pixels, choose)
+        return keypoint_description(keypoints, unit(descriptors.cpu().numpy()), depth)
+
+    def prepare(self, description: Mapping[str, np.ndarray]) -> Any:
+        parts = (description[name] for name in ("keypoints", "descriptors", "size"))
+        return description, self._networks()[1].prepare(*parts)
+
+    def match(self, query: Any, candidates: Sequence[Any]) -> list[Matches]:
+        found = self._networks()[1].match(query[1], [tokens for _, tokens in candidates])
+        return [
+            matches_between(query[0], candidate[0], *matches)
+            for candidate, matches in zip(candidates, found, strict=True)
+        ]
+
+
+def keypoint_description(
+    keypoints: np.ndarray, descriptors: np.ndarray, depth: np.ndarray
+) -> dict[str, np.ndarray]:
+    x, y = keypoints.astype(int).T
+    return {
+        "keypoints": keypoints,
+        "descriptors": descriptors.astype(np.float16),
+        "weights": np.sqrt(depth[y, x]),
+        "size": np.array(depth.shape[::-1], np.float32),
+    }

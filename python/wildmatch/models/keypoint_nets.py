@@ -1,0 +1,100 @@
+"""ALIKED and DISK, from kornia's modules. Importing this imports torch."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from kornia.feature import ALIKED, DISK
+from torch import nn
+from torch.nn import functional
+from torch.nn.utils import fuse_conv_bn_eval
+
+from wildmatch.models.weights import read_tensors
+
+# From a map of scores and the least that counts, to the pixels of the keypoints to describe.
+Choose = Callable[[np.ndarray, float], np.ndarray]
+
+
+def _padded(pixels: np.ndarray, step: int, device: torch.device) -> tuple[torch.Tensor, int, int]:
+    """As a batch of one whose sides are multiples of `step`, and the margins left and on top."""
+    down, across = (-side % step for side in pixels.shape[:2])
+    margins = down // 2, down - down // 2, across // 2, across - across // 2
+    padded = cv2.copyMakeBorder(pixels, *margins, cv2.BORDER_REPLICATE)
+    return torch.from_numpy(padded).to(device)[None].permute(0, 3, 1, 2) / 255, *margins[2::-2]
+
+
+class Aliked:
+    """kornia's ALIKED, without its map of 128 channels at full size, which is most of its cost.
+
+    The score head's first layer is linear, so it can come before the levels are enlarged. The
+    descriptor head reads only some places, so those are sampled from the levels themselves.
+    """
+
+    def __init__(self, weights: Path, device: torch.device) -> None:
+        net: Any = ALIKED("aliked-n16").eval().requires_grad_(False)
+        net.load_state_dict(read_tensors(weights))
+        for block in (net.block1, net.block2):
+            block.conv1, block.bn1 = fuse_conv_bn_eval(block.conv1, block.bn1), nn.Identity()
+            block.conv2, block.bn2 = fuse_conv_bn_eval(block.conv2, block.bn2), nn.Identity()
+        self._net, self._device = net.to(device, memory_format=torch.channels_last), device
+
+    def __call__(self, pixels: np.ndarray, choose: Choose) -> tuple[np.ndarray, torch.Tensor]:
+        net, (height, width) = self._net, pixels.shape[:2]
+        image, left, top = _padded(pixels, 32, self._device)
+        maps = [net.block1(image)]
+        for pool, block in (
+            (net.pool2, net.block2),
+            (net.pool4, net.block3),
+            (net.pool4, net.block4),
+        ):
+            maps.append(block(pool(maps[-1])))
+        heads = net.conv1, net.conv2, net.conv3, net.conv4
+        levels = [net.gate(head(level)) for head, level in zip(heads, maps, strict=True)]
+        first, *coarse = map(functional.conv2d, levels, net.score_head[0].weight.chunk(4, 1))
+        for part in coarse:
+            first += functional.interpolate(part, first.shape[2:], None, "bilinear", True)
+        scores = net.score_head[1:](first)[0, 0, top : top + height, left : left + width]
+        scores = scores.sigmoid().cpu().numpy()
+        keypoints = _refined(choose(scores, 0.2), scores)
+
+        def sample(places: torch.Tensor) -> torch.Tensor:
+            corner = places.new_tensor([image.shape[3] - 1, image.shape[2] - 1])
+            grid = 2 * (places[None] + places.new_tensor([left, top])) / corner - 1
+            parts = [functional.grid_sample(level, grid, align_corners=True) for level in levels]
+            last = places.new_tensor([width - 1, height - 1])
+            inside = (1 + torch.minimum(places, last - places)).clamp(0, 1).prod(2, keepdim=True)
+            return inside * functional.normalize(torch.cat(parts, 1)[0].permute(1, 2, 0), dim=2)
+
+        head, places = net.desc_head, torch.from_numpy(keypoints).to(self._device)
+        window = torch.cartesian_prod(*[torch.arange(3).to(places)] * 2).flip(1)
+        patches = sample((places.floor() - 1)[:, None] + window).unflatten(1, (3, 3))
+        offsets = head.offset_conv(patches.permute(0, 3, 1, 2)).reshape(-1, 2, head.n_pos).mT
+        samples = sample(places[:, None] + offsets) @ head.sf_conv.weight.flatten(1).T
+        return keypoints, torch.selu_(samples).flatten(1) @ head.agg_weights.flatten(0, 1)
+
+
+def _refined(peaks: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """To a fraction of a pixel, by ALIKED's soft arg-max."""
+    window = np.indices((5, 5)).reshape(2, -1).T - 2
+    around = peaks[:, None] + window
+    weights = np.exp(scores[around[..., 1], around[..., 0]] / 0.1)
+    return (peaks + weights @ window / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+class Disk:
+    def __init__(self, weights: Path, device: torch.device) -> None:
+        net = DISK().eval().requires_grad_(False)
+        net.load_state_dict(read_tensors(weights))
+        self._net, self._device = net.to(device), device
+
+    def __call__(self, pixels: np.ndarray, choose: Choose) -> tuple[np.ndarray, torch.Tensor]:
+        image, left, top = _padded(pixels, 32, self._device)
+        scores, descriptors = (
+            maps[0, :, top : top + pixels.shape[0], left : left + pixels.shape[1]]
+            for maps in self._net.heatmap_and_dense_descriptors(image)
+        )
+        peaks = choose(scores[0].cpu().numpy(), 0)
+        return peaks.astype(np.float32), descriptors[:, peaks[:, 1], peaks[:, 0]].T

@@ -1,0 +1,210 @@
+"""LightGlue (Lindenberger et al. 2023) for one query against many. Importing this imports torch.
+
+kornia's module defines the weights. Here pairs of any sizes run as one padded batch, which each
+pair leaves when it is decided, and each attention's output layer is folded into the next layer.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from kornia.feature import LightGlue
+from torch import Tensor
+from torch.nn import functional
+
+from wildmatch.models.linear import linear_layer
+from wildmatch.models.weights import read_tensors
+
+_HEADS = 4
+_DECIDED_SHARE = 0.95
+_UNMATCHABLE = 0.01
+
+Found = tuple[np.ndarray, np.ndarray, np.ndarray]  # Keypoints here and there, and confidences.
+
+
+def load_lightglue(weights: Path) -> LightGlue:
+    module = LightGlue(None, input_dim=128).eval().requires_grad_(False)
+    tensors = {
+        re.sub(r"^(self_attn|cross_attn)\.(\d+)", r"transformers.\2.\1", name): tensor
+        for name, tensor in read_tensors(weights).items()
+    }
+    module.load_state_dict({"confidence_thresholds": module.confidence_thresholds} | tensors)
+    return module
+
+
+@dataclass(frozen=True)
+class Tokens:
+    """One side of a batch of pairs."""
+
+    states: Tensor  # (pairs, points, 256)
+    turns: Tensor  # (pairs, points, 32) complex: the rotary encoding of each position
+    indices: Tensor  # (pairs, points): which keypoint it is, or -1 for padding
+
+    @staticmethod
+    def stack(photos: Sequence["Tokens"]) -> "Tokens":
+        def padded(name: str, fill: int) -> Tensor:
+            parts = [getattr(photo, name)[0] for photo in photos]
+            return torch.nn.utils.rnn.pad_sequence(parts, True, fill)
+
+        return Tokens(padded("states", 0), padded("turns", 0), padded("indices", -1))
+
+    @property
+    def real(self) -> Tensor:
+        return self.indices >= 0
+
+    @property
+    def mask(self) -> Tensor | None:
+        return None if len(self.indices) == 1 else self.real[:, None, None]
+
+    def pairs(self, chosen: Tensor, keep: Tensor | None = None) -> "Tokens":
+        """These pairs, with only the points in `keep`."""
+        keep = (self.real if keep is None else keep)[chosen]
+        order = (~keep).byte().argsort(dim=1, stable=True)[:, : int(keep.sum(1).max())]
+        places = chosen[:, None], order
+        indices = self.indices[places].where(keep.gather(1, order), -1)
+        return Tokens(self.states[places], self.turns[places], indices)
+
+
+def _attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
+    heads = (part.transpose(1, 2) for part in (queries, keys, values))
+    return functional.scaled_dot_product_attention(*heads, mask).transpose(1, 2).flatten(2)
+
+
+def _update(block: Any, output: Any, exact: bool) -> Callable[[Tensor, Tensor], Tensor]:
+    """From the states and the attention's result, to the next states."""
+    first, norm, _, last = block.ffn
+    own, other = first.weight.chunk(2, 1)
+    widen = linear_layer(
+        torch.cat([own, other @ output.weight], 1), first.bias + other @ output.bias, exact
+    )
+    narrow = linear_layer(last.weight, last.bias, exact)
+    return lambda x, context: x + narrow(functional.gelu(norm(widen(torch.cat([x, context], 2)))))
+
+
+class _Layer:
+    def __init__(self, layer: Any, exact: bool) -> None:
+        own, cross = layer.self_attn, layer.cross_attn
+        order = torch.arange(len(own.Wqkv.bias)).reshape(-1, 3).T.flatten()
+        self._own = linear_layer(own.Wqkv.weight[order], own.Wqkv.bias[order], exact)
+        self._cross = linear_layer(
+            torch.cat([cross.to_qk.weight, cross.to_v.weight]),
+            torch.cat([cross.to_qk.bias, cross.to_v.bias]),
+            exact,
+        )
+        self._after_own = _update(own, own.out_proj, exact)
+        self._after_cross = _update(cross, cross.to_out, exact)
+
+    def within(self, side: Tokens) -> Tokens:
+        parts = self._own(side.states).unflatten(2, (3, _HEADS, -1))
+        paired = torch.view_as_complex(parts[:, :, :2].float().unflatten(4, (-1, 2)))
+        turned = (
+            torch.view_as_real(paired * side.turns[:, :, None, None]).flatten(4).to(parts.dtype)
+        )
+        context = _attend(turned[:, :, 0], turned[:, :, 1], parts[:, :, 2], side.mask)
+        return replace(side, states=self._after_own(side.states, context))
+
+    def across(self, sides: Sequence[Tokens]) -> list[Tokens]:
+        parts = [self._cross(side.states).unflatten(2, (2, _HEADS, -1)).unbind(2) for side in sides]
+        contexts = (_attend(parts[i][0], *parts[1 - i], sides[1 - i].mask) for i in (0, 1))
+        return [replace(s, states=self._after_cross(s.states, next(contexts))) for s in sides]
+
+
+@dataclass(frozen=True)
+class Effort:
+    early_exit: bool = True  # With the pruning of points, as published.
+    exact: bool = True  # Else 8 bits on a processor, and 16 on a GPU.
+    # From `patience` layers on, points under this matchability go, confident or not.
+    least_matchability: float = 0
+    patience: int = 2
+
+
+THRIFTY = Effort(exact=False, least_matchability=0.1)
+
+
+class Engine:
+    def __init__(self, module: LightGlue, device: torch.device, effort: Effort) -> None:
+        self._module: Any = module.to(device)
+        self._device, self._effort = device, effort
+        self._layers = [_Layer(layer, effort.exact) for layer in module.transformers]
+        self._half = device.type == "cuda" and not effort.exact
+        self.batch_size = 32 if device.type == "cuda" else 1  # One pair fits a core's cache.
+
+    @torch.inference_mode()
+    def prepare(self, keypoints: np.ndarray, descriptors: np.ndarray, size: np.ndarray) -> Tokens:
+        """All that depends on one photo alone. `size` is its width and height."""
+        places, values = (
+            torch.tensor(array, dtype=torch.float32, device=self._device)[None]
+            for array in ((keypoints - size / 2) / (size.max() / 2), descriptors)
+        )
+        angles = self._module.posenc.Wr(places)
+        turns = torch.polar(torch.ones_like(angles), angles)
+        indices = torch.arange(len(keypoints), device=self._device)[None]
+        tokens = Tokens(self._module.input_proj(values), turns, indices)
+        return self._layers[0].within(tokens) if len(keypoints) else tokens
+
+    @torch.inference_mode()
+    def match(self, query: Tokens, candidates: Sequence[Tokens]) -> list[Found]:
+        found = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0, np.float32))] * len(candidates)
+        usable = [i for i, c in enumerate(candidates) if c.indices.numel() * query.indices.numel()]
+        with torch.autocast(self._device.type, enabled=self._half):
+            for start in range(0, len(usable), self.batch_size):
+                batch = usable[start : start + self.batch_size]
+                sides = [query] * len(batch), [candidates[i] for i in batch]
+                for pair, matches in self._run(list(map(Tokens.stack, sides))).items():
+                    found[batch[pair]] = matches
+        return found
+
+    def _run(self, sides: list[Tokens]) -> dict[int, Found]:
+        found: dict[int, Found] = {}
+        pairs = torch.arange(len(sides[0].indices), device=self._device)
+        points = sides[0].real.sum(1) + sides[1].real.sum(1)
+        for depth, layer in enumerate(self._layers):
+            sides = layer.across([layer.within(side) for side in sides] if depth else sides)
+            if depth == len(self._layers) - 1:
+                return found | dict(zip(pairs.tolist(), self._assign(depth, *sides), strict=True))
+            if not self._effort.early_exit:
+                continue
+            unsure, keep = zip(*(self._judge(depth, side) for side in sides), strict=True)
+            decided = unsure[0] + unsure[1] < (1 - _DECIDED_SHARE) * points[pairs]
+            if len(leaving := decided.nonzero()[:, 0]):
+                matches = self._assign(depth, *(side.pairs(leaving) for side in sides))
+                found.update(zip(pairs[leaving].tolist(), matches, strict=True))
+            staying = (~decided & keep[0].any(1) & keep[1].any(1)).nonzero()[:, 0]
+            if not len(staying):
+                break
+            pairs = pairs[staying]
+            sides = [side.pairs(staying, kept) for side, kept in zip(sides, keep, strict=True)]
+        return found
+
+    def _judge(self, depth: int, side: Tokens) -> tuple[Tensor, Tensor]:
+        """How many points of each pair are undecided, and which are worth keeping."""
+        module, effort = self._module, self._effort
+        confidence = module.token_confidence[depth].token(side.states)[..., 0]
+        unsure = (confidence < module.confidence_thresholds[depth]) & side.real
+        matchability = module.log_assignment[depth].get_matchability(side.states)
+        keep = unsure | (matchability > _UNMATCHABLE) & side.real
+        if depth + 1 >= effort.patience:
+            keep &= matchability >= effort.least_matchability
+        return unsure.sum(1), keep
+
+    def _assign(self, depth: int, here: Tokens, there: Tokens) -> list[Found]:
+        head = self._module.log_assignment[depth]
+        first, second = (head.final_proj(side.states) / head.dim**0.25 for side in (here, there))
+        real = here.real[:, :, None] & there.real[:, None]
+        similarity = (first @ second.mT).float().where(real, -1e9)
+        sure = [functional.logsigmoid(head.matchability(side.states)) for side in (here, there)]
+        logits = similarity.log_softmax(1) + similarity.log_softmax(2) + sure[0] + sure[1].mT
+        return mutual_matches(logits.where(real, -torch.inf), here.indices, there.indices)
+
+
+def mutual_matches(logits: Tensor, here: Tensor, there: Tensor) -> list[Found]:
+    """From the logarithms of (pairs, n, m) assignments, and the keypoint of each row and column."""
+    best, partners = logits.max(2)
+    rows = torch.arange(logits.shape[1], device=logits.device)
+    mutual = (logits.argmax(1).gather(1, partners) == rows) & best.isfinite()
+    arrays = (t.cpu().numpy() for t in (mutual, here, there.gather(1, partners), best.exp()))
+    return [(a[kept], b[kept], c[kept]) for kept, a, b, c in zip(*arrays, strict=True)]

@@ -1,0 +1,70 @@
+"""`wildmatch.ensemble`: a vote of several runs on whether each two photos show one animal."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from os import PathLike
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from wildmatch.data.photos import codes
+from wildmatch.errors import InputError
+from wildmatch.openset.clustering import KNOWN, NEW, UNCERTAIN, UNIDENTIFIABLE, Similarities, decide
+from wildmatch.openset.evaluation import open_identified
+from wildmatch.openset.result import IdentifyResult, named
+from wildmatch.openset.thresholds import Thresholds
+from wildmatch.ops.backends import choose_backend
+
+_MAJORITY = Thresholds(tau=0.501, attach=0.501, margin=0)
+
+
+def ensemble(runs: Sequence[str | PathLike[str] | IdentifyResult], seed: int = 0) -> IdentifyResult:
+    """Combine runs of `identify` on the same queries. The candidates shown are the first run's."""
+    if isinstance(runs, str | PathLike) or len(runs) < 2:
+        raise InputError("An ensemble needs two runs or more. Name them all.")
+    first, *_ = results = list(map(open_identified, runs))
+    ids, tables = first.matches.queries["id"], []
+    for run, result in zip(runs, results, strict=True):
+        table = result.to_frame().assign(cluster=result._clusters).set_index("query_id")
+        if set(table.index) != set(ids):
+            raise InputError(f"{run} has other queries than {runs[0]}. Identify the same photos.")
+        tables.append(table.loc[ids])
+    status, names, clusters = (
+        np.stack([table[key].to_numpy() for table in tables], axis=1)
+        for key in ("status", "identity", "cluster")
+    )
+
+    # Photos that every run puts together are one node, so a large cluster costs no more than one.
+    usable = np.flatnonzero((status != UNIDENTIFIABLE).mean(axis=1) >= 0.5)
+    nodes = np.full(len(ids), -1)
+    _, members, nodes[usable] = np.unique(clusters[usable], True, True, axis=0)
+    members = usable[members]
+    ballots = _shares(clusters[members] + len(ids) * np.arange(len(runs)), len(ids) * len(runs))
+    choices, known = pd.factorize(np.where(status == KNOWN, names, None)[members].ravel())
+    votes = _shares(choices.reshape(len(members), len(runs)), len(known))
+    frames = codes(first.matches.queries["path"])
+    together = (len(runs) * ballots @ ballots.T).tocsr()
+    found = Similarities(nodes, together, votes, np.arange(len(known)), frames)
+    decided = decide(found, _MAJORITY, choose_backend(), seed)
+
+    doubt = pd.Series(np.isin(status, [KNOWN, UNCERTAIN]).mean(axis=1)).groupby(decided.clusters)
+    disputed = (decided.status == NEW) & (doubt.transform("mean") >= 0.5)
+    answers = first._answers.assign(
+        status=np.where(disputed, UNCERTAIN, decided.status),
+        identity=np.append(known, "")[np.where(decided.status == KNOWN, decided.label, -1)],
+        cluster=decided.label,
+        score=decided.score,
+    )
+    record = {key: value for key, value in first.record.items() if key != "species"}
+    record |= {"command": "ensemble", "runs": [one.record["settings"] for one in results]}
+    matches = replace(first.matches, record=record | {"seconds": {}, "extracted": {}})
+    return replace(first, _answers=named(answers, first.gallery, first.queries), matches=matches)
+
+
+def _shares(choices: np.ndarray, options: int) -> sparse.csr_array:
+    """From (nodes, runs) choices, with -1 for none, to each option's share of a node's runs."""
+    ends = np.nonzero(choices >= 0)[0], choices[choices >= 0]
+    return sparse.csr_array(
+        (np.full(len(ends[0]), 1 / choices.shape[1]), ends), (len(choices), options)
+    )

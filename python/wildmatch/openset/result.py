@@ -1,0 +1,159 @@
+"""The answers of `identify`, and the run folder that stores them."""
+
+import hashlib
+from dataclasses import dataclass, field
+from functools import cached_property
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wildmatch.data.photos import Photos, column
+from wildmatch.data.tables import read_table, write_table
+from wildmatch.errors import InputError
+from wildmatch.matching.result import MatchResult
+from wildmatch.matching.runs import writing_run
+from wildmatch.openset.clustering import KNOWN, NEW, UNCERTAIN, UNIDENTIFIABLE
+from wildmatch.openset.metrics import open_set_metrics
+from wildmatch.storage import write_json
+
+STATUSES = (KNOWN, NEW, UNCERTAIN, UNIDENTIFIABLE)
+SUBMISSIONS = ("animalclef2025", "animalclef2026")
+_ANSWER_COLUMNS = ["identity", "status", "score", "species"]
+
+
+@dataclass(frozen=True, eq=False)
+class IdentifyResult:
+    """What `wildmatch.identify` found. `matches` has each query's candidates in the gallery."""
+
+    _answers: pd.DataFrame = field(repr=False)
+    matches: MatchResult = field(repr=False)
+    gallery: Photos
+    queries: Photos
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """What run.json holds."""
+        return self.matches.record
+
+    def to_frame(self) -> pd.DataFrame:
+        """One row per query, as in identities.csv."""
+        rows, answers = self.matches.queries, self._answers
+        frame = answers[_ANSWER_COLUMNS[:3]].assign(query_id=rows["id"])
+        frame.insert(0, "query", rows["path"])
+        return (
+            frame.assign(species=answers["species"]) if answers["species"].nunique() > 1 else frame
+        )
+
+    @property
+    def counts(self) -> dict[str, dict[str, int]]:
+        """Per status, its `photos` and `individuals`."""
+        of_status = (self._answers["identity"][self._answers["status"] == s] for s in STATUSES)
+        return {
+            status: {"photos": len(names), "individuals": names[names != ""].nunique()}
+            for status, names in zip(STATUSES, of_status, strict=True)
+        }
+
+    @cached_property
+    def metrics(self) -> dict[str, Any]:
+        """Empty unless queries are labelled. With several species, the mean over them."""
+        table = self._answers.assign(truth=self.matches.queries["identity"], cluster=self._clusters)
+        table["is_known"] = table["truth"].isin(self.matches.gallery["identity"])
+        table["is_right"] = (table["identity"] == table["truth"]).where(
+            table["is_known"], table["status"] != KNOWN
+        )
+        table = table[table["truth"] != ""]
+        columns = ("truth", "cluster", "is_known", "is_right")
+        each = {
+            name: open_set_metrics(*(rows[key].to_numpy() for key in columns))
+            for name, rows in table.groupby("species", sort=False)
+        }
+        if not each:
+            return {}
+        means = pd.DataFrame(each, dtype=float).mean(axis=1)
+        metrics = {name: None if np.isnan(mean) else mean for name, mean in means.items()}
+        return metrics | {"queries": len(table)} | ({"by_species": each} if len(each) > 1 else {})
+
+    @property
+    def _clusters(self) -> np.ndarray:
+        names = self._answers["identity"]
+        return pd.factorize(names.where(names != "", pd.Series(names.index, dtype=object)))[0]
+
+    def submission(self, competition: str) -> pd.DataFrame:
+        """The file that an AnimalCLEF competition takes."""
+        require_competition(competition)
+        rows = pd.DataFrame({"image_id": self.matches.queries["id"]})
+        if competition == "animalclef2025":
+            known = self._answers["status"] == KNOWN
+            return rows.assign(identity=self._answers["identity"].where(known, "new_individual"))
+        dataset = pd.Series(column(self.queries, "dataset").to_numpy())
+        dataset = dataset.where(dataset != "", self._answers["species"])
+        numbers = pd.Series(self._clusters).groupby(dataset).transform(lambda c: pd.factorize(c)[0])
+        return rows.assign(cluster="cluster_" + dataset + "_" + numbers.astype(str))
+
+    def save(self, folder: str | PathLike[str], force: bool = False) -> None:
+        """Write a run folder. An earlier run there is replaced only with `force`."""
+        folder, sides = Path(folder), {"gallery": self.gallery, "query": self.queries}
+        tables = {
+            side: {"source": str(Path(photos.source).resolve()), "day_first": photos._day_first}
+            for side, photos in sides.items()
+        }
+        with writing_run(folder, self.record | {"tables": tables}, force):
+            # identities.csv is the user's to correct, so the answers are kept apart as well.
+            answers = {
+                f"answer_{key}": np.array(list(self._answers[key])) for key in _ANSWER_COLUMNS
+            }
+            self.matches._write(folder, answers)
+            write_table(folder / "identities.csv", self.to_frame())
+            for side, photos in sides.items():
+                write_table(folder / f"{side}-photos.csv", photos.table)
+            if self.metrics:
+                write_json(folder / "metrics.json", self.metrics)
+
+    @staticmethod
+    def _of_run(
+        folder: Path, matches: MatchResult, arrays: dict[str, np.ndarray]
+    ) -> "IdentifyResult":
+        record, sides = matches.record, []
+        for side in ("gallery", "query"):
+            table, about = (
+                read_table(folder / f"{side}-photos.csv", ["path"]),
+                record["tables"][side],
+            )
+            sides.append(
+                Photos(table, Path(record["roots"][side]), about["source"], about["day_first"])
+            )
+        if list(sides[1].table["id"]) != list(matches.queries["id"]):
+            raise InputError(f"{folder / 'query-photos.csv'} has been changed. Identify again.")
+        answers = pd.DataFrame({key: arrays[f"answer_{key}"].tolist() for key in _ANSWER_COLUMNS})
+        return IdentifyResult(answers, matches, *sides)
+
+
+def require_competition(name: str) -> None:
+    if name not in SUBMISSIONS:
+        raise InputError(f"There is no submission {name!r}. Use one of: {', '.join(SUBMISSIONS)}.")
+
+
+def named(answers: pd.DataFrame, gallery: Photos, queries: Photos) -> pd.DataFrame:
+    """Names each new or uncertain `cluster`.
+
+    A name holds a mark of this batch and its clusters, so two runs never give one to two animals.
+    """
+    unnamed = answers[answers["status"].isin([NEW, UNCERTAIN])]
+    numbers = unnamed.groupby(["species", "cluster"], sort=False).ngroup() + 1
+    files = [queries.root / path for path in queries.table["path"]]
+    sizes = [file.stat().st_size if file.is_file() else 0 for file in files]
+    mark, taken = (
+        repr([list(queries.table["id"]), sizes, list(numbers.items())]),
+        gallery.table["identity"],
+    )
+    while True:
+        mark = hashlib.sha256(mark.encode(errors="replace")).hexdigest()[:6]
+        if not taken.str.casefold().str.contains(f"-{mark}-").any():
+            break
+    answers = answers.assign(score=answers["score"].astype(np.float32))
+    names = [f"{s}-{mark}-{n:03}" for s, n in zip(unnamed["status"], numbers, strict=True)]
+    answers.loc[unnamed.index, "identity"] = names
+    return answers[_ANSWER_COLUMNS]

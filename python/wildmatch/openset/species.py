@@ -1,0 +1,37 @@
+"""Dividing a table into the parts that are identified on their own."""
+
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from wildmatch.data.photos import Photos, column
+
+
+class Species(NamedTuple):
+    name: str  # Its data set and species; "" if the table has neither.
+    gallery: np.ndarray  # Rows.
+    queries: np.ndarray
+
+
+def divide(gallery: Photos, queries: Photos) -> list[Species]:
+    """A row that lacks its data set or species could be of any. With no queries, by the gallery."""
+    table = pd.DataFrame(
+        {
+            name: pd.concat([column(side, name) for side in (gallery, queries)], ignore_index=True)
+            for name in ("dataset", "species")
+        }
+    )
+    table["species"] = table["species"].str.casefold()
+    # Where only one value is ever given, a blank is an omission.
+    for name, within in (("dataset", np.zeros(len(table))), ("species", "dataset")):
+        given = table.assign(value=table[name].where(table[name] != "")).groupby(within)["value"]
+        table[name] = given.transform("first").where(given.transform("nunique") == 1, table[name])
+    known, asked = table[: len(gallery)].to_numpy(), table[len(gallery) :].to_numpy()
+    parts = []
+    for key in dict.fromkeys(map(tuple, asked if len(asked) else known)):
+        values = np.array(key, object)
+        fits = ((known == values) | (known == "") | (values == "")).all(axis=1)
+        rows = np.flatnonzero(fits), np.flatnonzero((asked == values).all(axis=1))
+        parts.append(Species("/".join(filter(None, key)), *rows))
+    return parts

@@ -1,0 +1,110 @@
+"""`wildmatch.tune`: a search over all ten thresholds, on an open-set split of the gallery."""
+
+import importlib.util
+from dataclasses import asdict
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wildmatch.data.loading import Data, as_photos
+from wildmatch.data.own_embeddings import with_embeddings
+from wildmatch.data.photos import Photos, select, sides
+from wildmatch.errors import InputError, require_whole_number
+from wildmatch.matching.collection import Collection
+from wildmatch.matching.pipeline import capped, make_scorer
+from wildmatch.matching.settings import Settings
+from wildmatch.messages import progress
+from wildmatch.openset.choosing import for_false_match_rate
+from wildmatch.openset.rehearsal import LEAST_SEEN_TWICE, Rehearsal, rehearse
+from wildmatch.openset.species import divide
+from wildmatch.openset.thresholds import SpeciesConfig, Thresholds, write_config
+from wildmatch.storage import require_writable
+
+_QUERIES = 1500
+_WHOLE = {
+    "k1": (0, 40),
+    "k2": (1, 8),
+    "knn": (0, 50),
+    "k_core": (0, 3),
+    "iterations": (5, 30),
+    "r": (1, 5),
+}
+_REAL = {"lam": (0, 1), "tau": (0, 1), "attach": (0, 1), "margin": (0, 0.5)}
+
+
+def tune(
+    data: Data,
+    out: str | PathLike[str] = "config.json",
+    *,
+    trials: int = 200,
+    force: bool = False,
+    **options: Any,
+) -> dict[str, Any]:
+    """Write a file for `identify(config=out)`, and return what it holds. Queries are never read."""
+    settings, out = Settings.of(options), Path(out)
+    require_whole_number("trials", trials, 1)
+    require_writable(out.parent)
+    if out.is_dir() or (out.exists() and not force):
+        raise InputError(f"{out} exists already. Choose another --out file, or add --force.")
+    if importlib.util.find_spec("optuna") is None:
+        raise InputError("tune needs an extra: in the wildmatch folder, run pip install '.[tune]'")
+    gallery = sides(with_embeddings([as_photos(data)], settings.backbone)[0])[0]
+    nobody, configs, reports = select(gallery, np.zeros(0, int)), {}, {}
+    for species in divide(gallery, nobody):
+        if found := _tune_one(select(gallery, species.gallery), nobody, settings, trials):
+            configs[species.name], reports[species.name] = found
+    if not configs:
+        raise InputError(
+            f"{gallery.source}: tuning needs {LEAST_SEEN_TWICE} gallery individuals of a species "
+            "that were each seen twice. With fewer, run `wildmatch identify` without --config."
+        )
+    return write_config(out, configs, reports)
+
+
+def _tune_one(
+    gallery: Photos, nobody: Photos, settings: Settings, trials: int
+) -> tuple[SpeciesConfig, dict[str, Any]] | None:
+    collection = Collection(gallery, nobody, settings, [settings.preset])
+    scorer = make_scorer(settings.preset, collection, collection.gallery)
+    k = capped([settings.k], len(collection.gallery))[0]
+    fit = scorer.fit(k)
+    if not (rehearsal := rehearse(scorer, fit, k, _QUERIES)):
+        return None
+    # Every third of the known individuals, and of the new ones, is kept for the report.
+    everyone = np.random.default_rng(settings.seed).permutation(np.unique(rehearsal.truth))
+    everyone = everyone[
+        np.argsort(np.isin(everyone, rehearsal.similarities.individuals), kind="stable")
+    ]
+    kept = np.isin(rehearsal.truth, everyone[::3])
+    start = for_false_match_rate(rehearsal.scored, fit.calibration, 0.05, rehearsal.backend)
+    best, unseen = _search(rehearsal.of_photos(~kept), start, trials), rehearsal.of_photos(kept)
+    used = collection.record("tune", scorer.stopwatch, **scorer.resolved(fit))["settings"]
+    report = {"individuals": len(everyone[::3]), "queries": int(kept.sum())}
+    return (
+        SpeciesConfig(best, {name: used[name] for name in ("preset", "backbone", "enhance")}),
+        {**report, "before": unseen.metrics(start), "after": unseen.metrics(best)},
+    )
+
+
+def _search(rehearsal: Rehearsal, start: Thresholds, trials: int) -> Thresholds:
+    import optuna
+
+    def merit(trial: Any) -> float:
+        values = {name: trial.suggest_int(name, *span) for name, span in _WHOLE.items()}
+        values |= {name: trial.suggest_float(name, *span) for name, span in _REAL.items()}
+        metrics = rehearsal.metrics(Thresholds(**values))
+        advance(1)
+        # The paper's measure is blind to names, so a cluster under a wrong one would cost nothing.
+        return (
+            0.6 * metrics["ari"] + 0.4 * metrics["v_measure"] + (metrics["geometric_mean"] or 0) / 2
+        )
+
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    sampler = optuna.samplers.TPESampler(seed=rehearsal.seed % 2**32)
+    study = optuna.create_study(direction="maximize", sampler=sampler)
+    study.enqueue_trial(asdict(start))
+    with progress("Trying thresholds", trials) as advance:
+        study.optimize(merit, trials)
+    return Thresholds(**study.best_params)
