@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.conftest import empty_cache, real_data  # noqa: F401
+from tests.conftest import empty_cache, matcher_weights, real_data  # noqa: F401
 
 _lines = []
 

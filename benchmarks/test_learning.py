@@ -44,7 +44,8 @@ def test_individuals_that_were_never_seen(report, real_data, tmp_path):
     train(report, tmp_path, real_data / "nyala", 5, "--split-column", "split-disjoint")
     unseen = unseen_split(wildmatch.load(real_data / "nyala")).photos
     before, after = (
-        wildmatch.sweep(unseen, k=[10, 50, 100, 160], tuned=m) for m in (None, tmp_path)
+        wildmatch.sweep(unseen, k=[10, 50, 100, 160], preset="fast", tuned=m)
+        for m in (None, tmp_path)
     )
     for table in (before, after):
         report(
@@ -61,7 +62,9 @@ def test_zebras_are_no_worse(report, real_data, tmp_path, per_individual):
     data, model = tmp_path / "t.csv", tmp_path / "model"
     table.assign(path=f"{real_data}/zebra/" + table["path"]).to_csv(data, index=False)
     train(report, model, data, 2)
-    before, after = (wildmatch.match(data, tuned=m).metrics["top1"] for m in (None, model))
+    before, after = (
+        wildmatch.match(data, preset="fast", tuned=m).metrics["top1"] for m in (None, model)
+    )
     report(f"top-1 {before:.1%} untuned, {after:.1%} tuned")
     assert after >= before - 0.02
 

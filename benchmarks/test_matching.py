@@ -1,4 +1,4 @@
-"""`match` and `sweep` on real photos, with the defaults. These use your feature cache."""
+"""`match` and `sweep` on real photos, with `--preset fast`. These use your feature cache."""
 
 import numpy as np
 import pandas as pd
@@ -31,9 +31,9 @@ def test_best_true_photos_15_times_over(report, plain):
     table = photos.to_frame()
     copied = table[table["id"].isin(result.gallery["id"].iloc[best])]
     copies = [copied.assign(id=copied["id"] + f" copy {n}") for n in range(14)]
-    top1 = wildmatch.match(wildmatch.load(pd.concat([table, *copies]), root=photos.root)).metrics[
-        "top1"
-    ]
+    top1 = wildmatch.match(
+        wildmatch.load(pd.concat([table, *copies]), root=photos.root), preset="fast"
+    ).metrics["top1"]
     report(f"top-1 {top1:.1%}, against {result.metrics['top1']:.1%}")
     assert top1 >= result.metrics["top1"] - 0.02
 
@@ -48,23 +48,23 @@ def test_a_burst_of_300_frames_of_one_animal(report, plain):
     size = np.array(Image.open(photos.root / frame["path"].item()).size)
     corners = np.random.default_rng(0).uniform(0, 0.03, (300, 2)) * size
     burst = frame.iloc[[0] * 300].assign(bbox=[[*corner, *(0.97 * size)] for corner in corners])
-    top1 = wildmatch.match(wildmatch.load(pd.concat([table, burst]), root=photos.root)).metrics[
-        "top1"
-    ]
+    top1 = wildmatch.match(
+        wildmatch.load(pd.concat([table, burst]), root=photos.root), preset="fast"
+    ).metrics["top1"]
     report(f"top-1 {top1:.1%}, against {result.metrics['top1']:.1%}")
     assert top1 >= result.metrics["top1"] - 0.02
 
 
 def test_time_per_stage(report, real_data, empty_cache):
     for state in ("cold", "cached"):
-        seconds = wildmatch.match(real_data / "nyala").record["seconds"]
+        seconds = wildmatch.match(real_data / "nyala", preset="fast").record["seconds"]
         report(f"{state}: {seconds}")
     assert max(seconds, key=seconds.get) == "scoring"
 
 
 def test_a_sweep_costs_little_more_than_its_largest_k(report, real_data):
     photos, tables = wildmatch.load(real_data / "nyala"), []
-    wildmatch.match(photos, k=1)
+    wildmatch.match(photos, preset="fast", k=1000)
     seconds = median_seconds(
         {
             "sweep": lambda: tables.append(wildmatch.sweep(photos, preset="fast")),

@@ -6,6 +6,7 @@ from hypothesis import settings
 
 from wildmatch.cli.app import main
 from wildmatch.data.synthetic import draw_collection
+from wildmatch.models.registry import MODELS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -36,6 +37,12 @@ def real_data():
     if not folder or not Path(folder).is_dir():
         pytest.skip("needs real photos: set WILDMATCH_TEST_DATA")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def matcher_weights():
+    if not all(source.on_disk() for name in ("aliked", "disk") for source in MODELS[name].sources):
+        pytest.skip("needs ALIKED, DISK and LightGlue: set WILDMATCH_WEIGHTS")
 
 
 @pytest.fixture

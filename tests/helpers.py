@@ -20,3 +20,20 @@ def kill_when(condition, *arguments):
             assert process.poll() is None, process.stderr.read()
             time.sleep(0.01)
         process.kill()
+
+
+def kornia_lightglue(module, query, candidate):
+    """The keypoints and confidences of its matches above 0.01."""
+    import torch
+
+    module.conf.filter_threshold = 0.01
+    names = {"keypoints": "keypoints", "descriptors": "descriptors", "image_size": "size"}
+    data = {
+        f"image{side}": {
+            key: torch.tensor(photo[name]).float()[None] for key, name in names.items()
+        }
+        for side, photo in enumerate((query, candidate))
+    }
+    with torch.inference_mode():
+        found = module(data)
+    return *found["matches"][0].numpy().T, found["scores"][0].numpy()

@@ -9,11 +9,11 @@ import pytest
 
 from tests.helpers import NO_WEIGHTS_FLAGS, read_csv
 from wildmatch import _core
-from wildmatch.models import dinov2
+from wildmatch.models.weights import Source
 
 
 def test_demo_fetches_no_model(run, monkeypatch):
-    monkeypatch.delattr(dinov2, "find_model")
+    monkeypatch.delattr(Source, "find")
     assert "synthetic" in run("demo", "--out", "demo").out
     assert json.loads(Path("demo/metrics.json").read_text())["top1"] > 0.9
 
@@ -25,7 +25,7 @@ def test_a_run_folder(run, drawn):
     matches = read_csv("r/matches.csv")
     assert list(matches)[:6] == ["query", "rank", "candidate", "identity", "score", "probability"]
     assert list(matches["rank"]) == ["1", "2", "3"] * 16
-    assert set(matches["probability"]) == {""}
+    assert matches["probability"][::3].astype(float).mean() > 0.8
     record = json.loads(Path("r/run.json").read_text())
     assert (record["format"], record["settings"]["k"], record["settings"]["preset"]) == (
         1,

@@ -9,8 +9,7 @@ import wildmatch
 from tests.helpers import NO_WEIGHTS
 from wildmatch import InputError
 from wildmatch.matching.metrics import METRICS
-from wildmatch.models import dinov2
-from wildmatch.models.weights import WeightsUnavailable
+from wildmatch.models.weights import Source, WeightsUnavailable
 
 
 @pytest.fixture
@@ -109,12 +108,79 @@ def test_without_weights_auto_goes_on_and_a_named_backbone_stops(drawn, monkeypa
     def unavailable(*_):
         raise WeightsUnavailable("No weights.")
 
-    monkeypatch.setattr(dinov2, "find_model", unavailable)
+    monkeypatch.setattr(Source, "find", unavailable)
     settings = wildmatch.match(drawn).record["settings"]
     assert (settings["backbone"], settings["foreground"]) == ("vlad", "centre")
-    assert caplog.text.count("No weights.") == 1
+    assert sum("No weights." in message for message in caplog.messages) == 1
     with pytest.raises(InputError, match="No weights"):
         wildmatch.match(drawn, backbone="dinov2-small")
+
+
+def test_the_other_flank_and_other_species_come_last(drawn, table):
+    odd = table["identity"].str[-1].astype(int) % 2 == 1
+    for name, values in (("viewpoint", ["Left", "right"]), ("species", ["lynx", "cat"])):
+        found = match(table.assign(**{name: np.where(odd, *values)}), drawn, k=12).to_frame()
+        assert (
+            found["query"].str[5].astype(int) % 2 == found["identity"].str[-1].astype(int) % 2
+        ).all()
+
+
+def test_turned_photos(drawn, table, tmp_path):
+    table = table[table["identity"] < "cat-07"]
+    queries = table[table["split"] == "query"][::2]
+    for degrees, (row, path) in zip(range(50, 360, 55), queries["path"].items(), strict=True):
+        Image.open(drawn / path).rotate(degrees, Image.BICUBIC).save(tmp_path / f"{row}.png")
+    queries = queries.assign(path=[str(tmp_path / f"{row}.png") for row in queries.index])
+    table = pd.concat([table[table["split"] == "database"][::3], queries])
+    assert match(table, drawn).metrics["top1"] < 0.7
+    assert match(table, drawn, rotations=True).metrics["top1"] == 1
+    assert match(table, drawn, rotations=True, preset="accurate", refine=0).metrics["top1"] == 1
+
+
+def test_own_candidates(drawn, table, tmp_path):
+    pairs = [("cat-01/4.jpg", f"cat-0{n}/1.jpg") for n in (3, 1, 2)] + [
+        ("cat-02/5.jpg", "cat-05/1.jpg")
+    ]
+    pd.DataFrame(pairs, columns=["query", "candidate"]).to_csv(tmp_path / "pairs.csv", index=False)
+    rows = np.full((16, 3), -1)
+    rows[0], rows[3, 2] = [6, 0, 3], 12
+    for given in (pairs, tmp_path / "pairs.csv", rows):
+        found = match(table, drawn, candidates=given).to_frame()
+        assert sorted(zip(found["query"], found["candidate"], strict=True)) == sorted(pairs)
+        assert found["identity"][0] == "cat-01"
+    with pytest.raises(InputError, match=r"'nobody\.jpg' is no candidate"):
+        match(table, drawn, candidates=[("cat-01/4.jpg", "nobody.jpg")])
+    with pytest.raises(InputError, match="gallery rows"):
+        match(table, drawn, candidates=rows + 30)
+
+
+def test_own_embeddings_follow_their_rows(drawn, table, tmp_path):
+    table = table.sample(frac=1, random_state=0)
+    embeddings = pd.get_dummies(table["identity"]).to_numpy(float)
+    np.save(tmp_path / "own.npy", embeddings)
+    assert match(table, drawn, backbone=tmp_path / "own.npy", preset="global").metrics["map"] == 1
+    with pytest.raises(InputError, match=r"shape \(40, "):
+        match(table, drawn, backbone=embeddings[1:])
+
+
+def test_one_good_frame_names_its_encounter(drawn, table, tmp_path):
+    Image.new("RGB", (99, 99)).save(tmp_path / "dark.png")
+    table["encounter"] = "e" + table["identity"]
+    table.loc[8, "path"] = str(tmp_path / "dark.png")
+    result = match(table, drawn, by="encounter")
+    assert result.metrics["top1"] == 15 / 16
+    assert result.metrics["by_encounter"] == {"top1": 1, "top5": 1, "encounters": 8}
+    result.save(tmp_path / "run")
+    assert wildmatch.evaluate(tmp_path / "run").metrics == result.metrics
+    with pytest.raises(InputError, match="column `encounter`"):
+        match(table.drop(columns="encounter"), drawn, by="encounter")
+
+
+@pytest.mark.parametrize("species", ["lynx", "salamander", "turtle"])
+def test_enhancing_changes_the_features_and_keeps_the_animal(drawn, table, species):
+    plain, enhanced = (match(table[:15], drawn, enhance=name) for name in (None, species))
+    assert enhanced.metrics["top1"] == 1
+    assert not np.allclose(enhanced.scores, plain.scores)
 
 
 def test_real_zebras_with_the_defaults(real_data):

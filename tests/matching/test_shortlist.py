@@ -25,12 +25,12 @@ def test_one_individual_cannot_crowd_the_shortlist(bursts, most):
     gallery = np.vstack([unit(query + 0.3 * embeddings(300, 2)), others])
     rest = np.arange(300, 500)
     groups = Groups(np.append(np.zeros(300, int), rest), np.append(bursts, rest))
-    everything = shortlist(query, gallery, 500, groups)[0]
+    everything = shortlist(query, gallery, 500, groups=groups)[0]
     assert sorted(everything[0]) == list(range(500))
     assert everything[0, 0] == (gallery @ query[0]).argmax()
     assert 1 < (everything[0, :50] < 300).sum() <= most
     for k in (1, 10, 50, 250):
-        assert np.array_equal(shortlist(query, gallery, k, groups)[0], everything[:, :k])
+        assert np.array_equal(shortlist(query, gallery, k, groups=groups)[0], everything[:, :k])
 
 
 def test_excluded_photos_are_never_candidates():

@@ -159,7 +159,7 @@ def _finish(
     if record["seconds"]:
         printing.print_seconds(record)
     print(f"The answers are in {out / 'identities.csv'}")
-    print(f"Correct them, then add them to the gallery: wildmatch enrol {printing.quoted(out)}")
+    print(f"Correct them, then enrol them: wildmatch enrol {printing.quoted(out)}")
 
 
 def _warn_of_one_large_cluster(result: "IdentifyResult") -> None:

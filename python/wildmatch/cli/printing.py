@@ -46,9 +46,7 @@ def print_metrics(metrics: Mapping[str, Any]) -> None:
                 f"  {row['queries']:,} of them show no individual of the gallery, and are misses."
             )
     if "calibration_error" in metrics:
-        print(
-            f"  Calibration error of the top match's probability: {metrics['calibration_error']:.2f}"
-        )
+        print(f"  Calibration error of the top match: {metrics['calibration_error']:.2f}")
     if pooled := metrics.get("by_encounter"):
         print(
             f"Per encounter, not per photo ({pooled['encounters']:,} of them): "

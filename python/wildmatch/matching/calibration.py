@@ -35,9 +35,10 @@ class Null:
         shift = np.log(wrong[wrong > 0].mean()) - standard[1]
         return Null(float(middle + scale * shift), float(scale))
 
-    def reached_by(self, rate: float) -> float:
-        """The evidence that this share of queries reach with a wrong candidate."""
-        return self.location - self.scale * np.log(-np.log1p(-rate))
+
+def rarity_of(rate: float) -> float:
+    """The rarity that this share of queries reach with a wrong candidate."""
+    return float(-np.log(-np.log1p(-rate)))
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,9 @@ class Calibration:
         chance = PchipInterpolator(self.rarities, self.chances)(inside)
         # A slight slope keeps the order past the last knots too.
         return (1 - 1e-4) * chance + 1e-4 * (0.5 + np.arctan(rarity) / np.pi)
+
+    def at(self, rarity: float) -> float:
+        return float(self(np.array(self.null.location + rarity * self.null.scale)))
 
     @staticmethod
     def fit(

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -30,7 +30,6 @@ _CLEAR = 20  # Times the next individual's score.
 _BYSTANDERS = slice(2, 10)  # A query's best groups, less two that may be its own animal.
 _FLOOR, _FLOOR_SHARE = "floor", 0.05  # Added to the bystanders' score: of a usual best wrong one.
 _FLOOR_FOR_FEW_GROUPS = 1.5  # A usual wrong score at the kernel's fixed baseline.
-_SHIPPED_NULLS = Null(1.3, 0.55), Null(1.3, 0.9)  # Without the later stages, and with them.
 _WORTH_TRYING = 0.03  # The share of probes that closer looks could put right.
 
 
@@ -51,13 +50,13 @@ class Cascade(Scorer):
         matcher = self._matcher if MATCHER in weights else None
         return {"preset": preset, "matcher": matcher and matcher.matcher.name}
 
-    def _fingerprints(self) -> list[str | None]:
-        return [self._matcher.matcher.fingerprint] if self._matcher else []
+    def shipped_null(self, fit: Fit) -> Null:
+        return Null(1.3, 0.55 + 0.04 * sum(fit.weights.values()))  # Each stage widens it.
 
     @cached_property
     def _matcher(self) -> Pairwise | None:
         chosen = self.settings.matcher
-        if self.preset == "fast" or not self.settings.refine:
+        if not self.settings.refine:
             return None
         if not isinstance(chosen, Matcher):
             try:
@@ -126,18 +125,42 @@ class Cascade(Scorer):
         floor = fit.units.get(_FLOOR) or np.where(usual > 0, usual / 4, _FLOOR_FOR_FEW_GROUPS)
         return np.log1p(ranking.score / (usual + floor)[:, None])
 
-    def _fit(self, k: int) -> Fit:
-        affordable = _PROBE_PAIRS // k // (ANGLES if self.settings.rotations else 1)
-        rows, probes, lists = self._probes(np.clip(affordable, _LEAST_PROBES, _PROBES), k)
-        ranking, fit = self.ranker.by_support(probes, lists, [k], self.banks)[0], Fit()
-        if self.preset != "fast" and self._is_worth_trying(rows, ranking):
-            fit, ranking = self._fit_stages(rows, probes, lists, ranking)
+    def fit(self, k: int) -> Fit:
+        @cache
+        def probed() -> tuple[np.ndarray, Described, Shortlists, Ranking]:
+            affordable = _PROBE_PAIRS // k // (ANGLES if self.settings.rotations else 1)
+            rows, probes, lists = self._probes(min(max(affordable, _LEAST_PROBES), _PROBES), k)
+            return rows, probes, lists, self.ranker.by_support(probes, lists, [k], self.banks)[0]
+
+        def plain() -> Fit:
+            rows, _, lists, ranking = probed()
+            right = self.gallery.truth(rows, ranking.candidates[:, :_ALIGNED])[0]
+            within_reach = right.any(axis=1).sum()
+            missed = within_reach - right[:, 0].sum()
+            hopeful = within_reach >= LEAST_WITH_A_MATCH and missed >= max(
+                3, _WORTH_TRYING * len(rows)
+            )
+            return self._calibrated(Fit(could_improve=bool(hopeful)), rows, lists, ranking)
+
+        def with_stages() -> Fit:
+            rows, _, lists, _ = probed()
+            fit, ranking = self._fit_stages(*probed())
+            return self._calibrated(fit, rows, lists, ranking)
+
+        if self.preset == "fast" or not self._always_refines:
+            fit = self._cached_fit(["fast", k], [], plain)
+            if self.preset == "fast" or not fit.could_improve:
+                return fit
+        matchers = [self._matcher.matcher] if self._matcher else []
+        return self._cached_fit(["accurate", k, self._always_refines], matchers, with_stages)
+
+    def _calibrated(self, fit: Fit, rows: np.ndarray, lists: Shortlists, ranking: Ranking) -> Fit:
         right, wrong = self.gallery.truth(rows, ranking.candidates)
         best_wrong = (ranking.score * wrong).max(axis=1)
         if best_wrong.any():
             fit.units[_FLOOR] = float(_FLOOR_SHARE * np.median(best_wrong[best_wrong > 0]))
         evidence, method = self.evidence(ranking, lists, fit), self.settings.calibration
-        prior = _SHIPPED_NULLS[bool(fit.weights)]
+        prior = self.shipped_null(fit)
         return replace(
             fit, calibration=Calibration.fit(evidence, 1.0 * right, 1.0 * wrong, method, prior)
         )
@@ -145,15 +168,6 @@ class Cascade(Scorer):
     @cached_property
     def _always_refines(self) -> bool:
         return self.preset == "accurate" or has_gpu(self.settings.device)
-
-    def _is_worth_trying(self, rows: np.ndarray, ranking: Ranking) -> bool:
-        right = self.gallery.truth(rows, ranking.candidates[:, :_ALIGNED])[0]
-        within_reach = right.any(axis=1).sum()
-        missed = within_reach - right[:, 0].sum()
-        could_pay = within_reach >= LEAST_WITH_A_MATCH and missed >= max(
-            3, _WORTH_TRYING * len(rows)
-        )
-        return could_pay or self._always_refines
 
     def _fit_stages(
         self, rows: np.ndarray, probes: Described, lists: Shortlists, plain: Ranking

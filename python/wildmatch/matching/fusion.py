@@ -5,9 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 
 SUPPORT, ALIGNMENT, MATCHER = "support", "alignment", "matcher"
-# What a gallery with no pairs of one individual gets.
-SHIPPED_WEIGHTS = {ALIGNMENT: 5.0, MATCHER: 1.0}
-_FACTORS = np.array([0, *2 ** np.arange(-3, 1.6, 0.5)])  # Of a shipped weight.
+# What a gallery with no pairs of one individual gets: little enough to harm no species tried.
+SHIPPED_WEIGHTS = {ALIGNMENT: 1.0, MATCHER: 0.7}
+_USUAL_WEIGHTS = {ALIGNMENT: 3.0, MATCHER: 1.0}
+_FACTORS = np.array([0, *2 ** np.arange(-3, 2.1, 0.5)])  # Of a usual weight.
 _SLOPES = 2 ** np.arange(-3, 2.1, 0.25)  # Log odds per unit of the fused term.
 _LEAST_GAIN = 2.0  # In log likelihood, for a stage to stay.
 
@@ -45,9 +46,9 @@ def fit_weight(
     right, known = right[decisive], (right | wrong)[decisive]
     so_far = np.log1p(fused(scores, units, earlier)[decisive] / units[SUPPORT])
     added = np.log1p(scores[stage][decisive] / units[stage])
-    weights = SHIPPED_WEIGHTS[stage] * _FACTORS
+    weights = _USUAL_WEIGHTS[stage] * _FACTORS
     odds = _SLOPES[:, None, None, None] * (so_far + weights[:, None, None] * added)
     losses = (logsumexp(odds, -1, known) - logsumexp(odds, -1, right)).sum(axis=-1).min(axis=0)
-    # A weight far from the shipped one needs more evidence.
+    # A weight far from the usual one needs more evidence.
     best = 1 + np.argmin(losses[1:] + np.log(_FACTORS[1:]) ** 2)
     return round(float(weights[best]), 3) if losses[0] - losses[best] >= _LEAST_GAIN else 0

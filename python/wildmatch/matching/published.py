@@ -56,8 +56,9 @@ class Published(Scorer):
     def resolved(self, fit: Fit | None) -> dict[str, Any]:
         return {"preset": self.preset, "matcher": ",".join(self._matchers) or None}
 
-    def _fingerprints(self) -> list[str | None]:
-        return [pairwise.matcher.fingerprint for pairwise in self._matchers.values()]
+    def fit(self, k: int) -> Fit:
+        matchers = (pairwise.matcher for pairwise in self._matchers.values())
+        return self._cached_fit([self.preset, k], matchers, lambda: self._fit(k))
 
     @property
     def banks(self) -> dict[str, float]:

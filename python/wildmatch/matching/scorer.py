@@ -3,7 +3,7 @@
 import hashlib
 import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -12,13 +12,14 @@ import numpy as np
 
 from wildmatch.errors import InputError
 from wildmatch.features.described import Described
-from wildmatch.matching.calibration import Calibration
+from wildmatch.matching.calibration import Calibration, Null
 from wildmatch.matching.collection import Collection
 from wildmatch.matching.gallery import Gallery
 from wildmatch.matching.ranking import Ranker, Shortlists
 from wildmatch.matching.result import Ranking
 from wildmatch.matching.shortlist import Exclusion
 from wildmatch.messages import Stopwatch
+from wildmatch.models.matcher import Matcher
 from wildmatch.storage import cache_folder, read_json, write_json
 
 _KIND, _FORMAT = "fit", 1
@@ -44,10 +45,16 @@ class Fit:
     weights: dict[str, float] = field(default_factory=dict)
     branches: dict[str, Calibration] = field(default_factory=dict)  # Of WildFusion.
     top1: dict[str, float] = field(default_factory=dict)  # On the probes.
+    could_improve: bool = False  # Enough probes have their right candidate a little way down.
 
     def summary(self) -> dict[str, Any]:
         basis = self.calibration and self.calibration.basis
-        return {"calibrated_from": basis, "weights": self.weights, "gallery_top1": self.top1}
+        return {
+            "calibrated_from": basis,
+            "weights": self.weights,
+            "units": self.units,
+            "gallery_top1": self.top1,
+        }
 
     @staticmethod
     def from_json(stored: dict[str, Any]) -> "Fit":
@@ -98,11 +105,11 @@ class Scorer(ABC):
         """The preset and the matcher that were used."""
 
     @abstractmethod
-    def _fit(self, k: int) -> Fit: ...
+    def fit(self, k: int) -> Fit: ...
 
-    @abstractmethod
-    def _fingerprints(self) -> list[str | None]:
-        """Of its matchers. None stands for one that cannot be cached."""
+    def shipped_null(self, fit: Fit) -> Null | None:
+        """How wrong candidates usually score, where that is known beforehand."""
+        return None
 
     def shortlists(self, queries: Described, k: int, exclusion: Exclusion | None) -> Shortlists:
         return self.ranker.shortlists(queries, k, self.banks, exclusion)
@@ -119,16 +126,20 @@ class Scorer(ABC):
         chances = fit.calibration(self.evidence(ranking, lists, fit)).astype(np.float32)
         return replace(ranking, probability=np.where(ranking.candidates >= 0, chances, 0))
 
-    def fit(self, k: int) -> Fit:
+    def _cached_fit(
+        self, what: list[Any], matchers: Iterable[Matcher], compute: Callable[[], Fit]
+    ) -> Fit:
+        fingerprints = [matcher.fingerprint for matcher in matchers]
         with self.stopwatch.stage("calibration"):
-            return Fit.from_json(self.remembered(["fit", k], lambda: asdict(self._fit(k))))
+            if None in fingerprints:
+                return compute()
+            return Fit.from_json(self.remembered([*what, fingerprints], lambda: asdict(compute())))
 
     def remembered(self, what: list[Any], compute: Callable[[], Any]) -> Any:
         """A JSON value, cached by the gallery's photos and labels and by the settings."""
-        describer, fingerprints = self.collection.describer, self._fingerprints()
-        recorded = self.settings.recorded()
+        describer, recorded = self.collection.describer, self.settings.recorded()
         key = [
-            [_REVISION, what, self.preset, self.gallery.digest(), fingerprints],
+            [_REVISION, what, self.gallery.digest()],
             [recorded[name] for name in _SETTINGS_THAT_MATTER],
             [describer.resolved()[name] for name in ("backbone", "foreground", "weights")],
             describer.feature_hashes,
@@ -139,10 +150,9 @@ class Scorer(ABC):
             if stored["sha256"] == _checksum(stored["value"]):
                 return stored["value"]
         value = compute()
-        if None not in fingerprints:
-            header = {"kind": _KIND, "format": _FORMAT, "sha256": _checksum(value)}
-            with suppress(OSError):  # It is worked out again next time.
-                write_json(path, {**header, "value": value})
+        header = {"kind": _KIND, "format": _FORMAT, "sha256": _checksum(value)}
+        with suppress(OSError):  # It is worked out again next time.
+            write_json(path, {**header, "value": value})
         return value
 
     def _probes(self, count: int, k: int) -> tuple[np.ndarray, Described, Shortlists]:

@@ -1,11 +1,11 @@
-"""Thresholds for a user who has given none."""
+"""Thresholds for a user who has given none. They are chosen as rarities, and given as chances."""
 
 from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 
-from wildmatch.matching.calibration import Calibration
+from wildmatch.matching.calibration import Calibration, rarity_of
 from wildmatch.matching.scorer import Fit, Scorer
 from wildmatch.openset.clustering import cluster
 from wildmatch.openset.rehearsal import Rehearsal, rehearse
@@ -15,66 +15,74 @@ from wildmatch.ops.backends import Backend
 
 _LINKS_PER_MATCH = 2  # A wrong link is often outvoted, so links may be wrong this much more often.
 _REHEARSED_QUERIES = 400
-_LEAST_GAIN = 0.01
-_LEVELS = (0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
-_MOVES: list[list[dict[str, Any]]] = [
-    [{"attach": level} for level in _LEVELS],
-    [{"tau": level} for level in _LEVELS],
-    [{"k1": k1, "k2": 1, "lam": 0.7, "tau": tau} for k1 in (3, 8) for tau in _LEVELS[2::2]],
-    [{"margin": margin} for margin in (0.05, 0.2, 0.3)],
-]
+# From where the false-match rate puts a link and a name. Held-out photos are often easier than next
+# season's, so neither may rise far.
+_SHIFTS = np.arange(-2.5, 0.6, 0.5), np.arange(-3, 1.6, 0.5)
+_COST_OF_A_SHIFT = 0.005
+_LEAST_GAIN = 0.02  # For re-ranking to be turned on.
+
+
+def _rarities(scored: Scored, rate: float, backend: Backend) -> np.ndarray:
+    """Of a link and of a name, so that about `rate` of the new individuals get a known one's."""
+    link = rarity_of(min(_LINKS_PER_MATCH * rate, 0.5))
+    linked = Thresholds(tau=scored.among_queries.at(link))
+    clusters = cluster(scored.similarities.queries, linked, backend, 0)[1]
+    # One confident photo names its whole cluster, so the rate is shared out among them.
+    size = len(clusters) / len(np.unique(clusters)) if len(clusters) else 1
+    return np.array([link, rarity_of(rate / size)])
+
+
+def _thresholds(rarities: np.ndarray, scored: Scored, known: Calibration | None) -> Thresholds:
+    thresholds = Thresholds(tau=scored.among_queries.at(rarities[0]))
+    if known is None:
+        return thresholds
+    # A sure match then fails the margin only if a second individual passes `attach` too.
+    attach = known.at(rarities[1])
+    margin = min(thresholds.margin, max(known.chances[-1] - attach, 0) / 2)
+    return replace(thresholds, attach=attach, margin=margin)
 
 
 def for_false_match_rate(
-    scored: Scored, calibration: Calibration | None, rate: float, backend: Backend
+    scored: Scored, known: Calibration | None, rate: float, backend: Backend
 ) -> Thresholds:
-    """So that about this share of new individuals is given a known one's name."""
-
-    def reached(by: Calibration, share: float) -> float:
-        return float(by(np.array(by.null.reached_by(min(share, 0.5)))))
-
-    tau = reached(scored.among_queries, _LINKS_PER_MATCH * rate / scored.exposure)
-    thresholds = Thresholds(tau=tau)
-    if calibration is None:
-        return thresholds
-    # One confident photo names its whole cluster, so the rate is shared out among them.
-    clusters = cluster(scored.similarities.queries, thresholds, backend, 0)[1]
-    size = len(clusters) / len(np.unique(clusters)) if len(clusters) else 1
-    return replace(thresholds, attach=reached(calibration, rate / size))
+    return _thresholds(_rarities(scored, rate, backend), scored, known)
 
 
 def choose_thresholds(
     scorer: Scorer, fit: Fit | None, scored: Scored, k: int, rate: float
 ) -> tuple[Thresholds, str]:
     """And what they rest on: "held-out individuals" or the "false-match rate"."""
-    backend = scorer.ranker.backend
+    known = fit.calibration if fit else None
 
     def by_rehearsal() -> dict[str, Any] | None:
         rehearsal = rehearse(scorer, fit, k, _REHEARSED_QUERIES) if fit else None
-        if not (fit and rehearsal):
-            return None
-        start = for_false_match_rate(rehearsal.scored, fit.calibration, rate, backend)
-        return asdict(_improved(start, rehearsal))
+        return rehearsal and asdict(_rehearsed(rehearsal, known, rate))
 
     with scorer.stopwatch.stage("thresholds"):
-        if fit and (found := scorer.remembered(["thresholds", k, rate], by_rehearsal)):
+        key = ["thresholds", k, rate, fit and asdict(fit)]
+        if known and known.basis == "pairs" and (found := scorer.remembered(key, by_rehearsal)):
             return Thresholds(**found), "held-out individuals"
-        return for_false_match_rate(
-            scored, fit and fit.calibration, rate, backend
-        ), "false-match rate"
+        return for_false_match_rate(scored, known, rate, scorer.ranker.backend), "false-match rate"
 
 
-def _improved(thresholds: Thresholds, rehearsal: Rehearsal) -> Thresholds:
-    """One setting at a time, and only for a gain that is unlikely to be chance."""
+def _rehearsed(rehearsal: Rehearsal, known: Calibration | None, rate: float) -> Thresholds:
+    scored = rehearsal.scored
 
     def merit(trial: Thresholds) -> float:
         metrics = rehearsal.metrics(trial)
         return (metrics["ari"] + (metrics["geometric_mean"] or 0)) / 2
 
-    best = merit(thresholds)
-    for moves in 2 * _MOVES:
-        trials = [replace(thresholds, **move) for move in moves]
-        merits = list(map(merit, trials))
-        if max(merits) > best + _LEAST_GAIN:
-            thresholds, best = trials[int(np.argmax(merits))], max(merits)
-    return thresholds
+    rarities = _rarities(scored, rate, rehearsal.backend)
+    for which in (1, 0):
+        trials = rarities + _SHIFTS[which][:, None] * np.eye(2)[which]
+        merits = [merit(_thresholds(trial, scored, known)) for trial in trials]
+        # Smoothing prefers the middle of a plateau to its edge, which other animals would cross.
+        smooth = np.convolve(
+            np.pad(merits, 3, "edge"), np.array([1, 2, 3, 4, 3, 2, 1]) / 16, "valid"
+        )
+        rarities = trials[np.argmax(smooth - _COST_OF_A_SHIFT * np.abs(_SHIFTS[which]))]
+
+    plain = _thresholds(rarities, scored, known)
+    reranked = (replace(plain, k1=k1, tau=s * plain.tau) for k1 in (3, 8) for s in (0.7, 0.85, 1))
+    best = max(reranked, key=merit)
+    return best if merit(best) > merit(plain) + _LEAST_GAIN else plain

@@ -26,8 +26,6 @@ _LEAST_KEYPOINTS = 8
 _NEGLIGIBLE = 0.005
 _SURE = 0.8  # That two frames which look alike are a burst.
 _ROUGH = Thresholds(tau=0, knn=8, k_core=0)
-# A rough cluster takes in a photo's best wrong candidates, so the others are this much too tame.
-_ROUGH_EXPOSURE = 4
 
 
 @dataclass(frozen=True)
@@ -44,9 +42,6 @@ class Scored:
     similarities: Similarities
     ranking: Ranking | None  # Of the gallery.
     among_queries: Calibration
-    exposure: (
-        float  # How many wrong queries a photo meets, for each wrong one that was calibrated on.
-    )
 
 
 def score_batch(scorer: Scorer, fit: Fit | None, batch: Batch, k: int) -> Scored:
@@ -66,14 +61,12 @@ def score_batch(scorer: Scorer, fit: Fit | None, batch: Batch, k: int) -> Scored
         ranking = scorer.with_probability(first, joined, fit)
         among = _matrix(scorer.with_probability(second, joined, fit), len(joined.photos))
         among, calibration = among[:, len(gallery) :], _calibration(fit)
-        exposure = max(1, count / len(gallery))
     else:
         if fit:
             lists = scorer.shortlists(queries, min(k, len(gallery)), None)
             ranking = scorer.rank(queries, lists, {lists.candidates.shape[1]: fit})[0]
             ranking = scorer.with_probability(ranking, lists, fit)
         among, calibration = _without_a_gallery(peers, batch, neighbours)
-        exposure = _ROUGH_EXPOSURE
 
     among = (among + among.T) / 2
     known = _matrix(ranking, len(gallery)) if ranking else sparse.csr_array((count, 0))
@@ -85,7 +78,7 @@ def score_batch(scorer: Scorer, fit: Fit | None, batch: Batch, k: int) -> Scored
         gallery.individuals,
         batch.frames,
     )
-    return Scored(found, ranking, calibration, exposure)
+    return Scored(found, ranking, calibration)
 
 
 def _beside(scorer: Scorer, gallery: Gallery) -> Scorer:
@@ -144,6 +137,11 @@ def _without_a_gallery(
     )
     fit, lists = scorer.fit(width), replace(neighbours, groups=labels)
     calibration, ranking = _calibration(fit), scorer.rank(queries, lists, {width: fit})[0]
+    if usual := scorer.shipped_null(fit):
+        # An animal that is split over two clusters looks like a long tail of wrong scores.
+        null = replace(calibration.null, scale=min(calibration.null.scale, usual.scale))
+        calibration = replace(calibration, null=null)
+        fit = replace(fit, calibration=calibration)
     return _matrix(scorer.with_probability(ranking, lists, fit), count), calibration
 
 

@@ -1,0 +1,57 @@
+import numpy as np
+import pytest
+
+from wildmatch.matching import fusion
+from wildmatch.matching.calibration import Calibration, Null, rarity_of, reliability
+
+
+def pairs(seed, share_right):
+    """Wrong scores are N(0, 1), and right ones N(3, 1)."""
+    random = np.random.default_rng(seed)
+    right = random.random((2000, 20)) < share_right
+    return random.standard_normal(right.shape) + 3 * right, 1.0 * right, 1.0 * ~right
+
+
+@pytest.mark.parametrize("method", ["isotonic", "logistic"])
+def test_the_true_chance_is_recovered_and_the_order_kept(method):
+    calibration = Calibration.fit(*pairs(0, 0.05), method)
+    scores = np.linspace(-4, 9, 500)
+    expected = 1 / (1 + 19 * np.exp(4.5 - 3 * scores))
+    assert calibration.basis == "pairs"
+    assert np.abs(calibration(scores) - expected).max() < 0.1
+    assert (np.diff(calibration(np.linspace(-50, 50, 999))) > 0).all()
+
+
+def test_negatives_alone_give_the_stated_false_match_rate():
+    calibration = Calibration.fit(*pairs(0, 0), "isotonic")
+    assert calibration.basis == "negatives"
+    best_wrong = calibration(pairs(1, 0)[0].max(axis=1))
+    assert (best_wrong >= calibration.at(rarity_of(0.1))).mean() == pytest.approx(0.1, abs=0.03)
+
+
+def test_with_no_pairs_at_all():
+    nothing = np.zeros((3, 0, 5))
+    assert Calibration.fit(*nothing, "isotonic") is None
+    assert Calibration.fit(*nothing, "isotonic", Null(1, 1)).basis == "defaults"
+
+
+def test_calibration_error_by_hand():
+    error, bins = reliability(np.array([0.95, 0.95, 0.2, 1]), np.array([1, 0, 0, 1]))
+    assert error == pytest.approx((0.9 + 0.2) / 4)
+    np.testing.assert_allclose(bins, [[0.2, 2.9 / 3], [0, 2 / 3], [1, 3]])
+
+
+def test_a_useless_stage_drops_out_and_a_useful_one_stays():
+    random = np.random.default_rng(0)
+    right = np.tile(np.arange(10) == 0, (200, 1))
+
+    def weight(signal):
+        scores = {
+            name: np.exp(random.standard_normal(right.shape) + strength * right)
+            for name, strength in ((fusion.SUPPORT, 1.5), (fusion.MATCHER, signal))
+        }
+        units = dict.fromkeys(scores, 1)
+        return fusion.fit_weight(fusion.MATCHER, scores, units, {}, right, ~right)
+
+    assert weight(0) == 0
+    assert weight(1.5) == pytest.approx(1, abs=0.5)

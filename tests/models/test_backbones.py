@@ -1,0 +1,87 @@
+"""The published layouts, with random weights."""
+
+import json
+
+import numpy as np
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+
+import wildmatch
+from wildmatch import InputError
+from wildmatch.models.backbones import as_batch, open_backbone
+
+PICTURES = list(np.random.default_rng(0).integers(256, size=(2, 60, 80, 3), dtype=np.uint8))
+
+
+@pytest.fixture
+def weights(tmp_path, monkeypatch):
+    monkeypatch.setenv("WILDMATCH_WEIGHTS", str(tmp_path))
+    torch.manual_seed(0)
+
+    def folder(name, **config):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "config.json").write_text(json.dumps(config))
+        return tmp_path / name
+
+    return folder
+
+
+def test_miewid(weights):
+    trunk = timm.create_model("efficientnetv2_rw_m", num_classes=0).eval()
+    norm = torch.nn.BatchNorm1d(2152).eval()
+    norm.running_var.uniform_(0.5, 2)
+    tensors = {f"backbone.{name}": t for name, t in trunk.state_dict().items()}
+    tensors |= {f"bn.{name}": t for name, t in norm.state_dict().items()}
+    tensors |= {"backbone.global_pool.p": torch.tensor([2.0]), "final.weight": torch.zeros(3, 2152)}
+    file = weights("miewid-msv3") / "model.safetensors"
+    save_file(tensors, file)
+    with torch.inference_mode():
+        maps = trunk.forward_features(as_batch(PICTURES[:1], 440)).clamp(min=1e-6)
+        expected = norm(maps.square().mean((2, 3)).sqrt())
+    np.testing.assert_allclose(
+        open_backbone("miewid", "cpu", 2).embed(PICTURES[:1]), expected, 1e-3
+    )
+    del tensors["bn.bias"]
+    save_file(tensors, file)
+    with pytest.raises(InputError, match="does not hold miewid"):
+        open_backbone("miewid", "cpu", 2).embed(PICTURES)
+
+
+def test_megadescriptor_as_an_older_timm_saved_it(weights):
+    architecture = "swin_tiny_patch4_window7_224"
+    network = timm.create_model(architecture, num_classes=0).eval()
+    tensors = network.state_dict()
+    for name in [name for name in tensors if "downsample" in name]:
+        tensors[f"layers.{int(name[7]) - 1}{name[8:]}"] = tensors.pop(name)
+    folder = weights("MegaDescriptor-T-224", architecture=architecture, num_classes=0)
+    torch.save({"model": tensors}, folder / "pytorch_model.bin")
+    with torch.inference_mode():
+        expected = network(as_batch(PICTURES, 224))
+    found = open_backbone("megadescriptor-t-224", "cpu", 2).embed(PICTURES)
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_a_timm_model_by_name_and_by_folder(weights, drawn):
+    folder = weights("resnet18.a1_in1k", architecture="resnet18", input_size=[3, 64, 64])
+    save_file(timm.create_model("resnet18").state_dict(), folder / "model.safetensors")
+    named, by_folder = (
+        wildmatch.match(drawn, backbone=backbone, preset="global", mask="none")
+        for backbone in ("timm:resnet18.a1_in1k", folder)
+    )
+    assert named.record["settings"]["backbone"] == "timm:resnet18.a1_in1k"
+    assert named.to_frame().equals(by_folder.to_frame())
+    assert np.ptp(named.scores) > 0
+
+
+@pytest.mark.parametrize("name", ["nonesuch", "timm:nonesuch", "aliked"])
+def test_an_unknown_backbone(name):
+    with pytest.raises(InputError, match="timm:"):
+        open_backbone(name, "cpu", 1)
+
+
+def test_a_damaged_first_choice_is_passed_over(weights, drawn, caplog):
+    (weights("miewid-msv3") / "model.safetensors").write_bytes(b"damaged")
+    assert wildmatch.match(drawn, mask="centre").record["settings"]["backbone"] != "miewid"
+    assert "does not hold miewid" in caplog.text

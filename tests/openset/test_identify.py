@@ -1,0 +1,149 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import wildmatch
+from tests.helpers import NO_WEIGHTS, NO_WEIGHTS_FLAGS, read_csv
+from wildmatch import InputError
+from wildmatch.data.synthetic import draw_collection
+from wildmatch.openset.thresholds import read_config
+
+
+@pytest.fixture(scope="module")
+def herd(tmp_path_factory):
+    """16 individuals, of which the last 3 are not in the gallery."""
+    photos = wildmatch.load(draw_collection(tmp_path_factory.mktemp("herd"), individuals=16))
+    table = photos.to_frame().drop(columns="id")
+    table.loc[table["identity"] > "cat-13", "split"] = "query"
+    table.to_csv(photos.root / "metadata.csv", index=False)
+    return photos.root
+
+
+@pytest.fixture
+def table(herd):
+    return read_csv(herd / "metadata.csv")
+
+
+def identify(table, root, **options):
+    return wildmatch.identify(wildmatch.load(table, root=root), **NO_WEIGHTS | options)
+
+
+def test_known_and_new_and_the_run_folder(run, herd):
+    printed = run(
+        "identify", herd, "--out", "r", "--submission", "animalclef2025", *NO_WEIGHTS_FLAGS
+    )
+    assert "held out" in printed.out
+    answers, metrics = read_csv("r/identities.csv"), json.loads(Path("r/metrics.json").read_text())
+    assert list(answers)[:4] == ["query", "identity", "status", "score"]
+    assert answers.groupby("status")["identity"].nunique().to_dict() == {"known": 13, "new": 3}
+    assert [metrics[name] for name in ("ari", "v_measure", "baks", "baus")] == pytest.approx(
+        [1] * 4
+    )
+    assert json.loads(run("evaluate", "r", "--json").out) == metrics
+    assert (
+        list(read_csv("r/submission.csv")["identity"][-16:]) == ["cat-13"] + ["new_individual"] * 15
+    )
+
+
+def test_answers_ignore_the_queries_identities(herd, table):
+    labelled = identify(table, herd)
+    table.loc[table["split"] == "query", "identity"] = ""
+    assert identify(table, herd).to_frame().equals(labelled.to_frame())
+
+
+@pytest.mark.parametrize("gallery_photos", [0, 1])
+def test_with_no_gallery_or_one_photo_each(herd, table, gallery_photos):
+    table.loc[table.groupby("identity").cumcount() >= gallery_photos, "split"] = "query"
+    result = identify(table, herd)
+    assert result.record["species"][""]["chosen_by"] == "false-match rate"
+    assert result.metrics["ari"] > 0.9
+
+
+@pytest.mark.parametrize("rows", [[3], [3, 4], [3, 8], [0, 3], [0, 5, 3, 4, 13]])
+def test_a_handful_of_photos(herd, table, rows):
+    result = identify(table.iloc[rows], herd)
+    assert (result.metrics["ari"], result.metrics["baks"] or 1, result.metrics["baus"] or 1) == (
+        1,
+        1,
+        1,
+    )
+
+
+def test_blank_and_missing_photos_and_an_animal_catalogued_twice(herd, table, tmp_path):
+    for name in ("a.png", "b.png"):
+        Image.new("RGB", (99, 99)).save(tmp_path / name)
+    extra = pd.DataFrame({"path": [str(tmp_path / f"{n}.png") for n in "abc"], "split": "query"})
+    shutil.copy(herd / table["path"][0], tmp_path / "twin.jpg")
+    twin = table[:1].assign(path=str(tmp_path / "twin.jpg"), identity="twin")
+    answers = identify(pd.concat([extra, twin, table.drop([1, 2])]), herd).to_frame()
+    assert list(answers["status"][:6]) == ["unidentifiable"] * 3 + ["uncertain"] * 2 + ["known"]
+    assert answers["identity"][3] == answers["identity"][4] != "cat-01"
+
+
+def test_a_burst_is_one_node_and_is_warned_of(run, herd, table, tmp_path):
+    for frame in range(30):
+        picture = Image.open(herd / "cat-16/1.jpg").crop((frame % 6, frame // 6, 506, 378))
+        picture.save(tmp_path / f"{frame}.jpg")
+    burst = table.iloc[[-1] * 30].assign(path=[f"{tmp_path}/{n}.jpg" for n in range(30)])
+    pd.concat([table[:45], table[-10:], burst]).to_csv("t.csv", index=False)
+    assert (
+        "One cluster"
+        in run("identify", "t.csv", "--root", herd, "--out", "r", *NO_WEIGHTS_FLAGS).err
+    )
+    assert read_csv("r/identities.csv")["identity"][-35:].nunique() == 1
+
+
+def test_species_are_kept_apart_each_with_its_settings(herd, table, caplog):
+    lizards = table[:10].assign(dataset="TexasHornedLizards", split="test", identity="")
+    both = pd.concat([table[:20].assign(dataset="LynxID2025"), lizards])
+    result = identify(both.assign(image_id=range(30)), herd, config="animalclef2026", preset="fast")
+    assert [one["thresholds"]["tau"] for one in result.record["species"].values()] == [0.27, 0.49]
+    assert "presume --preset wildfusion" in caplog.text
+    assert set(result.to_frame()["status"][8:]) == {"new"}
+    submission = result.submission("animalclef2026")
+    assert list(submission.iloc[-1]) == ["29", "cluster_TexasHornedLizards_1"]
+
+
+def test_by_encounter_names_a_blank_frame(herd, table, tmp_path):
+    Image.new("RGB", (99, 99)).save(tmp_path / "dark.png")
+    table["encounter"] = table["identity"] + table["split"]
+    table.loc[4, "path"] = str(tmp_path / "dark.png")
+    assert identify(table, herd, by="encounter").to_frame()["identity"][1] == "cat-01"
+
+
+def test_tune_writes_what_config_reads(run, herd):
+    assert "not tuned on" in run("tune", herd, "--trials", "12", *NO_WEIGHTS_FLAGS).out
+    assert "--force" in run("tune", herd, status=2).err
+    printed = run("identify", herd, "--config", "config.json", "--mask", "centre", "--out", "r")
+    assert "presume" not in printed.err
+    used = json.loads(Path("r/run.json").read_text())["species"][""]
+    assert used["backbone"] == "vlad"
+    assert (
+        used["thresholds"]
+        == json.loads(Path("config.json").read_text())["species"]["*"]["thresholds"]
+    )
+
+
+@pytest.mark.parametrize("thresholds", [{"tau": 2}, {"k1": 1.5}, {"r": 0}, {"tua": 0.5}, []])
+def test_a_bad_config(tmp_path, thresholds):
+    species = {"*": {"preset": "fast", "backbone": "vlad", "thresholds": thresholds}}
+    content = {"kind": "identify settings", "format": 1, "species": species}
+    (tmp_path / "bad.json").write_text(json.dumps(content))
+    with pytest.raises(InputError, match=r"bad\.json cannot be used"):
+        read_config(tmp_path / "bad.json")
+
+
+def test_an_ensemble_outvotes_a_bad_run_whatever_the_order(herd, table, tmp_path):
+    good, shuffled = identify(table, herd), identify(table[::-1], herd)
+    noise = np.random.default_rng(0).standard_normal((len(table), 8))
+    bad = identify(table, herd, backbone=noise, preset="global")
+    assert bad.metrics["ari"] < 0.3
+    wildmatch.ensemble([bad, good, shuffled]).save(tmp_path)
+    assert wildmatch.evaluate(tmp_path).metrics == good.metrics
+    with pytest.raises(InputError, match="other queries"):
+        wildmatch.ensemble([good, identify(table[:5], herd)])
