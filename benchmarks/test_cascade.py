@@ -140,7 +140,7 @@ def test_the_engine_beside_kornia(report, nyala, real_data):
 
 @pytest.mark.parametrize("preset", ["global", "wildmatch", "wildfusion", "fast", "accurate"])
 def test_every_preset_on_a_sample(report, real_data, preset):
-    """The papers' presets would take hours on the whole set: these are 20 individuals, at k = 25."""
+    """The papers' presets take hours on the whole set, so these are 20 individuals."""
     photos = wildmatch.load(real_data / "nyala")
     names = np.random.default_rng(0).permutation(np.unique(photos.table["identity"]))[:20]
     sample = select(photos, photos.table["identity"].isin(names))

@@ -43,9 +43,8 @@ def enrol(
         identity=answers["identity"].to_numpy(), confirmed=answers["confirmed"].to_numpy()
     )
     present = set(_animals(old))
-    added = rows[
-        (rows["identity"] != "") & [one not in present for one in _animals(result.queries)]
-    ]
+    added = rows.loc[[one not in present for one in _animals(result.queries)]]
+    added = added[added["identity"] != ""]
     kept = old.table.assign(confirmed=column(old, "confirmed").replace("", "yes"))
     table = pd.concat([kept, added], ignore_index=True).fillna("")
     if "split" in table:

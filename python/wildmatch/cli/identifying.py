@@ -168,6 +168,6 @@ def _warn_of_one_large_cluster(result: "IdentifyResult") -> None:
         name, size = next(iter(names.value_counts().items()))
         if size >= _SWALLOWED_PHOTOS and size > _SWALLOWED_SHARE * len(names):
             log.warning(
-                f"One cluster, {name}, holds {size:,} of {len(names):,} photos. Unless they do show "
+                f"One cluster, {name}, holds {size:,} of {len(names):,} photos. Unless they show "
                 "one animal, the thresholds are too loose, or the background is being matched."
             )

@@ -1,6 +1,6 @@
 """From a score to the chance that a pair is one individual."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -45,9 +45,8 @@ def rarity_of(rate: float) -> float:
 class Calibration:
     basis: str  # "pairs" of the gallery, its "negatives" only, or shipped "defaults" only
     null: Null
-    rarities: list[
-        float
-    ]  # The knots of a monotone cubic. Rarity is evidence, standardised by null.
+    # The knots of a monotone cubic. Rarity is evidence, standardised by the null.
+    rarities: list[float]
     chances: list[float]
 
     def __call__(self, evidence: np.ndarray) -> np.ndarray:
@@ -92,7 +91,7 @@ class Calibration:
 
     @staticmethod
     def from_json(stored: dict) -> "Calibration":
-        return Calibration(**stored | {"null": Null(**stored["null"])})
+        return replace(Calibration(**stored), null=Null(**stored["null"]))
 
 
 def _logistic(log_odds: np.ndarray) -> np.ndarray:
@@ -130,6 +129,5 @@ def reliability(chances: np.ndarray, right: np.ndarray) -> tuple[float, np.ndarr
     bins = np.minimum((chances * 10).astype(int), 9)
     counts, stated, found = (np.bincount(bins, values, 10) for values in (None, chances, right))
     table = np.stack([stated, found])[:, counts > 0] / counts[counts > 0]
-    return float(np.abs(stated - found).sum() / counts.sum()), np.vstack(
-        [table, counts[counts > 0]]
-    )
+    error = np.abs(stated - found).sum() / counts.sum()
+    return float(error), np.vstack([table, counts[counts > 0]])

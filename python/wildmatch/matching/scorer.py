@@ -60,7 +60,7 @@ class Fit:
     def from_json(stored: dict[str, Any]) -> "Fit":
         calibration = stored["calibration"] and Calibration.from_json(stored["calibration"])
         branches = {name: Calibration.from_json(one) for name, one in stored["branches"].items()}
-        return Fit(**stored | {"calibration": calibration, "branches": branches})
+        return replace(Fit(**stored), calibration=calibration, branches=branches)
 
 
 class Scorer(ABC):

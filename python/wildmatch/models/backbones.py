@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -90,10 +91,11 @@ def timm_source(name: str) -> Source:
     if "/" not in name:
         import timm
 
-        try:
-            name = timm.get_pretrained_cfg(name, allow_unregistered=False).hf_hub_id
-        except (RuntimeError, AttributeError):
+        with suppress(RuntimeError):
+            known = timm.get_pretrained_cfg(name, allow_unregistered=False)
+            name = (known and known.hf_hub_id) or name
+        if "/" not in name:
             raise InputError(
                 f"timm has no pretrained model {name!r}. Name one as in timm:resnet50.a1_in1k."
-            ) from None
+            )
     return Source(name, TIMM_FILES, config=True)

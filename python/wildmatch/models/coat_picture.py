@@ -80,7 +80,7 @@ def _affine(here: np.ndarray, there: np.ndarray, scores: np.ndarray) -> np.ndarr
 
 @lru_cache(16)
 def _grid(width: int, height: int) -> np.ndarray:
-    return np.dstack(np.indices((height, width), np.float32)[::-1])
+    return np.dstack([*np.indices((height, width), np.float32)[::-1]])
 
 
 def _cells(layer: np.ndarray) -> np.ndarray:

@@ -70,8 +70,8 @@ class Tokens:
 
 
 def _attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
-    heads = (part.transpose(1, 2) for part in (queries, keys, values))
-    return functional.scaled_dot_product_attention(*heads, mask).transpose(1, 2).flatten(2)
+    q, k, v = (part.transpose(1, 2) for part in (queries, keys, values))
+    return functional.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2).flatten(2)
 
 
 def _update(block: Any, output: Any, exact: bool) -> Callable[[Tensor, Tensor], Tensor]:
@@ -109,7 +109,10 @@ class _Layer:
 
     def across(self, sides: Sequence[Tokens]) -> list[Tokens]:
         parts = [self._cross(side.states).unflatten(2, (2, _HEADS, -1)).unbind(2) for side in sides]
-        contexts = (_attend(parts[i][0], *parts[1 - i], sides[1 - i].mask) for i in (0, 1))
+        contexts = (
+            _attend(parts[own][0], parts[other][0], parts[other][1], sides[other].mask)
+            for own, other in ((0, 1), (1, 0))
+        )
         return [replace(s, states=self._after_cross(s.states, next(contexts))) for s in sides]
 
 

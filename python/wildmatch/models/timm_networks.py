@@ -27,9 +27,9 @@ class MiewId(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.backbone: Any = timm.create_model("efficientnetv2_rw_m", num_classes=0)
-        self.backbone.global_pool = GeneralisedMean()
-        self.bn = nn.BatchNorm1d(self.backbone.num_features)
+        backbone: Any = timm.create_model("efficientnetv2_rw_m", num_classes=0)
+        backbone.global_pool = GeneralisedMean()
+        self.backbone, self.bn = backbone, nn.BatchNorm1d(backbone.num_features)
 
     def forward(self, batch: torch.Tensor) -> torch.Tensor:
         return self.bn(self.backbone(batch))

@@ -56,7 +56,7 @@ def choose_thresholds(
 
     def by_rehearsal() -> dict[str, Any] | None:
         rehearsal = rehearse(scorer, fit, k, _REHEARSED_QUERIES) if fit else None
-        return rehearsal and asdict(_rehearsed(rehearsal, known, rate))
+        return asdict(_rehearsed(rehearsal, known, rate)) if rehearsal else None
 
     with scorer.stopwatch.stage("thresholds"):
         key = ["thresholds", k, rate, fit and asdict(fit)]

@@ -86,7 +86,7 @@ def separated(
     clusters = clusters.copy()
     for number in seen[0][seen.duplicated()].unique():
         members = np.flatnonzero(clusters == number)
-        parts, held = np.arange(len(members)), [set(frames.get(node, ())) for node in members]
+        parts, held = np.arange(len(members)), [set(frames.get(int(n), ())) for n in members]
         edges = sparse.triu(graph[members][:, members])
         for edge in np.argsort(-edges.data, kind="stable")[: np.count_nonzero(edges.data)]:
             a, b = parts[edges.row[edge]], parts[edges.col[edge]]

@@ -41,7 +41,9 @@ def ensemble(runs: Sequence[str | PathLike[str] | IdentifyResult], seed: int = 0
     _, members, nodes[usable] = np.unique(clusters[usable], True, True, axis=0)
     members = usable[members]
     ballots = _shares(clusters[members] + len(ids) * np.arange(len(runs)), len(ids) * len(runs))
-    choices, known = pd.factorize(np.where(status == KNOWN, names, None)[members].ravel())
+    choices, known = pd.factorize(
+        pd.DataFrame(names).where(status == KNOWN).values[members].ravel()
+    )
     votes = _shares(choices.reshape(len(members), len(runs)), len(known))
     frames = codes(first.matches.queries["path"])
     together = (len(runs) * ballots @ ballots.T).tocsr()

@@ -33,7 +33,7 @@ class Thresholds:
             value = getattr(self, field.name)
             if field.type is int:
                 require_whole_number(field.name, value, int(field.name in ("k2", "r")))
-            elif not isinstance(value, Real) or not 0 <= value <= 1:
+            elif not isinstance(value, Real) or not 0 <= float(value) <= 1:
                 raise InputError(f"{field.name} must be from 0 to 1, not {value!r}.")
 
 

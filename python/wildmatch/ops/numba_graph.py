@@ -120,8 +120,8 @@ def k_core(graph: Rows, k: int, threads: int) -> np.ndarray:
             degrees[node] += graph.values[entry] != 0 and graph.columns[entry] != node
     removed = list(np.flatnonzero(degrees < k))
     while removed:
-        node = removed.pop()
-        for entry in range(graph.starts[node], graph.starts[node + 1]):
+        gone = removed.pop()
+        for entry in range(graph.starts[gone], graph.starts[gone + 1]):
             other = graph.columns[entry]
             if graph.values[entry] != 0 and degrees[other] >= k:
                 degrees[other] -= 1
