@@ -30,8 +30,9 @@ def test_drawn_animals_are_told_apart_alike_on_every_back_end(drawn):
 
 
 def test_the_ranking_ignores_the_queries_identities_and_encounters(drawn, table):
-    labelled = match(table.assign(encounter=table["identity"]), drawn, k=8)
-    table.loc[table["split"] == "query", "identity"] = ""
+    table["encounter"] = table["identity"]
+    labelled = match(table, drawn, k=8)
+    table.loc[table["split"] == "query", ["identity", "encounter"]] = ""
     unlabelled = match(table, drawn, k=8)
     assert unlabelled.to_frame().equals(labelled.to_frame())
     assert unlabelled.metrics == {}

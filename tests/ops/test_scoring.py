@@ -1,4 +1,5 @@
 import _thread
+import signal
 import sys
 import threading
 
@@ -154,6 +155,7 @@ def test_ctrl_c_stops_a_call_that_would_take_hours(backend):
     bank = ops.pack(*related_photos([512], 128))
     candidates = np.zeros((20_000, 1000), np.int64)
     ops.score_pairs(bank, bank, [[0]], backend=backend)
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     # The timer needs the GIL, so this also shows that the call lets go of it.
     threading.Timer(1, _thread.interrupt_main).start()
     with pytest.raises(KeyboardInterrupt):

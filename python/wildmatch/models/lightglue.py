@@ -31,6 +31,7 @@ def load_lightglue(weights: Path) -> LightGlue:
     tensors = {
         re.sub(r"^(self_attn|cross_attn)\.(\d+)", r"transformers.\2.\1", name): tensor
         for name, tensor in read_tensors(weights).items()
+        if not re.fullmatch(r"log_assignment\.\d+\.r", name)  # DISK's has these, and none is used.
     }
     module.load_state_dict({"confidence_thresholds": module.confidence_thresholds} | tensors)
     return module
