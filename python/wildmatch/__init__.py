@@ -8,6 +8,9 @@ if TYPE_CHECKING:
     from wildmatch.catalogue.enrolment import enrol
     from wildmatch.data.loading import load
     from wildmatch.data.photos import Photos
+    from wildmatch.diagnostics.auditing import audit
+    from wildmatch.diagnostics.counterfactuals import cfr
+    from wildmatch.diagnostics.masking import mask
     from wildmatch.errors import InputError
     from wildmatch.matching.pipeline import match
     from wildmatch.matching.result import MatchResult
@@ -18,6 +21,7 @@ if TYPE_CHECKING:
     from wildmatch.openset.identification import identify
     from wildmatch.openset.result import IdentifyResult
     from wildmatch.openset.tuning import tune
+    from wildmatch.report.writing import write_report
     from wildmatch.training.descriptor import finetune_descriptor
 
 __all__ = [
@@ -26,16 +30,20 @@ __all__ = [
     "MatchResult",
     "Matcher",
     "Photos",
+    "audit",
+    "cfr",
     "enrol",
     "ensemble",
     "evaluate",
     "finetune_descriptor",
     "identify",
     "load",
+    "mask",
     "match",
     "ops",
     "sweep",
     "tune",
+    "write_report",
 ]
 
 # Imported on first use, so that the command line starts at once.
@@ -45,15 +53,19 @@ _HOMES = {
     "MatchResult": "matching.result",
     "Matcher": "models.matcher",
     "Photos": "data.photos",
+    "audit": "diagnostics.auditing",
+    "cfr": "diagnostics.counterfactuals",
     "enrol": "catalogue.enrolment",
     "ensemble": "openset.ensembles",
     "evaluate": "openset.evaluation",
     "finetune_descriptor": "training.descriptor",
     "identify": "openset.identification",
     "load": "data.loading",
+    "mask": "diagnostics.masking",
     "match": "matching.pipeline",
     "sweep": "matching.sweeping",
     "tune": "openset.tuning",
+    "write_report": "report.writing",
 }
 
 

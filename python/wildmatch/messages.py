@@ -64,6 +64,9 @@ class Stopwatch:
     seconds: dict[str, float] = field(default_factory=dict)
     _running: bool = False
 
+    def rounded(self) -> dict[str, float]:
+        return {name: round(taken, 3) for name, taken in self.seconds.items()}
+
     @contextmanager
     def stage(self, name: str) -> Iterator[None]:
         """A stage within another counts towards the outer one only."""

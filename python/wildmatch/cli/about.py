@@ -1,12 +1,11 @@
 """The commands that show what is installed, and that it works."""
 
-from pathlib import Path
 from typing import Annotated
 
 from typer import Option
 
 import wildmatch
-from wildmatch.cli import options, printing
+from wildmatch.cli import diagnosing, options, printing
 from wildmatch.errors import require_whole_number
 
 
@@ -22,7 +21,7 @@ def demo(
     from wildmatch.matching import runs
 
     require_whole_number("seed", seed, 0)
-    runs.check_run_folder(out or Path("runs"), force or not out)
+    runs.check_run_folder(out, force)
     out = out or runs.new_run_folder("demo")
     print("These animals are synthetic: each is drawn with its own coat. Real ones are harder.")
     table = draw_collection(out / "synthetic-photos", seed=seed)
@@ -31,7 +30,8 @@ def demo(
     )
     result.save(out, force)
     printing.print_summary(result)
-    print(f"The pictures are in {table.parent}, and the candidates in {out / 'matches.csv'}")
+    print(f"The photos are in {table.parent}, and the candidates in {out / 'matches.csv'}")
+    diagnosing.report(out)
     print("On your own photos: wildmatch match KNOWN_FOLDER --query NEW_FOLDER")
 
 

@@ -6,7 +6,16 @@ import sys
 
 import typer
 
-from wildmatch.cli import about, identifying, matching, models, prepare, training
+from wildmatch.cli import (
+    about,
+    diagnosing,
+    explaining,
+    identifying,
+    matching,
+    models,
+    prepare,
+    training,
+)
 from wildmatch.cli.options import with_option_groups
 from wildmatch.errors import InputError
 from wildmatch.messages import log
@@ -26,12 +35,17 @@ for command in (
     identifying.ensemble,
     matching.sweep,
     matching.evaluate,
+    diagnosing.mask,
+    diagnosing.audit,
+    diagnosing.cfr,
+    diagnosing.report,
     prepare.stats,
     models.models,
     about.info,
 ):
     app.command()(with_option_groups(command))
 app.add_typer(prepare.app, name="prepare")
+app.add_typer(explaining.app, name="explain")
 app.add_typer(training.app, name="finetune")
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from wildmatch.cli import options, printing
+from wildmatch.cli import diagnosing, options, printing
 from wildmatch.messages import counted, log
 
 if TYPE_CHECKING:
@@ -124,7 +124,7 @@ def _check(out: Path | None, force: bool, submission: str | None) -> None:
     from wildmatch.matching.runs import check_run_folder
     from wildmatch.openset.result import require_competition
 
-    check_run_folder(out or Path("runs"), force or not out)
+    check_run_folder(out, force)
     if submission:
         require_competition(submission)
 
@@ -159,6 +159,7 @@ def _finish(
     if record["seconds"]:
         printing.print_seconds(record)
     print(f"The answers are in {out / 'identities.csv'}")
+    diagnosing.report(out)
     print(f"Correct them, then enrol them: wildmatch enrol {printing.quoted(out)}")
 
 

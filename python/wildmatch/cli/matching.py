@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from wildmatch.cli import options, printing
+from wildmatch.cli import diagnosing, options, printing
 from wildmatch.errors import InputError
 
 
@@ -29,7 +29,7 @@ def match(
     from wildmatch.matching import pipeline, runs
     from wildmatch.training.gallery import can_learn_from
 
-    runs.check_run_folder(out or Path("runs"), force or not out)
+    runs.check_run_folder(out, force)
     result = pipeline.match(
         reading.load(data),
         reading.load_queries(query),
@@ -52,6 +52,7 @@ def match(
     print(f"The candidates are in {out / 'matches.csv'}")
     if result.encounters is not None:
         print(f"One answer per encounter is in {out / 'encounters.csv'}")
+    diagnosing.report(out)
     if not scoring.tuned and not leave_one_out and can_learn_from(result.gallery["identity"]):
         print(
             "This gallery can be learned from, which is often more accurate. With the same DATA, "
@@ -80,7 +81,7 @@ def sweep(
     from wildmatch.matching import runs, sweeping
     from wildmatch.report.plots import plot_sweep
 
-    runs.check_run_folder(out or Path("runs"), force or not out)
+    runs.check_run_folder(out, force)
     table, last = sweeping.run_sweep(
         reading.load(data),
         reading.load_queries(query),
@@ -105,6 +106,7 @@ def sweep(
         lines.append([row["preset"], row["k"], *shares, f"{row['seconds']:.1f}"])
     printing.print_table(lines)
     print(f"The table and its plots are in {out}")
+    diagnosing.report(out)
 
 
 def evaluate(

@@ -105,9 +105,10 @@ class Computing:
         str,
         _model(
             help="auto: the given mask, else an estimate. centre: the given mask, else the "
-            "photo's centre. none: the whole photo or box."
+            "photo's centre. none: the whole photo or box. sam2, sam3: that model's mask."
         ),
     ] = "auto"
+    prompt: Annotated[str, _model(help="What sam3 is to look for.")] = "animal"
     enhance: Annotated[
         str | None, _model(help="A paper's filters: lynx, salamander or turtle.")
     ] = None

@@ -5,7 +5,7 @@ import os
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from wildmatch.errors import InputError
@@ -32,6 +32,13 @@ def walk_photos(folder: Path) -> Iterator[Path]:
 
 
 def content_hash(file: Path) -> str:
+    """A process reads an unchanged file once."""
+    status = file.stat()
+    return _hash(file, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@lru_cache(2**20)
+def _hash(file: Path, _state: tuple[int, ...]) -> str:
     with file.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 

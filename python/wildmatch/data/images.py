@@ -3,7 +3,8 @@
 import importlib.util
 import math
 import warnings
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cache
@@ -17,6 +18,7 @@ from wildmatch.data.regions import Box, decode_mask
 
 MAX_PIXELS = 160_000_000  # Under the size at which Pillow refuses a file by itself.
 _TOO_LARGE = f"it is over the limit of {MAX_PIXELS // 10**6} megapixels"
+FILL = (123, 116, 103)
 _MASK_MARGIN = 0.04
 
 
@@ -31,24 +33,48 @@ class Animal:
     file: Path
     box: Box | None = None
     mask: Path | str | None = None
+    # Show only the "foreground", "background" or "silhouette", or the "full" box; and no mask.
+    shown: str | None = None
 
 
 @dataclass(frozen=True)
 class Crop:
     pixels: np.ndarray  # (height, width, 3) uint8
     mask: np.ndarray | None  # (height, width) bool, where one was given
+    extent: Box  # In pixels of the upright photo,
+    photo_size: tuple[int, int]  # whose width and height these are.
 
 
-def read_crop(animal: Animal, side: int, use_mask: bool = True, within: Box | None = None) -> Crop:
+def read_crop(
+    animal: Animal, side: int, use_mask: bool = True, within: Box | None = None, whole: bool = False
+) -> Crop:
     """The animal's box, else its mask's extent, else the photo, with its longer side at `side`.
 
-    `within` narrows that further, and is in fractions of it.
+    `within` narrows that further, and is in fractions of it. With `whole`, a mask crops nothing.
     """
+    with _reading(animal.file) as image:
+        return _crop(image, animal, side, use_mask, within, whole)
+
+
+def read_size(file: Path) -> tuple[int, int]:
+    """The upright photo's width and height, from its header."""
+    with _reading(file) as image:
+        return _upright_size(image)
+
+
+def read_mask(animal: Animal) -> Image.Image | None:
+    """Of the whole upright photo, at whatever size it was given."""
+    with _reading(animal.file) as image:
+        return _read_mask(image, animal.mask, _upright_size(image))
+
+
+@contextmanager
+def _reading(file: Path) -> Iterator[Image.Image]:
     try:
-        with _open(animal.file) as image:
-            return _crop(image, animal, side, use_mask, within)
+        with _open(file) as image:
+            yield image
     except UnidentifiedImageError:
-        raise Unreadable(_why_unidentified(animal.file)) from None
+        raise Unreadable(_why_unidentified(file)) from None
     except Image.DecompressionBombError:
         raise Unreadable(_TOO_LARGE) from None
     except MemoryError:
@@ -58,10 +84,7 @@ def read_crop(animal: Animal, side: int, use_mask: bool = True, within: Box | No
 
 
 def exif_date(file: Path) -> datetime | None:
-    with (
-        suppress(Exception),
-        _open(file) as image,
-    ):
+    with suppress(Exception), _open(file) as image:
         exif = image.getexif()
         taken = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
         return parse_date(str(taken or exif.get(ExifTags.Base.DateTime, "")).strip("\0 "))
@@ -95,34 +118,45 @@ def _why_unidentified(file: Path) -> str:
     return "it is not an image"
 
 
-def _crop(
-    image: Image.Image, animal: Animal, side: int, use_mask: bool, within: Box | None
-) -> Crop:
+def _upright_size(image: Image.Image) -> tuple[int, int]:
     # Pillow gives a TIFF's size upright, and any other's as stored.
-    on_its_side = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation) in (
-        5,
-        6,
-        7,
-        8,
-    )
-    width, height = image.size[::-1] if on_its_side else image.size
-    mask = _read_mask(image, animal.mask, (width, height)) if use_mask else None
-    left, top, right, bottom = _extent(animal.box, mask, width, height)
+    orientation = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation)
+    return image.size[::-1] if orientation in (5, 6, 7, 8) else image.size
+
+
+def _crop(
+    image: Image.Image, animal: Animal, side: int, use_mask: bool, within: Box | None, whole: bool
+) -> Crop:
+    width, height = _upright_size(image)
+    mask = _read_mask(image, animal.mask, (width, height)) if use_mask or animal.shown else None
+    hiding, mask = (mask, None) if animal.shown else (None, mask)
+    left, top, right, bottom = _extent(animal.box, None if whole else mask, width, height)
     if within:
         left, right = np.interp(within[::2], (0, 1), (left, right))
         top, bottom = np.interp(within[1::2], (0, 1), (top, bottom))
 
     scale = side / max(right - left, bottom - top)
     size = max(1, round((right - left) * scale)), max(1, round((bottom - top) * scale))
-    image.draft(None, (math.ceil(image.width * scale), math.ceil(image.height * scale)))
+    if not hiding:  # A reduced decoding would blend the animal into its background.
+        image.draft(None, (math.ceil(image.width * scale), math.ceil(image.height * scale)))
 
-    def cut(whole: Image.Image) -> np.ndarray:
+    def cut(layer: Image.Image) -> np.ndarray:
         corners = np.array([left, top, right, bottom]) / [width, height, width, height]
-        box = tuple(corners.clip(0, 1) * [*whole.size, *whole.size])
-        return np.asarray(whole.resize(size, Image.Resampling.BICUBIC, box, reducing_gap=3))
+        box = tuple(corners.clip(0, 1) * [*layer.size, *layer.size])
+        return np.asarray(layer.resize(size, Image.Resampling.BICUBIC, box, reducing_gap=3))
 
-    pixels = cut(_eight_bit(ImageOps.exif_transpose(image)).convert("RGB"))
-    return Crop(pixels, None if mask is None else cut(mask) > 127)
+    photo = _eight_bit(ImageOps.exif_transpose(image)).convert("RGB")
+    if hiding and animal.shown != "full":
+        photo = _partly_filled(photo, hiding, animal.shown)
+    inside = None if mask is None else cut(mask) > 127
+    return Crop(cut(photo), inside, (left, top, right, bottom), (width, height))
+
+
+def _partly_filled(photo: Image.Image, mask: Image.Image, shown: str | None) -> Image.Image:
+    fill = Image.new("RGB", photo.size, FILL)
+    animal = Image.new("RGB", photo.size) if shown == "silhouette" else photo
+    inside, outside = (fill, photo) if shown == "background" else (animal, fill)
+    return Image.composite(inside, outside, mask.resize(photo.size, Image.Resampling.NEAREST))
 
 
 def _extent(box: Box | None, mask: Image.Image | None, width: int, height: int) -> Box:

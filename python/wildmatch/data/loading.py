@@ -71,7 +71,7 @@ def load(
     table["identity"] = _identities(table["identity"], unlabelled)
     if day_first is None and "date" in table:
         day_first = infer_day_first(table["date"])
-    table = _with_ids(_without_faulty_rows(table, source))
+    table = with_ids(_without_faulty_rows(table, source))
     table = _matching_rows(table, where or {}, source)
     if table.empty:
         raise InputError(f"{source} lists no photos. Name a table or folder that has some.")
@@ -142,7 +142,7 @@ def _without_faulty_rows(table: pd.DataFrame, source: str) -> pd.DataFrame:
     return table[~(pathless | repeated)]
 
 
-def _with_ids(table: pd.DataFrame) -> pd.DataFrame:
+def with_ids(table: pd.DataFrame) -> pd.DataFrame:
     ids = table["id"].where(table["id"] != "", table["path"]) if "id" in table else table["path"]
     while ids.duplicated().any():
         further = ids.groupby(ids, sort=False).cumcount()

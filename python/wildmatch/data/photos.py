@@ -27,6 +27,7 @@ class Photos:
     source: str
     _day_first: bool | None = field(default=None, repr=False)
     _embeddings: pd.DataFrame | None = field(default=None, repr=False)  # The user's own, by index.
+    _shown: str | None = field(default=None, repr=False)  # As in `Animal`.
 
     def __len__(self) -> int:
         return len(self.table)
@@ -85,9 +86,10 @@ def animals(photos: Photos) -> list[Animal]:
                 "Write it as [x, y, width, height] in pixels, or leave it empty."
             ) from None
         if mask.casefold() in UNLABELLED | {"[]", "nan", "none"}:
-            found.append(Animal(file(path), corners))
+            given = None
         else:
-            found.append(Animal(file(path), corners, mask if is_inline_mask(mask) else file(mask)))
+            given = mask if is_inline_mask(mask) else file(mask)
+        found.append(Animal(file(path), corners, given, photos._shown))
     return found
 
 

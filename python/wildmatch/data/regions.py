@@ -43,6 +43,11 @@ def decode_mask(cell: str, size: tuple[int, int]) -> Image.Image:
         raise ValueError(f"its mask is not valid COCO RLE or polygons: {error}") from None
 
 
+def encode_mask(inside: np.ndarray) -> str:
+    runs = coco.encode(np.asfortranarray(inside, np.uint8))
+    return json.dumps({"size": runs["size"], "counts": runs["counts"].decode()})
+
+
 def _literal(cell: str) -> Any:
     # pandas writes a dictionary in Python's spelling, with single quotes.
     return ast.literal_eval(cell) if cell.startswith("{'") else json.loads(cell)

@@ -38,24 +38,18 @@ def descriptions(
         arrays = matcher.describe(view.pixels, view.depth)
         return {name: np.asarray(array, order="C") for name, array in arrays.items()}
 
-    def end_to_end(photos: list[Arrays]) -> Arrays:
-        records = [save(photo) for photo in photos]
-        sizes = np.array([len(record) for record in records], np.int64)
-        return {"records": np.frombuffer(b"".join(records), np.uint8), "sizes": sizes}
-
     if matcher.fingerprint is None or type(matcher).describe is Matcher.describe:
         return lru_cache(_PREPARED_PHOTOS)(lambda content: matcher.prepare(describe(rows[content])))
 
-    shards, places = extraction.cached_for(
+    records = extraction.records(
         list(rows.values()),
         matcher.name,
         matcher.fingerprint,
-        describe,
-        end_to_end,
+        f"Describing photos for {matcher.name}",
+        lambda row: save(describe(row)),
         matcher.thread_safe,
     )
-    records = [part for s in shards for part in np.split(s["records"], s["sizes"].cumsum()[:-1])]
-    place = dict(zip(rows, places, strict=True))
+    extraction.require_read(list(rows.values()))
     return lru_cache(_PREPARED_PHOTOS)(
-        lambda content: matcher.prepare(load(records[place[content]].tobytes()))
+        lambda content: matcher.prepare(load(bytes(records[rows[content]])))
     )

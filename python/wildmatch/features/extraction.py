@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from wildmatch.data.files import content_hash
-from wildmatch.data.images import Animal, Crop, Unreadable, read_crop
+from wildmatch.data.images import FILL, Animal, Crop, Unreadable, read_crop
 from wildmatch.errors import InputError
 from wildmatch.features import foreground
 from wildmatch.features.cache import Arrays, Store, concatenated
@@ -27,7 +27,6 @@ from wildmatch.vectors import unit
 _REVISION = 1
 _BATCH = 32
 _BACKBONE_BATCH = 4
-_FILL = (123, 116, 103)
 
 _Item = TypeVar("_Item")
 
@@ -56,14 +55,14 @@ class Extraction:
     def __init__(
         self, animals: Sequence[Animal], mask: str, enhance: str | None, threads: int, strict: bool
     ) -> None:
-        self._animals, self._mask, self._enhance = list(animals), mask, enhance
+        self.animals, self._mask, self._enhance = list(animals), mask, enhance
         self._threads, self._strict = threads, strict
         self.skipped: dict[int, str] = {}
         self.computed: dict[str, int] = {}  # Per stage, the photos that the cache lacked.
         self.embeddings: dict[int, np.ndarray] = {}
+        self.estimates: dict[int, np.ndarray] = {}  # As `foreground.estimate` gives them.
         self._keys: dict[int, bytes] = {}
         self._poses: dict[int, Pose] = {}  # Of the rows that `posed` has added.
-        self._estimates: dict[int, np.ndarray] = {}
         self._estimator: str | None = None
         self._extractors: list[Extractor] = []
         self._stores: dict[str, Store] = {}
@@ -85,7 +84,7 @@ class Extraction:
         use_mask = self._mask != "none"
 
         def read(row: int) -> Crop:
-            return read_crop(self._animals[row], 2 * dinov2.SIDE, use_mask)
+            return read_crop(self.animals[row], 2 * dinov2.SIDE, use_mask)
 
         def compute(crops: list[Crop]) -> Arrays:
             batches = _batches([_filled(c.pixels, c.mask) for c in crops], _BACKBONE_BATCH)
@@ -104,7 +103,7 @@ class Extraction:
         if embed:
             self.embeddings = self._per_row(store, "embedding")
         if self._mask == "auto":
-            self._estimates, self._estimator = self._per_row(store, "foreground"), model.sha256
+            self.estimates, self._estimator = self._per_row(store, "foreground"), model.sha256
 
     def run_backbone(self, model: Backbone) -> None:
         def read(row: int) -> np.ndarray:
@@ -124,7 +123,7 @@ class Extraction:
         self._stores[extractor.name] = self._fill(self._extracting(extractor), self.readable)
 
     def view(self, row: int) -> foreground.View:
-        view = foreground.read_view(self._animals[row], self._mask, self._estimates.get(row))
+        view = foreground.read_view(self.animals[row], self._mask, self.estimates.get(row))
         if self._enhance:
             view = replace(view, pixels=ENHANCEMENTS[self._enhance](view.pixels, view.depth))
         degrees, mirrored = self._poses.get(row, Pose())
@@ -135,7 +134,8 @@ class Extraction:
     def settings(self, fingerprint: str) -> dict[str, Any]:
         """All that decides what a model makes of a photo's view."""
         enhanced = {"enhance": self._enhance} if self._enhance else {}
-        return {"model": fingerprint, "mask": [self._mask, self._estimator], **enhanced}
+        mask = "centre" if self._mask == "auto" and not self._estimator else self._mask
+        return {"model": fingerprint, "mask": [mask, self._estimator], **enhanced}
 
     def described(self) -> Described:
         """The readable photos."""
@@ -147,32 +147,51 @@ class Extraction:
         """The local features of these photos, turned or mirrored. The rest stays as it is."""
         rows = []
         for source in map(self.row_of, photos.content.tolist()):
-            rows.append(row := len(self._animals))
-            self._animals.append(self._animals[source])
+            rows.append(row := len(self.animals))
+            self.animals.append(self.animals[source])
             self._keys[row] = _digest((self._keys[source], pose))
             before = self._poses.get(source, Pose())
             self._poses[row] = Pose(pose.degrees, pose.mirrored != before.mirrored)
             self._rows[_content(self._keys[row])] = row
-            if source in self._estimates:
-                self._estimates[row] = self._estimates[source]
-        stores = {one.name: self._fill_all(self._extracting(one), rows) for one in self._extractors}
+            if source in self.estimates:
+                self.estimates[row] = self.estimates[source]
+        stores = {one.name: self._fill(self._extracting(one), rows) for one in self._extractors}
+        self.require_read(rows)
         return replace(
             photos, content=self._contents(rows), banks=self._banks(stores, rows), turned=()
         )
 
-    def cached_for(
+    def records(
         self,
         rows: Sequence[int],
         name: str,
         fingerprint: str,
-        read: Callable[[int], _Item],
-        compute: Callable[[list[_Item]], Arrays],
-        threaded: bool,
-    ) -> tuple[list[Arrays], np.ndarray]:
-        """The shards that hold what `compute` makes of these rows, and their places there."""
+        description: str,
+        make: Callable[[int], bytes],
+        threaded: bool = True,
+        batch: int = _BATCH,
+    ) -> dict[int, memoryview]:
+        """What `make` gives for each of these rows that can be read, by way of the cache."""
+
+        def end_to_end(records: list[bytes]) -> Arrays:
+            sizes = np.array([len(record) for record in records], np.int64)
+            return {"records": np.frombuffer(b"".join(records), np.uint8), "sizes": sizes}
+
         threads, settings = self._threads if threaded else 1, self.settings(fingerprint)
-        job = _Job(name, settings, f"Describing photos for {name}", read, compute, threads)
-        return self._fill_all(job, rows).lookup(self._keys[row] for row in rows)
+        store = self._fill(
+            _Job(name, settings, description, make, end_to_end, threads, batch), rows
+        )
+        rows = [row for row in rows if row not in self.skipped]
+        shards, places = store.lookup(self._keys[row] for row in rows)
+        every = [part for s in shards for part in np.split(s["records"], s["sizes"].cumsum()[:-1])]
+        return {row: every[place].data for row, place in zip(rows, places, strict=True)}
+
+    def require_read(self, rows: Sequence[int]) -> None:
+        """For photos that were readable a moment ago."""
+        for row in self.skipped.keys() & set(rows):
+            raise InputError(
+                f"{self.animals[row].file} can no longer be read: {self.skipped[row]}. Run again."
+            )
 
     def _extracting(self, extractor: Extractor) -> "_Job":
         def read(row: int) -> Features:
@@ -205,7 +224,7 @@ class Extraction:
         store = Store(job.name, {**job.settings, "revision": _REVISION}, row_of_key)
         pending = [row for key, row in row_of_key.items() if key in store.missing]
         with progress(job.description, len(pending)) as advance:
-            for rows in _batches(pending, _BATCH):
+            for rows in _batches(pending, job.batch):
                 if items := self._map(job.read, rows, job.threads):
                     store.add([self._keys[row] for row in items], job.compute(list(items.values())))
                 advance(len(rows))
@@ -213,15 +232,6 @@ class Extraction:
         for row in wanted:
             if self._keys[row] in store.missing:
                 self.skipped[row] = self.skipped[row_of_key[self._keys[row]]]
-        return store
-
-    def _fill_all(self, job: "_Job", rows: Sequence[int]) -> Store:
-        """For photos that were readable a moment ago."""
-        store = self._fill(job, rows)
-        for row in self.skipped.keys() & set(rows):
-            raise InputError(
-                f"{self._animals[row].file} can no longer be read: {self.skipped[row]}. Run again."
-            )
         return store
 
     def _map(
@@ -233,7 +243,7 @@ class Extraction:
             except Unreadable as error:
                 if self._strict:
                     raise InputError(
-                        f"{self._animals[row].file} cannot be used: {error}. "
+                        f"{self.animals[row].file} cannot be used: {error}. "
                         "Replace it, or leave out --strict to skip it."
                     ) from None
                 self.skipped[row] = str(error)
@@ -243,11 +253,12 @@ class Extraction:
         return {row: item for row, item in items if item is not None}
 
     def _key(self, row: int) -> bytes:
-        animal = self._animals[row]
-        mask = None if self._mask == "none" else animal.mask
+        animal = self.animals[row]
+        mask = None if self._mask == "none" and not animal.shown else animal.mask
         if isinstance(mask, Path):
             mask = _hash(mask, f"its mask {mask}")
-        return _digest((_hash(animal.file, "the file"), animal.box, mask))
+        shown = [animal.shown] if animal.shown else []
+        return _digest((_hash(animal.file, "the file"), animal.box, mask, *shown))
 
 
 class _Job(NamedTuple):
@@ -257,6 +268,7 @@ class _Job(NamedTuple):
     read: Callable[[int], Any]  # Per row, on `threads` threads.
     compute: Callable[[list[Any]], Arrays]  # Per batch.
     threads: int
+    batch: int = _BATCH  # What a killed run can lose.
 
 
 def _digest(parts: tuple[Any, ...]) -> bytes:
@@ -277,7 +289,7 @@ def _hash(file: Path, name: str) -> str:
 
 
 def _filled(pixels: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
-    return pixels if mask is None else np.where(mask[..., None], pixels, np.array(_FILL, np.uint8))
+    return pixels if mask is None else np.where(mask[..., None], pixels, np.array(FILL, np.uint8))
 
 
 def _batches(items: Sequence[_Item], size: int) -> Iterator[Sequence[_Item]]:

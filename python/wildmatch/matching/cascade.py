@@ -24,7 +24,7 @@ from wildmatch.models.matcher import KeypointMatcher, Matcher, Matches
 from wildmatch.models.weights import WeightsUnavailable
 
 _ALIGNED = 20
-_RECIPE = Recipe(depth_power=1, thrifty=True)
+RECIPE = Recipe(depth_power=1, thrifty=True)
 _PROBES, _LEAST_PROBES, _PROBE_PAIRS = 300, 40, 150_000
 _CLEAR = 20  # Times the next individual's score.
 _BYSTANDERS = slice(2, 10)  # A query's best groups, less two that may be its own animal.
@@ -60,7 +60,7 @@ class Cascade(Scorer):
             return None
         if not isinstance(chosen, Matcher):
             try:
-                chosen = self.collection.describer.matcher(chosen or "aliked", _RECIPE)
+                chosen = self.collection.describer.matcher(chosen or "aliked", RECIPE)
             except WeightsUnavailable as error:
                 if chosen or self.preset == "accurate":
                     raise

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
@@ -34,13 +33,13 @@ class Collection:
         self.extraction = extraction = describer.describe([gallery, queries], local)
 
         both = pd.concat([gallery.table[ROW_COLUMNS], queries.table[ROW_COLUMNS]])
-        self.skipped = _skipped_table(both, extraction.skipped)
+        self.skipped = skipped_table(both, extraction.skipped)
         readable = np.array(extraction.readable, int)
         in_gallery = readable < len(gallery)
         if len(gallery) and not in_gallery.any():
-            raise _none_readable("gallery photo", gallery, self.skipped.iloc[0])
+            raise none_readable("gallery photo", gallery, self.skipped.iloc[0])
         if len(queries) and in_gallery.all():
-            raise _none_readable("query", queries, self.skipped.iloc[-1])
+            raise none_readable("query", queries, self.skipped.iloc[-1])
         if len(self.skipped):
             log.warning(
                 f"Skipped {counted(len(self.skipped), 'photo')} that cannot be read: "
@@ -79,21 +78,10 @@ class Collection:
 
     def record(self, command: str, stopwatch: Stopwatch, **resolved: Any) -> dict[str, Any]:
         """What run.json holds. `stopwatch` has the stages after describing."""
-        describer = self.describer
-        seconds = describer.stopwatch.seconds | stopwatch.seconds
-        return {
-            "command": command,
-            "version": version("wildmatch"),
-            "settings": self.settings.recorded() | describer.resolved() | resolved,
-            "instruction_set": describer.backend.instruction_set,
-            "models": dict(describer.hashes),
-            "roots": {
-                "gallery": str(self.gallery_photos.root),
-                "query": str(self.query_photos.root),
-            },
-            "extracted": dict(self.extraction.computed),
-            "seconds": {name: round(taken, 3) for name, taken in seconds.items()},
-        }
+        roots = {"gallery": self.gallery_photos.root, "query": self.query_photos.root}
+        record = self.describer.record(command, roots, **resolved)
+        record["seconds"] |= stopwatch.rounded()
+        return record | {"extracted": dict(self.extraction.computed)}
 
 
 def _traits(*sides: Photos) -> np.ndarray:
@@ -102,13 +90,13 @@ def _traits(*sides: Photos) -> np.ndarray:
     return np.stack([1 + pd.factorize(t.where(t != ""))[0] for t in (flank, species)], axis=1)
 
 
-def _skipped_table(rows: pd.DataFrame, reasons: dict[int, str]) -> pd.DataFrame:
+def skipped_table(rows: pd.DataFrame, reasons: dict[int, str]) -> pd.DataFrame:
     order = sorted(reasons)
     table = rows.iloc[order].assign(reason=np.array([reasons[row] for row in order], object))
     return table[["path", "reason", "id"]].drop_duplicates().reset_index(drop=True)
 
 
-def _none_readable(side: str, photos: Photos, example: pd.Series) -> InputError:
+def none_readable(side: str, photos: Photos, example: pd.Series) -> InputError:
     return InputError(
         f"{photos.source}: no {side} can be read ({example['path']}: {example['reason']}). "
         f"Paths start from {photos.root}; --root changes that."

@@ -3,15 +3,18 @@
 import hashlib
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from wildmatch.data.images import Animal
 from wildmatch.data.own_embeddings import embeddings_of, is_own
 from wildmatch.data.photos import Photos, animals
 from wildmatch.features.extraction import Extraction, Extractor
+from wildmatch.features.segmentation import segment
 from wildmatch.matching.settings import Settings
 from wildmatch.messages import Stopwatch, log
 from wildmatch.models import dinov2
@@ -19,6 +22,7 @@ from wildmatch.models.backbones import MIEWID, Backbone, open_backbone
 from wildmatch.models.glue_matcher import GlueMatcher, Recipe
 from wildmatch.models.loma import LomaMatcher
 from wildmatch.models.matcher import KeypointMatcher
+from wildmatch.models.segmenters import SEGMENTERS, open_segmenter
 from wildmatch.models.sift import Sift
 from wildmatch.models.tuned import TunedDescriptor
 from wildmatch.models.weights import WeightsUnavailable
@@ -97,23 +101,30 @@ class Describer:
     def backbone_knows_individuals(self) -> bool:
         return self._own or bool(self._backbone and self._backbone.knows_individuals)
 
-    def describe(self, sides: Sequence[Photos], extractors: Sequence[Extractor]) -> Extraction:
+    def find_animals(self, sides: Sequence[Photos], embed: bool = False) -> Extraction:
         """The rows of the extraction are those of the `sides`, end to end."""
         settings = self.settings
         with self.stopwatch.stage("reading"):
+            found = [animal for photos in sides for animal in animals(photos)]
+        if settings.mask in SEGMENTERS:
+            with self.stopwatch.stage("masks"):
+                found = self._segmented(found)
+        with self.stopwatch.stage("reading"):
+            mask = "centre" if settings.mask in SEGMENTERS else settings.mask
             extraction = Extraction(
-                [animal for photos in sides for animal in animals(photos)],
-                settings.mask,
-                settings.enhance,
-                self.backend.threads,
-                settings.strict,
+                found, mask, settings.enhance, self.backend.threads, settings.strict
             )
         if self._dinov2:
             with self.stopwatch.stage("foreground"):
                 try:
-                    extraction.run_dinov2(self._dinov2, embed=self._named in ("auto", dinov2.NAME))
+                    extraction.run_dinov2(self._dinov2, embed)
                 except WeightsUnavailable as error:
                     self._do_without(self._dinov2, error)
+        return extraction
+
+    def describe(self, sides: Sequence[Photos], extractors: Sequence[Extractor]) -> Extraction:
+        settings = self.settings
+        extraction = self.find_animals(sides, embed=self._named in ("auto", dinov2.NAME))
         if self._backbone and (self._backbone is not self._dinov2 or settings.enhance):
             with self.stopwatch.stage("backbone"):
                 try:
@@ -126,21 +137,41 @@ class Describer:
             extraction.embeddings = dict(enumerate(own))
             self.hashes[self.backbone] = hashlib.sha256(own.tobytes()).hexdigest()
         self.feature_hashes = dict(self.hashes)
-        self._warn_of_lacking_weights()
+        self.warn_of_lacking_weights()
         with self.stopwatch.stage("features"):
             for extractor in extractors or ([Sift()] if self.backbone == "vlad" else []):
                 extraction.run_extractor(extractor)
         return extraction
 
-    def _warn_of_lacking_weights(self) -> None:
+    def _segmented(self, found: list[Animal]) -> list[Animal]:
+        settings = self.settings
+        model = open_segmenter(settings.mask, settings.prompt, "best", settings.device)
+        self.hashes[model.name] = model.sha256
+        masks = segment(found, model, self.backend.threads, settings.strict).masks
+        return [replace(one, mask=masks.get(row, one.mask)) for row, one in enumerate(found)]
+
+    def warn_of_lacking_weights(self) -> None:
         if self._lacking:
             centre = self.settings.mask == "auto" and not self._dinov2
             log.warning(
-                f"{' '.join(self._lacking)} For now the backbone is {self.backbone}"
-                + ", and an animal with no mask is taken to be in the centre" * centre
-                + "."
+                " ".join(self._lacking)
+                + f" For now the backbone is {self.backbone}." * (self._named == "auto")
+                + " An animal with no mask is taken to be in the centre." * centre
             )
             self._lacking.clear()
+
+    def record(self, command: str, roots: dict[str, Path], **resolved: Any) -> dict[str, Any]:
+        """What every run.json holds."""
+        tuned = {"tuned": Path(self.settings.tuned)} if self.settings.tuned else {}
+        return {
+            "command": command,
+            "version": version("wildmatch"),
+            "settings": self.settings.recorded() | self.resolved() | resolved,
+            "instruction_set": self.backend.instruction_set,
+            "models": dict(self.hashes),
+            "roots": {name: str(root.absolute()) for name, root in (roots | tuned).items()},
+            "seconds": self.stopwatch.rounded(),
+        }
 
     def matcher(self, name: str, recipe: Recipe) -> KeypointMatcher:
         device = self.settings.device

@@ -29,9 +29,7 @@ class Outcomes:
         """95%, by resampling individuals: the queries of one animal succeed or fail together."""
         individuals = self.table.groupby("identity")
         sizes = individuals.size().to_numpy()
-        counts = np.random.default_rng(0).multinomial(
-            len(sizes), np.full(len(sizes), 1 / len(sizes)), _RESAMPLES
-        )
+        counts = resampled(len(sizes))
         intervals = {}
         for name in METRICS:
             if name == "balanced_top1":
@@ -50,6 +48,12 @@ class Outcomes:
             {"gallery_photos": label, **_means(rows), "queries": len(rows)}
             for label, rows in self.table.groupby(bins, observed=True)
         ]
+
+
+def resampled(individuals: int) -> np.ndarray:
+    """(resamples, individuals): how often each is drawn."""
+    chances = np.full(individuals, 1 / individuals)
+    return np.random.default_rng(0).multinomial(individuals, chances, _RESAMPLES)
 
 
 def _means(table: pd.DataFrame) -> dict[str, float]:

@@ -119,6 +119,7 @@ class Pipeline:
                     record | {"fit": fit and fit.summary()},
                     ranking.spread(collection.query_rows, len(self._queries)),
                     self._exclusion,
+                    {"gallery": collection.gallery_photos, "query": collection.query_photos},
                 )
             )
         return results

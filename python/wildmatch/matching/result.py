@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from wildmatch.data.photos import Photos
 from wildmatch.data.tables import write_table
 from wildmatch.errors import InputError
 from wildmatch.matching.calibration import reliability
 from wildmatch.matching.metrics import Outcomes, outcomes
 from wildmatch.matching.pooling import pooled, pooled_metrics
-from wildmatch.matching.runs import writing_run
+from wildmatch.matching.runs import read_photos, writing_run
 from wildmatch.matching.shortlist import Exclusion
 from wildmatch.storage import write_json, writing
 
@@ -68,6 +69,7 @@ class MatchResult:
     record: dict[str, Any]  # What run.json holds.
     _ranking: Ranking = field(repr=False)
     _exclusion: Exclusion | None = field(repr=False)
+    _photos: dict[str, Photos] = field(repr=False)  # The "gallery" and "query" with all columns.
 
     @property
     def candidates(self) -> np.ndarray:
@@ -124,6 +126,11 @@ class MatchResult:
         identities = (side["identity"].to_numpy(object) for side in (self.queries, self.gallery))
         return outcomes(self.candidates, next(identities), next(identities), self._exclusion)
 
+    @property
+    def _is_right(self) -> pd.Series:
+        """By the row of each query that can be scored."""
+        return self._outcomes.table["top1"]
+
     def to_frame(self, top: int | None = None) -> pd.DataFrame:
         """Each query's best candidates, one to a row, as in matches.csv."""
         query, place = np.nonzero(self.candidates[:, : top or self.record["settings"]["top"]] >= 0)
@@ -145,7 +152,7 @@ class MatchResult:
     def save(self, folder: str | PathLike[str], force: bool = False) -> None:
         """Write a run folder. An earlier run there is replaced only with `force`."""
         folder = Path(folder)
-        with writing_run(folder, self.record, force):
+        with writing_run(folder, self.record, force, self._photos):
             self._write(folder, {})
             if self.metrics:
                 write_json(folder / "metrics.json", self.metrics)
@@ -187,10 +194,16 @@ def reading_scores(folder: Path) -> Iterator[dict[str, np.ndarray]]:
         raise InputError(f"{path} is missing or damaged. Make the run again.") from None
 
 
-def open_matches(record: dict[str, Any], arrays: dict[str, np.ndarray]) -> MatchResult:
+def open_matches(
+    folder: Path, record: dict[str, Any], arrays: dict[str, np.ndarray]
+) -> MatchResult:
     def rows(side: str, names: list[str]) -> pd.DataFrame:
         return pd.DataFrame({name: arrays[f"{side}_{name}"] for name in names}, dtype=object)
 
+    photos = {side: read_photos(folder, record, side) for side in ("gallery", "query")}
+    for side, stored in photos.items():
+        if list(stored.table["id"]) != [name.strip() for name in arrays[f"{side}_id"]]:
+            raise InputError(f"{folder / side}-photos.csv has been changed. Make the run again.")
     branches = {name[6:]: array for name, array in arrays.items() if name.startswith("score_")}
     exclusion = None
     if "query_exclusion" in arrays:
@@ -207,4 +220,5 @@ def open_matches(record: dict[str, Any], arrays: dict[str, np.ndarray]) -> Match
             *map(arrays.get, ("probability", "angles")),
         ),
         exclusion,
+        photos,
     )

@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from wildmatch.data.manifests import relative_path
+from wildmatch.data.photos import Photos
+from wildmatch.data.tables import read_table, write_table
 from wildmatch.errors import InputError
 from wildmatch.storage import read_json, require_writable, write_json
 
@@ -27,7 +29,12 @@ _OUR_FILES = (
     "submission.csv",
     "sweep.csv",
     "sweep.png",
+    "audit.csv",
+    "cfr.json",
+    "views.png",
+    "report.html",
 )
+PICTURES = "report-pictures"
 
 
 def new_run_folder(command: str) -> Path:
@@ -43,23 +50,54 @@ def new_run_folder(command: str) -> Path:
     return folder
 
 
-def check_run_folder(folder: Path, force: bool) -> None:
+@contextmanager
+def run_folder(out: Path | None, command: str) -> Iterator[Path]:
+    """`out`, or a new folder that goes again if nothing is written to it."""
+    check_run_folder(out, force=True)
+    folder = out or new_run_folder(command)
+    try:
+        yield folder
+    finally:
+        if out is None and not any(folder.iterdir()):
+            folder.rmdir()
+
+
+def check_run_folder(folder: Path | None, force: bool) -> None:
+    """None stands for a new one."""
+    folder, force = folder or Path("runs"), force or not folder
     require_writable(folder)
     if not force and any((folder / name).exists() for name in _OUR_FILES):
         raise InputError(f"{folder} holds a run already. Choose another --out, or add --force.")
 
 
 @contextmanager
-def writing_run(folder: Path, record: Mapping[str, Any], force: bool) -> Iterator[None]:
+def writing_run(
+    folder: Path, record: Mapping[str, Any], force: bool, photos: Mapping[str, Photos] | None = None
+) -> Iterator[None]:
+    """`photos` has the rows that were read, by side."""
     check_run_folder(folder, force)
     for name in _OUR_FILES:
         try:
             (folder / name).unlink(missing_ok=True)
         except PermissionError:
             continue  # It is open in Excel. Writing it says where the new one went.
+    for picture in (folder / PICTURES).glob("*.jpg"):
+        picture.unlink()
+    tables = {}
+    for side, rows in (photos or {}).items():
+        write_table(folder / f"{side}-photos.csv", rows.table)
+        tables[side] = {"source": str(Path(rows.source).resolve()), "day_first": rows._day_first}
     yield
     roots = {side: relative_path(Path(root), folder) for side, root in record["roots"].items()}
-    write_json(folder / "run.json", {"kind": _KIND, "format": _FORMAT, **record, "roots": roots})
+    header = {"kind": _KIND, "format": _FORMAT}
+    write_json(folder / "run.json", {**header, **record, "roots": roots, "tables": tables})
+
+
+def read_photos(folder: Path, record: Mapping[str, Any], side: str) -> Photos:
+    table, about = read_table(folder / f"{side}-photos.csv", ["path"]), record["tables"][side]
+    if not {"path", "id", "identity"} <= set(table):
+        raise InputError(f"{folder / side}-photos.csv has been changed. Make the run again.")
+    return Photos(table, Path(record["roots"][side]), about["source"], about["day_first"])
 
 
 def read_run(folder: Path) -> dict[str, Any]:

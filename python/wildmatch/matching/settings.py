@@ -14,7 +14,7 @@ from wildmatch.models.matcher import Matcher
 MATCHERS = ("aliked", "disk", "loma")
 _CHOICES = {
     "preset": ("auto", "fast", "accurate", "global", "wildmatch", "wildfusion"),
-    "mask": ("auto", "centre", "none"),
+    "mask": ("auto", "centre", "none", "sam2", "sam3"),
     "device": ("auto", "cpu", "cuda"),
     "by": ("photo", "encounter"),
     "calibration": ("isotonic", "logistic"),
@@ -29,6 +29,7 @@ class Settings:
     preset: str = "auto"
     backbone: str | PathLike[str] | np.ndarray = "auto"
     mask: str = "auto"
+    prompt: str = "animal"
     tuned: str | PathLike[str] | None = None
     matcher: str | Matcher | None = None
     refine: int = 5

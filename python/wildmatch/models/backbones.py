@@ -13,7 +13,7 @@ import numpy as np
 from wildmatch.data.files import content_hash
 from wildmatch.errors import InputError
 from wildmatch.models.registry import MODELS, TIMM_FILES
-from wildmatch.models.weights import Source, loading
+from wildmatch.models.weights import CONFIG, Source, loading
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 MIEWID = "miewid"
@@ -61,6 +61,19 @@ class Backbone:
         with torch.inference_mode():
             return network(batch.to(self.device)).float().cpu().numpy()
 
+    def maps(self, picture: np.ndarray) -> np.ndarray:
+        """(channels, height, width): the last layer that keeps places apart."""
+        import torch
+
+        network = self.network
+        batch = as_batch([picture], network.side, network.statistics).to(self.device)
+        body = network.backbone if self.name == MIEWID else network
+        if not hasattr(body, "forward_intermediates"):
+            raise InputError(f"timm does not give the layers of {self.name}. Try another backbone.")
+        with torch.inference_mode():
+            layers = body.forward_intermediates(batch, 1, intermediates_only=True)
+        return layers[-1][0].float().cpu().numpy()
+
 
 def open_backbone(name: str, device: str, threads: int) -> Backbone:
     """By its name, as `timm:NAME`, or from a folder."""
@@ -72,7 +85,7 @@ def open_backbone(name: str, device: str, threads: int) -> Backbone:
         kind = Dinov2 if name.startswith("dinov2") else Backbone
         return kind(name, MODELS[name].sources[0].find(), device, threads)
 
-    weights = Source(name, TIMM_FILES, config=True).in_folder(Path(name))
+    weights = Source(name, TIMM_FILES, beside=CONFIG).in_folder(Path(name))
     if not weights:
         named = [key for key, model in MODELS.items() if model.role.startswith("backbone")]
         raise InputError(
@@ -98,4 +111,4 @@ def timm_source(name: str) -> Source:
             raise InputError(
                 f"timm has no pretrained model {name!r}. Name one as in timm:resnet50.a1_in1k."
             )
-    return Source(name, TIMM_FILES, config=True)
+    return Source(name, TIMM_FILES, beside=CONFIG)

@@ -46,3 +46,8 @@ class Dinov2(Backbone):
 
     def embed(self, pictures: Sequence[np.ndarray]) -> np.ndarray:
         return np.stack([tokens.embedding for tokens in self.tokens(pictures)])
+
+    def maps(self, picture: np.ndarray) -> np.ndarray:
+        patches = self.tokens([picture])[0].patches
+        side = round(len(patches) ** 0.5)
+        return patches.T.reshape(-1, side, side)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from wildmatch.models.weights import Download, Source
+from wildmatch.models.weights import CONFIG, Download, Source
 
 TIMM_FILES = ("model.safetensors", "pytorch_model.bin")
 
@@ -14,7 +14,7 @@ class Model(NamedTuple):
 
 
 def _megadescriptor(size: str) -> Model:
-    source = Source(f"BVRA/MegaDescriptor-{size}", TIMM_FILES, config=True)
+    source = Source(f"BVRA/MegaDescriptor-{size}", TIMM_FILES, beside=CONFIG)
     return Model("backbone", "CC BY-NC 4.0", (source,))
 
 
@@ -26,13 +26,19 @@ def _with_lightglue(name: str, file: str, licence: str) -> Model:
 
 MODELS = {
     "dinov2-small": Model(
-        "backbone, foreground", "Apache 2.0", (Source("facebook/dinov2-small", config=True),)
+        "backbone, foreground", "Apache 2.0", (Source("facebook/dinov2-small", beside=CONFIG),)
     ),
     "miewid": Model("backbone", "None declared", (Source("conservationxlabs/miewid-msv3"),)),
     **{
         f"megadescriptor-{size.lower()}": _megadescriptor(size)
         for size in ("T-224", "S-224", "B-224", "L-224", "L-384")
     },
+    "sam2": Model("masks", "Apache 2.0", (Source("facebook/sam2.1-hiera-tiny", beside=CONFIG),)),
+    "sam3": Model(
+        "masks",
+        "SAM License",
+        (Source("facebook/sam3", beside=(*CONFIG, "tokenizer.json"), gated=True),),
+    ),
     "aliked": _with_lightglue("aliked", "aliked-n16.pth", "BSD 3-Clause"),
     "disk": _with_lightglue("disk", "depth-save.pth", "Apache 2.0"),
     "loma": Model(

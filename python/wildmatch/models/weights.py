@@ -11,6 +11,7 @@ from wildmatch.errors import InputError
 from wildmatch.messages import log
 from wildmatch.storage import cache_folder, writing
 
+CONFIG = ("config.json",)
 _SECONDS_FOR_AN_ANSWER = 5
 
 
@@ -20,18 +21,19 @@ class WeightsUnavailable(InputError):
 
 @dataclass(frozen=True)
 class Source:
-    """A Hugging Face repository, one of whose `weights` files is needed, and maybe its config."""
+    """A Hugging Face repository, one of whose `weights` files is needed, and all `beside`."""
 
     repository: str
     weights: tuple[str, ...] = ("model.safetensors",)
-    config: bool = False
+    beside: tuple[str, ...] = ()
+    gated: bool = False
 
     @property
     def name(self) -> str:
         return self.repository.rpartition("/")[2]
 
     def in_folder(self, folder: Path) -> Path | None:
-        if self.config and not (folder / "config.json").is_file():
+        if not all((folder / file).is_file() for file in self.beside):
             return None
         return next((folder / file for file in self.weights if (folder / file).is_file()), None)
 
@@ -61,15 +63,17 @@ class Source:
                 url = hub.hf_hub_url(self.repository, file)
                 hub.get_hf_file_metadata(url, timeout=_SECONDS_FOR_AN_ANSWER)
                 log.info(f"Fetching {self.repository} from huggingface.co. This happens once.")
-                if self.config:
-                    hub.hf_hub_download(self.repository, "config.json")
+                for other in self.beside:
+                    hub.hf_hub_download(self.repository, other)
                 return Path(hub.hf_hub_download(self.repository, file))
             except Exception as error:  # The hub lets the errors of its HTTP library through.
                 failure = type(error).__name__
         raise WeightsUnavailable(
             f"{self.repository} is not on disk and cannot be downloaded ({failure}). Go online, or "
-            f"put its {self.weights[0]}{' and config.json' * self.config} in "
+            f"put its {' and '.join([self.weights[0], *self.beside])} in "
             f"$WILDMATCH_WEIGHTS/{self.name}/."
+            + " It is gated: accept its terms on huggingface.co, and set HF_TOKEN."
+            * self.gated
         )
 
 

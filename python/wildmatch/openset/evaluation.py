@@ -20,12 +20,12 @@ def evaluate(run: str | PathLike[str], truth: Data | None = None) -> MatchResult
             f"{folder} is not from `wildmatch match` or `identify`. Name a run that is."
         )
     with reading_scores(folder) as arrays:
-        matches = open_matches(record, arrays)
+        matches = open_matches(folder, record, arrays)
         if truth is not None:
             matches = _labelled(matches, truth)
         if record["command"] == "match":
             return matches
-        return IdentifyResult._of_run(folder, matches, arrays)
+        return IdentifyResult._of_run(matches, arrays)
 
 
 def open_identified(run: str | PathLike[str] | IdentifyResult) -> IdentifyResult:

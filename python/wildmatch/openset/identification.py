@@ -79,8 +79,9 @@ def identify(
         record,
         _joined(parts, len(queries)),
         None,
+        {"gallery": gallery, "query": queries},
     )
-    return IdentifyResult(named(answers, gallery, queries), matches, gallery, queries)
+    return IdentifyResult(named(answers, gallery, queries), matches)
 
 
 def _identify_one(

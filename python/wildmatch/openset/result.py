@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from wildmatch.data.photos import Photos, column
-from wildmatch.data.tables import read_table, write_table
+from wildmatch.data.tables import write_table
 from wildmatch.errors import InputError
 from wildmatch.matching.result import MatchResult
 from wildmatch.matching.runs import writing_run
@@ -30,8 +30,14 @@ class IdentifyResult:
 
     _answers: pd.DataFrame = field(repr=False)
     matches: MatchResult = field(repr=False)
-    gallery: Photos
-    queries: Photos
+
+    @property
+    def gallery(self) -> Photos:
+        return self.matches._photos["gallery"]
+
+    @property
+    def queries(self) -> Photos:
+        return self.matches._photos["query"]
 
     @property
     def record(self) -> dict[str, Any]:
@@ -61,10 +67,7 @@ class IdentifyResult:
         """Empty unless queries are labelled. With several species, the mean over them."""
         table = self._answers.assign(truth=self.matches.queries["identity"], cluster=self._clusters)
         table["is_known"] = table["truth"].isin(self.matches.gallery["identity"])
-        table["is_right"] = (table["identity"] == table["truth"]).where(
-            table["is_known"], table["status"] != KNOWN
-        )
-        table = table[table["truth"] != ""]
+        table = table.loc[self._is_right.index].assign(is_right=self._is_right)
         columns = ("truth", "cluster", "is_known", "is_right")
         each = {
             name: open_set_metrics(*(rows[key].to_numpy() for key in columns))
@@ -75,6 +78,14 @@ class IdentifyResult:
         means = pd.DataFrame(each, dtype=float).mean(axis=1)
         metrics = {name: None if np.isnan(mean) else mean for name, mean in means.items()}
         return metrics | {"queries": len(table)} | ({"by_species": each} if len(each) > 1 else {})
+
+    @cached_property
+    def _is_right(self) -> pd.Series:
+        """By the row of each labelled query. A new individual need only not be taken for known."""
+        answers, truth = self._answers, self.matches.queries["identity"]
+        is_known = truth.isin(self.matches.gallery["identity"])
+        right = (answers["identity"] == truth).where(is_known, answers["status"] != KNOWN)
+        return right[truth != ""]
 
     @property
     def _clusters(self) -> np.ndarray:
@@ -95,40 +106,21 @@ class IdentifyResult:
 
     def save(self, folder: str | PathLike[str], force: bool = False) -> None:
         """Write a run folder. An earlier run there is replaced only with `force`."""
-        folder, sides = Path(folder), {"gallery": self.gallery, "query": self.queries}
-        tables = {
-            side: {"source": str(Path(photos.source).resolve()), "day_first": photos._day_first}
-            for side, photos in sides.items()
-        }
-        with writing_run(folder, self.record | {"tables": tables}, force):
+        folder = Path(folder)
+        with writing_run(folder, self.record, force, self.matches._photos):
             # identities.csv is the user's to correct, so the answers are kept apart as well.
             answers = {
                 f"answer_{key}": np.array(list(self._answers[key])) for key in _ANSWER_COLUMNS
             }
             self.matches._write(folder, answers)
             write_table(folder / "identities.csv", self.to_frame())
-            for side, photos in sides.items():
-                write_table(folder / f"{side}-photos.csv", photos.table)
             if self.metrics:
                 write_json(folder / "metrics.json", self.metrics)
 
     @staticmethod
-    def _of_run(
-        folder: Path, matches: MatchResult, arrays: dict[str, np.ndarray]
-    ) -> "IdentifyResult":
-        record, sides = matches.record, []
-        for side in ("gallery", "query"):
-            table, about = (
-                read_table(folder / f"{side}-photos.csv", ["path"]),
-                record["tables"][side],
-            )
-            sides.append(
-                Photos(table, Path(record["roots"][side]), about["source"], about["day_first"])
-            )
-        if list(sides[1].table["id"]) != list(matches.queries["id"]):
-            raise InputError(f"{folder / 'query-photos.csv'} has been changed. Identify again.")
+    def _of_run(matches: MatchResult, arrays: dict[str, np.ndarray]) -> "IdentifyResult":
         answers = pd.DataFrame({key: arrays[f"answer_{key}"].tolist() for key in _ANSWER_COLUMNS})
-        return IdentifyResult(answers, matches, *sides)
+        return IdentifyResult(answers, matches)
 
 
 def require_competition(name: str) -> None:

@@ -34,7 +34,7 @@ def plot_sweep(table: pd.DataFrame, path: Path) -> None:
         axes.grid(alpha=0.3)
     figure.axes[0].legend(title="Preset")
     figure.suptitle("Bands are 95% intervals, resampled over individuals", fontsize="medium")
-    _save(figure, path)
+    save_figure(figure, path)
 
 
 def plot_losses(losses: Sequence[float], steps_per_round: Sequence[int], path: Path) -> None:
@@ -47,7 +47,7 @@ def plot_losses(losses: Sequence[float], steps_per_round: Sequence[int], path: P
         axes.axvline(step, color="grey", linestyle=":", label=label)
     axes.set(xlabel="Step", ylabel="Loss")
     axes.legend()
-    _save(figure, path)
+    save_figure(figure, path)
 
 
 def plot_reliability(curves: Mapping[str, Sequence[Mapping[str, float]]], path: Path) -> None:
@@ -63,9 +63,9 @@ def plot_reliability(curves: Mapping[str, Sequence[Mapping[str, float]]], path: 
     axes.set(xlabel="Stated probability", ylabel="Share that is right", aspect=1)
     axes.set_title("A dot's area is its share of the queries", fontsize="medium")
     axes.legend()
-    _save(figure, path)
+    save_figure(figure, path)
 
 
-def _save(figure: Figure, path: Path) -> None:
+def save_figure(figure: Figure, path: Path) -> None:
     with writing(path) as temporary:
         figure.savefig(temporary, format="png", dpi=110)

@@ -31,6 +31,7 @@ def finetune_descriptor(
     force: bool = False,
     backbone: str = "auto",
     mask: str = "auto",
+    prompt: str = "animal",
     enhance: str | None = None,
     strict: bool = False,
     backend: str = "auto",
@@ -48,6 +49,7 @@ def finetune_descriptor(
     settings = Settings(
         backbone=backbone,
         mask=mask,
+        prompt=prompt,
         enhance=enhance,
         strict=strict,
         backend=backend,

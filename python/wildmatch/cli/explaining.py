@@ -1,0 +1,149 @@
+"""`wildmatch explain`: pictures of what a method sees."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from wildmatch.cli import options
+from wildmatch.cli.diagnosing import Device, Threads
+from wildmatch.errors import InputError
+
+if TYPE_CHECKING:
+    from wildmatch.data.photos import Photos
+
+app = typer.Typer(help="Draw matched points, heat maps, or a map of photos.", no_args_is_help=True)
+
+Table = Annotated[
+    Path | None,
+    Option("--data", help="The table or folder that names these photos, with boxes and masks."),
+]
+Mask = Annotated[str, Option(help="As in `match`.")]
+Tuned = Annotated[Path | None, Option(help="A model from `wildmatch finetune`.")]
+Out = Annotated[Path, Option(help="The PNG file to write.")]
+
+
+@app.command()
+@options.with_option_groups
+def pair(
+    query: Annotated[str, Argument(help="A photo; with --data, its id or path there.")],
+    candidate: Annotated[str, Argument(help="The photo to compare it with.")],
+    reading: options.Reading,
+    data: Table = None,
+    tuned: Tuned = None,
+    matcher: Annotated[str | None, Option(help="Draw the matches of aliked, disk or loma.")] = None,
+    mask: Mask = "auto",
+    device: Device = "auto",
+    out: Out = Path("pair.png"),
+    force: options.Force = False,
+) -> None:
+    """Draw the matched keypoints of two photos."""
+    from wildmatch.diagnostics.explaining import matched_points
+    from wildmatch.matching.settings import Settings
+    from wildmatch.report.explanations import plot_pair
+
+    _check(force, out)
+    table = reading.load(data) if data else None
+    settings = Settings(backbone="vlad", mask=mask, tuned=tuned, matcher=matcher, device=device)
+    found = matched_points([_named(name, table) for name in (query, candidate)], table, settings)
+    plot_pair(found, [query, candidate], out)
+    print(f"{len(found.strength)} matches, of total strength {found.strength.sum():.3g}, in {out}")
+
+
+@app.command()
+@options.with_option_groups
+def heatmap(
+    photos: Annotated[list[str], Argument(help="Photos; with --data, their ids or paths there.")],
+    reading: options.Reading,
+    data: Table = None,
+    backbone: Annotated[
+        list[str] | None, Option(help="One or several, side by side. By default dinov2-small.")
+    ] = None,
+    against: Annotated[
+        str | None, Option(help="Show what makes them like this photo, not like themselves.")
+    ] = None,
+    mask: Mask = "auto",
+    device: Device = "auto",
+    threads: Threads = None,
+    out: Out = Path("heatmap.png"),
+    force: options.Force = False,
+) -> None:
+    """Draw where backbones look, by Score-CAM."""
+    from wildmatch.diagnostics.explaining import found_animals, score_cam
+    from wildmatch.matching.describing import Describer
+    from wildmatch.matching.settings import Settings
+    from wildmatch.models.backbones import open_backbone
+    from wildmatch.report.explanations import plot_heat_maps
+
+    _check(force, out)
+    if len(photos) > 20:
+        raise InputError(f"One picture holds 20 photos at most, not {len(photos)}. Name fewer.")
+    table = reading.load(data) if data else None
+    named = [_named(name, table) for name in [*photos, *filter(None, [against])]]
+    describer = Describer(Settings(backbone="vlad", mask=mask, device=device, threads=threads))
+    names = ",".join(backbone or ["dinov2-small"]).split(",")
+    models = [open_backbone(name, device, describer.backend.threads) for name in names]
+    extraction = found_animals(describer, named)
+    views = [extraction.view(row).pixels for row in range(len(named))]
+    maps = {
+        model.name: [score_cam(model, v, views[-1] if against else v) for v in views[: len(photos)]]
+        for model in models
+    }
+    plot_heat_maps(photos, views, maps, out)
+    print(f"The heat maps are in {out}")
+
+
+@app.command()
+@options.with_option_groups
+def umap(
+    reading: options.Reading,
+    computing: options.Computing,
+    data: options.Data = None,
+    tuned: Tuned = None,
+    out: Out = Path("umap.png"),
+    force: options.Force = False,
+) -> None:
+    """Draw a map of the photos' embeddings, coloured by individual."""
+    from wildmatch.data.own_embeddings import with_embeddings
+    from wildmatch.data.tables import write_table
+    from wildmatch.diagnostics.explaining import umap_layout
+    from wildmatch.matching.settings import Settings
+    from wildmatch.report.explanations import plot_layout
+
+    _check(force, out, ".places.csv")
+    settings = Settings(tuned=tuned, **computing.keywords())
+    table, source = umap_layout(
+        with_embeddings([reading.load(data)], settings.backbone)[0], settings
+    )
+    plot_layout(table, source, out)
+    write_table(out.with_suffix(".places.csv"), table)
+    print(f"The map is in {out}, and each photo's place in {out.with_suffix('.places.csv')}")
+
+
+def _check(force: bool, out: Path, *other_suffixes: str) -> None:
+    from wildmatch.storage import require_writable
+
+    if out.suffix.lower() != ".png" or out.is_dir():
+        raise InputError(f"The picture is a PNG file, and {out} is not. Use --out NAME.png.")
+    require_writable(out.parent)
+    for path in (out, *map(out.with_suffix, other_suffixes)):
+        if path.exists() and not force:
+            raise InputError(f"{path} exists already. Choose another --out, or add --force.")
+
+
+def _named(name: str, table: "Photos | None") -> "Photos":
+    from wildmatch.data.loading import load
+    from wildmatch.data.photos import select
+
+    if table is None:
+        if len(photos := load(name)) > 1:
+            raise InputError(f"{name} holds {len(photos):,} photos. Name one.")
+        return photos
+    for key in ("id", "path"):
+        if len(rows := (table.table[key] == name).to_numpy().nonzero()[0]):
+            return select(table, rows[:1])
+    raise InputError(
+        f"{table.source} has no photo {name!r}. Give its id, or its path as spelled there, such as "
+        f"{table.table['path'].iloc[0]}."
+    )

@@ -1,0 +1,143 @@
+"""`wildmatch.mask`: a mask for each animal, and a table that names them."""
+
+import hashlib
+import io
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wildmatch.data.detections import Detected, detected
+from wildmatch.data.images import Animal, Unreadable, read_mask
+from wildmatch.data.loading import Data, as_photos
+from wildmatch.data.manifests import relative_path
+from wildmatch.data.photos import Photos, animals, column
+from wildmatch.data.table_files import check_table_path, save_table
+from wildmatch.data.tables import write_table
+from wildmatch.errors import InputError
+from wildmatch.features.segmentation import segment
+from wildmatch.matching.collection import none_readable, skipped_table
+from wildmatch.matching.describing import Describer
+from wildmatch.matching.runs import check_run_folder, writing_run
+from wildmatch.matching.settings import Settings
+from wildmatch.messages import progress
+from wildmatch.models.segmenters import SEGMENTERS, open_segmenter
+from wildmatch.parallel import map_in_threads
+from wildmatch.storage import writing
+
+TABLE = "metadata.csv"
+
+
+def mask(
+    data: Data,
+    out: str | PathLike[str],
+    *,
+    mask: str = "auto",
+    prompt: str | None = None,
+    instances: str = "best",
+    detections: str | PathLike[str] | None = None,
+    min_confidence: float = 0.2,
+    force: bool = False,
+    strict: bool = False,
+    device: str = "auto",
+    threads: int | None = None,
+) -> Photos:
+    """Write a run folder with `masks/` and `metadata.csv`, and return the rows of that table.
+
+    `mask` is "sam2", "sam3", or "none" to keep only the boxes of `detections`. With "auto", given
+    masks are kept, and the rest come from SAM 3 if there is a `prompt`, else from SAM 2.1.
+    """
+    if mask not in ("auto", "none", *SEGMENTERS):
+        raise InputError(f"There is no mask {mask!r} to write. Use auto, sam2, sam3 or none.")
+    if mask == "none" and detections is None:
+        raise InputError("--mask none writes boxes alone, so it needs --detections.")
+    model = mask if mask != "auto" else "sam3" if prompt else "sam2"
+    if model != "sam3" and (prompt or instances == "merge"):
+        raise InputError("--prompt and --instances are for SAM 3. Add --mask sam3, or drop them.")
+    settings = Settings(backbone="vlad", mask=model, device=device, threads=threads)
+    photos, folder, describer = as_photos(data), Path(out), Describer(settings)
+    check_run_folder(folder, force)
+    check_table_path(folder / TABLE, [photos.source])
+    if (folder / TABLE).exists() and not force:
+        raise InputError(f"{folder / TABLE} exists. Choose another --out, or add --force.")
+    found = Detected(photos, [], {})
+    if detections is not None:
+        found = detected(photos, Path(detections), min_confidence)
+    photos, threads = found.photos, describer.backend.threads
+
+    every, files, computed = animals(photos), _MaskFiles(folder / "masks", threads), 0
+    with describer.stopwatch.stage("masks"):
+        if mask == "auto":
+            files.write(dict(enumerate(every)))
+        rows = [row for row in range(len(every)) if row not in files.written | files.skipped]
+        if rows and model != "none":
+            segmenter = open_segmenter(model, prompt or settings.prompt, instances, device)
+            describer.hashes[model] = segmenter.sha256
+            masks, skipped, computed = segment([every[r] for r in rows], segmenter, threads, strict)
+            files.skipped |= {rows[place]: reason for place, reason in skipped.items()}
+            files.write({rows[n]: replace(every[rows[n]], mask=one) for n, one in masks.items()})
+    skipped = skipped_table(photos.table, files.skipped)
+    if len(files.skipped) == len(every):
+        raise none_readable("photo", photos, skipped.iloc[0])
+    if strict and files.skipped:
+        path, reason, _ = skipped.iloc[0]
+        raise InputError(f"{path} cannot be used: {reason}. Replace it, or leave out --strict.")
+
+    cells = [
+        cell if row in files.skipped else file and relative_path(file, photos.root)
+        for row, cell in enumerate(column(photos, "mask"))
+        for file in [files.written.get(row)]
+    ]
+    photos = replace(photos, table=photos.table.assign(mask=[cell or "" for cell in cells]))
+    chosen: dict[str, Any] = {"prompt": prompt, "instances": instances}
+    chosen |= {"detections": detections and str(detections), "min_confidence": min_confidence}
+    record = describer.record("mask", {"query": photos.root}, **chosen)
+    masked = sum(map(bool, files.written.values()))
+    record["extracted"] = {model: computed}
+    record["counts"] = {
+        "rows": len(photos),
+        "masked": masked,
+        "nothing_found": len(files.written) - masked,
+        "unreadable": len(files.skipped),
+        "frames_left_out": len(found.without_an_animal),
+        "boxes_left_out": found.unused,
+    }
+    with writing_run(folder, record, force, {"query": photos}):
+        details = {"protocol": "mask", "day_first": photos._day_first}
+        save_table(photos.table, folder / TABLE, photos.root, details, [photos.source], force)
+        frames = pd.DataFrame(found.without_an_animal, columns=skipped.columns)
+        write_table(folder / "skipped.csv", pd.concat([frames, skipped]))
+    return photos
+
+
+class _MaskFiles:
+    """Files are named by their content, so they never replace another."""
+
+    def __init__(self, folder: Path, threads: int) -> None:
+        self._folder, self._threads = folder, threads
+        self.written: dict[int, Path | None] = {}  # None for an empty mask.
+        self.skipped: dict[int, str] = {}
+
+    def write(self, by_row: dict[int, Animal]) -> None:
+        """Those animals that have a mask."""
+
+        def write_one(row: int) -> None:
+            try:
+                if (image := read_mask(by_row[row])) is not None:
+                    self.written[row] = self._save(image) if np.any(image) else None
+            except Unreadable as error:
+                self.skipped[row] = str(error)
+            advance(1)
+
+        with progress("Writing masks", len(by_row)) as advance:
+            map_in_threads(write_one, by_row, self._threads)
+
+    def _save(self, image: Any) -> Path:
+        image.convert("1").save(content := io.BytesIO(), "PNG")
+        path = self._folder / f"{hashlib.sha256(content.getvalue()).hexdigest()[:16]}.png"
+        with writing(path) as temporary:
+            temporary.write_bytes(content.getvalue())
+        return path

@@ -1,0 +1,29 @@
+"""What a report says. page/report.js lays it out, and treats every value as text."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+Record = dict[str, Any]
+
+
+@dataclass
+class Content:
+    title: str
+    paragraphs: list[str]
+    table: list[list[str]] = field(default_factory=list)  # The first row is the header.
+    figures: list[tuple[str, str]] = field(default_factory=list)  # A file, and its caption.
+    # One of these two. A query has `candidates`; a sheet has a `title`, a `note` and `photos`.
+    queries: list[Record] = field(default_factory=list)
+    sheets: list[Record] = field(default_factory=list)
+    filters: list[str] = field(default_factory=list)  # Values of their `kind`.
+
+
+def photo(picture: str | None, path: str, label: str = "", **rest: Any) -> Record:
+    return {"picture": picture, "path": path, "label": label, **rest}
+
+
+def chance(probability: float) -> str:
+    """Never 0% or 100%, which no calibration can promise."""
+    if probability != probability:
+        return ""
+    return "under 1%" if probability < 0.01 else f"{min(probability, 0.99):.0%}"

@@ -1,0 +1,220 @@
+"""The reports of `match` and `identify`."""
+
+import base64
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from wildmatch.data.photos import codes, column
+from wildmatch.errors import InputError
+from wildmatch.features.extraction import Extraction, Pose
+from wildmatch.matching.collection import ANGLES
+from wildmatch.matching.describing import Describer
+from wildmatch.matching.groups import named_groups
+from wildmatch.matching.result import MatchResult
+from wildmatch.matching.settings import Settings
+from wildmatch.messages import counted
+from wildmatch.models.dinov2 import NAME as DINOV2
+from wildmatch.openset.clustering import KNOWN, NEW, UNCERTAIN, UNIDENTIFIABLE
+from wildmatch.openset.result import IdentifyResult
+from wildmatch.ops.scoring import find_correspondences
+from wildmatch.report.content import Content, Record, chance, photo
+from wildmatch.report.pictures import Pictures
+
+POINT_STEP = 3  # Pixels of a view, so that a coordinate fits a byte.
+_INDIVIDUALS = 4
+_BYSTANDERS = 20  # Candidates that show which matches are distinctive.
+_POINTS, _FAINTEST = 30, 0.02  # Of the query's strongest match with any candidate.
+_QUERIES_PER_CALL = 512
+_NOTES = {
+    UNCERTAIN: "Fits more than one known animal. Please look closely.",
+    NEW: "Not in the catalogue. It may also be a known animal seen from its other side.",
+    KNOWN: "Already in the catalogue.",
+    UNIDENTIFIABLE: "These cannot be read, or show too little pattern.",
+}
+
+
+def match_content(result: MatchResult, pictures: Pictures) -> Content:
+    describer, extraction = _reopened(result, result.record["settings"]["enhance"])
+    places = _best_individuals(result)
+    shown = np.take_along_axis(result.candidates, places.clip(0), axis=1)
+    shown[places < 0] = -1
+    asked = np.repeat(len(result.gallery) + np.arange(len(shown))[:, None], shown.shape[1], axis=1)
+    points: dict[tuple[int, int], str] = {}
+    if result.record["settings"]["preset"] in ("fast", "accurate"):
+        points, asked = _matched_points(result, describer, extraction, places, shown, asked)
+    upright = range(len(result.gallery), len(result.gallery) + len(shown))
+    files = pictures.of_views(extraction, [*upright, *asked.flat, *shown[shown >= 0].tolist()])
+
+    names, paths = (result.gallery[key].tolist() for key in ("identity", "path"))
+    guessed = (column(result._photos["gallery"], "confirmed") == "no").tolist()
+    is_right, probabilities, queries = result._is_right.to_dict(), result.probabilities, []
+    certainty = np.where(np.isnan(probabilities[:, 0]), result.scores[:, 0], probabilities[:, 0])
+    own_paths, truths = (result.queries[key].tolist() for key in ("path", "identity"))
+    for row in np.argsort(certainty, kind="stable").tolist():
+        candidates = [
+            photo(
+                files.get(one),
+                paths[one],
+                (names[one] or "No name") + " (a guess)" * guessed[one],
+                chance=chance(probabilities[row, place])
+                or f"score {result.scores[row, place]:.3g}",
+                share=round(float(np.nan_to_num(probabilities[row, place])), 2),
+                right=names[one] == truths[row] if row in is_right else None,
+                points=points.get((row, rank)),
+                turned=files.get(asked[row, rank]) if asked[row, rank] != upright[row] else None,
+            )
+            for rank, (place, one) in enumerate(zip(places[row], shown[row].tolist(), strict=True))
+            if one >= 0 and result.scores[row].any()
+        ]
+        kind = {True: "right", False: "wrong"}.get(is_right.get(row), "")
+        label = truths[row] and f"Labelled {truths[row]}"
+        picture = files.get(upright[row])
+        queries.append(photo(picture, own_paths[row], label, kind=kind, candidates=candidates))
+
+    individuals = counted(len(set(names) - {""}), "known animal")
+    paragraphs = [
+        f"{counted(len(queries), 'photo')} compared with a catalogue of {individuals}. Each row "
+        "has one on the left, and then the known animals that look most like it. A percentage "
+        "is the chance that both photos show the same animal. The weakest matches come first.",
+    ]
+    if metrics := result.metrics:
+        paragraphs.append(
+            f"Of the {counted(metrics['queries'], 'photo')} whose animal was labelled beforehand, "
+            f"the first suggestion is right for {metrics['top1']:.0%}."
+        )
+    filters = ["right", "wrong"] if metrics else []
+    return Content("Who is this?", paragraphs, queries=queries, filters=filters)
+
+
+def identify_content(result: IdentifyResult, pictures: Pictures) -> Content:
+    matches, answers = result.matches, result.to_frame()
+    gallery, extraction = matches.gallery, _reopened(matches, None)[1]
+    names, paths = gallery["identity"].to_numpy(), gallery["path"].tolist()
+    first_photo = dict(zip(names[::-1], range(len(names))[::-1], strict=True))
+    sheets: list[tuple[str, str, list[int], pd.DataFrame]] = []
+    for status in _NOTES:
+        of_status = answers[answers["status"] == status].sort_values("score", kind="stable")
+        for name, rows in of_status.groupby("identity", sort=False):
+            likeliest = matches.candidates[rows.index[-1]]
+            likeliest = likeliest[likeliest >= 0]
+            examples = []
+            if status == KNOWN:
+                examples = [*likeliest[names[likeliest] == name], first_photo[name]][:1]
+            elif status == UNCERTAIN:
+                examples = list(likeliest[~pd.Series(names[likeliest]).duplicated()][:2])
+            sheets.append((status, name, examples, rows))
+    wanted = [int(one) for _, _, examples, _ in sheets for one in examples]
+    files = pictures.of_views(extraction, [*wanted, *(len(gallery) + answers.index)])
+
+    def sheet(status: str, name: str, examples: list[int], rows: pd.DataFrame) -> Record:
+        photos = [
+            photo(files.get(one), paths[one], f"Catalogue: {names[one]}", example=True)
+            for one in examples
+        ] + [
+            photo(files.get(len(gallery) + row), path, chance(score) * (status == KNOWN))
+            for row, path, score in zip(rows.index, rows["query"], rows["score"], strict=True)
+        ]
+        note = f"{counted(len(rows), 'photo')}. {_NOTES[status]}"
+        return {"title": name or "No name", "kind": status, "note": note, "photos": photos}
+
+    counts = result.counts
+    table = [["", "Photos", "Animals"]] + [
+        [status.capitalize(), f"{n['photos']:,}", f"{n['individuals']:,}"]
+        for status, n in counts.items()
+    ]
+    paragraph = (
+        f"{counted(len(answers), 'photo')}, sorted into one row per animal. A photo in a blue "
+        "frame is from the catalogue. A percentage is the chance that the photo by itself "
+        "shows that animal; a low one was placed by its likeness to the others in its row. To "
+        "correct a name, edit identities.csv, which is beside this page."
+    )
+    filters = [status for status in _NOTES if counts[status]["photos"]]
+    rows = [sheet(*parts) for parts in sheets]
+    return Content("Who was seen?", [paragraph], table, sheets=rows, filters=filters)
+
+
+def _reopened(result: MatchResult, enhance: str | None) -> tuple[Describer, Extraction]:
+    """With the run's settings, so that all comes from the cache. Gallery rows come first."""
+    used, roots = result.record["settings"], result.record["roots"]
+    has_points = result.record["command"] == "match" and "tuned" in roots
+    describer = Describer(
+        Settings(
+            backbone="vlad",
+            mask="auto" if used["foreground"] == DINOV2 else used["foreground"],
+            prompt=used["prompt"],
+            tuned=Path(roots["tuned"]) if has_points else None,
+            enhance=enhance,
+            threads=used["threads"],
+        )
+    )
+    extraction = describer.find_animals([result._photos[side] for side in ("gallery", "query")])
+    if not extraction.readable:
+        raise InputError(f"The run's photos are no longer in {roots['query']}. Put them back.")
+    return describer, extraction
+
+
+def _best_individuals(result: MatchResult) -> np.ndarray:
+    """(queries, n): the place of each individual's best photo in the ranking, then -1."""
+    individuals = codes(result.gallery["identity"])
+    places = np.full((len(result.queries), _INDIVIDUALS), -1)
+    for row, candidates in zip(places, result.candidates, strict=True):
+        first = np.unique(individuals[candidates[candidates >= 0]], return_index=True)[1]
+        row[: len(first)] = np.sort(first)[:_INDIVIDUALS]
+    return places
+
+
+def _matched_points(
+    result: MatchResult,
+    describer: Describer,
+    extraction: Extraction,
+    places: np.ndarray,
+    shown: np.ndarray,
+    asked: np.ndarray,
+) -> tuple[dict[tuple[int, int], str], np.ndarray]:
+    """By query and rank; and `asked`, with the rows of turned queries where those fitted best."""
+    extractor = max(describer.extractors, key=lambda one: describer.weights[one.name])
+    extraction.run_extractor(extractor)
+    photos, place_of = extraction.described(), np.full(len(extraction.animals) + 1, -1)
+    place_of[extraction.readable] = np.arange(len(photos))
+    bank, groups = photos.banks[extractor.name], codes(named_groups(result._photos["gallery"]))
+    groups = np.append(groups, np.zeros(len(shown), int))[extraction.readable]
+    lists = place_of[np.hstack([shown, result.candidates[:, :_BYSTANDERS]])]
+    angles = np.zeros(shown.shape, int)
+    if result._ranking.angles is not None:
+        angles = np.take_along_axis(result._ranking.angles, places.clip(0), axis=1)
+
+    points, turned = {}, asked.copy()
+    for angle in np.unique(angles).tolist():
+        wanted = (angles == angle) & (shown >= 0) & (place_of[asked] >= 0)
+        every = np.flatnonzero(wanted.any(axis=1))
+        queries = photos.take(place_of[asked[every, 0]])
+        if angle and len(every):
+            queries = extraction.posed(queries, Pose(360 * angle / ANGLES))
+            posed = np.array([extraction.row_of(one) for one in queries.content.tolist()])
+            turned[every] = np.where(wanted[every], posed[:, None], turned[every])
+        for start in range(0, len(every), _QUERIES_PER_CALL):
+            rows = every[start : start + _QUERIES_PER_CALL]
+            own = queries.banks[extractor.name].take(start + np.arange(len(rows)))
+            terms = find_correspondences(
+                own, bank, lists[rows], groups, threads=describer.backend.threads
+            )
+            starts = np.searchsorted(terms["pair"], np.arange(lists[rows].size + 1))
+            for index, row in enumerate(rows.tolist()):
+                bounds = starts[index * lists.shape[1] :][: _INDIVIDUALS + 1]
+                strongest = terms["score"][bounds[0] : bounds[-1]].max(initial=0)
+                for rank in np.flatnonzero(wanted[row] & (lists[row, :_INDIVIDUALS] >= 0)).tolist():
+                    ends = own[index].keypoints, bank[lists[row, rank]].keypoints
+                    found = terms[bounds[rank] : bounds[rank + 1]]
+                    points[row, rank] = _packed(found, *ends, strongest)
+    return points, turned
+
+
+def _packed(terms: np.ndarray, here: np.ndarray, there: np.ndarray, strongest: float) -> str:
+    """Five bytes a match: both ends, and its strength."""
+    terms = terms[np.argsort(-terms["score"])[:_POINTS]]
+    terms = terms[terms["score"] > _FAINTEST * strongest]
+    ends = np.hstack([here[terms["query_keypoint"]], there[terms["gallery_keypoint"]]])
+    values = np.column_stack([ends / POINT_STEP, 255 * np.sqrt(terms["score"] / strongest)])
+    return base64.b64encode(np.rint(values).clip(0, 255).astype(np.uint8).tobytes()).decode()

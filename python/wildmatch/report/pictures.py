@@ -1,0 +1,72 @@
+"""The small pictures that lie in a folder beside report.html."""
+
+import hashlib
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from wildmatch.data.images import Animal, Unreadable, read_crop
+from wildmatch.features.extraction import Extraction
+from wildmatch.matching.runs import PICTURES
+from wildmatch.parallel import map_in_threads
+
+SCALE = 0.75  # Of a view.
+_OUTLINED_SIDE = 320
+_OUTLINE = (255, 230, 0)
+
+
+class Pictures:
+    """Files are named by their content. A photo that cannot be read gets none."""
+
+    def __init__(self, run: Path) -> None:
+        self._folder = run / PICTURES
+        self._contents: dict[str, bytes | memoryview] = {}
+
+    def of_views(self, extraction: Extraction, rows: Iterable[int]) -> dict[int, str]:
+        """What the matcher saw, by row."""
+
+        def make(row: int) -> bytes:
+            pixels = extraction.view(row).pixels
+            size = [max(1, round(SCALE * side)) for side in pixels.shape[1::-1]]
+            return _jpeg(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))
+
+        wanted = sorted(set(rows) - extraction.skipped.keys())
+        records = extraction.records(wanted, "picture", "1", "Making the report's pictures", make)
+        return {row: self._named(record) for row, record in records.items()}
+
+    def outlined(self, animals: dict[int, Animal], threads: int) -> dict[int, str]:
+        """The box or the whole photo, with a line around the mask."""
+
+        def make(animal: Animal) -> bytes | None:
+            with suppress(Unreadable):
+                crop = read_crop(animal, _OUTLINED_SIDE, whole=True)
+                pixels = crop.pixels.copy()
+                if crop.mask is not None:
+                    inside, square = crop.mask.astype(np.uint8), np.ones((3, 3), np.uint8)
+                    pixels[cv2.morphologyEx(inside, cv2.MORPH_GRADIENT, square) > 0] = _OUTLINE
+                return _jpeg(pixels)
+            return None
+
+        made = zip(animals, map_in_threads(make, animals.values(), threads), strict=True)
+        return {row: self._named(content) for row, content in made if content}
+
+    def write(self) -> None:
+        """The page is written after this, so no page names a picture that is cut short."""
+        for name, content in self._contents.items():
+            path = self._folder / name
+            if not (path.is_file() and path.stat().st_size == len(content)):
+                self._folder.mkdir(exist_ok=True)
+                path.write_bytes(content)
+
+    def _named(self, content: bytes | memoryview) -> str:
+        name = f"{hashlib.sha256(content).hexdigest()[:14]}.jpg"
+        self._contents[name] = content
+        return name
+
+
+def _jpeg(pixels: np.ndarray) -> bytes:
+    colours = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", colours, [cv2.IMWRITE_JPEG_QUALITY, 70])[1].tobytes()

@@ -1,0 +1,67 @@
+"""`wildmatch.write_report`: report.html, from what a run folder holds."""
+
+from os import PathLike
+from pathlib import Path
+
+from jinja2 import Environment, FileSystemLoader
+
+from wildmatch.data.tables import read_table
+from wildmatch.errors import InputError
+from wildmatch.matching.runs import PICTURES, read_run
+from wildmatch.openset.evaluation import evaluate
+from wildmatch.openset.result import IdentifyResult
+from wildmatch.report import diagnoses, matches
+from wildmatch.report.content import Content
+from wildmatch.report.pictures import SCALE, Pictures
+from wildmatch.storage import require_writable, writing
+
+_DIAGNOSES = {
+    "mask": diagnoses.mask_content,
+    "audit": diagnoses.audit_content,
+    "cfr": diagnoses.cfr_content,
+    "sweep": diagnoses.sweep_content,
+}
+_SKIPPED_SHOWN = 200
+
+
+def write_report(run: str | PathLike[str]) -> Path:
+    """Write report.html into a saved run of any kind, and return its path."""
+    folder = Path(run)
+    record, pictures = read_run(folder), Pictures(folder)
+    require_writable(folder)
+    content = _content(folder, record, pictures)
+    skipped = read_table(folder / "skipped.csv", ["path"])
+    pictures.write()
+    templates = Environment(
+        loader=FileSystemLoader(Path(__file__).with_name("page")), autoescape=True
+    )
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    page = templates.get_template("report.html").render(
+        content=content,
+        record=record,
+        skipped=skipped[:_SKIPPED_SHOWN].to_dict("records"),
+        skipped_count=len(skipped),
+        data={
+            "queries": content.queries,
+            "sheets": content.sheets,
+            "folder": PICTURES,
+            "pointStep": matches.POINT_STEP * SCALE,
+        },
+    )
+    with writing(folder / "report.html") as temporary:
+        temporary.write_text(page, "utf-8", "backslashreplace")
+    return folder / "report.html"
+
+
+def _content(folder: Path, record: dict, pictures: Pictures) -> Content:
+    if record.get("command") not in _DIAGNOSES:
+        result = evaluate(folder)
+        if isinstance(result, IdentifyResult):
+            return matches.identify_content(result, pictures)
+        return matches.match_content(result, pictures)
+    try:
+        return _DIAGNOSES[record["command"]](folder, record, pictures)
+    except InputError:
+        raise
+    except (FileNotFoundError, KeyError, IndexError, ValueError) as error:
+        raise InputError(f"{folder} has been changed ({error}). Make the run again.") from None
