@@ -71,7 +71,7 @@ def test_sam3_with_random_weights(drawn, tmp_path, monkeypatch):
     parts = ("geometry_encoder", "detr_encoder", "detr_decoder")
     config = Sam3Config(
         vision_config={
-            "backbone_config": vision | {"global_attn_indexes": []},
+            "backbone_config": vision | {"global_attn_indexes": [], "model_type": "sam3_vit_model"},
             "fpn_hidden_size": 32,
         },
         text_config=small | {"num_hidden_layers": 1, "max_position_embeddings": 8},

@@ -57,6 +57,21 @@ def test_two_animals_of_one_frame_are_never_merged():
     assert list(found.status) == ["uncertain", "known", "known"]
 
 
+def test_many_weak_links_join_two_clusters_and_one_does_not():
+    pairs = [(0, 1, 1), (2, 3, 1), (4, 5, 1)]
+    weak = [(a, b, 0.3) for a in (0, 1) for b in (2, 3)] + [(3, 4, 0.45)]
+    apart, joined = (answers(pairs + weak, [[0]] * 6, [0], join=join).label for join in (0.61, 0.59))
+    assert list(apart) == [0, 0, 1, 1, 2, 2]
+    assert list(joined) == [0, 0, 0, 0, 1, 1]
+
+
+def test_one_photo_cannot_name_a_large_cluster_without_a_quorum():
+    links = [(0, other, 1) for other in range(1, 9)]
+    for rest, status in ((0.07, "uncertain"), (0.08, "known")):  # 0.5 x 3 is needed in all.
+        found = answers(links, [[0.9]] + [[rest]] * 8, [0], quorum=1)
+        assert set(found.status) == {status}
+
+
 def test_metrics_by_hand():
     truth, known = np.array(list("aaabcc")), np.arange(6) < 4
     metrics = open_set_metrics(

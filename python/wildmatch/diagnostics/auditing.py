@@ -34,9 +34,9 @@ FLAGS = {
     "no_animal": "It looks unlike the other photos, so it may show no animal, or another species.",
     "duplicate": "Another row has the same picture, or all but the same.",
 }
-_BLURRED = 0.1
+_BLURRED = 0.07  # About what a Gaussian blur of 2 px leaves.
 _FLAT_BAND = 0.08
-_UNLIKE = 0.45  # Of a usual photo's likeness.
+_UNLIKE = 0.6  # Of a usual photo's likeness.
 _LEAST_TO_COMPARE, _COMPARED = 10, 2000
 _SAME_PICTURE = 6  # Grey levels, at the worst place of two miniatures.
 

@@ -19,7 +19,8 @@ _REHEARSED_QUERIES = 400
 # season's, so neither may rise far.
 _SHIFTS = np.arange(-2.5, 0.6, 0.5), np.arange(-3, 1.6, 0.5)
 _COST_OF_A_SHIFT = 0.005
-_LEAST_GAIN = 0.02  # For re-ranking to be turned on.
+_QUORUM = 0.7
+_LEAST_GAIN_OF_RERANKING, _LEAST_GAIN_OF_JOINING = 0.04, 0.005
 
 
 def _rarities(scored: Scored, rate: float, backend: Backend) -> np.ndarray:
@@ -27,9 +28,9 @@ def _rarities(scored: Scored, rate: float, backend: Backend) -> np.ndarray:
     link = rarity_of(min(_LINKS_PER_MATCH * rate, 0.5))
     linked = Thresholds(tau=scored.among_queries.at(link))
     clusters = cluster(scored.similarities.queries, linked, backend, 0)[1]
-    # One confident photo names its whole cluster, so the rate is shared out among them.
+    # Each photo of a cluster may cast a false vote, though the quorum stops some of those.
     size = len(clusters) / len(np.unique(clusters)) if len(clusters) else 1
-    return np.array([link, rarity_of(rate / size)])
+    return np.array([link, rarity_of(rate / size**0.5)])
 
 
 def _thresholds(rarities: np.ndarray, scored: Scored, known: Calibration | None) -> Thresholds:
@@ -39,7 +40,7 @@ def _thresholds(rarities: np.ndarray, scored: Scored, known: Calibration | None)
     # A sure match then fails the margin only if a second individual passes `attach` too.
     attach = known.at(rarities[1])
     margin = min(thresholds.margin, max(known.chances[-1] - attach, 0) / 2)
-    return replace(thresholds, attach=attach, margin=margin)
+    return replace(thresholds, attach=attach, margin=margin, quorum=_QUORUM)
 
 
 def for_false_match_rate(
@@ -59,7 +60,7 @@ def choose_thresholds(
         return asdict(_rehearsed(rehearsal, known, rate)) if rehearsal else None
 
     with scorer.stopwatch.stage("thresholds"):
-        key = ["thresholds", k, rate, fit and asdict(fit)]
+        key = ["thresholds", _QUORUM, k, rate, fit and asdict(fit)]
         if known and known.basis == "pairs" and (found := scorer.remembered(key, by_rehearsal)):
             return Thresholds(**found), "held-out individuals"
         return for_false_match_rate(scored, known, rate, scorer.ranker.backend), "false-match rate"
@@ -84,5 +85,8 @@ def _rehearsed(rehearsal: Rehearsal, known: Calibration | None, rate: float) -> 
 
     plain = _thresholds(rarities, scored, known)
     reranked = (replace(plain, k1=k1, tau=s * plain.tau) for k1 in (3, 8) for s in (0.7, 0.85, 1))
-    best = max(reranked, key=merit)
-    return best if merit(best) > merit(plain) + _LEAST_GAIN else plain
+    joining = (replace(plain, join=share * plain.tau) for share in (0.5, 0.6, 0.7, 0.85))
+    options = [(merit(plain), plain)]
+    options += [(merit(one) - _LEAST_GAIN_OF_RERANKING, one) for one in reranked]
+    options += [(merit(one) - _LEAST_GAIN_OF_JOINING, one) for one in joining]
+    return max(options, key=lambda option: option[0])[1]

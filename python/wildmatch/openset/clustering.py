@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from wildmatch import ops
 from wildmatch.openset.thresholds import Thresholds
@@ -12,6 +13,7 @@ from wildmatch.ops.backends import Backend
 
 KNOWN, NEW, UNCERTAIN, UNIDENTIFIABLE = "known", "new", "uncertain", "unidentifiable"
 _RERANKED_PER_ROW = 100
+_JOINING_ROUNDS = 3
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,8 @@ class Answers:
 
 def decide(found: Similarities, thresholds: Thresholds, backend: Backend, seed: int) -> Answers:
     graph, clusters = cluster(found.queries, thresholds, backend, seed)
+    if thresholds.join:
+        clusters = joined(clusters, found.queries, thresholds.join, backend)
     return attach(found, separated(clusters, graph, found.shared_frames()), thresholds)
 
 
@@ -76,6 +80,19 @@ def cluster(
     if core.any():
         graph.data *= core[graph.indices] & core.repeat(np.diff(graph.indptr))
     return graph, ops.chinese_whispers(graph, t.iterations, seed, backend=name, threads=threads)
+
+
+def joined(
+    clusters: np.ndarray, similarity: sparse.csr_array, least: float, backend: Backend
+) -> np.ndarray:
+    """Many weak links may join two clusters: their sum, over the root of the pairs there are."""
+    for _ in range(_JOINING_ROUNDS if len(clusters) else 0):
+        shares = np.bincount(clusters)[clusters] ** -0.5
+        members = sparse.csr_array((shares, (clusters, np.arange(len(clusters)))))
+        between = members @ similarity @ members.T
+        best = ops.mutual_graph(between.maximum(between.T), least, 1, backend=backend.name)
+        clusters = connected_components(best)[1][clusters]
+    return clusters
 
 
 def separated(
@@ -109,6 +126,11 @@ def attach(found: Similarities, clusters: np.ndarray, thresholds: Thresholds) ->
     confident = fits & (best - second >= thresholds.margin)
 
     votes = pd.Series(best[confident]).groupby([clusters[confident], choice[confident]]).sum()
+    # One stray photo must not name a large cluster, so its other members have to bear it out.
+    support = scores["score"].groupby([clusters[scores["node"]], scores["individual"]]).sum()
+    sizes = np.bincount(clusters)[votes.index.get_level_values(0)]
+    needed = thresholds.quorum * thresholds.attach * np.sqrt(sizes)
+    votes = votes[support.reindex(votes.index).to_numpy() >= needed]
     winners = votes.sort_values(ascending=False, kind="stable").groupby(level=0).head(1)
     frames: dict[int, set[int]] = {}
     for node, shared in found.shared_frames().items():

@@ -1,4 +1,4 @@
-"""The ten settings of clustering and attachment, and the files that hold them."""
+"""The settings of clustering and attachment, and the files that hold them."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
@@ -27,6 +27,9 @@ class Thresholds:
     r: int = 1
     attach: float = 0.5
     margin: float = 0.1
+    # The paper has the ten above. These two are off at 0.
+    join: float = 0
+    quorum: float = 0
 
     def __post_init__(self) -> None:
         for field in fields(self):

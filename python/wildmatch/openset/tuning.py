@@ -1,4 +1,4 @@
-"""`wildmatch.tune`: a search over all ten thresholds, on an open-set split of the gallery."""
+"""`wildmatch.tune`: a search over all thresholds, on an open-set split of the gallery."""
 
 import importlib.util
 from dataclasses import asdict
@@ -32,6 +32,7 @@ _WHOLE = {
     "r": (1, 5),
 }
 _REAL = {"lam": (0, 1), "tau": (0, 1), "attach": (0, 1), "margin": (0, 0.5)}
+_REAL |= {"join": (0, 1), "quorum": (0, 1)}
 
 
 def tune(
