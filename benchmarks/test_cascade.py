@@ -93,11 +93,10 @@ def test_the_engine_beside_kornia(report, nyala, real_data):
     """Each ranks the 8 best candidates of `fast`, for 60 queries that have a right one there."""
     fast = nyala["fast"]
     gallery, queries = sides(wildmatch.load(real_data / "nyala"))
-    right = (
-        fast.gallery["identity"].to_numpy()[fast.candidates[:, :8]] == fast.queries[["identity"]]
-    )
+    theirs = fast.gallery["identity"].to_numpy()[fast.candidates[:, :8]]
+    right = theirs == fast.queries[["identity"]].to_numpy()
     rows = np.random.default_rng(0).permutation(np.flatnonzero(right.any(axis=1)))[:60]
-    right, chosen = np.asarray(right)[rows], fast.candidates[rows, :8].ravel()
+    right, chosen = right[rows], fast.candidates[rows, :8].ravel()
     collection = Collection(select(gallery, chosen), select(queries, rows), Settings(), ["fast"])
     exact, thrifty = (GlueMatcher("aliked", Recipe(thrifty=t), "cpu") for t in (False, True))
     threads, view = collection.describer.backend.threads, collection.extraction.view

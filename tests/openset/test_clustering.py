@@ -60,7 +60,9 @@ def test_two_animals_of_one_frame_are_never_merged():
 def test_many_weak_links_join_two_clusters_and_one_does_not():
     pairs = [(0, 1, 1), (2, 3, 1), (4, 5, 1)]
     weak = [(a, b, 0.3) for a in (0, 1) for b in (2, 3)] + [(3, 4, 0.45)]
-    apart, joined = (answers(pairs + weak, [[0]] * 6, [0], join=join).label for join in (0.61, 0.59))
+    apart, joined = (
+        answers(pairs + weak, [[0]] * 6, [0], join=join).label for join in (0.61, 0.59)
+    )
     assert list(apart) == [0, 0, 1, 1, 2, 2]
     assert list(joined) == [0, 0, 0, 0, 1, 1]
 

@@ -90,7 +90,7 @@ def _flagged(photos: Photos, extraction: Extraction) -> pd.DataFrame:
     def make(row: int) -> bytes:
         return save(measure(extraction.animals[row], extraction.estimates.get(row)))
 
-    records = extraction.records(extraction.readable, "audit", "1", "Measuring photos", make)
+    records = extraction.records(extraction.readable, "audit", "2", "Measuring photos", make)
     found = {row: load(bytes(record)) for row, record in records.items()}
     rows, every = list(found), photos.to_frame()
     m = pd.DataFrame([one["values"] for one in found.values()], rows, list(MEASURES), float)

@@ -29,6 +29,8 @@ _LEAST_PIXELS = 64
 def measure(animal: Animal, estimated: np.ndarray | None) -> dict[str, Any]:
     """On the animal's pixels: its mask, else the estimate, else all of its box or photo."""
     crop = read_crop(animal, foreground.SIDE)
+    if (side := max(np.subtract(crop.extent[2:], crop.extent[:2]))) < foreground.SIDE:
+        crop = read_crop(animal, max(round(side), MINIATURE))  # Enlarged, it would look blurred.
     grey, inside = cv2.cvtColor(crop.pixels, cv2.COLOR_RGB2GRAY), crop.mask
     if inside is None:
         inside = np.ones(grey.shape, bool)

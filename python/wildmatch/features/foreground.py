@@ -57,16 +57,16 @@ def read_view(animal: Animal, mask: str, estimated: np.ndarray | None = None) ->
         crop = read_crop(animal, SIDE, use_mask=mask != "none")
     else:
         # Closing in on the animal brings it to a like size in every photo.
-        extent = extent_of(estimated_mask(estimated, (_ESTIMATE_SIDE, _ESTIMATE_SIDE)))
+        extent = extent_of(estimated)
         crop = read_crop(animal, SIDE, within=extent)
     shape = crop.pixels.shape[:2]
     if mask == "none":
         return View(crop.pixels, np.ones(shape, np.float32))
     if crop.mask is not None:
-        return View(crop.pixels, depth_of(crop.mask), "given")
+        return View(crop.pixels, _depth(crop.mask), "given")
     if estimated is not None:
-        inside = _without_holes(_enlarged(estimated, extent, shape))
-        return View(crop.pixels, depth_of(inside), "estimated")
+        inside = _without_holes(enlarged(estimated, extent, shape))
+        return View(crop.pixels, _depth(inside), "estimated")
     return View(crop.pixels, _central_depth(shape))
 
 
@@ -87,10 +87,10 @@ def turned(view: View, degrees: float) -> View:
 
 def estimated_mask(estimated: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Over the whole box or photo."""
-    return _without_holes(_enlarged(estimated, (0, 0, 1, 1), shape))
+    return _without_holes(enlarged(estimated, (0, 0, 1, 1), shape))
 
 
-def _enlarged(estimated: np.ndarray, extent: Box, shape: tuple[int, ...]) -> np.ndarray:
+def enlarged(estimated: np.ndarray, extent: Box, shape: tuple[int, ...]) -> np.ndarray:
     left, top, right, bottom = (GRID * edge for edge in extent)
     step_x, step_y = (right - left) / shape[1], (bottom - top) / shape[0]
     to_grid = [[step_x, 0, left + step_x / 2 - 0.5], [0, step_y, top + step_y / 2 - 0.5]]
@@ -104,8 +104,9 @@ def _enlarged(estimated: np.ndarray, extent: Box, shape: tuple[int, ...]) -> np.
     return margin > 0
 
 
-def extent_of(inside: np.ndarray) -> Box:
-    """Of a square mask, in fractions of it, with a margin."""
+def extent_of(estimated: np.ndarray) -> Box:
+    """In fractions of the box or photo, with a margin."""
+    inside = enlarged(estimated, (0, 0, 1, 1), (_ESTIMATE_SIDE, _ESTIMATE_SIDE))
     if not inside.any():
         return 0, 0, 1, 1
     left, top, width, height = np.array(cv2.boundingRect(inside.astype(np.uint8))) / len(inside)
@@ -125,7 +126,7 @@ def _without_holes(inside: np.ndarray) -> np.ndarray:
     return canvas[1:-1, 1:-1] != 2
 
 
-def depth_of(inside: np.ndarray) -> np.ndarray:
+def _depth(inside: np.ndarray) -> np.ndarray:
     distance = cv2.distanceTransform(np.pad(inside, 1).astype(np.uint8), cv2.DIST_L2, 3)
     return distance[1:-1, 1:-1] / max(distance.max(), 1)
 

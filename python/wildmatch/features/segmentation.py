@@ -1,4 +1,4 @@
-"""Masks from a segmenter, prompted by each animal's box or else by the foreground estimate."""
+"""Masks from a segmenter, prompted by each animal's box and the foreground estimate."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from wildmatch.data.images import Animal, Crop, read_crop, read_size
-from wildmatch.data.regions import Box, encode_mask
+from wildmatch.data.regions import encode_mask
 from wildmatch.features import foreground
 from wildmatch.features.extraction import Extraction
 from wildmatch.models import dinov2
@@ -16,7 +16,6 @@ from wildmatch.models.backbones import open_backbone
 from wildmatch.models.segmenters import Segmenter
 
 _CONTEXT = 0.1  # Around the box, as a share of its size.
-_ESTIMATE_SIDE = 128
 _SPECK = 0.005  # Of the mask: smaller parts and holes go.
 _BATCH = 4
 
@@ -28,24 +27,27 @@ class Segmented(NamedTuple):
 
 
 def segment(animals: Sequence[Animal], model: Segmenter, threads: int, strict: bool) -> Segmented:
-    estimating = model.needs_a_place and not all(one.box for one in animals)
     bare = [Animal(one.file, one.box) for one in animals]
     extraction = Extraction(bare, "auto", None, threads, strict)
-    if estimating:
+    if model.needs_a_place:
         estimator = open_backbone(dinov2.NAME, model.device, threads)
         assert isinstance(estimator, dinov2.Dinov2)
         extraction.run_dinov2(estimator, embed=False)
 
     def make(row: int) -> bytes:
-        file, box, points = bare[row].file, bare[row].box, np.zeros((0, 2))
-        if model.needs_a_place and not box:
-            box, points = _place(extraction.estimates[row], read_size(file))
-        crop = read_crop(Animal(file, box and _grown(box)), model.side, use_mask=False)
-        corner, scale = np.array(crop.extent[:2]), _scale(crop)
-        if box:
-            corners = (np.reshape(box, (2, 2)) - corner) * scale
-            box = tuple(corners.clip(0, crop.pixels.shape[1::-1]).ravel())
-        logits = model(crop.pixels, box, (points - corner) * scale)
+        file, given = bare[row].file, bare[row].box
+        size = np.array(read_size(file) * 2)
+        frame = np.clip(given or (0, 0, *size[:2]), 0, size).reshape(2, 2)
+        box, estimated = frame, extraction.estimates.get(row)
+        if estimated is not None and not given:
+            box = frame[1] * np.reshape(foreground.extent_of(estimated), (2, 2))
+        context = _CONTEXT * np.outer([-1, 1], box[1] - box[0])
+        crop = read_crop(Animal(file, tuple((box + context).flat)), model.side, use_mask=False)
+        corners, rough = np.reshape(crop.extent, (2, 2)), None
+        if estimated is not None:
+            part = (corners - frame[0]) / (frame[1] - frame[0])
+            rough = foreground.enlarged(estimated, tuple(part.flat), crop.pixels.shape[:2])
+        logits = model(crop.pixels, tuple(((box - corners[0]) * _scale(crop)).flat), rough)
         return encode_mask(_in_the_photo(_without_specks(logits > 0), crop)).encode()
 
     records = extraction.records(
@@ -53,20 +55,6 @@ def segment(animals: Sequence[Animal], model: Segmenter, threads: int, strict: b
     )
     masks = {row: bytes(record).decode() for row, record in records.items()}
     return Segmented(masks, extraction.skipped, extraction.computed[model.name])
-
-
-def _place(estimated: np.ndarray, size: tuple[int, int]) -> tuple[Box, np.ndarray]:
-    """The estimate's box, and its deepest point."""
-    inside = foreground.estimated_mask(estimated, (_ESTIMATE_SIDE, _ESTIMATE_SIDE))
-    y, x = np.unravel_index(foreground.depth_of(inside).argmax(), inside.shape)
-    box = tuple(np.multiply(foreground.extent_of(inside), [*size, *size]))
-    return box, (np.array([[x, y]]) + 0.5) / _ESTIMATE_SIDE * size
-
-
-def _grown(box: Box) -> Box:
-    left, top, right, bottom = box
-    across, down = _CONTEXT * (right - left), _CONTEXT * (bottom - top)
-    return left - across, top - down, right + across, bottom + down
 
 
 def _scale(crop: Crop) -> np.ndarray:

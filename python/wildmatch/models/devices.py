@@ -30,3 +30,11 @@ def torch_device(name: str, threads: int) -> "torch.device":
         raise InputError("--device cuda was asked for, but torch finds no GPU. Use --device cpu.")
     torch.set_num_threads(threads)
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def has_bfloat16(device: "torch.device") -> bool:
+    import torch
+
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()

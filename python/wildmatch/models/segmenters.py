@@ -3,6 +3,7 @@
 import json
 import threading
 from abc import ABC, abstractmethod
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,22 +28,24 @@ class Segmenter(ABC):
 
     def __init__(self, device: str) -> None:
         self.device, self._weights = device, MODELS[self.name].sources[0].find()
-        self.sha256 = self.fingerprint = content_hash(self._weights)
+        self.sha256 = content_hash(self._weights)
+        self.fingerprint = repr([self.sha256, self.side])
         self._lock, self._built = threading.Lock(), None
 
-    def __call__(self, pixels: np.ndarray, box: Box | None, points: np.ndarray) -> np.ndarray:
-        """Above 0 on the animal, which lies in `box` and under the (n, 2) `points`, in pixels."""
+    def __call__(self, pixels: np.ndarray, box: Box, rough: np.ndarray | None) -> np.ndarray:
+        """Above 0 on the animal, which lies in `box`, and maybe about where `rough` is true."""
         import torch
 
-        from wildmatch.models.devices import torch_device
+        from wildmatch.models.devices import has_bfloat16, torch_device
 
         with self._lock:
             self._place = torch_device(self.device, 1)  # The caller has a photo on each thread.
             if self._built is None:
                 with loading(self._weights, self.name):
                     self._built = self._build(self._weights).eval().to(self._place)
-        with torch.inference_mode():
-            logits = self._logits(self._built, pixels, box, points)
+        halved = torch.autocast(self._place.type, torch.bfloat16, has_bfloat16(self._place))
+        with torch.inference_mode(), halved:
+            logits = self._logits(self._built, pixels, box, rough)
         return cv2.resize(logits.float().cpu().numpy(), pixels.shape[1::-1])
 
     @abstractmethod
@@ -50,7 +53,7 @@ class Segmenter(ABC):
 
     @abstractmethod
     def _logits(
-        self, network: Any, pixels: np.ndarray, box: Box | None, points: np.ndarray
+        self, network: Any, pixels: np.ndarray, box: Box, rough: np.ndarray | None
     ) -> Any: ...
 
 
@@ -70,18 +73,27 @@ class Sam2(Segmenter):
         network = Sam2Model(Sam2Config(**{part: stored[part] for part in parts}))
         return _with_its_part(network, read_tensors(weights))
 
-    def _logits(self, network: Any, pixels: np.ndarray, box: Box | None, points: np.ndarray) -> Any:
+    def _logits(self, network: Any, pixels: np.ndarray, box: Box, rough: np.ndarray | None) -> Any:
         import torch
 
         def placed(places: Any, *shape: int) -> Any:
             scaled = np.reshape(places, (-1, 2)) * self.side / pixels.shape[1::-1]
             return torch.tensor(scaled.reshape(shape), dtype=torch.float32, device=self._place)
 
-        prompts = {"input_boxes": placed(box, 1, 1, 4)}
-        if len(points):
-            prompts["input_points"] = placed(points, 1, 1, -1, 2)
-        batch = as_batch([pixels], self.side).to(self._place)
-        return network(batch, **prompts, multimask_output=False).pred_masks[0, 0, 0]
+        image = network.get_image_embeddings(as_batch([pixels], self.side).to(self._place))
+        ask, boxes = partial(network, image_embeddings=image), placed(box, 1, 1, 4)
+        if rough is None or not rough.any():
+            return ask(input_boxes=boxes, multimask_output=False).pred_masks[0, 0, 0]
+
+        # A box may hold a neighbour too, and a point may mean only a part. So both are tried.
+        depth = cv2.distanceTransform(np.pad(rough, 1).astype(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]
+        point = placed(np.unravel_index(depth.argmax(), depth.shape)[::-1], 1, 1, 1, 2)
+        answers = ask(input_points=point, input_boxes=boxes), ask(input_points=point)
+        masks = torch.cat([answer.pred_masks[0, 0] for answer in answers])
+        expected = torch.tensor(cv2.resize(rough.astype(np.uint8), masks.shape[1:])).to(masks) > 0
+        overlap = ((masks > 0) & expected).sum((1, 2)) / ((masks > 0) | expected).sum((1, 2))
+        quality = torch.cat([answer.iou_scores[0, 0] for answer in answers])
+        return masks[(quality + overlap.nan_to_num()).argmax()]
 
 
 class Sam3(Segmenter):
@@ -108,7 +120,7 @@ class Sam3(Segmenter):
         tensors = {k.removeprefix("detector_model."): t for k, t in read_tensors(weights).items()}
         return _with_its_part(Sam3Model(config), tensors)
 
-    def _logits(self, network: Any, pixels: np.ndarray, box: Box | None, points: np.ndarray) -> Any:
+    def _logits(self, network: Any, pixels: np.ndarray, box: Box, rough: np.ndarray | None) -> Any:
         import torch
 
         found = network(

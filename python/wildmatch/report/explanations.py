@@ -24,7 +24,7 @@ def plot_pair(pair: Pair, names: Sequence[str], path: Path) -> None:
     best = np.argsort(pair.strength)[-_MOST_LINES:]
     lines = np.stack([pair.here[best], pair.there[best] + [shift, 0]], axis=1)
     opacity = np.sqrt(pair.strength[best] / pair.strength.max(initial=1e-12))
-    colours = np.column_stack([np.tile([1, 0.9, 0], (len(best), 1)), opacity])
+    colours = np.column_stack([np.tile([0.1, 0.95, 1], (len(best), 1)), opacity])
 
     figure = Figure(figsize=(11, 0.7 + 11 * len(canvas) / canvas.shape[1]), layout="constrained")
     axes = figure.subplots()

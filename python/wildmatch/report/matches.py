@@ -26,6 +26,7 @@ POINT_STEP = 3  # Pixels of a view, so that a coordinate fits a byte.
 _INDIVIDUALS = 4
 _BYSTANDERS = 20  # Candidates that show which matches are distinctive.
 _POINTS, _FAINTEST = 30, 0.02  # Of the query's strongest match with any candidate.
+_POINT_SPACING = 24  # One to a cell of this many pixels, so that the coat stays visible.
 _QUERIES_PER_CALL = 512
 _NOTES = {
     UNCERTAIN: "Fits more than one known animal. Please look closely.",
@@ -213,8 +214,10 @@ def _matched_points(
 
 def _packed(terms: np.ndarray, here: np.ndarray, there: np.ndarray, strongest: float) -> str:
     """Five bytes a match: both ends, and its strength."""
-    terms = terms[np.argsort(-terms["score"])[:_POINTS]]
     terms = terms[terms["score"] > _FAINTEST * strongest]
+    terms = terms[np.argsort(-terms["score"])]
+    cells = here[terms["query_keypoint"]] // _POINT_SPACING @ [1, 1024]
+    terms = terms[np.sort(np.unique(cells, return_index=True)[1])[:_POINTS]]
     ends = np.hstack([here[terms["query_keypoint"]], there[terms["gallery_keypoint"]]])
     values = np.column_stack([ends / POINT_STEP, 255 * np.sqrt(terms["score"] / strongest)])
     return base64.b64encode(np.rint(values).clip(0, 255).astype(np.uint8).tobytes()).decode()

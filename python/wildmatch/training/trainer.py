@@ -4,6 +4,7 @@ import numpy as np
 import torch
 
 from wildmatch.models.coat_net import DIMENSIONS, CoatNet
+from wildmatch.models.devices import has_bfloat16
 from wildmatch.training.batches import Batch
 from wildmatch.training.losses import coat_loss
 
@@ -29,7 +30,7 @@ class Trainer:
             self.net.head.weight[DIMENSIONS] = 0
         self.net.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._device = device
-        self.bfloat16 = _has_bfloat16(device)
+        self.bfloat16 = has_bfloat16(device)
         self._filters = [p for p in self.net.parameters() if p.ndim == 4][1:-1]
         self._velocities = [torch.zeros_like(weight) for weight in self._filters]
         others = [p for p in self.net.parameters() if all(p is not f for f in self._filters)]
@@ -88,9 +89,3 @@ def _orthogonalised(matrix: torch.Tensor) -> torch.Tensor:
         gram = matrix @ matrix.T
         matrix = 3.4445 * matrix + (2.0315 * gram @ gram - 4.775 * gram) @ matrix
     return matrix
-
-
-def _has_bfloat16(device: torch.device) -> bool:
-    if device.type == "cuda":
-        return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
