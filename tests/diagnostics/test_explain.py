@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -53,7 +57,11 @@ def test_heat_maps_of_two_backbones(run, real_data):
 def test_umap_keeps_an_individuals_photos_together(run, drawn):
     table = read_csv(drawn / "metadata.csv")
     table.assign(identity="$" + table["identity"] + "^{$").to_csv("t.csv", index=False)
-    run("explain", "umap", "t.csv", "--root", drawn, *NO_WEIGHTS_FLAGS)
+    command = ["-m", "wildmatch", "explain", "umap", "t.csv", "--root", drawn, *NO_WEIGHTS_FLAGS]
+    # Compiling UMAP takes far longer than interpreting it for 40 photos.
+    subprocess.run(
+        [sys.executable, *command], check=True, env=os.environ | {"NUMBA_DISABLE_JIT": "1"}
+    )
     places = read_csv("umap.places.csv")[["x", "y"]].to_numpy(float)
     apart = np.linalg.norm(places[:, None] - places, axis=2)
     same = table["identity"].to_numpy()[:, None] == table["identity"].to_numpy()

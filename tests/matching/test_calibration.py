@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -55,3 +57,13 @@ def test_a_useless_stage_drops_out_and_a_useful_one_stays():
 
     assert weight(0) == 0
     assert weight(1.5) == pytest.approx(1, abs=0.5)
+
+
+def test_a_querys_best_pair_gets_its_own_curve_and_the_order_is_kept():
+    plain = replace(Calibration.shipped("pairs", Null(0, 1)), rarities=[0, 1], chances=[0, 1])
+    random = np.random.default_rng(0)
+    evidence = random.random(5000)
+    fitted = plain.with_best(evidence, random.random(5000) < evidence**2)
+    stated = fitted.of_ranked(np.array([[0.5, 0.2, 0], [0.9, 0.8, 0.1], [0, 0, 0]]))
+    assert stated[:, 0] == pytest.approx([0.25, 0.81, 0], abs=0.06)
+    assert (np.diff(stated[:2]) < 0).all()

@@ -7,7 +7,6 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from wildmatch.data.detections import Detected, detected
@@ -127,7 +126,7 @@ class _MaskFiles:
         def write_one(row: int) -> None:
             try:
                 if (image := read_mask(by_row[row])) is not None:
-                    self.written[row] = self._save(image) if np.any(image) else None
+                    self.written[row] = self._save(image) if image.getbbox() else None
             except Unreadable as error:
                 self.skipped[row] = str(error)
             advance(1)

@@ -8,6 +8,9 @@ LEAST_WITH_A_MATCH = 20  # Probes that have a right candidate.
 _LEAST_PROBES = 3
 # From rarity to chance. docs/methods.md has its origin.
 _SHIPPED = {-12: 0, -4: 0.001, -2: 0.008, -1: 0.06, 0: 0.19, 2: 0.57, 4: 0.87, 6: 0.95, 24: 0.995}
+# From a pair's chance to that of a query's best pair, with the same origin.
+_SHIPPED_BEST = {0: 0, 0.15: 0.08, 0.25: 0.13, 0.4: 0.24, 0.55: 0.47, 0.7: 0.64, 0.85: 0.85, 1: 1}
+_PRIOR_BEST_PAIRS = 5  # For each of those knots.
 _RARITIES = np.arange(-12.0, 25)
 _PRIOR_PROBES = 20
 
@@ -48,6 +51,7 @@ class Calibration:
     # The knots of a monotone cubic. Rarity is evidence, standardised by the null.
     rarities: list[float]
     chances: list[float]
+    best: list[list[float]] | None = None  # Knots, as in _SHIPPED_BEST.
 
     def __call__(self, evidence: np.ndarray) -> np.ndarray:
         from scipy.interpolate import PchipInterpolator
@@ -57,6 +61,29 @@ class Calibration:
         chance = PchipInterpolator(self.rarities, self.chances)(inside)
         # A slight slope keeps the order past the last knots too.
         return (1 - 1e-4) * chance + 1e-4 * (0.5 + np.arctan(rarity) / np.pi)
+
+    def of_ranked(self, chances: np.ndarray) -> np.ndarray:
+        """For (queries, k) chances, best first.
+
+        A middling pair is often the second photo of the right animal, but seldom right if the query
+        has nothing better. So each row is scaled to what its first pair is worth.
+        """
+        if self.best is None:
+            return chances
+        first = chances[:, :1].clip(1e-9)
+        return chances * (np.interp(first, self.best[0], self.best[1]) / first).astype(
+            chances.dtype
+        )
+
+    def with_best(self, evidence: np.ndarray, right: np.ndarray) -> "Calibration":
+        """From each probe's first pair."""
+        knots = np.array([list(_SHIPPED_BEST), list(_SHIPPED_BEST.values())])
+        if self.basis == "pairs":
+            weight = np.append(np.ones(len(right)), [_PRIOR_BEST_PAIRS] * knots.shape[1])
+            stated, outcome = np.hstack([[self(evidence), right], knots])
+            fitted = _isotonic(stated, outcome, weight)
+            knots = np.column_stack([[0, 0], fitted, [1, 1]])
+        return replace(self, best=knots.tolist())
 
     def at(self, rarity: float) -> float:
         return float(self(np.array(self.null.location + rarity * self.null.scale)))

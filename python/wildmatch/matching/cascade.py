@@ -161,8 +161,11 @@ class Cascade(Scorer):
             fit.units[_FLOOR] = float(_FLOOR_SHARE * np.median(best_wrong[best_wrong > 0]))
         evidence, method = self.evidence(ranking, lists, fit), self.settings.calibration
         prior = self.shipped_null(fit)
+        calibration = Calibration.fit(evidence, 1.0 * right, 1.0 * wrong, method, prior)
+        known = (right | wrong)[:, 0]
         return replace(
-            fit, calibration=Calibration.fit(evidence, 1.0 * right, 1.0 * wrong, method, prior)
+            fit,
+            calibration=calibration and calibration.with_best(evidence[known, 0], right[known, 0]),
         )
 
     @cached_property

@@ -107,8 +107,8 @@ class Pipeline:
         rankings = scorer.rank(collection.queries, lists, fits)
         results = []
         for (k, fit), ranking in zip(fits.items(), rankings, strict=True):
-            if calibrate:
-                ranking = scorer.with_probability(ranking, lists, fit)
+            if calibrate and fit:
+                ranking = fit.as_stated(scorer.with_probability(ranking, lists, fit))
                 note_calibration(fit)
             record = collection.record("match", scorer.stopwatch, k=k, **scorer.resolved(fit))
             results.append(

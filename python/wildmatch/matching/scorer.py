@@ -23,7 +23,7 @@ from wildmatch.models.matcher import Matcher
 from wildmatch.storage import cache_folder, read_json, write_json
 
 _KIND, _FORMAT = "fit", 1
-_REVISION = 1  # Raise this when a change alters any score.
+_REVISION = 2  # Raise this when a change alters any score.
 _SETTINGS_THAT_MATTER = (
     "mask",
     "refine",
@@ -55,6 +55,12 @@ class Fit:
             "units": self.units,
             "gallery_top1": self.top1,
         }
+
+    def as_stated(self, ranking: Ranking) -> Ranking:
+        """With the probabilities that users get."""
+        if self.calibration is None or ranking.probability is None:
+            return ranking
+        return replace(ranking, probability=self.calibration.of_ranked(ranking.probability))
 
     @staticmethod
     def from_json(stored: dict[str, Any]) -> "Fit":

@@ -134,9 +134,9 @@ def _identify_one(
         {**columns, "score": found.score}, species.queries[collection.query_rows]
     )
     ranking = scored.ranking
-    if ranking:
+    if ranking and fit:
         rows = np.append(species.gallery[collection.gallery_rows], -1)
-        ranking = replace(ranking, candidates=rows[ranking.candidates])
+        ranking = replace(fit.as_stated(ranking), candidates=rows[ranking.candidates])
     record = collection.record("identify", scorer.stopwatch, **scorer.resolved(fit))
     used = {name: record["settings"][name] for name in ("preset", "backbone", "enhance")}
     if given and used != given.presumes:

@@ -48,7 +48,7 @@ def plot_heat_maps(
     path: Path,
 ) -> None:
     """A row per photo, and a column per backbone."""
-    figure = Figure(figsize=(3.6 * (1 + len(maps)), 0.4 + 3 * len(names)), layout="constrained")
+    figure = Figure(figsize=(3.6 * (1 + len(maps)), 0.8 + 3.3 * len(names)), layout="constrained")
     for row, panels in enumerate(figure.subplots(len(names), 1 + len(maps), squeeze=False)):
         panels[0].imshow(pictures[row])
         for axes, heat in zip(panels[1:], maps.values(), strict=True):
