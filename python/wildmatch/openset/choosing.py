@@ -17,10 +17,10 @@ _LINKS_PER_MATCH = 2  # A wrong link is often outvoted, so links may be wrong th
 _REHEARSED_QUERIES = 400
 # From where the false-match rate puts a link and a name. Held-out photos are often easier than next
 # season's, so neither may rise far.
-_SHIFTS = np.arange(-2.5, 0.6, 0.5), np.arange(-3, 1.6, 0.5)
+_SHIFTS = np.arange(-2.5, 1.6, 0.5), np.arange(-3, 1.6, 0.5)
 _COST_OF_A_SHIFT = 0.005
 _QUORUM = 0.7
-_LEAST_GAIN_OF_RERANKING, _LEAST_GAIN_OF_JOINING = 0.04, 0.005
+_LEAST_GAIN_OF_JOINING = 0.005
 
 
 def _rarities(scored: Scored, rate: float, backend: Backend) -> np.ndarray:
@@ -60,7 +60,7 @@ def choose_thresholds(
         return asdict(_rehearsed(rehearsal, known, rate)) if rehearsal else None
 
     with scorer.stopwatch.stage("thresholds"):
-        key = ["thresholds", _QUORUM, k, rate, fit and asdict(fit)]
+        key = ["thresholds", k, rate, fit and asdict(fit)]
         if known and known.basis == "pairs" and (found := scorer.remembered(key, by_rehearsal)):
             return Thresholds(**found), "held-out individuals"
         return for_false_match_rate(scored, known, rate, scorer.ranker.backend), "false-match rate"
@@ -86,7 +86,7 @@ def _rehearsed(rehearsal: Rehearsal, known: Calibration | None, rate: float) -> 
     plain = _thresholds(rarities, scored, known)
     reranked = (replace(plain, k1=k1, tau=s * plain.tau) for k1 in (3, 8) for s in (0.7, 0.85, 1))
     joining = (replace(plain, join=share * plain.tau) for share in (0.5, 0.6, 0.7, 0.85))
-    options = [(merit(plain), plain)]
-    options += [(merit(one) - _LEAST_GAIN_OF_RERANKING, one) for one in reranked]
+    luck = 2 / len(np.unique(rehearsal.truth))  # What a few individuals change by chance.
+    options = [(merit(plain), plain), *((merit(one) - luck, one) for one in reranked)]
     options += [(merit(one) - _LEAST_GAIN_OF_JOINING, one) for one in joining]
     return max(options, key=lambda option: option[0])[1]
