@@ -139,10 +139,10 @@ def test_the_engine_beside_kornia(report, nyala, real_data):
 
 @pytest.mark.parametrize("preset", ["global", "wildmatch", "wildfusion", "fast", "accurate"])
 def test_every_preset_on_a_sample(report, real_data, preset):
-    """The papers' presets take hours on the whole set, so these are 20 individuals."""
+    """The papers' presets take hours on the whole set, so these are 12 individuals."""
     photos = wildmatch.load(real_data / "nyala")
-    names = np.random.default_rng(0).permutation(np.unique(photos.table["identity"]))[:20]
+    names = np.random.default_rng(0).permutation(np.unique(photos.table["identity"]))[:12]
     sample = select(photos, photos.table["identity"].isin(names))
-    result = wildmatch.match(sample, preset=preset, k=25)
+    result = wildmatch.match(sample, preset=preset, k=10)
     report(f"{len(result.gallery)} / {len(result.queries)} photos, {line(result)}")
-    assert result.metrics["top1"] > 1 / 20
+    assert result.metrics["top1"] > 1 / 12

@@ -13,11 +13,13 @@ from tests.report.conftest import browser, open_page  # noqa: F401
 from wildmatch.report.diagnoses import cfr_table
 
 
-@pytest.mark.parametrize("mask", ["none", "centre", "auto", "sam2"])
-def test_what_a_mask_does_for_nyala(report, real_data, mask):
-    result = wildmatch.match(real_data / "nyala", preset="fast", mask=mask)
-    report(f"{accuracy(result.metrics)}; {result.record['seconds']}")
-    assert result.metrics["top1"] > 0.278  # The published global model.
+def test_what_a_mask_does_for_nyala(report, real_data):
+    top1 = {}
+    for mask in ("none", "centre", "auto", "sam2"):
+        result = wildmatch.match(real_data / "nyala", preset="fast", mask=mask)
+        report(f"{mask}: {accuracy(result.metrics)}; {result.record['seconds']}")
+        top1[mask] = result.metrics["top1"]
+    assert top1["none"] < top1["centre"] < min(top1["auto"], top1["sam2"])
 
 
 @pytest.mark.parametrize("name", ["nyala", "zebra"])

@@ -58,7 +58,7 @@ def test_rerank_beside_dense_numpy(report):
 
 
 def test_chinese_whispers_beside_its_peers(report):
-    graph, truth = planted(50_000, 14)
+    graph, truth = planted(50_000, 16)
     peer, weights = as_igraph(graph)
     quick = {
         "ours": partial(ops.chinese_whispers, graph),

@@ -41,6 +41,8 @@ def test_given_masks_of_every_kind_become_files(run, tmp_path):
     run("mask", "t.csv", "--out", "out")
     assert all(np.array_equal(found, inside) for found in masks_of("out"))
     assert len(list(tmp_path.glob("out/masks/*.png"))) == 1
+    run("mask", "t.csv", "--out", "other.csv")
+    assert np.array_equal(masks_of("other.csv"), masks_of("out"))
     assert "--force" in run("mask", "t.csv", "--out", "out", status=2).err
     assert "never changed" in run("mask", "out", "--out", "out", "--force", status=2).err
 

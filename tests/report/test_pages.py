@@ -113,6 +113,13 @@ def test_other_runs_and_writing_a_report_again(run, open_page, command, pictures
     assert shown_pictures(open_page(Path("r"))) == pictures
 
 
+def test_a_reports_pictures_are_not_taken_for_photos(run, drawn):
+    shutil.copytree(drawn / "cat-01", "a")
+    run("match", ".", "--query", drawn / "cat-02", "--out", ".", *NO_WEIGHTS_FLAGS)
+    assert len(list(Path("report-pictures").iterdir())) >= 6
+    assert len(wildmatch.load(".")) == 5
+
+
 def test_a_page_without_its_pictures_says_so(drawn, tmp_path, open_page):
     wildmatch.match(drawn, preset="global", backbone="vlad", mask="centre").save(tmp_path)
     wildmatch.write_report(tmp_path)

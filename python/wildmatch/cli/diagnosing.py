@@ -55,8 +55,9 @@ def mask(
             device=device,
             threads=threads,
         )
+    folder, table = masking.destinations(folder)
     printing.print_table(mask_table(read_run(folder))[1:])
-    print(f"Use {printing.quoted(folder / masking.TABLE)} as the DATA of other commands.")
+    print(f"Use {printing.quoted(table)} as the DATA of other commands.")
     report(folder)
 
 

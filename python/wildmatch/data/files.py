@@ -15,6 +15,8 @@ PHOTO_SUFFIXES = frozenset(
 )
 # Folders that hold one of these were written by us, and their pictures are plots.
 _OUTPUT_MARKERS = frozenset({"run.json", "model.json"})
+PICTURES = "report-pictures"
+_PASSED_OVER = (".", "__MACOSX", "@", PICTURES)
 
 
 def walk_photos(folder: Path) -> Iterator[Path]:
@@ -25,7 +27,7 @@ def walk_photos(folder: Path) -> Iterator[Path]:
             folders.clear()
             continue
         seen.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX", "@")))
+        folders[:] = sorted(name for name in folders if not name.startswith(_PASSED_OVER))
         for name in sorted(names):
             if not name.startswith(".") and Path(name).suffix.lower() in PHOTO_SUFFIXES:
                 yield Path(parent, name)

@@ -27,7 +27,12 @@ from wildmatch.models.segmenters import SEGMENTERS, open_segmenter
 from wildmatch.parallel import map_in_threads
 from wildmatch.storage import writing
 
-TABLE = "metadata.csv"
+
+def destinations(out: Path) -> tuple[Path, Path]:
+    """The run's folder and the table. `out` may name either."""
+    return (
+        (out.with_suffix(""), out) if out.suffix.lower() == ".csv" else (out, out / "metadata.csv")
+    )
 
 
 def mask(
@@ -57,11 +62,12 @@ def mask(
     if model != "sam3" and (prompt or instances == "merge"):
         raise InputError("--prompt and --instances are for SAM 3. Add --mask sam3, or drop them.")
     settings = Settings(backbone="vlad", mask=model, device=device, threads=threads)
-    photos, folder, describer = as_photos(data), Path(out), Describer(settings)
+    photos, describer = as_photos(data), Describer(settings)
+    folder, table = destinations(Path(out))
     check_run_folder(folder, force)
-    check_table_path(folder / TABLE, [photos.source])
-    if (folder / TABLE).exists() and not force:
-        raise InputError(f"{folder / TABLE} exists. Choose another --out, or add --force.")
+    check_table_path(table, [photos.source])
+    if table.exists() and not force:
+        raise InputError(f"{table} exists. Choose another --out, or add --force.")
     found = Detected(photos, [], {})
     if detections is not None:
         found = detected(photos, Path(detections), min_confidence)
@@ -106,7 +112,7 @@ def mask(
     }
     with writing_run(folder, record, force, {"query": photos}):
         details = {"protocol": "mask", "day_first": photos._day_first}
-        save_table(photos.table, folder / TABLE, photos.root, details, [photos.source], force)
+        save_table(photos.table, table, photos.root, details, [photos.source], force)
         frames = pd.DataFrame(found.without_an_animal, columns=skipped.columns)
         write_table(folder / "skipped.csv", pd.concat([frames, skipped]))
     return photos

@@ -7,6 +7,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
+from wildmatch.data.files import PICTURES
 from wildmatch.data.manifests import relative_path
 from wildmatch.data.photos import Photos
 from wildmatch.data.tables import read_table, write_table
@@ -34,7 +35,6 @@ _OUR_FILES = (
     "views.png",
     "report.html",
 )
-PICTURES = "report-pictures"
 
 
 def new_run_folder(command: str) -> Path:
@@ -53,7 +53,7 @@ def new_run_folder(command: str) -> Path:
 @contextmanager
 def run_folder(out: Path | None, command: str) -> Iterator[Path]:
     """`out`, or a new folder that goes again if nothing is written to it."""
-    check_run_folder(out, force=True)
+    require_writable(out.parent if out else Path("runs"))
     folder = out or new_run_folder(command)
     try:
         yield folder

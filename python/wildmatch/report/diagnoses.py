@@ -114,7 +114,8 @@ def cfr_content(folder: Path, record: Record, pictures: Pictures) -> Content:
 def sweep_content(folder: Path, record: Record, pictures: Pictures) -> Content:
     shares = ("top1", "balanced_top1", "candidate_recall")
     table = [["Preset", "k", "Top-1", "Balanced top-1", "Candidate recall", "Seconds"]] + [
-        [row["preset"], row["k"], *(f"{float(row[n]):.1%}" for n in shares), row["seconds"][:6]]
+        [row["preset"], row["k"], *(f"{float(row[n]):.1%}" for n in shares)]
+        + [f"{float(row['seconds']):.1f}"]
         for row in read_table(folder / "sweep.csv", ["preset"]).to_dict("records")
     ]
     paragraph = (

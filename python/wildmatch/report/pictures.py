@@ -8,9 +8,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from wildmatch.data.files import PICTURES
 from wildmatch.data.images import Animal, Unreadable, read_crop
 from wildmatch.features.extraction import Extraction
-from wildmatch.matching.runs import PICTURES
 from wildmatch.parallel import map_in_threads
 
 SCALE = 0.75  # Of a view.

@@ -5,9 +5,10 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader
 
+from wildmatch.data.files import PICTURES
 from wildmatch.data.tables import read_table
 from wildmatch.errors import InputError
-from wildmatch.matching.runs import PICTURES, read_run
+from wildmatch.matching.runs import read_run
 from wildmatch.openset.evaluation import evaluate
 from wildmatch.openset.result import IdentifyResult
 from wildmatch.report import diagnoses, matches
