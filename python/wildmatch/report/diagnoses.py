@@ -112,10 +112,9 @@ def cfr_content(folder: Path, record: Record, pictures: Pictures) -> Content:
 
 
 def sweep_content(folder: Path, record: Record, pictures: Pictures) -> Content:
-    shares = ("top1", "balanced_top1", "candidate_recall")
+    forms = {"top1": ".1%", "balanced_top1": ".1%", "candidate_recall": ".1%", "seconds": ".1f"}
     table = [["Preset", "k", "Top-1", "Balanced top-1", "Candidate recall", "Seconds"]] + [
-        [row["preset"], row["k"], *(f"{float(row[n]):.1%}" for n in shares)]
-        + [f"{float(row['seconds']):.1f}"]
+        [row["preset"], row["k"], *(format(float(row[n]), form) for n, form in forms.items())]
         for row in read_table(folder / "sweep.csv", ["preset"]).to_dict("records")
     ]
     paragraph = (
