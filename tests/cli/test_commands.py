@@ -58,7 +58,14 @@ def test_a_run_is_replaced_only_with_force_and_other_files_are_kept(run, drawn):
         *NO_WEIGHTS_FLAGS,
     )
     files = {path.name for path in Path("r").iterdir()}
-    assert files == {"notes.txt", "run.json", "skipped.csv", "sweep.csv", "sweep.png"}
+    assert files == {
+        "notes.txt",
+        "report.html",
+        "run.json",
+        "skipped.csv",
+        "sweep.csv",
+        "sweep.png",
+    }
     assert list(read_csv("r/sweep.csv")["k"]) == ["2", "24"] * 2
 
 

@@ -1,7 +1,7 @@
 """Run folders. run.json is written last, so a folder that has it is whole."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -83,6 +83,8 @@ def writing_run(
             continue  # It is open in Excel. Writing it says where the new one went.
     for picture in (folder / PICTURES).glob("*.jpg"):
         picture.unlink()
+    with suppress(OSError):  # It is not there, or holds something of the user's.
+        (folder / PICTURES).rmdir()
     tables = {}
     for side, rows in (photos or {}).items():
         write_table(folder / f"{side}-photos.csv", rows.table)
