@@ -22,7 +22,10 @@ if TYPE_CHECKING:
     from wildmatch.openset.result import IdentifyResult
     from wildmatch.openset.tuning import tune
     from wildmatch.report.writing import write_report
+    from wildmatch.training.backbone import finetune_backbone
     from wildmatch.training.descriptor import finetune_descriptor
+    from wildmatch.training.matcher import finetune_matcher
+    from wildmatch.training.triplets import mine
 
 __all__ = [
     "IdentifyResult",
@@ -35,11 +38,14 @@ __all__ = [
     "enrol",
     "ensemble",
     "evaluate",
+    "finetune_backbone",
     "finetune_descriptor",
+    "finetune_matcher",
     "identify",
     "load",
     "mask",
     "match",
+    "mine",
     "ops",
     "sweep",
     "tune",
@@ -58,11 +64,14 @@ _HOMES = {
     "enrol": "catalogue.enrolment",
     "ensemble": "openset.ensembles",
     "evaluate": "openset.evaluation",
+    "finetune_backbone": "training.backbone",
     "finetune_descriptor": "training.descriptor",
+    "finetune_matcher": "training.matcher",
     "identify": "openset.identification",
     "load": "data.loading",
     "mask": "diagnostics.masking",
     "match": "matching.pipeline",
+    "mine": "training.triplets",
     "sweep": "matching.sweeping",
     "tune": "openset.tuning",
     "write_report": "report.writing",

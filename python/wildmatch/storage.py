@@ -16,7 +16,7 @@ from safetensors.numpy import save
 from wildmatch.errors import InputError
 from wildmatch.messages import log
 
-_DTYPES = {"I8": "i1", "U8": "u1", "I64": "<i8", "F16": "<f2", "F32": "<f4"}
+_DTYPES = {"BOOL": "?", "I8": "i1", "U8": "u1", "I64": "<i8", "F16": "<f2", "F32": "<f4"}
 
 
 def cache_folder() -> Path:

@@ -13,6 +13,7 @@ from wildmatch.models.glue_matcher import GlueMatcher, Recipe
 from wildmatch.models.loma import LomaMatcher
 from wildmatch.models.registry import MODELS
 from wildmatch.models.weights import read_tensors
+from wildmatch.training.states import arrays_of
 
 CPU = torch.device("cpu")
 
@@ -120,3 +121,11 @@ def test_loma_with_random_weights(pictures, tmp_path, monkeypatch):
     assert len(own.confidence) > 0
     assert own.confidence.max() <= 1
     assert not len(blank.confidence)
+
+    assigner = matcher.assigner(2)
+    side = [torch.tensor(photos[0][n]).float()[None] for n in ("keypoints", "descriptors", "size")]
+    assigner(side, side).amax(2).mean().backward()
+    torch.optim.SGD(assigner.parameters(), 1).step()
+    matcher.adopt(arrays_of(assigner), 2)
+    tuned = matcher.match(photos[0], photos)[0].confidence.max()
+    assert tuned == pytest.approx(assigner(side, side).max().item(), rel=0.1)

@@ -16,7 +16,7 @@ from wildmatch.training.holdout import hold_out, sightings
 from wildmatch.training.losses import contrastive_loss
 from wildmatch.training.mining import Pairs, mine
 from wildmatch.training.trainer import Trainer
-from wildmatch.training.validation import choose_share
+from wildmatch.training.validation import surest_gain
 from wildmatch.vectors import unit
 
 
@@ -113,7 +113,7 @@ def test_what_is_held_out_is_whole(seed):
 def test_the_learned_score_is_used_only_for_a_gain_beyond_chance(gained, lost, share):
     before, after = np.ones(100), np.ones(100)
     before[:gained], after[100 - lost :] = np.inf, np.inf
-    assert choose_share({0.0: before, 1.0: after}, np.arange(100)) == share
+    assert surest_gain({0.0: before, 1.0: after}, np.arange(100)) == share
 
 
 def test_a_blank_photo_has_no_learned_keypoints():

@@ -35,6 +35,7 @@ for command in (
     identifying.ensemble,
     matching.sweep,
     matching.evaluate,
+    training.mine,
     diagnosing.mask,
     diagnosing.audit,
     diagnosing.cfr,

@@ -20,7 +20,6 @@ Table = Annotated[
     Option("--data", help="The table or folder that names these photos, with boxes and masks."),
 ]
 Mask = Annotated[str, Option(help="As in `match`.")]
-Tuned = Annotated[Path | None, Option(help="A model from `wildmatch finetune`.")]
 Out = Annotated[Path, Option(help="The PNG file to write.")]
 
 
@@ -31,7 +30,7 @@ def pair(
     candidate: Annotated[str, Argument(help="The photo to compare it with.")],
     reading: options.Reading,
     data: Table = None,
-    tuned: Tuned = None,
+    tuned: options.Tuned = None,
     matcher: Annotated[str | None, Option(help="Draw the matches of aliked, disk or loma.")] = None,
     mask: Mask = "auto",
     device: Device = "auto",
@@ -100,7 +99,7 @@ def umap(
     reading: options.Reading,
     computing: options.Computing,
     data: options.Data = None,
-    tuned: Tuned = None,
+    tuned: options.Tuned = None,
     out: Out = Path("umap.png"),
     force: options.Force = False,
 ) -> None:

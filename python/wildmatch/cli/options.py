@@ -126,9 +126,14 @@ def _stage(*flags: str, help: str) -> Any:
     return Option(*flags, help=help, rich_help_panel="Scoring")
 
 
+Tuned = Annotated[
+    list[Path] | None, _stage(help="A model from `wildmatch finetune`. Give one of each kind.")
+]
+
+
 @dataclass
 class Scoring:
-    tuned: Annotated[Path | None, _stage(help="A model from `wildmatch finetune`.")] = None
+    tuned: Tuned = None
     matcher: Annotated[str | None, _stage(help="aliked (the default), disk or loma.")] = None
     refine: Annotated[
         int, _stage(help="Candidates per query that the cascade gives to the matcher.")

@@ -1,7 +1,7 @@
 """The commands that learn from a gallery."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Option
@@ -13,15 +13,19 @@ from wildmatch.messages import counted
 
 app = typer.Typer(help="Learn from the gallery's own labels.", no_args_is_help=True)
 
+Out = Annotated[Path, Option(help="The model's folder.")]
+Minutes = Annotated[float, Option(help="For training and validating, once photos are described.")]
+Rate = Annotated[float | None, Option(help="The peak learning rate.")]
+
 
 @app.command()
 @options.with_option_groups
 def descriptor(
     reading: options.Reading,
     computing: options.Computing,
-    out: Annotated[Path, Option(help="The model's folder.")],
+    out: Out,
     data: options.Data = None,
-    minutes: Annotated[float, Option(help="For mining, training and validating.")] = 15,
+    minutes: Minutes = 15,
     steps: Annotated[
         str | None, Option(help="Repeat a run: its card's steps per round, as in 400,800,1000.")
     ] = None,
@@ -38,11 +42,7 @@ def descriptor(
         reading.load(data), out, minutes=minutes, steps=counts, force=force, **computing.keywords()
     )
     validation, learned = card["validation"], card["weights"]["learned"]
-    print(
-        f"Trained for {counted(sum(card['settings']['steps']), 'step')} on "
-        f"{counted(card['data']['photos'] - card['data']['held_out_photos'], 'gallery photo')}, "
-        f"in {card['seconds'] / 60:.1f} minutes."
-    )
+    _print_effort(card, sum(card["settings"]["steps"]))
     if validation["held_out"] == "encounters":
         print(f"Top-1 on {validation['queries']} gallery photos from held-out encounters:")
     else:
@@ -64,3 +64,141 @@ def descriptor(
         print(f"Use it with: wildmatch match --tuned {quoted(out)}")
     else:
         print(f"Learning did not help here, so {out} behaves as untuned.")
+
+
+@app.command()
+@options.with_option_groups
+def matcher(
+    reading: options.Reading,
+    computing: options.Computing,
+    out: Out,
+    data: options.Data = None,
+    matcher: Annotated[
+        str, Option(help="aliked or disk, for their LightGlue; or loma.")
+    ] = "aliked",
+    tuned: options.Tuned = None,
+    minutes: Minutes = 25,
+    steps: Annotated[int | None, Option(help="In place of --minutes.")] = None,
+    layers: Annotated[int | None, Option(help="With --steps; the paper has 9.")] = None,
+    keypoints: Annotated[int | None, Option(help="With --steps; the paper has 512.")] = None,
+    batch: Annotated[int | None, Option(help="With --steps; the paper has 32.")] = None,
+    rate: Rate = None,
+    force: options.Force = False,
+) -> None:
+    """Tune LightGlue or LoMa with the paper's triplet loss."""
+    from wildmatch.training.matcher import finetune_matcher
+
+    card = finetune_matcher(
+        reading.load(data),
+        out,
+        matcher=matcher,
+        tuned=tuned,
+        minutes=minutes,
+        steps=steps,
+        layers=layers,
+        keypoints=keypoints,
+        batch=batch,
+        rate=rate,
+        force=force,
+        **computing.keywords(),
+    )
+    _print_guarded(card, out, "Top-1 among a positive and four hard negatives", "wildmatch")
+
+
+@app.command()
+@options.with_option_groups
+def backbone(
+    reading: options.Reading,
+    computing: options.Computing,
+    out: Out,
+    data: options.Data = None,
+    loss: Annotated[str, Option(help="arcface or sphereface2.")] = "arcface",
+    foreground_mix: Annotated[
+        float | None, Option(help="The share of views with the background filled in.")
+    ] = None,
+    minutes: Minutes = 25,
+    steps: Annotated[int | None, Option(help="In place of --minutes.")] = None,
+    side: Annotated[int | None, Option(help="Of the pictures. By default, what fits.")] = None,
+    batch: Annotated[int, Option(help="Photos a step.")] = 32,
+    rate: Rate = None,
+    force: options.Force = False,
+) -> None:
+    """Tune a global model: MiewID, or any of timm's."""
+    from wildmatch.training.backbone import finetune_backbone
+
+    card = finetune_backbone(
+        reading.load(data),
+        out,
+        loss=loss,
+        foreground_mix=foreground_mix,
+        minutes=minutes,
+        steps=steps,
+        side=side,
+        batch=batch,
+        rate=rate,
+        force=force,
+        **computing.keywords(),
+    )
+    _print_guarded(card, out, "Top-1 by the backbone alone", "global")
+
+
+def mine(
+    reading: options.Reading,
+    computing: options.Computing,
+    data: options.Data = None,
+    tuned: options.Tuned = None,
+    k: Annotated[int, Option("--k", help="Nearest photos to look for negatives in.")] = 100,
+    out: Annotated[Path, Option(help="The table to write.")] = Path("triplets.csv"),
+    force: options.Force = False,
+) -> None:
+    """List anchors from the gallery, with their best positives and hardest negatives."""
+    from wildmatch.training import triplets
+
+    table = triplets.mine(
+        reading.load(data), out, k=k, tuned=tuned, force=force, **computing.keywords()
+    )
+    roles = table["role"].value_counts()
+    print(
+        f"{counted(table['anchor_id'].nunique(), 'anchor')}, with "
+        f"{counted(roles['positive'], 'positive')} and {counted(roles['negative'], 'negative')}, "
+        f"are in {out}"
+    )
+
+
+def _print_effort(card: dict[str, Any], steps: int) -> None:
+    photos = card["data"]["photos"] - card["data"]["held_out_photos"]
+    print(
+        f"Trained for {counted(steps, 'step')} on {counted(photos, 'gallery photo')}, "
+        f"in {card['seconds'] / 60:.1f} minutes."
+    )
+
+
+def _print_guarded(card: dict[str, Any], out: Path, measure: str, preset: str) -> None:
+    validation = card["validation"]
+    _print_effort(card, card["settings"]["steps"])
+    print(f"{measure}, on held-out gallery photos:")
+    parts = {
+        "all": validation,
+        "individuals that it trained on": validation["known"],
+        "individuals that it never saw": validation["unseen"],
+    }
+    rows = [
+        [
+            f"  {name}",
+            f"{one['queries']:,}",
+            f"{one['top1_before']:.1%}",
+            f"{one['top1_after']:.1%}",
+        ]
+        for name, one in parts.items()
+        if one["queries"]
+    ]
+    print_table([["", "photos", "before", "after"], *rows])
+    if card["improved"]:
+        print(f"Kept step {validation['kept_step']:,}. Use it with --tuned {quoted(out)}")
+        print(f"To see it alone, add --preset {preset}")
+    else:
+        best = max(one["top1"] for one in validation["tried"][1:])
+        print(
+            f"No checkpoint was surely better than the start (the best had {best:.1%}), so {out} "
+            "keeps the start."
+        )

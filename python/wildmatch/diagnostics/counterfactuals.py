@@ -24,6 +24,7 @@ from wildmatch.matching.result import MatchResult
 from wildmatch.matching.runs import check_run_folder, writing_run
 from wildmatch.matching.settings import Settings
 from wildmatch.messages import counted, log
+from wildmatch.models.dinov2 import NAME as DINOV2
 from wildmatch.models.segmenters import SEGMENTERS
 from wildmatch.storage import write_json, writing
 
@@ -76,8 +77,9 @@ def cfr(
             record, outcomes = result.record, _chances(result)
             if settings.preset == "auto":
                 settings = replace(settings, preset=record["settings"]["preset"])
-            if record["settings"]["backbone"] != "miewid" and settings.backbone == "auto":
-                settings = replace(settings, backbone=record["settings"]["backbone"])
+            used = record["settings"]["backbone"]
+            if used in (DINOV2, "vlad") and settings.backbone == "auto":  # To warn only once.
+                settings = replace(settings, backbone=used)
         outcomes[view] = result._is_right
 
     found = _summarised(pd.DataFrame(outcomes), outline_is_biometric)

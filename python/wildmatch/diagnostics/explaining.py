@@ -21,6 +21,7 @@ from wildmatch.matching.pipeline import make_scorer
 from wildmatch.matching.settings import Settings
 from wildmatch.messages import progress
 from wildmatch.models.backbones import Backbone
+from wildmatch.models.tuned import DESCRIPTOR, read_models
 from wildmatch.ops.scoring import find_correspondences
 
 _BYSTANDERS = 30
@@ -118,7 +119,7 @@ def umap_layout(photos: Photos, settings: Settings) -> tuple[pd.DataFrame, str]:
         raise InputError(
             "UMAP needs an extra: in the wildmatch folder, run pip install '.[explain]'"
         )
-    preset = "fast" if settings.tuned else "global"
+    preset = "fast" if DESCRIPTOR in read_models(settings.tuned_folders) else "global"
     collection = Collection(photos, select(photos, np.zeros(0, int)), settings, [preset])
     if len(collection.gallery) < _LEAST_FOR_A_MAP:
         raise InputError(f"A map needs {_LEAST_FOR_A_MAP} photos. {photos.source} has fewer.")
@@ -130,4 +131,4 @@ def umap_layout(photos: Photos, settings: Settings) -> tuple[pd.DataFrame, str]:
         options: dict[str, Any] = {"metric": "cosine", "random_state": settings.seed % 2**32}
         x, y = umap.UMAP(min(15, len(embeddings) - 1), **options).fit_transform(embeddings).T
     table = collection.gallery_photos.to_frame()[["path", "id", "identity"]].assign(x=x, y=y)
-    return table, "tuned shortlist" if settings.tuned else collection.describer.backbone
+    return table, "tuned shortlist" if preset == "fast" else collection.describer.backbone

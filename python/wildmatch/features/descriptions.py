@@ -28,9 +28,10 @@ class Describing(Protocol):
 
 
 def descriptions(
-    extraction: Extraction, matcher: Describing, contents: Iterable[int]
+    extraction: Extraction, matcher: Describing, contents: Iterable[int], prepare: bool = True
 ) -> Callable[[int], Any]:
-    """From a photo's content to what `matcher.score` takes."""
+    """From a photo's content to its description, prepared for `matcher.score` if asked."""
+    finish = matcher.prepare if prepare else dict
     rows = {content: extraction.row_of(content) for content in contents}
 
     def describe(row: int) -> Arrays:
@@ -39,17 +40,15 @@ def descriptions(
         return {name: np.asarray(array, order="C") for name, array in arrays.items()}
 
     if matcher.fingerprint is None or type(matcher).describe is Matcher.describe:
-        return lru_cache(_PREPARED_PHOTOS)(lambda content: matcher.prepare(describe(rows[content])))
+        return lru_cache(_PREPARED_PHOTOS)(lambda content: finish(describe(rows[content])))
 
     records = extraction.records(
         list(rows.values()),
         matcher.name,
-        matcher.fingerprint,
+        getattr(matcher, "description_fingerprint", matcher.fingerprint),
         f"Describing photos for {matcher.name}",
         lambda row: save(describe(row)),
         matcher.thread_safe,
     )
     extraction.require_read(list(rows.values()))
-    return lru_cache(_PREPARED_PHOTOS)(
-        lambda content: matcher.prepare(load(bytes(records[rows[content]])))
-    )
+    return lru_cache(_PREPARED_PHOTOS)(lambda content: finish(load(bytes(records[rows[content]]))))

@@ -59,10 +59,11 @@ class Cascade(Scorer):
         if not self.settings.refine:
             return None
         if not isinstance(chosen, Matcher):
+            describer = self.collection.describer
             try:
-                chosen = self.collection.describer.matcher(chosen or "aliked", RECIPE)
+                chosen = describer.matcher(chosen or describer.default_matcher, RECIPE)
             except WeightsUnavailable as error:
-                if chosen or self.preset == "accurate":
+                if chosen or self.preset == "accurate" or MATCHER in describer.tuned:
                     raise
                 self._lacking = f"{error} For now the cascade runs without LightGlue."
                 return None

@@ -13,18 +13,20 @@ import numpy as np
 from wildmatch.data.images import Animal
 from wildmatch.data.own_embeddings import embeddings_of, is_own
 from wildmatch.data.photos import Photos, animals
+from wildmatch.errors import InputError
 from wildmatch.features.extraction import Extraction, Extractor
 from wildmatch.features.segmentation import segment
 from wildmatch.matching.settings import Settings
 from wildmatch.messages import Stopwatch, log
 from wildmatch.models import dinov2
-from wildmatch.models.backbones import MIEWID, Backbone, open_backbone
+from wildmatch.models.backbones import MIEWID, Backbone, TunedBackbone, open_backbone
 from wildmatch.models.glue_matcher import GlueMatcher, Recipe
 from wildmatch.models.loma import LomaMatcher
-from wildmatch.models.matcher import KeypointMatcher
+from wildmatch.models.matcher import Matcher, TunableMatcher
 from wildmatch.models.segmenters import SEGMENTERS, open_segmenter
 from wildmatch.models.sift import Sift
-from wildmatch.models.tuned import TunedDescriptor
+from wildmatch.models.tuned import BACKBONE, DESCRIPTOR, MATCHER, TunedModel, read_models
+from wildmatch.models.tuned_descriptor import TunedDescriptor
 from wildmatch.models.weights import WeightsUnavailable
 from wildmatch.ops.backends import Backend, choose_backend
 
@@ -44,16 +46,25 @@ class Describer:
         self.weights = {Sift.name: 1.0}  # Of each extractor's score in the sum.
         self.extractors: list[Extractor] = [Sift()]
         self.hashes: dict[str, str] = {}  # Of the models in use.
-        self.trained_on = np.zeros(0, np.int64)
-        if settings.tuned is not None:
-            self._use_tuned(TunedDescriptor(Path(settings.tuned), settings.device))
+        self.tuned = read_models(settings.tuned_folders)
+        seen = (model.trained_on for model in self.tuned.values())
+        self.trained_on = np.concatenate([np.zeros(0, np.int64), *seen])
+        if DESCRIPTOR in self.tuned:
+            self._use_descriptor(self.tuned[DESCRIPTOR])
+        if MATCHER in self.tuned:
+            self._require_base(self.tuned[MATCHER], "matcher", settings.matcher or "auto")
 
         self._own = is_own(settings.backbone)
         self._named = "" if self._own else os.fspath(settings.backbone)  # type: ignore[arg-type]
         self._backbone: Backbone | None = None
         self._dinov2: Any = None
         self._lacking: list[str] = []
-        if self._named not in ("", "auto", "vlad"):
+        if BACKBONE in self.tuned:
+            model = self.tuned[BACKBONE]
+            self._require_base(model, "backbone", self._named or "embeddings")
+            self._backbone = TunedBackbone(model, settings.device, self.backend.threads)
+            self._named = self._backbone.name
+        elif self._named not in ("", "auto", "vlad"):
             self._backbone = self._open(self._named)
         elif self._named == "auto":
             self._backbone = self._try_to_open(MIEWID)
@@ -64,15 +75,27 @@ class Describer:
         if self._named == "auto":
             self._backbone = self._backbone or self._dinov2
 
-    def _use_tuned(self, tuned: TunedDescriptor) -> None:
+    def _use_descriptor(self, model: TunedModel) -> None:
+        tuned = TunedDescriptor(model, self.settings.device)
         self.weights, self.hashes[tuned.name] = tuned.weights, tuned.fingerprint
         self.extractors = [one for one in (*self.extractors, tuned) if one.name in tuned.weights]
-        if tuned.name in tuned.weights:
-            self.trained_on = tuned.trained_on
-        else:
-            log.info(
-                f"{self.settings.tuned} did no better than SIFT when trained, so SIFT is used."
+        if tuned.name not in tuned.weights:
+            log.info(f"{model.folder} did no better than SIFT when trained, so SIFT is used.")
+
+    @staticmethod
+    def _require_base(model: TunedModel, option: str, named: str | Matcher) -> None:
+        base, name = model.entry("base", str), named if isinstance(named, str) else named.name
+        if name not in ("auto", base):
+            raise InputError(
+                f"{model.folder} was tuned from {base}, and cannot serve --{option} {name}. "
+                f"Leave out --{option}, or tune that one."
             )
+        if not model.entry("improved", bool):
+            log.info(f"{model.folder} did no better than {base} when trained, so it is the same.")
+
+    @property
+    def default_matcher(self) -> str:
+        return self.tuned[MATCHER].card["base"] if MATCHER in self.tuned else "aliked"
 
     def _open(self, name: str) -> Backbone:
         return open_backbone(name, self.settings.device, self.backend.threads)
@@ -162,7 +185,7 @@ class Describer:
 
     def record(self, command: str, roots: dict[str, Path], **resolved: Any) -> dict[str, Any]:
         """What every run.json holds."""
-        tuned = {"tuned": Path(self.settings.tuned)} if self.settings.tuned else {}
+        tuned = {"tuned": self.tuned[DESCRIPTOR].folder} if DESCRIPTOR in self.tuned else {}
         return {
             "command": command,
             "version": version("wildmatch"),
@@ -173,9 +196,11 @@ class Describer:
             "seconds": self.stopwatch.rounded(),
         }
 
-    def matcher(self, name: str, recipe: Recipe) -> KeypointMatcher:
+    def matcher(self, name: str, recipe: Recipe) -> TunableMatcher:
         device = self.settings.device
         matcher = LomaMatcher() if name == "loma" else GlueMatcher(name, recipe, device)
+        if MATCHER in self.tuned and name == self.default_matcher:
+            matcher.use(self.tuned[MATCHER])
         self.hashes |= matcher.hashes
         return matcher
 

@@ -32,7 +32,7 @@ class Published(Scorer):
         super().__init__(preset, collection, gallery, stopwatch)
         self._matchers: dict[str, Pairwise] = {}
         if preset == "wildmatch":
-            chosen = self.settings.matcher or "aliked"
+            chosen = self.settings.matcher or collection.describer.default_matcher
             if not isinstance(chosen, Matcher):
                 chosen = collection.describer.matcher(chosen, Recipe())
             self._matchers[chosen.name] = Pairwise(chosen, chosen.score, collection, self.stopwatch)

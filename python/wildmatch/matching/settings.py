@@ -1,8 +1,10 @@
 """The options of every command that scores photos."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from numbers import Integral
 from os import PathLike
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -30,7 +32,7 @@ class Settings:
     backbone: str | PathLike[str] | np.ndarray = "auto"
     mask: str = "auto"
     prompt: str = "animal"
-    tuned: str | PathLike[str] | None = None
+    tuned: str | PathLike[str] | Sequence[str | PathLike[str]] | None = None
     matcher: str | Matcher | None = None
     refine: int = 5
     branches: str = "global,aliked:0.5,disk:0.5"
@@ -63,11 +65,17 @@ class Settings:
             raise InputError("--preset global has no local features to turn. Drop --rotations.")
 
     @staticmethod
-    def of(options: dict[str, Any]) -> "Settings":
-        names = [field.name for field in fields(Settings)]
+    def of(options: dict[str, Any], names: Sequence[str] = ()) -> "Settings":
+        """Only these `names` are allowed; by default, all."""
+        names = names or [field.name for field in fields(Settings)]
         for name in options.keys() - set(names):
             raise TypeError(f"There is no option {name!r}. The options are: {', '.join(names)}.")
         return Settings(**options)
+
+    @property
+    def tuned_folders(self) -> list[Path]:
+        given = [self.tuned] if isinstance(self.tuned, str | PathLike) else self.tuned
+        return [Path(folder) for folder in given or ()]
 
     def fused_branches(self) -> dict[str, float]:
         """WildFusion's branches, each with the confidence above which a match is counted."""
@@ -93,4 +101,5 @@ class Settings:
                 return int(value)
             return str(value) if isinstance(value, PathLike) else type(value).__name__
 
-        return {field.name: plain(getattr(self, field.name)) for field in fields(self)}
+        values = {field.name: plain(getattr(self, field.name)) for field in fields(self)}
+        return values | {"tuned": list(map(str, self.tuned_folders))}

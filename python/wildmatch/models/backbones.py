@@ -13,6 +13,7 @@ import numpy as np
 from wildmatch.data.files import content_hash
 from wildmatch.errors import InputError
 from wildmatch.models.registry import MODELS, TIMM_FILES
+from wildmatch.models.tuned import BACKBONE, CARD, WEIGHTS, TunedModel, read_model
 from wildmatch.models.weights import CONFIG, Source, loading
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -56,23 +57,42 @@ class Backbone:
     def embed(self, pictures: Sequence[np.ndarray]) -> np.ndarray:
         import torch
 
-        network = self.network
-        batch = as_batch(pictures, network.side, network.statistics)
+        batch = self._batch(pictures)
         with torch.inference_mode():
-            return network(batch.to(self.device)).float().cpu().numpy()
+            return self.network(batch).float().cpu().numpy()
+
+    def _batch(self, pictures: Sequence[np.ndarray]) -> Any:
+        design = self.network.design
+        return as_batch(pictures, design["side"], design["statistics"]).to(self.device)
 
     def maps(self, picture: np.ndarray) -> np.ndarray:
         """(channels, height, width): the last layer that keeps places apart."""
         import torch
 
-        network = self.network
-        batch = as_batch([picture], network.side, network.statistics).to(self.device)
-        body = network.backbone if self.name == MIEWID else network
+        batch, body = self._batch([picture]), self.network.backbone
         if not hasattr(body, "forward_intermediates"):
             raise InputError(f"timm does not give the layers of {self.name}. Try another backbone.")
         with torch.inference_mode():
             layers = body.forward_intermediates(batch, 1, intermediates_only=True)
         return layers[-1][0].float().cpu().numpy()
+
+
+class TunedBackbone(Backbone):
+    """It holds all its weights, so its base need not be on disk."""
+
+    def __init__(self, model: TunedModel, device: str, threads: int) -> None:
+        name = f"tuned:{model.entry('base', str)}"
+        super().__init__(name, model.folder / WEIGHTS, device, threads)
+        self._model = model
+
+    @property
+    def knows_individuals(self) -> bool:
+        return self._model.entry("knows_individuals", bool)
+
+    def _build(self) -> Any:
+        from wildmatch.models.timm_networks import Embedder
+
+        return self._model.load_into(Embedder(self._model.entry("network", dict)))
 
 
 def open_backbone(name: str, device: str, threads: int) -> Backbone:
@@ -85,6 +105,8 @@ def open_backbone(name: str, device: str, threads: int) -> Backbone:
         kind = Dinov2 if name.startswith("dinov2") else Backbone
         return kind(name, MODELS[name].sources[0].find(), device, threads)
 
+    if Path(name, CARD).is_file() and (model := read_model(Path(name))).card["type"] == BACKBONE:
+        return TunedBackbone(model, device, threads)
     weights = Source(name, TIMM_FILES, beside=CONFIG).in_folder(Path(name))
     if not weights:
         named = [key for key, model in MODELS.items() if model.role.startswith("backbone")]

@@ -2,14 +2,14 @@
 
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cv2
 import numpy as np
 
 from wildmatch.data.files import content_hash
-from wildmatch.models.matcher import KeypointMatcher, Matches, matches_between
+from wildmatch.models.matcher import Matches, TunableMatcher, matches_between
 from wildmatch.models.registry import MODELS
 from wildmatch.models.weights import loading
 from wildmatch.vectors import unit
@@ -25,7 +25,7 @@ class Recipe:
     thrifty: bool = False  # Reduced precision, and no more work on points that look unmatchable.
 
 
-class GlueMatcher(KeypointMatcher):
+class GlueMatcher(TunableMatcher):
     least_confidence = 0.01
     thread_safe = True
 
@@ -34,8 +34,12 @@ class GlueMatcher(KeypointMatcher):
         self._files = [source.find() for source in MODELS[features].sources]
         self.hashes = {file.name: content_hash(file) for file in self._files}
         self.fingerprint = repr([*self.hashes.values(), recipe])
+        self.extractor_sha256 = self.hashes[self._files[0].name]
+        self.description_fingerprint = repr([self.extractor_sha256, replace(recipe, thrifty=False)])
         self._lock = threading.Lock()
-        self._built: tuple[Any, Any] | None = None
+        self._extractor: Any = None
+        self._engine: Any = None
+        self._tuned: tuple[Mapping[str, np.ndarray], int] | None = None
 
     @property
     def name(self) -> str:
@@ -43,19 +47,37 @@ class GlueMatcher(KeypointMatcher):
 
     def _networks(self) -> tuple[Any, Any]:
         with self._lock:
-            from wildmatch.models import keypoint_nets, lightglue
+            from wildmatch.models import assigners, keypoint_nets, lightglue
             from wildmatch.models.devices import torch_device
 
             device = torch_device(self._device, 1)  # The caller spreads the work over the threads.
-            if self._built is None:
+            if self._extractor is None:
                 kind = {"aliked": keypoint_nets.Aliked, "disk": keypoint_nets.Disk}[self.name]
                 with loading(self._files[0], self.name):
-                    extractor = kind(self._files[0], device)
-                with loading(self._files[1], "LightGlue"):
-                    module = lightglue.load_lightglue(self._files[1])
+                    self._extractor = kind(self._files[0], device)
+            if self._engine is None:
                 effort = lightglue.THRIFTY if self._recipe.thrifty else lightglue.Effort()
-                self._built = extractor, lightglue.Engine(module, device, effort)
-            return self._built
+                module = self._lightglue()
+                if self._tuned:
+                    # What tells that a pair is decided was fitted to the published weights.
+                    effort = replace(effort, early_exit=False)
+                    assigners.put_into(module, *self._tuned)
+                self._engine = lightglue.Engine(module, device, effort)
+            return self._extractor, self._engine
+
+    def _lightglue(self) -> Any:
+        from wildmatch.models.lightglue import load_lightglue
+
+        with loading(self._files[1], "LightGlue"):
+            return load_lightglue(self._files[1])
+
+    def assigner(self, layers: int) -> Any:
+        from wildmatch.models.assigners import Assigner
+
+        return Assigner(self._lightglue(), layers, is_lightglue=True)
+
+    def adopt(self, tensors: Mapping[str, np.ndarray], layers: int) -> None:
+        self._tuned, self._engine = (tensors, layers), None
 
     def describe(self, pixels: np.ndarray, depth: np.ndarray) -> dict[str, np.ndarray]:
         extractor, recipe = self._networks()[0], self._recipe

@@ -2,6 +2,7 @@
 
 import importlib.util
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 from unittest.mock import patch
@@ -12,7 +13,7 @@ import numpy as np
 from wildmatch.data.files import content_hash
 from wildmatch.errors import InputError
 from wildmatch.models.glue_matcher import keypoint_description
-from wildmatch.models.matcher import KeypointMatcher, Matches, matches_between
+from wildmatch.models.matcher import Matches, TunableMatcher, matches_between
 from wildmatch.models.registry import MODELS
 from wildmatch.models.weights import Download, loading, read_tensors
 
@@ -20,7 +21,7 @@ _KEYPOINTS = 512
 _STEP = 56  # Its networks have strides of 8 and 14.
 
 
-class LomaMatcher(KeypointMatcher):
+class LomaMatcher(TunableMatcher):
     """It runs where its package chooses: on a GPU if there is one."""
 
     name = "loma"
@@ -33,7 +34,8 @@ class LomaMatcher(KeypointMatcher):
             )
         self._weights = MODELS[self.name].sources[0].find()
         self.hashes = {self._weights.name: content_hash(self._weights)}
-        self.fingerprint = repr(self.hashes)
+        self.extractor_sha256 = self.hashes[self._weights.name]
+        self.fingerprint = self.description_fingerprint = repr(self.hashes)
 
     @cached_property
     def _network(self) -> Any:
@@ -45,6 +47,17 @@ class LomaMatcher(KeypointMatcher):
 
         with loading(self._weights, "LoMa"), patch("torch.hub.load_state_dict_from_url", safely):
             return loma.LoMa(loma.LoMaB())
+
+    def assigner(self, layers: int) -> Any:
+        from wildmatch.models.assigners import Assigner
+
+        return Assigner(self._network, layers, is_lightglue=False)
+
+    def adopt(self, tensors: Mapping[str, np.ndarray], layers: int) -> None:
+        from wildmatch.models.assigners import put_into
+
+        put_into(self._network, tensors, layers)
+        self._network.cfg = replace(self._network.cfg, n_layers=layers)
 
     def describe(self, pixels: np.ndarray, depth: np.ndarray) -> dict[str, np.ndarray]:
         import torch

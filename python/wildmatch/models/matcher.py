@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wildmatch.errors import InputError
+from wildmatch.models.tuned import TunedModel
+
 
 class Matcher(ABC):
     """Subclass this, and pass an instance as `wildmatch.match(matcher=...)`.
@@ -66,6 +69,36 @@ class KeypointMatcher(Matcher):
                 for found in self.match(query, candidates)
             ]
         )
+
+
+class TunableMatcher(KeypointMatcher):
+    """Its transformer can be tuned. Its extractor never is, so descriptions stay valid."""
+
+    hashes: dict[str, str]
+    extractor_sha256: str
+    description_fingerprint: str
+
+    @abstractmethod
+    def assigner(self, layers: int) -> Any:
+        """A torch module with the first layers, from two sides to their soft assignment.
+
+        A side is batches of `keypoints`, `descriptors` and `size`.
+        """
+
+    @abstractmethod
+    def adopt(self, tensors: Mapping[str, np.ndarray], layers: int) -> None:
+        """Match with these weights of an `assigner` from now on."""
+
+    def use(self, model: TunedModel) -> None:
+        if model.entry("features", str) != self.extractor_sha256:
+            raise InputError(
+                f"{model.folder} was tuned on features from other {self.name} weights than those "
+                "on this machine. Fetch the same weights, or tune it again."
+            )
+        if model.entry("improved", bool):
+            self.adopt(model.tensors, model.entry("layers", int))
+            self.fingerprint = f"{self.fingerprint} {model.sha256}"
+            self.hashes["tuned matcher"] = model.sha256
 
 
 def matches_between(

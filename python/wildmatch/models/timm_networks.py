@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,7 @@ import timm
 import torch
 from torch import nn
 
-from wildmatch.models.backbones import IMAGENET
+from wildmatch.models.backbones import IMAGENET, MIEWID
 from wildmatch.models.weights import read_tensors
 
 
@@ -22,42 +23,54 @@ class GeneralisedMean(nn.Module):
         return maps.float().clamp(min=1e-6).pow(self.p).mean((2, 3)).pow(1 / self.p)
 
 
-class MiewId(nn.Module):
-    side, statistics = 440, IMAGENET
+class Embedder(nn.Module):
+    """A timm model, then a batch norm that changes no direction until it is trained.
 
-    def __init__(self) -> None:
+    `design` has the `architecture`, its `model_args`, and the `side` and `statistics` of its input.
+    The parts are named as in MiewID's checkpoint.
+    """
+
+    def __init__(self, design: Mapping[str, Any]) -> None:
         super().__init__()
-        backbone: Any = timm.create_model("efficientnetv2_rw_m", num_classes=0)
-        backbone.global_pool = GeneralisedMean()
-        self.backbone, self.bn = backbone, nn.BatchNorm1d(backbone.num_features)
+        self.design, name = dict(design), design["architecture"]
+        if name != MIEWID and not timm.is_model(name):  # Such a name could point timm elsewhere.
+            raise ValueError(f"timm has no architecture {name!r}")
+        arguments: Any = {**design["model_args"], "num_classes": 0, "checkpoint_path": None}
+        self.backbone: Any = timm.create_model(
+            "efficientnetv2_rw_m" if name == MIEWID else name, False, **arguments
+        )
+        if name == MIEWID:
+            self.backbone.global_pool = GeneralisedMean()
+        width: Any = getattr(self.backbone, "head_hidden_size", None) or self.backbone.num_features
+        self.bn = nn.BatchNorm1d(width)
 
     def forward(self, batch: torch.Tensor) -> torch.Tensor:
         return self.bn(self.backbone(batch))
 
 
-def load_miewid(weights: Path) -> nn.Module:
-    network, tensors = MiewId(), read_tensors(weights)
+def load_miewid(weights: Path) -> Embedder:
+    design = {"architecture": MIEWID, "model_args": {}, "side": 440, "statistics": IMAGENET}
+    network, tensors = Embedder(design), read_tensors(weights)
     network.load_state_dict({k: t for k, t in tensors.items() if not k.startswith("final.")})
     return network
 
 
-def load_timm(weights: Path, force_imagenet: bool) -> nn.Module:
+def load_timm(weights: Path, force_imagenet: bool) -> Embedder:
     config = json.loads(weights.with_name("config.json").read_bytes())
-    if not timm.is_model(config["architecture"]):  # Such a name could point timm elsewhere.
-        raise ValueError(f"timm has no architecture {config['architecture']!r}")
-    network: Any = timm.create_model(
-        config["architecture"], num_classes=0, **config.get("model_args", {})
+    network = Embedder(
+        {"architecture": config["architecture"], "model_args": config.get("model_args", {})}
     )
-    settings = network.pretrained_cfg | config.get("pretrained_cfg", config)
-    tensors, expected = read_tensors(weights), network.state_dict().keys()
-    upgrade = getattr(sys.modules[type(network).__module__], "checkpoint_filter_fn", None)
+    body = network.backbone
+    settings = body.pretrained_cfg | config.get("pretrained_cfg", config)
+    tensors, expected = read_tensors(weights), body.state_dict().keys()
+    upgrade = getattr(sys.modules[type(body).__module__], "checkpoint_filter_fn", None)
     if upgrade and expected - tensors.keys():
-        tensors = upgrade(tensors, network)  # It was saved by an older timm.
+        tensors = upgrade(tensors, body)  # It was saved by an older timm.
     heads = settings["classifier"]
     heads = tuple(f"{head}." for head in ([heads] if isinstance(heads, str) else heads))
-    network.load_state_dict(
+    body.load_state_dict(
         {key: t for key, t in tensors.items() if key in expected or not key.startswith(heads)}
     )
-    network.side = settings["input_size"][-1]
-    network.statistics = IMAGENET if force_imagenet else (settings["mean"], settings["std"])
+    statistics = IMAGENET if force_imagenet else (settings["mean"], settings["std"])
+    network.design |= {"side": settings["input_size"][-1], "statistics": statistics}
     return network

@@ -19,6 +19,7 @@ from wildmatch.matching.result import ROW_COLUMNS, MatchResult, Ranking
 from wildmatch.matching.settings import Settings
 from wildmatch.messages import counted, log
 from wildmatch.models.backbones import open_backbone
+from wildmatch.models.tuned import BACKBONE, read_models
 from wildmatch.openset.choosing import choose_thresholds
 from wildmatch.openset.clustering import KNOWN, UNIDENTIFIABLE, decide
 from wildmatch.openset.result import IdentifyResult, named
@@ -153,7 +154,8 @@ def _as_presumed(settings: Settings, config: SpeciesConfig) -> Settings:
     """The config fills in what the user left open, unless its backbone cannot be had."""
     presumes = dict(config.presumes)
     try:
-        if isinstance(settings.backbone, str) and settings.backbone == "auto":
+        is_tuned = BACKBONE in read_models(settings.tuned_folders)
+        if isinstance(settings.backbone, str) and settings.backbone == "auto" and not is_tuned:
             if presumes["backbone"] != "vlad":
                 open_backbone(presumes["backbone"], settings.device, 1)
         else:

@@ -42,9 +42,15 @@ class Checkpoint:
         self.notes, self.arrays = notes, arrays
         return True
 
-    def save(self) -> None:
-        text = np.frombuffer(json.dumps([self.job, self.notes]).encode(), np.uint8)
-        write_arrays(self.folder / CHECKPOINT, {**self.arrays, "json": text}, _KIND, _FORMAT)
+    def under(self, part: str) -> dict[str, np.ndarray]:
+        """The arrays that were resumed, as they were given to `save`."""
+        named = ((key.partition("/"), array) for key, array in self.arrays.items())
+        return {name: array for (first, _, name), array in named if first == part}
+
+    def save(self, notes: Mapping[str, Any], **parts: Mapping[str, np.ndarray]) -> None:
+        arrays = {f"{part}/{name}": a for part, named in parts.items() for name, a in named.items()}
+        text = np.frombuffer(json.dumps([self.job, notes], default=int).encode(), np.uint8)
+        write_arrays(self.folder / CHECKPOINT, {**arrays, "json": text}, _KIND, _FORMAT)
 
     def discard(self) -> None:
         (self.folder / CHECKPOINT).unlink(missing_ok=True)

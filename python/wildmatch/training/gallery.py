@@ -1,18 +1,19 @@
-"""The labelled gallery photos that a model learns from, in memory."""
+"""The labelled gallery photos that a model learns from."""
 
 import hashlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
-from wildmatch.data.photos import Photos, codes, encounter_codes, select, sides
+from wildmatch.data.photos import Photos, codes, column, encounter_codes, flanks, select, sides
 from wildmatch.errors import InputError
 from wildmatch.features.described import Described
+from wildmatch.features.extraction import Extraction
 from wildmatch.features.foreground import View
 from wildmatch.matching.describing import Describer
-from wildmatch.matching.embeddings import Vlad
+from wildmatch.matching.embeddings import Vlad, fitting_sample
 from wildmatch.matching.ranking import Ranker
 from wildmatch.messages import Stopwatch, counted, log
 from wildmatch.models.sift import Sift
@@ -22,8 +23,7 @@ from wildmatch.parallel import map_in_threads
 from wildmatch.training.holdout import sightings
 
 LEAST_INDIVIDUALS = 5
-MOST_PHOTOS = 2000  # Each takes about 1.5 MB.
-_MOST_PER_INDIVIDUAL = 30
+_LABELS = "individuals", "sightings", "flanks", "species"
 _LEAST_KEYPOINTS = 16
 
 Describe = Callable[[np.ndarray, np.ndarray], Features]
@@ -31,24 +31,40 @@ Describe = Callable[[np.ndarray, np.ndarray], Features]
 
 @dataclass(frozen=True)
 class TrainingGallery:
-    views: list[View]
+    table: pd.DataFrame
+    extraction: Extraction
     features: Described
     individuals: np.ndarray
     sightings: np.ndarray
+    flanks: np.ndarray  # -1 for left, 1 for right, and else 0.
+    species: np.ndarray
     backend: Backend
     seed: int
+    views: list[View] = field(default_factory=list)  # Empty until `with_views`.
 
     def __len__(self) -> int:
-        return len(self.views)
+        return len(self.table)
+
+    def view(self, row: int) -> View:
+        return self.extraction.view(self.extraction.row_of(int(self.features.content[row])))
+
+    def with_views(self) -> "TrainingGallery":
+        return replace(
+            self, views=map_in_threads(self.view, range(len(self)), self.backend.threads)
+        )
+
+    def is_trained_on(self, held: np.ndarray) -> np.ndarray:
+        """Per photo, whether its individual has any that is not held out."""
+        return np.isin(self.individuals, self.individuals[~held])
 
     def take(self, chosen: np.ndarray) -> "TrainingGallery":
         rows = np.arange(len(self))[chosen]
         return replace(
             self,
-            views=[self.views[row] for row in rows],
+            table=self.table.iloc[rows],
+            views=[self.views[row] for row in rows if self.views],
             features=self.features.take(rows),
-            individuals=self.individuals[rows],
-            sightings=self.sightings[rows],
+            **{name: getattr(self, name)[rows] for name in _LABELS},
         )
 
     def described_by(self, name: str, describe: Describe) -> "TrainingGallery":
@@ -74,15 +90,18 @@ def describe_views(views: Sequence[View], describe: Describe, backend: Backend) 
     return Bank.join(map_in_threads(packed, views, backend.threads))
 
 
-def read_gallery(photos: Photos, describer: Describer) -> TrainingGallery:
+def read_gallery(
+    photos: Photos, describer: Describer, most: int, most_per_individual: int
+) -> TrainingGallery:
     """Queries are dropped here, before anything is read."""
     gallery = sides(photos)[0]
     gallery = select(gallery, gallery.table["identity"] != "")
     _require_individuals(gallery, "labelled gallery photos")
     seed = describer.settings.seed
-    gallery = select(gallery, _sample(codes(gallery.table["identity"]), seed))
+    gallery = select(gallery, _sample(_individuals(gallery), most, most_per_individual, seed))
 
-    extraction = describer.describe([gallery], [Sift()])
+    others = [extractor for extractor in describer.extractors if extractor.name != Sift.name]
+    extraction = describer.describe([gallery], [Sift(), *others])
     described = extraction.described()
     usable = np.sort(np.unique(described.content, return_index=True)[1])
     usable = usable[described.banks[Sift.name].counts[usable] >= _LEAST_KEYPOINTS]
@@ -92,13 +111,26 @@ def read_gallery(photos: Photos, describer: Describer) -> TrainingGallery:
     gallery, features = select(gallery, rows), described.take(usable)
     _require_individuals(gallery, "usable gallery photos")
 
-    with describer.stopwatch.stage("views"):
-        threads, bank = describer.backend.threads, features.banks[Sift.name]
-        views = map_in_threads(extraction.view, rows.tolist(), threads)
-        individuals = codes(gallery.table["identity"])
-        embeddings = Vlad(bank, seed, threads)(bank)
-        together = sightings(individuals, encounter_codes(gallery), embeddings)
-    return TrainingGallery(views, features, individuals, together, describer.backend, seed)
+    individuals, bank = _individuals(gallery), features.banks[Sift.name]
+    sample = bank.take(fitting_sample(individuals, features.content, seed))
+    embeddings = Vlad(sample, seed, describer.backend.threads)(bank)
+    species = column(gallery, "dataset") + "/" + column(gallery, "species").str.casefold()
+    return TrainingGallery(
+        gallery.table,
+        extraction,
+        features,
+        individuals,
+        sightings(individuals, encounter_codes(gallery), embeddings),
+        flanks(gallery).map({"left": -1, "right": 1, "": 0}).to_numpy(int),
+        species.to_numpy(),
+        describer.backend,
+        seed,
+    )
+
+
+def _individuals(gallery: Photos) -> np.ndarray:
+    """Two data sets in one table may use the same name for different animals."""
+    return codes(column(gallery, "dataset") + "/" + gallery.table["identity"])
 
 
 def can_learn_from(identities: pd.Series) -> bool:
@@ -115,11 +147,11 @@ def _require_individuals(gallery: Photos, what: str) -> None:
         )
 
 
-def _sample(individuals: np.ndarray, seed: int) -> np.ndarray:
+def _sample(individuals: np.ndarray, most: int, most_per_individual: int, seed: int) -> np.ndarray:
     """Within the limits, keep several photos of each individual, since pairs are what teaches."""
     random = np.random.default_rng([seed, 0])
     shuffled = random.permutation(len(individuals))
     place = pd.Series(shuffled).groupby(individuals[shuffled]).cumcount().to_numpy()
     turn = random.permutation(individuals.max() + 1)[individuals[shuffled]]
     order = np.lexsort((turn, place // 6))
-    return np.sort(shuffled[order[place[order] < _MOST_PER_INDIVIDUAL]][:MOST_PHOTOS])
+    return np.sort(shuffled[order[place[order] < most_per_individual]][:most])

@@ -7,6 +7,8 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
+from wildmatch.errors import InputError
+
 # Between VLAD embeddings. Lower than the shortlist's, since joining too much is harmless here.
 _ALIKE = 0.45
 _SHARE, _AIM, _MOST, _LEAST = 0.1, 40, 200, 12
@@ -58,3 +60,38 @@ def hold_out(individuals: np.ndarray, sighting: np.ndarray, seed: int) -> Holdou
     within_limit = np.searchsorted(np.bincount(place).cumsum(), _MOST) + 1
     number = max(2, min(round(_INDIVIDUAL_SHARE * len(everyone)), within_limit))
     return Holdout("individuals", place < number)
+
+
+def open_set_holdout(
+    individuals: np.ndarray, sighting: np.ndarray, species: np.ndarray, seed: int
+) -> np.ndarray:
+    """Per species, some individuals are held out whole, and some others give up one sighting."""
+    random = np.random.default_rng([seed, 6])
+    photos = pd.DataFrame({"individual": individuals, "sighting": sighting, "species": species})
+    held = np.zeros(len(photos), bool)
+    for _, rows in photos.groupby(photos.groupby("individual")["species"].transform("max")):
+        own = [one for _, one in rows.groupby("individual") if one["sighting"].nunique() > 1]
+        own = [own[index] for index in random.permutation(len(own))]
+        aim = min(max(_SHARE * len(rows), min(_AIM, len(rows) / 4)), _MOST)
+        count = 0
+        for one in own[: len(own) // 4]:
+            if count < aim / 2:
+                held[one.index], count = True, count + len(one)
+        for one in own:
+            if count < 1.5 * aim and not held[one.index[0]]:
+                chosen = one.index[one["sighting"] == random.choice(one["sighting"].unique())]
+                held[chosen], count = True, count + len(chosen)
+    # A frame's other animals go with it, or its background would be trained on.
+    held = np.isin(sighting, sighting[held])
+    if len(askable(individuals, sighting, held)) < 2 or len(set(individuals[~held])) < 2:
+        raise InputError(
+            "Too few individuals of the gallery were seen in two encounters, so training could not "
+            "be checked. Add some, or use `wildmatch finetune descriptor`, which needs none."
+        )
+    return held
+
+
+def askable(individuals: np.ndarray, sighting: np.ndarray, held: np.ndarray) -> np.ndarray:
+    """The held-out photos whose individual has another sighting."""
+    sightings_of_own = pd.Series(sighting).groupby(individuals).transform("nunique").to_numpy()
+    return np.flatnonzero(held & (sightings_of_own > 1))

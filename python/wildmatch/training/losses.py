@@ -1,4 +1,4 @@
-"""What the coat net minimises."""
+"""What the coat net and the matchers minimise."""
 
 import torch
 from torch.nn import functional
@@ -9,6 +9,7 @@ from wildmatch.training.batches import Batch
 _SCALE = 14
 _SAME_PLACE = 14  # Pixels.
 _PLACE_WEIGHT = 0.5
+_TRIPLET_MARGIN = 0.5
 
 
 def contrastive_loss(
@@ -43,3 +44,12 @@ def coat_loss(maps: torch.Tensor, logits: torch.Tensor, batch: Batch) -> torch.T
             predicted, matched[:, across]
         )
     return loss
+
+
+def triplet_loss(positive: torch.Tensor, negative: torch.Tensor) -> torch.Tensor:
+    """Per triplet, from the anchor's (triplets, n, m) soft assignments to its two partners."""
+
+    def score(assignment: torch.Tensor) -> torch.Tensor:
+        return (assignment.amax(2).mean(1) + assignment.amax(1).mean(1)) / 2
+
+    return functional.relu(_TRIPLET_MARGIN - score(positive) + score(negative))

@@ -30,7 +30,7 @@ def mine(ranker: Ranker, bank_name: str, individuals: np.ndarray) -> Pairs:
     gallery, bank = ranker.gallery, ranker.gallery.banks[bank_name]
     others = Exclusion(individuals[:, None], individuals[:, None])
     impostors = ranker.shortlists(gallery, _IMPOSTORS, {bank_name: 1}, others).candidates
-    candidates = np.hstack([impostors, _own_photos(individuals)])
+    candidates = np.hstack([impostors, own_photos(individuals)])
 
     kept: dict[tuple[int, ...], tuple[int, int, np.ndarray]] = {}
     with progress("Mining matches", len(bank)) as advance:
@@ -65,7 +65,8 @@ def mine(ranker: Ranker, bank_name: str, individuals: np.ndarray) -> Pairs:
     )
 
 
-def _own_photos(individuals: np.ndarray) -> np.ndarray:
+def own_photos(individuals: np.ndarray) -> np.ndarray:
+    """Per photo, the others of its individual, and then -1."""
     own = np.full((len(individuals), np.bincount(individuals).max() - 1), -1)
     for photo, individual in enumerate(individuals):
         others = np.flatnonzero(individuals == individual)

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field
 from functools import partial
 
 import numpy as np
@@ -11,7 +11,7 @@ import torch
 from wildmatch.messages import counted, log, progress
 from wildmatch.models import coat_net
 from wildmatch.models.sift import Sift
-from wildmatch.models.tuned import LEARNED
+from wildmatch.models.tuned_descriptor import LEARNED
 from wildmatch.training.batches import Sampler
 from wildmatch.training.checkpoints import Checkpoint
 from wildmatch.training.gallery import Describe, TrainingGallery
@@ -53,8 +53,8 @@ class Rounds:
         self.history = History()
         if checkpoint.resume():
             self.history = History(**checkpoint.notes)
-            self.trainer.restore(checkpoint.arrays)
-            self._pairs = Pairs(*(checkpoint.arrays[f"pairs/{f.name}"] for f in fields(Pairs)))
+            self.trainer.restore(checkpoint)
+            self._pairs = Pairs(**checkpoint.under("pairs"))
             log.info(f"Resuming at step {len(self.history.losses):,}.")
         self._started = time.monotonic() - self.history.seconds
 
@@ -150,10 +150,7 @@ class Rounds:
 
     def _save(self) -> None:
         self.history.seconds = self._elapsed()
-        pairs = {f"pairs/{name}": array for name, array in vars(self._pairs).items()}
-        self._checkpoint.notes = asdict(self.history)
-        self._checkpoint.arrays = self.trainer.state() | pairs
-        self._checkpoint.save()
+        self._checkpoint.save(asdict(self.history), pairs=vars(self._pairs), **self.trainer.state())
 
 
 def _span(index: int, count: int) -> tuple[float, float]:

@@ -6,7 +6,9 @@ import torch
 from wildmatch.models.coat_net import DIMENSIONS, CoatNet
 from wildmatch.models.devices import has_bfloat16
 from wildmatch.training.batches import Batch
+from wildmatch.training.checkpoints import Checkpoint
 from wildmatch.training.losses import coat_loss
+from wildmatch.training.states import arrays_of, optimiser_state, restore_network, restore_optimiser
 
 _FILTER_RATE = 0.03
 _OTHER_RATE = 6e-3
@@ -57,29 +59,18 @@ class Trainer:
                 weight.sub_(direction.view(weight.shape), alpha=_FILTER_RATE * rate)
         return loss.item()
 
-    def state(self) -> dict[str, np.ndarray]:
-        tensors = {f"net/{name}": tensor for name, tensor in self.net.state_dict().items()}
-        tensors |= {f"velocity/{index}": v for index, v in enumerate(self._velocities)}
-        for index, moments in self._adam.state_dict()["state"].items():
-            tensors |= {f"adam/{index}/{name}": tensor for name, tensor in moments.items()}
-        return {name: tensor.cpu().numpy() for name, tensor in tensors.items()}
+    def state(self) -> dict[str, dict[str, np.ndarray]]:
+        return {
+            "net": arrays_of(self.net),
+            "velocity": {str(index): v.cpu().numpy() for index, v in enumerate(self._velocities)},
+            "adam": optimiser_state(self._adam),
+        }
 
-    def restore(self, state: dict[str, np.ndarray]) -> None:
-        self.net.load_state_dict(
-            {name: torch.tensor(state[f"net/{name}"]) for name in self.net.state_dict()}
-        )
-        for index, velocity in enumerate(self._velocities):
-            velocity.copy_(torch.tensor(state[f"velocity/{index}"]))
-        moments: dict[int, dict[str, torch.Tensor]] = {}
-        for key, array in state.items():
-            if key.startswith("adam/"):
-                _, number, name = key.split("/")
-                weight = self._adam.param_groups[0]["params"][int(number)]
-                value = torch.tensor(array)
-                # The fused step reads moments in their weight's memory layout.
-                value = torch.empty_like(weight).copy_(value) if value.ndim else value
-                moments.setdefault(int(number), {})[name] = value
-        self._adam.load_state_dict({**self._adam.state_dict(), "state": moments})
+    def restore(self, checkpoint: Checkpoint) -> None:
+        restore_network(self.net, checkpoint.under("net"))
+        for index, velocity in checkpoint.under("velocity").items():
+            self._velocities[int(index)].copy_(torch.tensor(velocity))
+        restore_optimiser(self._adam, checkpoint.under("adam"))
 
 
 def _orthogonalised(matrix: torch.Tensor) -> torch.Tensor:

@@ -1,5 +1,6 @@
 """Judging the learned descriptor on held-out photos, and choosing its share of the score."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 from wildmatch.matching.shortlist import Exclusion
 from wildmatch.models.sift import Sift
-from wildmatch.models.tuned import LEARNED
+from wildmatch.models.tuned_descriptor import LEARNED
 from wildmatch.training.augmentation import another_day
 from wildmatch.training.gallery import Describe, TrainingGallery
 from wildmatch.training.holdout import Holdout
@@ -38,7 +39,7 @@ def validate(
         hits = (gallery.individuals[candidates] == queries.individuals[:, None]) & (candidates >= 0)
         ranks[share] = np.where(hits.any(axis=1), 1 + hits.argmax(axis=1), np.inf)
 
-    share = choose_share(ranks, queries.individuals)
+    share = surest_gain(ranks, queries.individuals)
     tried = [
         {
             "learned_weight": key,
@@ -64,18 +65,18 @@ def _shares_to_try(holdout: Holdout) -> tuple[float, ...]:
     return (0.25, 0.5) if holdout.held.sum() < _ENOUGH_EVIDENCE else (0.25, 0.5, 0.75, 1.0)
 
 
-def choose_share(ranks: dict[float, np.ndarray], individuals: np.ndarray) -> float:
-    """The learned share whose gain over SIFT is surest; 0 unless that is more than chance.
+def surest_gain(ranks: Mapping[Any, np.ndarray], individuals: np.ndarray) -> float:
+    """The key whose gain over key 0, the start, is surest; 0 unless that is more than chance.
 
     The gain is in reciprocal rank, less its standard error over individuals.
     """
 
-    def sure_gain(share: float) -> float:
-        gain = 1 / ranks[share] - 1 / ranks[0]
+    def sure_gain(key: float) -> float:
+        gain = 1 / ranks[key] - 1 / ranks[0]
         deviations = pd.Series(gain - gain.mean()).groupby(individuals).sum()
         return gain.mean() - np.sqrt((deviations**2).sum()) / len(gain)
 
-    no_worse = [share for share in ranks if (ranks[share] == 1).sum() >= (ranks[0] == 1).sum()]
+    no_worse = [key for key in ranks if (ranks[key] == 1).sum() >= (ranks[0] == 1).sum()]
     return max(sorted(no_worse), key=sure_gain)
 
 

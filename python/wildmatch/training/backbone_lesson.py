@@ -1,0 +1,182 @@
+"""Teaching a global model: first its head alone, then all of it."""
+
+import copy
+import math
+import time
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import cv2
+import numpy as np
+import torch
+from torch import nn
+
+from wildmatch.data.images import FILL
+from wildmatch.models.backbones import as_batch
+from wildmatch.models.devices import has_bfloat16
+from wildmatch.models.timm_networks import Embedder
+from wildmatch.parallel import map_in_threads
+from wildmatch.training.augmentation import random_linear
+from wildmatch.training.gallery import TrainingGallery
+from wildmatch.training.guard import JUDGED_AT, Lesson
+from wildmatch.training.heads import HEADS
+from wildmatch.training.holdout import askable
+from wildmatch.vectors import unit
+
+_HEAD_EPOCHS, _EPOCHS = 3, 18
+_HEAD_SHARE = _HEAD_EPOCHS / _EPOCHS
+_WARM_UP = 0.05
+_HEAD_RATE, _DECAY = 2e-3, 0.05
+_SIDES = 440, 384, 320, 256, 224, 192, 160, 128, 96
+_ENOUGH_OF_THE_EPOCHS = 0.7
+_TRIAL_SIDE, _LEAST_STEPS = 128, 6
+_PICTURE_BYTES = 2e9
+_REFERENCES = 3000  # The training photos that validation ranks, at most.
+
+
+@dataclass(frozen=True)
+class Syllabus:
+    gallery: TrainingGallery
+    held: np.ndarray
+    device: torch.device
+    loss: str
+    rate: float
+    batch: int
+    foreground_mix: float | None  # None shows each photo as `match` does.
+
+    @property
+    def queries(self) -> np.ndarray:
+        return askable(self.gallery.individuals, self.gallery.sightings, self.held)
+
+
+class BackboneLesson(Lesson):
+    network: Embedder
+
+    def __init__(self, start: Embedder, syllabus: Syllabus, side: int) -> None:
+        self._syllabus, self._side = syllabus, side
+        gallery, device = syllabus.gallery, syllabus.device
+        self._rows = np.flatnonzero(~syllabus.held)
+        self._classes = np.unique(gallery.individuals[self._rows], return_inverse=True)[1]
+        self._picture = lru_cache(int(_PICTURE_BYTES / 4 / side**2))(self._read)
+        self.network = copy.deepcopy(start).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network.bn.bias.requires_grad_(False)  # It would let all embeddings drift together.
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(gallery.seed)
+            head = HEADS[syllabus.loss](start.bn.num_features, np.bincount(self._classes))
+        self.head = head.to(device)
+        groups = [
+            {"params": self.network.parameters(), "weight_decay": _DECAY},
+            {"params": self.head.parameters(), "weight_decay": 0},
+        ]
+        self.optimiser = torch.optim.AdamW(groups, fused=True)
+
+    def _read(self, row: int) -> tuple[np.ndarray, bool]:
+        """With the animal's outline as alpha; and whether that outline was given."""
+        view = self._syllabus.gallery.view(row)
+        layers = np.dstack([view.pixels, np.uint8(255) * (view.depth > 0)])
+        square = cv2.resize(layers, (self._side, self._side), interpolation=cv2.INTER_AREA)
+        return square, view.outline == "given"
+
+    def _shown(self, row: int, random: np.random.Generator | None = None) -> np.ndarray:
+        (picture, alone), mix = self._picture(row), self._syllabus.foreground_mix
+        if random:
+            picture = _varied(picture, random)
+            alone = alone if mix is None else random.random() < mix
+        hidden = alone & (picture[..., 3:] < 128)
+        return np.where(hidden, np.array(FILL, np.uint8), picture[..., :3])
+
+    def _embedded(self, pictures: list[np.ndarray]) -> torch.Tensor:
+        device = self._syllabus.device
+        batch = as_batch(pictures, self._side, self.network.design["statistics"]).to(device)
+        with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device)):
+            features = self.network.backbone(batch)
+        return self.network.bn(features.float())
+
+    def step(self, done: float, random: np.random.Generator) -> float:
+        syllabus, whole = self._syllabus, done >= _HEAD_SHARE
+        chosen = random.choice(len(self._rows), min(syllabus.batch, len(self._rows)), False)
+        jobs = zip(self._rows[chosen].tolist(), random.spawn(len(chosen)), strict=True)
+        pictures = map_in_threads(lambda job: self._shown(*job), jobs, self._threads)
+
+        self.network.train().backbone.train(whole).requires_grad_(whole)
+        classes = torch.from_numpy(self._classes[chosen]).to(syllabus.device)
+        loss = self.head(self._embedded(pictures), classes)
+        self.optimiser.zero_grad()
+        loss.backward()
+        nn.utils.clip_grad_norm_([*self.network.parameters(), *self.head.parameters()], 1)
+        since = max(done - _HEAD_SHARE, 0) / (1 - _HEAD_SHARE)
+        decayed = (1 + math.cos(math.pi * since)) / 2
+        body, head = self.optimiser.param_groups
+        body["lr"] = syllabus.rate * decayed * min(since / _WARM_UP, 1)
+        head["lr"] = _HEAD_RATE * decayed
+        self.optimiser.step()
+        return loss.item()
+
+    @property
+    def _threads(self) -> int:
+        return self._syllabus.gallery.backend.threads
+
+    def _references(self) -> np.ndarray:
+        """The held-out photos, their individuals' others, and a sample of the rest."""
+        gallery, held = self._syllabus.gallery, self._syllabus.held
+        asked = np.isin(gallery.individuals, gallery.individuals[held])
+        rest = np.random.default_rng(gallery.seed).permutation(np.flatnonzero(~asked))
+        return np.union1d(np.flatnonzero(asked), rest[: max(_REFERENCES - asked.sum(), 500)])
+
+    @torch.no_grad()
+    def ranks(self) -> np.ndarray:
+        gallery, rows, queries = self._syllabus.gallery, self._references(), self._syllabus.queries
+        self.network.eval()
+        parts = [
+            self._embedded(map_in_threads(self._shown, part.tolist(), self._threads)).cpu().numpy()
+            for part in np.array_split(rows, math.ceil(len(rows) / self._syllabus.batch))
+        ]
+        embeddings = unit(np.concatenate(parts))
+        cosines = embeddings[np.searchsorted(rows, queries)] @ embeddings.T
+        cosines[gallery.sightings[queries, None] == gallery.sightings[rows]] = -np.inf
+        right = gallery.individuals[queries, None] == gallery.individuals[rows]
+        best = np.where(right, cosines, -np.inf).max(axis=1, keepdims=True)
+        return 1.0 + (~right & ~(cosines < best)).sum(axis=1)
+
+    def epochs_a_validation(self) -> float:
+        """What one costs, since a forward pass is a third of a step."""
+        return len(self._references()) / len(self._rows) / 3
+
+
+def _varied(picture: np.ndarray, random: np.random.Generator) -> np.ndarray:
+    """Never mirrored, since that would make one flank look like the other."""
+    side = len(picture)
+    linear = random_linear(random, 10, 0.2, 0.1)
+    shift = side * (0.5 + random.uniform(-0.08, 0.08, 2)) - linear @ [side / 2, side / 2]
+    matrix = np.column_stack([linear, shift])
+    picture = cv2.warpAffine(picture, matrix, (side, side), borderMode=cv2.BORDER_REPLICATE)
+    colour, mixing = random.uniform(0.4, 1.3), np.eye(4, 5)
+    gains = np.exp(random.uniform(-0.35, 0.35) + random.uniform(-0.1, 0.1, (3, 1)))
+    mixing[:3, :3] = gains * (colour * np.eye(3) + (1 - colour) / 3)
+    mixing[:3, 4] = random.uniform(-20, 20)
+    return cv2.transform(picture, mixing)
+
+
+def plan(
+    start: Embedder, syllabus: Syllabus, deadline: float, side: int | None, steps: int | None
+) -> dict[str, Any]:
+    """The largest side at which most of the paper's epochs fit, and the steps that do fit."""
+    if start.backbone.pretrained_cfg.get("fixed_input_size"):
+        side = start.design["side"]
+    if steps:
+        return {"side": side or start.design["side"], "steps": steps}
+    trial_side = side or (_TRIAL_SIDE if syllabus.device.type == "cpu" else _SIDES[0])
+    trial = BackboneLesson(start, syllabus, trial_side)
+    a_step, epoch = trial.seconds_a_step(), max((~syllabus.held).sum() / syllabus.batch, 1)
+    validating = len(JUDGED_AT) * trial.epochs_a_validation() * epoch
+
+    def affordable(side: int) -> int:
+        whole_steps = (deadline - time.monotonic()) / a_step * (trial_side / side) ** 2
+        return int(0.9 * (whole_steps - validating) / (1 - _HEAD_SHARE * 2 / 3))
+
+    wanted = round(_EPOCHS * epoch)
+    fitting = (one for one in _SIDES if affordable(one) >= _ENOUGH_OF_THE_EPOCHS * wanted)
+    side = side or next(fitting, _SIDES[-1])
+    steps = min(affordable(side), wanted) if side == _SIDES[0] else affordable(side)
+    return {"side": side, "steps": max(steps, _LEAST_STEPS)}

@@ -1,0 +1,127 @@
+"""`wildmatch.mine`: anchors, with their best positives and their hardest negatives."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wildmatch.data.loading import Data
+from wildmatch.data.tables import write_table
+from wildmatch.errors import InputError, require_whole_number
+from wildmatch.matching.ranking import Shortlists
+from wildmatch.matching.shortlist import Exclusion
+from wildmatch.storage import require_writable
+from wildmatch.training import jobs
+from wildmatch.training.gallery import TrainingGallery, read_gallery
+from wildmatch.training.mining import own_photos
+
+MOST_PHOTOS, PHOTOS_PER_INDIVIDUAL, _ANCHORS_PER_INDIVIDUAL = 50_000, 20, 10
+_PARTNERS = 5
+
+
+@dataclass(frozen=True)
+class Triplets:
+    """Rows of a gallery. An anchor's partners come best first, and then -1."""
+
+    anchors: np.ndarray
+    positives: np.ndarray
+    negatives: np.ndarray
+    positive_scores: np.ndarray
+    negative_scores: np.ndarray
+
+
+def mine(
+    data: Data,
+    out: str | PathLike[str] | None = None,
+    *,
+    k: int = 100,
+    force: bool = False,
+    **options: Any,
+) -> pd.DataFrame:
+    """One row per anchor and partner, from the gallery alone.
+
+    The negatives are the hardest among an anchor's `k` nearest photos. The options are those of
+    `finetune_descriptor`, and `tuned`.
+    """
+    settings = jobs.settings_of(options, "tuned")
+    require_whole_number("k", k, 1)
+    if out is not None:
+        require_writable(Path(out).parent)
+        if Path(out).exists() and not force:
+            raise InputError(f"{out} exists already. Choose another --out, or add --force.")
+    photos, describer = jobs.opened(data, settings)
+    gallery = read_gallery(photos, describer, MOST_PHOTOS, PHOTOS_PER_INDIVIDUAL)
+    found = training_triplets(gallery, describer.weights, k)
+    table = pd.concat(
+        [
+            _listed(gallery, found.anchors, "positive", found.positives, found.positive_scores),
+            _listed(gallery, found.anchors, "negative", found.negatives, found.negative_scores),
+        ]
+    )
+    table = table.sort_index(kind="stable").reset_index(drop=True)
+    if out is not None:
+        write_table(Path(out), table)
+    return table
+
+
+def _listed(
+    gallery: TrainingGallery, anchors: np.ndarray, role: str, rows: np.ndarray, scores: np.ndarray
+) -> pd.DataFrame:
+    anchor, place = np.nonzero(rows >= 0)
+    here, there = (gallery.table.iloc[chosen] for chosen in (anchors[anchor], rows[anchor, place]))
+    columns = {
+        "anchor": here["path"],
+        "role": role,
+        "rank": place + 1,
+        "candidate": there["path"],
+        "score": scores[anchor, place],
+        "anchor_identity": here["identity"],
+        "candidate_identity": there["identity"],
+        "anchor_id": here["id"],
+        "candidate_id": there["id"],
+    }
+    return pd.DataFrame({name: np.asarray(values) for name, values in columns.items()}, anchor)
+
+
+def training_triplets(gallery: TrainingGallery, weights: dict[str, float], k: int) -> Triplets:
+    shuffled = np.random.default_rng([gallery.seed, 5]).permutation(len(gallery))
+    turn = pd.Series(shuffled).groupby(gallery.individuals[shuffled]).cumcount().to_numpy()
+    found = partners_of(gallery, np.sort(shuffled[turn < _ANCHORS_PER_INDIVIDUAL]), weights, k)
+    if not len(found.anchors):
+        raise InputError(
+            "No individual of the gallery has matching photos from two encounters, so there are no "
+            "positives. Add some, or use `wildmatch finetune descriptor`, which needs none."
+        )
+    return found
+
+
+def partners_of(
+    gallery: TrainingGallery, anchors: np.ndarray, weights: dict[str, float], k: int
+) -> Triplets:
+    """An anchor that lacks either kind is left out."""
+    ranker, individuals = gallery.ranker(), gallery.individuals
+    asked = gallery.features.take(anchors)
+    others = Exclusion(individuals[anchors, None], individuals[:, None])
+    impostors = ranker.shortlists(asked, min(k, len(gallery)), weights, others).candidates
+
+    own, flanks = own_photos(individuals)[anchors], gallery.flanks
+    opposite = flanks[own] * flanks[anchors, None] < 0
+    own[opposite | (gallery.sightings[own] == gallery.sightings[anchors, None])] = -1
+    candidates = np.hstack([impostors, own])
+    lists = Shortlists(candidates, np.zeros(candidates.shape), gallery.features, individuals)
+    ranking = ranker.by_support(asked, lists, [candidates.shape[1]], weights)[0]
+
+    rows, scores = np.full((2, len(anchors), _PARTNERS), -1), np.zeros((2, len(anchors), _PARTNERS))
+    for index, (found, score) in enumerate(zip(ranking.candidates, ranking.score, strict=True)):
+        theirs = np.where(found >= 0, individuals[found], -1)
+        is_own = theirs == individuals[anchors[index]]
+        leads = ~pd.Series(theirs).duplicated().to_numpy()
+        for role, chosen in enumerate((is_own & (score > 0), ~is_own & leads & (found >= 0))):
+            places = np.flatnonzero(chosen)[:_PARTNERS]
+            rows[role, index, : len(places)] = found[places]
+            scores[role, index, : len(places)] = score[places]
+    whole = (rows[:, :, 0] >= 0).all(axis=0)
+    return Triplets(anchors[whole], *rows[:, whole], *scores[:, whole])

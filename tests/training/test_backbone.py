@@ -1,0 +1,136 @@
+import json
+
+import numpy as np
+import pytest
+import timm
+import torch
+from safetensors.torch import save_file
+
+import wildmatch
+from wildmatch import InputError
+from wildmatch.training import backbone_lesson, guard
+from wildmatch.training.backbone_lesson import BackboneLesson
+from wildmatch.training.holdout import open_set_holdout
+
+SMALL = {"mask": "centre", "steps": 12, "side": 32, "batch": 8}
+
+
+@pytest.fixture(scope="module")
+def base(tmp_path_factory):
+    """It has dropout, which a resumed run must repeat."""
+    folder, config = tmp_path_factory.mktemp("base"), {"model_args": {"drop_rate": 0.2}}
+    config |= {"architecture": "test_resnet", "input_size": [3, 48, 48]}
+    (folder / "config.json").write_text(json.dumps(config))
+    torch.manual_seed(0)
+    save_file(timm.create_model("test_resnet").state_dict(), folder / "model.safetensors")
+    return folder
+
+
+@pytest.fixture
+def judged(monkeypatch):
+    """Has validation give every query these ranks in turn: the start's, then the checkpoints'."""
+
+    def script(*ranks):
+        turns, real = iter(ranks), BackboneLesson.ranks
+        monkeypatch.setattr(BackboneLesson, "ranks", lambda self: 0 * real(self) + next(turns))
+
+    return script
+
+
+def scores(drawn, **options):
+    return wildmatch.match(drawn, preset="global", mask="centre", **options).scores
+
+
+def test_a_model_that_is_no_better_keeps_the_start(run, drawn, base, judged):
+    judged(2, 3, 2, 4)
+    flags = [f"--{name}={value}" for name, value in SMALL.items()]
+    printed = run("finetune", "backbone", drawn, "--backbone", base, "--out", "m", *flags)
+    assert "keeps the start" in printed.out
+    np.testing.assert_array_equal(scores(drawn, tuned="m"), scores(drawn, backbone=base))
+
+
+def test_the_best_checkpoint_is_kept_through_interruptions(
+    drawn, base, tmp_path, judged, monkeypatch
+):
+    def train(name, data=drawn):
+        return wildmatch.finetune_backbone(data, tmp_path / name, backbone=base, **SMALL)
+
+    judged(3, 2, 1, 2, 3, 2, 1, 2)
+    whole = train("whole")
+    assert whole["validation"]["kept_step"] == 9
+    assert whole["network"]["side"] == 32
+
+    step, calls = BackboneLesson.step, []
+
+    def interrupted(*arguments):
+        calls.append(1)
+        if len(calls) in (2, 6, 14):
+            raise KeyboardInterrupt
+        return step(*arguments)
+
+    monkeypatch.setattr(guard, "_SECONDS_BETWEEN_CHECKPOINTS", 0)
+    monkeypatch.setattr(guard, "_SAVING_SHARE", np.inf)
+    monkeypatch.setattr(BackboneLesson, "step", interrupted)
+    gallery = wildmatch.load(drawn, where={"split": "database"})
+    for _ in range(3):
+        with pytest.raises(KeyboardInterrupt):
+            train("resumed", gallery)
+    assert train("resumed", gallery)["sha256"] == whole["sha256"]
+    assert len(calls) == SMALL["steps"] + 3
+
+
+def test_three_backbones_are_identified_with_and_combined(drawn, base, tmp_path, judged):
+    judged(*[2, 2, 2, 1] * 2)
+    options, runs = [{"backbone": base}], []
+    for loss in ("arcface", "sphereface2"):
+        wildmatch.finetune_backbone(drawn, tmp_path / loss, backbone=base, loss=loss, **SMALL)
+        options.append({"tuned": tmp_path / loss})
+    for number, one in enumerate(options):
+        runs.append(tmp_path / str(number))
+        wildmatch.identify(drawn, preset="fast", mask="centre", **one).save(runs[-1])
+    assert wildmatch.ensemble(runs).metrics["ari"] > 0.9
+    assert len({scores(drawn, **one).tobytes() for one in options}) == 3
+
+    with pytest.raises(InputError, match=r"arcface was tuned from .* cannot serve --backbone vlad"):
+        scores(drawn, tuned=tmp_path / "arcface", backbone="vlad")
+    with pytest.raises(InputError, match="once for each kind"):
+        scores(drawn, tuned=[tmp_path / "arcface", tmp_path / "sphereface2"])
+
+
+@pytest.mark.parametrize(("mix", "least", "most"), [(0, 0, 0), (0.5, 0.3, 0.7), (1, 1, 1)])
+def test_foreground_mixing(drawn, base, tmp_path, monkeypatch, mix, least, most):
+    embedded, filled = BackboneLesson._embedded, []
+
+    def watched(self, pictures):
+        if self.network.training:
+            filled.extend((p == backbone_lesson.FILL).all(axis=2).mean() > 0.1 for p in pictures)
+        return embedded(self, pictures)
+
+    monkeypatch.setattr(BackboneLesson, "_embedded", watched)
+    wildmatch.finetune_backbone(drawn, tmp_path, backbone=base, foreground_mix=mix, **SMALL)
+    assert least <= np.mean(filled) <= most
+
+
+def test_minutes_become_a_side_and_steps(drawn, base, tmp_path):
+    card = wildmatch.finetune_backbone(drawn, tmp_path, backbone=base, mask="centre", minutes=1e-4)
+    assert (card["settings"]["side"], card["settings"]["steps"]) == (96, 6)
+
+
+def test_each_species_has_known_and_unseen_individuals_held_out():
+    individuals = np.arange(1000) // 10
+    sightings, species = np.arange(1000) // 2, individuals >= 80
+    held = open_set_holdout(individuals, sightings, species, 0)
+    assert not set(sightings[held]) & set(sightings[~held])
+    for kind in (False, True):
+        is_known = np.isin(individuals[held & (species == kind)], individuals[~held])
+        assert 0 < is_known.mean() < 1
+    with pytest.raises(InputError, match="two encounters"):
+        open_set_holdout(individuals, individuals, species, 0)
+
+
+@pytest.mark.parametrize(
+    "options", [{"loss": "hinge"}, {"foreground_mix": 2}, {"backbone": "vlad"}, {"batch": 1}]
+)
+def test_bad_options(drawn, tmp_path, options):
+    with pytest.raises(InputError, match=next(iter(options))[:4]):
+        wildmatch.finetune_backbone(drawn, tmp_path, mask="centre", **options)
