@@ -1,0 +1,79 @@
+"""The papers' fine-tuning on `nyala`, at sizes that two cores can bear."""
+
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import wildmatch
+from benchmarks.measuring import accuracy
+from wildmatch.data.photos import select
+from wildmatch.data.protocols import unseen_split
+from wildmatch.matching.describing import Describer
+from wildmatch.matching.settings import Settings
+from wildmatch.report.diagnoses import cfr_table
+
+RESNET = "timm:resnet18.a1_in1k"
+
+
+def summary(card):
+    validation = {key: card["validation"][key] for key in ("known", "unseen", "kept_step", "tried")}
+    return f"{card['seconds'] / 60:.1f} minutes, {card['settings']}, {json.dumps(validation)}"
+
+
+@pytest.fixture
+def disjoint(real_data):
+    return wildmatch.load(real_data / "nyala", split_column="split-disjoint")
+
+
+@pytest.mark.parametrize(("loss", "minutes"), [("arcface", 25), ("sphereface2", 8)])
+def test_backbone(report, real_data, tmp_path, loss, minutes):
+    nyala = real_data / "nyala"
+    card = wildmatch.finetune_backbone(nyala, tmp_path, backbone=RESNET, loss=loss, minutes=minutes)
+    report(summary(card))
+    before = wildmatch.match(nyala, preset="global", backbone=RESNET).metrics
+    after = wildmatch.match(nyala, preset="global", tuned=tmp_path).metrics
+    report(f"before: {accuracy(before)}\nafter: {accuracy(after)}")
+    assert after["top1"] >= (2 if minutes == 25 else 1) * before["top1"]
+
+
+def test_matcher_on_individuals_that_it_never_saw(report, real_data, disjoint, tmp_path):
+    table = disjoint.table
+    trained = np.random.default_rng(0).permutation(table["identity"][table["split"] != "query"].unique())
+    some = select(disjoint, table["identity"].isin(trained[: len(trained) // 2]))
+    report(summary(wildmatch.finetune_matcher(some, tmp_path, minutes=12)))
+
+    unseen = unseen_split(wildmatch.load(real_data / "nyala")).photos
+    asked = unseen.table.index[unseen.table["split"] == "query"]
+    left_out = np.random.default_rng(0).permutation(asked)[100:]
+    unseen, top1 = select(unseen, ~unseen.table.index.isin(left_out)), []
+    for model in (None, tmp_path):
+        result = wildmatch.match(unseen, preset="wildmatch", k=10, tuned=model)
+        report(f"{'after' if model else 'before'}: {accuracy(result.metrics)}")
+        report(str(result.record["seconds"]))
+        top1.append(result.metrics["top1"])
+    assert top1[1] >= top1[0] - 0.02
+
+
+def with_estimated_masks(photos, folder):
+    extraction, table = Describer(Settings()).describe([photos], []), photos.to_frame()
+    table["mask"] = [str(folder / f"{row}.png") for row in range(len(table))]
+    for row, (path, mask) in enumerate(zip(table["path"], table["mask"], strict=True)):
+        inside = Image.fromarray(extraction.view(row).depth > 0)
+        with Image.open(photos.root / path) as photo:
+            inside.resize(photo.size).save(mask)
+    return wildmatch.load(table, root=photos.root)
+
+
+def test_foreground_mixing(report, disjoint, tmp_path):
+    """Both models get the same steps, and are judged on individuals that neither saw."""
+    unseen = with_estimated_masks(select(disjoint, disjoint.table["split"] == "query"), tmp_path)
+    for mix in (0, 0.5):
+        model = tmp_path / f"mix {mix}"
+        card = wildmatch.finetune_backbone(
+            disjoint, model, backbone=RESNET, foreground_mix=mix, steps=400, side=128
+        )
+        found = wildmatch.cfr(unseen, preset="global", tuned=model)
+        report(f"{mix}: {summary(card)}\n" + "\n".join(map("  ".join, cfr_table(found))))
+        assert found["full"] > found["chance"]
