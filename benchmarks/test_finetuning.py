@@ -40,7 +40,9 @@ def test_backbone(report, real_data, tmp_path, loss, minutes):
 
 def test_matcher_on_individuals_that_it_never_saw(report, real_data, disjoint, tmp_path):
     table = disjoint.table
-    trained = np.random.default_rng(0).permutation(table["identity"][table["split"] != "query"].unique())
+    trained = np.random.default_rng(0).permutation(
+        table["identity"][table["split"] != "query"].unique()
+    )
     some = select(disjoint, table["identity"].isin(trained[: len(trained) // 2]))
     report(summary(wildmatch.finetune_matcher(some, tmp_path, minutes=12)))
 
