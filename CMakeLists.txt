@@ -1,7 +1,8 @@
-cmake_minimum_required(VERSION 3.18)
+cmake_minimum_required(VERSION 3.20)
 project(wildmatch LANGUAGES CXX)
 
 option(WILDMATCH_WERROR "Treat compiler warnings as errors" OFF)
+option(WILDMATCH_MODULES "Build the Python modules without pip, and not the native tests" OFF)
 option(WILDMATCH_SIMDE "Emulate AVX-512 with SIMDe, to test that path on any processor" OFF)
 
 set(CMAKE_CXX_STANDARD 17)
@@ -15,9 +16,7 @@ add_library(kernels STATIC
   csrc/common/parallel.cpp
   csrc/graph/chinese_whispers.cpp
   csrc/graph/k_core.cpp
-  csrc/graph/matrix.cpp
-  csrc/graph/neighbours.cpp
-  csrc/graph/rerank.cpp
+  csrc/graph/sparse.cpp
   csrc/matching/nearest.cpp
   csrc/matching/nearest_portable.cpp
   csrc/matching/score_pairs.cpp
@@ -62,13 +61,14 @@ elseif(processor MATCHES "^(aarch64|arm64)$")
   add_instruction_set(neon "-march=armv8.2-a+dotprod" "")
 endif()
 
-if(SKBUILD)
+if(SKBUILD OR WILDMATCH_MODULES)
   set(PYBIND11_FINDPYTHON ON)
   find_package(pybind11 CONFIG REQUIRED)
   pybind11_add_module(_core NO_EXTRAS
     csrc/bindings/core.cpp csrc/bindings/graph.cpp csrc/bindings/matching.cpp)
   target_link_libraries(_core PRIVATE kernels)
   install(TARGETS _core DESTINATION wildmatch)
+  include(cmake/cuda.cmake)
 else()
   add_executable(check_nearest tests/native/check_nearest.cpp)
   target_link_libraries(check_nearest PRIVATE kernels)

@@ -8,6 +8,11 @@ import psutil
 from wildmatch.cli.printing import with_interval
 
 
+def timed(function):
+    started = time.perf_counter()
+    return function(), time.perf_counter() - started
+
+
 def median_seconds(functions, rounds):
     """Times the functions in turn, so that a busy neighbour slows all of them alike."""
     seconds = {name: [] for name in functions}

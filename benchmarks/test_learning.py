@@ -74,7 +74,7 @@ def test_describing_is_faster_than_sift(report, real_data):
     extraction = Describer(Settings()).describe([photos], [])
     views = [extraction.view(row) for row in extraction.readable]
     extractors = {
-        "learned": partial(coat_net.describe, coat_net.CoatNet().frozen()),
+        "learned": coat_net.describer(coat_net.CoatNet()),
         "our SIFT": Sift().describe,
         "OpenCV's SIFT": lambda pixels, _: cv2.SIFT_create(512, 3, 0.01).detectAndCompute(
             pixels, None

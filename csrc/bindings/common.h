@@ -20,6 +20,12 @@ inline void require(bool condition, const char* message) {
   if (!condition) throw std::invalid_argument(message);
 }
 
+template <typename Work>
+auto unlocked(const Work& work) {
+  const py::gil_scoped_release released;
+  return work();
+}
+
 // Taking the GIL can mean waiting for another thread, so signals are checked only so often.
 inline Workers interruptible(int threads) {
   using Clock = std::chrono::steady_clock;

@@ -37,12 +37,6 @@ Array<T> without_copy(std::vector<T>&& values) {
   return Array<T>(static_cast<py::ssize_t>(kept->size()), kept->data(), owner);
 }
 
-template <typename Work>
-auto unlocked(const Work& work) {
-  const py::gil_scoped_release released;
-  return work();
-}
-
 Rows<float> rows_of(Sparse&& matrix) {
   return {without_copy(std::move(matrix.starts)), without_copy(std::move(matrix.columns)),
           without_copy(std::move(matrix.values))};

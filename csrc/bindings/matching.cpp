@@ -1,52 +1,13 @@
 #include <algorithm>
-#include <tuple>
 
-#include "bindings/common.h"
+#include "bindings/banks.h"
 #include "matching/nearest.h"
 #include "matching/score_pairs.h"
 
 namespace wildmatch {
 namespace {
 
-using Segment = std::tuple<Array<int8_t>, Array<float>, Array<float>>;
-using Bank = std::tuple<std::vector<Segment>, Array<int64_t>>;
-
-std::vector<Photo> photos_of(const Bank& bank, int dimensions) {
-  const auto& [segments, spans] = bank;
-  for (const auto& [descriptors, keypoints, weights] : segments) {
-    require(descriptors.ndim() == 2 && descriptors.shape(1) == dimensions &&
-                keypoints.size() == 2 * descriptors.shape(0) &&
-                weights.size() == descriptors.shape(0),
-            "a bank's arrays do not fit together");
-  }
-  require(spans.ndim() == 2 && spans.shape(1) == 3, "a bank's spans must be (photos, 3)");
-  std::vector<Photo> photos;
-  for (py::ssize_t row = 0; row < spans.shape(0); ++row) {
-    const int64_t segment = spans.at(row, 0), start = spans.at(row, 1), count = spans.at(row, 2);
-    require(segment >= 0 && segment < static_cast<int64_t>(segments.size()), "no such segment");
-    const auto& [descriptors, keypoints, weights] = segments[segment];
-    require(start >= 0 && count >= 0 && count <= kMaxKeypoints && start <= weights.size() - count,
-            "a photo lies outside its bank");
-    photos.push_back({descriptors.data() + start * dimensions, keypoints.data() + 2 * start,
-                      weights.data() + start, static_cast<int>(count)});
-  }
-  return photos;
-}
-
-Pairs pairs_of(const Bank& queries, const Bank& gallery, int dimensions,
-               const Array<int64_t>& candidates, const Array<int64_t>& groups) {
-  require(candidates.ndim() == 2, "candidates must be (queries, k)");
-  Pairs pairs{photos_of(queries, dimensions),
-              photos_of(gallery, dimensions),
-              dimensions,
-              candidates.data(),
-              candidates.shape(1),
-              groups.data()};
-  require(static_cast<size_t>(candidates.shape(0)) == pairs.queries.size() &&
-              static_cast<size_t>(groups.size()) == pairs.gallery.size(),
-          "candidates or groups do not fit the banks");
-  return pairs;
-}
+using Bank = BankOf<Array<int8_t>, Array<float>>;
 
 std::vector<Array<float>> bind_score_pairs(const Bank& queries, const Bank& gallery, int dimensions,
                                            const Array<int64_t>& candidates,

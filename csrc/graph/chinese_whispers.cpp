@@ -1,9 +1,6 @@
 #include "graph/chinese_whispers.h"
 
-#include <cmath>
 #include <numeric>
-
-#include "graph/tally.h"
 
 namespace wildmatch {
 namespace {
@@ -16,10 +13,8 @@ class Sweeper {
     for (int64_t e = 0; e < graph.starts[graph.size]; ++e) {
       heaviest = std::max(heaviest, graph.values[e]);
     }
-    int exponent = 0;
-    std::frexp(heaviest, &exponent);
-    scale_ = std::ldexp(1.0, 31 - exponent);
-    while ((int64_t{1} << bits_) < graph.size) ++bits_;
+    scale_ = scale_for(heaviest);
+    bits_ = bits_for(graph.size);
   }
 
   // Returns whether a label changed.
@@ -44,10 +39,10 @@ class Sweeper {
     guesses_.resize(block_.size());
     const auto count = static_cast<int32_t>(block_.size());
     for_ranges(count, 1024, workers_, [&](int32_t begin, int32_t end) {
-      Tally<int64_t> tally;
+      ScratchOwner owner;
       for (int32_t i = begin; i < end; ++i) {
         const int32_t node = block_[i];
-        guesses_[i] = stale_[node] ? heaviest_label(node, tally) : labels_[node];
+        guesses_[i] = stale_[node] ? next_label(node, owner) : labels_[node];
         stale_[node] = false;
       }
     });
@@ -58,7 +53,7 @@ class Sweeper {
     bool changed = false;
     for (size_t i = 0; i < block_.size(); ++i) {
       const int32_t node = block_[i];
-      const int32_t label = stale_[node] ? heaviest_label(node, tally_) : guesses_[i];
+      const int32_t label = stale_[node] ? next_label(node, owner_) : guesses_[i];
       stale_[node] = false;
       if (label == labels_[node]) continue;
       labels_[node] = label;
@@ -68,21 +63,9 @@ class Sweeper {
     return changed;
   }
 
-  // Weights are summed in fixed point, so that their order cannot matter.
-  int32_t heaviest_label(int32_t node, Tally<int64_t>& tally) const {
-    tally.reset(graph_.starts[node + 1] - graph_.starts[node]);
-    graph_.for_each_edge(node, [&](int32_t other, float weight) {
-      tally[labels_[other]] += std::max<int64_t>(1, static_cast<int64_t>(weight * scale_));
-    });
-    int32_t best = labels_[node];
-    int64_t most = 0;
-    tally.for_each([&](int32_t label, int64_t sum) {
-      if (sum > most || (sum == most && label < best)) {
-        best = label;
-        most = sum;
-      }
-    });
-    return best;
+  int32_t next_label(int32_t node, ScratchOwner& owner) const {
+    const auto label_of = [&](int32_t other) { return labels_[other]; };
+    return heaviest_label(graph_, node, scale_, label_of, owner.with_room(graph_.length(node)));
   }
 
   const Graph& graph_;
@@ -90,9 +73,9 @@ class Sweeper {
   const Workers& workers_;
   std::vector<uint8_t> stale_;  // A neighbour has changed since the node's last turn.
   std::vector<int32_t> block_, guesses_;
-  Tally<int64_t> tally_;
+  ScratchOwner owner_;
   double scale_;
-  int bits_ = 0;
+  int bits_;
 };
 
 }  // namespace
@@ -102,7 +85,7 @@ void chinese_whispers(const Graph& graph, int32_t sweeps, uint64_t seed, int32_t
   std::iota(labels, labels + graph.size, 0);
   Sweeper sweeper(graph, labels, workers);
   for (int32_t sweep = 0; sweep < sweeps; ++sweep) {
-    if (!sweeper.sweep(mix(mix(seed) + sweep + 1))) break;
+    if (!sweeper.sweep(key_of_sweep(seed, sweep))) break;
   }
   std::vector<int32_t> numbers(graph.size, -1);
   for (int32_t node = 0, count = 0; node < graph.size; ++node) {

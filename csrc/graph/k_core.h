@@ -1,7 +1,7 @@
 // Marks the largest set of nodes that each have k neighbours within it. The graph is symmetric.
 #pragma once
 
-#include "graph/matrix.h"
+#include "graph/sparse.h"
 
 namespace wildmatch {
 

@@ -1,15 +1,13 @@
-// Square matrices: views of the caller's, and sparse ones that the kernels build row by row.
+// A view of a square matrix, on the processor or the GPU.
 #pragma once
 
-#include <algorithm>
-#include <cstdint>
-#include <vector>
+#include <cstring>
 
-#include "common/parallel.h"
+#include "graph/entries.h"
 
 namespace wildmatch {
 
-// Compressed rows whose columns ascend. With `columns` null it is dense.
+// Compressed rows whose columns ascend. With `starts` null it is dense.
 template <typename T>
 struct Matrix {
   int32_t size;
@@ -17,89 +15,69 @@ struct Matrix {
   const int32_t* columns;
   const T* values;
 
+  WILDMATCH_SHARED int64_t length(int32_t row) const {
+    return starts ? starts[row + 1] - starts[row] : size;
+  }
+
+  WILDMATCH_SHARED const int32_t* columns_of(int32_t row) const { return columns + starts[row]; }
+
   template <typename Visit>
-  void for_each_in_row(int32_t row, const Visit& visit) const {
-    if (columns) {
-      for (int64_t e = starts[row]; e < starts[row + 1]; ++e) visit(columns[e], values[e]);
+  WILDMATCH_SHARED void for_each_in_row(int32_t row, const Visit& visit) const {
+    if (starts) {
+      for (int64_t e = starts[row], end = starts[row + 1]; e < end; ++e) {
+        visit(columns[e], values[e]);
+      }
     } else {
       const T* dense = values + int64_t{row} * size;
-      for (int32_t column = 0; column < size; ++column) visit(column, dense[column]);
+      for (int32_t column = 0, end = size; column < end; ++column) visit(column, dense[column]);
     }
   }
 
   // A zero is no edge, and nor is the diagonal.
   template <typename Visit>
-  void for_each_edge(int32_t node, const Visit& visit) const {
+  WILDMATCH_SHARED void for_each_edge(int32_t node, const Visit& visit) const {
     for_each_in_row(node, [&](int32_t other, T weight) {
       if (weight != 0 && other != node) visit(other, weight);
     });
   }
 
-  T at(int32_t row, int32_t column) const {
-    if (!columns) return values[int64_t{row} * size + column];
-    const int32_t* end = columns + starts[row + 1];
-    const int32_t* found = std::lower_bound(columns + starts[row], end, column);
-    return found != end && *found == column ? values[found - columns] : 0;
+  WILDMATCH_SHARED T at(int32_t row, int32_t column) const {
+    if (!starts) return values[int64_t{row} * size + column];
+    const int64_t place = place_of(column, columns_of(row), length(row));
+    return place < 0 ? 0 : values[starts[row] + place];
   }
 };
 
 using Graph = Matrix<float>;
 
-struct Entry {
-  int32_t column;
-  double value;
-};
+// A stage makes a new matrix row by row, through `build_rows` of sparse.h or gpu_sparse.cuh. It has
+// room(row), the entries that it may use, and operator()(row, scratch), which leaves the row at the
+// front of the scratch and returns its length, or this.
+constexpr int64_t kNotFinite = -1;
 
-// Ties go to the lower column.
-inline constexpr auto stronger = [](const Entry& a, const Entry& b) {
-  return a.value > b.value || (a.value == b.value && a.column < b.column);
-};
-
-inline void keep_strongest(std::vector<Entry>& entries, size_t count) {
-  if (entries.size() <= count) return;
-  std::nth_element(entries.begin(), entries.begin() + count - 1, entries.end(), stronger);
-  entries.resize(count);
+template <typename T>
+WILDMATCH_SHARED bool is_finite(T value) {
+  return value - value == 0;
 }
-
-struct Sparse {
-  std::vector<int64_t> starts{0};
-  std::vector<int32_t> columns;
-  std::vector<float> values;
-
-  int32_t size() const { return static_cast<int32_t>(starts.size() - 1); }
-  int64_t length(int32_t row) const { return starts[row + 1] - starts[row]; }
-  Graph view() const { return {size(), starts.data(), columns.data(), values.data()}; }
-
-  void add_row(const std::vector<Entry>& entries) {
-    for (const Entry& entry : entries) {
-      columns.push_back(entry.column);
-      values.push_back(static_cast<float>(entry.value));
-    }
-    starts.push_back(static_cast<int64_t>(columns.size()));
-  }
-};
-
-// Calls task(begin, end) on ranges of `step` that together cover 0 to `size`.
-void for_ranges(int32_t size, int32_t step, const Workers& workers,
-                const std::function<void(int32_t, int32_t)>& task);
-
-// Calls fill(begin, end, part), which must add those rows to `part`, and joins the parts.
-Sparse build_rows(int32_t size, const Workers& workers,
-                  const std::function<void(int32_t, int32_t, Sparse&)>& fill);
-
-Sparse transposed(const Sparse& matrix);
-
-// Throws std::invalid_argument unless every index can be followed safely.
-void check_indices(int32_t size, const int64_t* starts, const int32_t* columns, int64_t count);
-
-// By a checksum of the edges and their mirror images, which needs no lookups.
-bool is_symmetric(const Graph& graph, bool with_weights, const Workers& workers);
 
 // The finaliser of SplitMix64.
 constexpr uint64_t mix(uint64_t x) {
   x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9u;
   x = (x ^ (x >> 27)) * 0x94d049bb133111ebu;
   return x ^ (x >> 31);
+}
+
+// A checksum in which an edge cancels its mirror image, so a symmetric graph's nodes sum to 0.
+WILDMATCH_SHARED inline uint64_t imbalance(const Graph& graph, int32_t node, bool with_weights) {
+  uint64_t sum = 0;
+  graph.for_each_edge(node, [&](int32_t other, float weight) {
+    uint32_t bits = 0;
+    if (with_weights) memcpy(&bits, &weight, sizeof bits);
+    const uint64_t low = std::min(node, other), high = std::max(node, other);
+    const uint64_t hash = mix((low << 32 | high) + bits * 0x9e3779b97f4a7c15u);
+    sum += hash * static_cast<uint64_t>(2 * (node < other) - 1);
+  });
+  return sum;
 }
 
 }  // namespace wildmatch

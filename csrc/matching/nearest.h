@@ -10,9 +10,6 @@
 
 namespace wildmatch {
 
-constexpr int16_t kNoSimilarity = INT16_MIN;
-constexpr int16_t kNoPartner = -1;
-
 // The instruction sets that are built and that this processor runs, fastest first.
 std::vector<std::string> instruction_sets();
 

@@ -5,10 +5,13 @@
 // keep their copy, built for one instruction set, for the whole program.
 #pragma once
 
+#include "common/shared.h"
 #include "matching/photo.h"
 
 // Loops over a tile must unroll early for its sums to stay in registers.
-#if defined(__GNUC__)
+#if defined(__CUDA_ARCH__)
+#define WILDMATCH_UNROLL _Pragma("unroll")
+#elif defined(__GNUC__) && !defined(WILDMATCH_FOR_GPU)
 #define WILDMATCH_UNROLL _Pragma("GCC unroll 8")
 #else
 #define WILDMATCH_UNROLL
@@ -48,7 +51,8 @@ struct NearestKernel {
 extern const NearestKernel kPortableKernel, kAvx2Kernel, kAvx512VnniKernel, kNeonKernel;
 
 // A tile's rows past the end repeat the last keypoint, and lose each tie to it.
-static inline const int8_t* gallery_row(const Photo& gallery, int index, int dimensions) {
+WILDMATCH_SHARED static inline const int8_t* gallery_row(const Photo& gallery, int index,
+                                                         int dimensions) {
   return gallery.descriptors + (index < gallery.count ? index : gallery.count - 1) * dimensions;
 }
 

@@ -12,6 +12,9 @@ constexpr int kDimensionStep = 16;  // Descriptors are padded with zeros to a mu
 constexpr int kMaxDimensions = 256;
 constexpr int kMaxKeypoints = 16384;
 
+constexpr int16_t kNoSimilarity = INT16_MIN;
+constexpr int16_t kNoPartner = -1;
+
 // A view of one photo's local features.
 struct Photo {
   const int8_t* descriptors;  // count x dimensions

@@ -34,10 +34,6 @@ const Photo* candidate_at(const Pairs& pairs, int64_t query, int64_t position) {
 }
 
 void validate(const Pairs& pairs) {
-  if (pairs.dimensions <= 0 || pairs.dimensions > kMaxDimensions ||
-      pairs.dimensions % kDimensionStep != 0) {
-    throw std::invalid_argument("descriptors were not packed by ops.pack");
-  }
   const int64_t* end = pairs.candidates + pairs.queries.size() * pairs.width;
   const auto gallery_size = static_cast<int64_t>(pairs.gallery.size());
   if (std::any_of(pairs.candidates, end, [&](int64_t index) { return index >= gallery_size; })) {

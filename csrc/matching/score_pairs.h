@@ -12,7 +12,7 @@ enum class Method { kMutual, kSupport };
 
 struct Pairs {
   std::vector<Photo> queries, gallery;
-  int dimensions;
+  int dimensions;             // A multiple of kDimensionStep, up to kMaxDimensions.
   const int64_t* candidates;  // queries x width gallery indices; negative for none
   int64_t width;
   const int64_t* groups;  // One per gallery photo.

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "matching/nearest.h"
-
 namespace wildmatch {
 
 std::vector<int16_t> baselines(std::vector<Candidate> candidates, int keypoint_count) {
@@ -38,25 +36,17 @@ std::vector<int16_t> baselines(std::vector<Candidate> candidates, int keypoint_c
 std::vector<Match> supported_matches(const Photo& query, const Photo& gallery,
                                      const int16_t* similarity, const int16_t* partner,
                                      const int16_t* baseline) {
-  struct Ends {
-    double query_x, query_y, gallery_x, gallery_y;
-  };
   std::vector<Match> matches;
-  std::vector<Ends> ends;
+  std::vector<Term> terms;
   for (int i = 0; i < query.count; ++i) {
-    const int j = partner[i], margin = similarity[i] - baseline[i];
-    if (margin <= 0 || j == kNoPartner) continue;
-    const double distinctiveness = margin / double{kDescriptorScale * kDescriptorScale};
-    matches.push_back({i, j, distinctiveness * query.weights[i] * gallery.weights[j], 0});
-    ends.push_back({query.keypoints[2 * i], query.keypoints[2 * i + 1], gallery.keypoints[2 * j],
-                    gallery.keypoints[2 * j + 1]});
+    if (!has_weight(similarity[i], partner[i], baseline[i])) continue;
+    terms.push_back(term_of(query, i, gallery, partner[i], similarity[i] - baseline[i]));
+    matches.push_back({i, partner[i], terms.back().weight, 0});
   }
   for (size_t a = 0; a < matches.size(); ++a) {
     double support = 0;
     for (size_t b = 0; b < a; ++b) {
-      const double agree =
-          supports(ends[b].query_x - ends[a].query_x, ends[b].query_y - ends[a].query_y,
-                   ends[b].gallery_x - ends[a].gallery_x, ends[b].gallery_y - ends[a].gallery_y);
+      const double agree = supports(terms[a], terms[b]);
       support += agree * matches[b].weight;
       matches[b].support += agree * matches[a].weight;
     }

@@ -6,6 +6,7 @@
 
 #include <vector>
 
+#include "common/shared.h"
 #include "matching/photo.h"
 
 namespace wildmatch {
@@ -14,8 +15,25 @@ constexpr int kBaselineRank = 5;
 // The baseline where there are too few groups: a similarity that wrong matches typically reach.
 constexpr int kFixedBaseline = kDescriptorScale * kDescriptorScale / 2;
 
-// Whether matches that are (dx, dy) apart in the query and (ex, ey) in the candidate agree.
-constexpr bool supports(double dx, double dy, double ex, double ey) {
+constexpr bool has_weight(int similarity, int partner, int baseline) {
+  return similarity > baseline && partner != kNoPartner;
+}
+
+// A match between keypoint i of the query and keypoint j of the candidate.
+struct Term {
+  double query_x, query_y, gallery_x, gallery_y, weight;
+};
+
+WILDMATCH_SHARED inline Term term_of(const Photo& query, int i, const Photo& gallery, int j,
+                                     int margin) {
+  const double distinctiveness = margin / double{kDescriptorScale * kDescriptorScale};
+  return {query.keypoints[2 * i], query.keypoints[2 * i + 1], gallery.keypoints[2 * j],
+          gallery.keypoints[2 * j + 1], distinctiveness * query.weights[i] * gallery.weights[j]};
+}
+
+constexpr bool supports(const Term& a, const Term& b) {
+  const double dx = b.query_x - a.query_x, dy = b.query_y - a.query_y;
+  const double ex = b.gallery_x - a.gallery_x, ey = b.gallery_y - a.gallery_y;
   const double apart = dx * dx + dy * dy;
   const double drift = (ex - dx) * (ex - dx) + (ey - dy) * (ey - dy);
   return (apart >= 6 * 6) & (apart <= 120 * 120) & (drift <= 0.25 * 0.25 * apart + 16);

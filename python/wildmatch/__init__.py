@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from wildmatch.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from wildmatch import ops
     from wildmatch.catalogue.enrolment import enrol
@@ -79,8 +81,6 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    if name == "__version__":
-        return import_module("importlib.metadata").version(__name__)
     if name == "ops":
         return import_module("wildmatch.ops")
     if name in _HOMES:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from itertools import islice
 from typing import TypeVar
 
 import cv2
@@ -44,3 +45,12 @@ def map_in_threads(
             return list(pool.map(function, items))
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def one_ahead(items: Iterator[_Item]) -> Iterator[_Item]:
+    """Makes the next item on another thread while this one is used."""
+    with ThreadPoolExecutor(1) as pool:
+        coming = pool.submit(list, islice(items, 1))
+        while made := coming.result():
+            coming = pool.submit(list, islice(items, 1))
+            yield made[0]

@@ -41,7 +41,7 @@ def module():
 
 def run_engine(photos, effort, batch_size):
     engine = lightglue.Engine(module(), CPU, effort)
-    engine.batch_size = batch_size
+    engine.batches.size = batch_size
     tokens = [engine.prepare(p["keypoints"], p["descriptors"], p["size"]) for p in photos]
     dense = np.zeros((len(photos) - 1, 150, 200))
     for pair, (here, there, confidence) in enumerate(engine.match(tokens[0], tokens[1:])):

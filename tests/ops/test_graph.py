@@ -1,3 +1,4 @@
+from contextlib import nullcontext
 from functools import partial
 
 import numpy as np
@@ -7,11 +8,17 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from tests.ops import graph_reference as reference
+from tests.ops.conftest import on_a_gpu
 from wildmatch import InputError, ops
 from wildmatch.ops.numba_graph import sweep_order
 
-pytestmark = pytest.mark.parametrize("backend", ["cpu", "numba"])
 OPERATIONS = [ops.rerank, ops.mutual_graph, partial(ops.k_core, k=1), ops.chinese_whispers]
+
+
+@pytest.fixture(scope="module", params=["cpu", "numba", "cuda"])
+def backend(request):
+    with on_a_gpu() if request.param == "cuda" else nullcontext():
+        yield request.param
 
 
 @st.composite
@@ -78,7 +85,7 @@ def test_large_graphs_do_not_depend_on_threads_or_back_end(backend):
         assert len(set(expected)) > 1
         assert np.array_equal(operation(graph, backend=backend, threads=3), expected)
     small = graph[:3000, :3000] / 3
-    difference = ops.rerank(small, backend=backend, threads=3) - ops.rerank(small, threads=1)
+    difference = ops.rerank(small, backend=backend, threads=3) - ops.rerank(small, backend="cpu")
     assert abs(difference).max() < 1e-5
     assert np.array_equal(np.sort(sweep_order(size, 1, 2)), np.arange(size))
 

@@ -11,11 +11,16 @@ from wildmatch import InputError, _core, ops
 from wildmatch.ops import backends
 from wildmatch.ops.scoring import find_correspondences
 
+HOST_BACKENDS = [*_core.instruction_sets(), "numba"]
+ON_THE_PROCESSOR = pytest.mark.parametrize("backend", HOST_BACKENDS, indirect=True)
 
-@pytest.fixture(params=[*_core.instruction_sets(), "numba"])
+
+@pytest.fixture(params=[*HOST_BACKENDS, "cuda"])
 def backend(request, monkeypatch):
-    if request.param == "numba":
-        return "numba"
+    if request.param == "cuda":
+        request.getfixturevalue("gpu")
+    if request.param in ("numba", "cuda"):
+        return request.param
     monkeypatch.setenv("WILDMATCH_ISA", request.param)
     return "cpu"
 
@@ -76,6 +81,7 @@ def test_the_largest_values_do_not_saturate(backend):
 
 
 @pytest.mark.parametrize("threads", [1, 2, 7])
+@ON_THE_PROCESSOR
 def test_every_back_end_and_thread_count_gives_the_same_bits(backend, threads):
     bank = ops.pack(*related_photos([600, 513, 1100, 40, 300, 512, 20], 64))
     candidates = np.tile(np.arange(7), (7, 1))
@@ -89,14 +95,15 @@ def test_each_budget_equals_a_call_with_that_many_candidates(backend):
     bank, candidates, groups = problem()
     found = ops.score_pairs(bank, bank, candidates, "support", groups, [9, 2, 6], backend=backend)
     for k, scores in zip([9, 2, 6], found, strict=True):
-        assert np.array_equal(scores, ops.score_pairs(bank, bank, candidates[:, :k], groups=groups))
+        alone = ops.score_pairs(bank, bank, candidates[:, :k], groups=groups, backend="cpu")
+        np.testing.assert_allclose(scores, alone, rtol=1e-6 * (backend == "cuda"))
 
 
 def test_correspondences_add_up_to_the_scores(backend):
     bank, candidates, groups = problem()
     terms = find_correspondences(bank, bank, candidates, groups, backend=backend)
     totals = np.bincount(terms["pair"], terms["score"], candidates.size)
-    scores = ops.score_pairs(bank, bank, candidates, groups=groups)
+    scores = ops.score_pairs(bank, bank, candidates, groups=groups, backend="cpu")
     np.testing.assert_allclose(totals, scores.ravel(), rtol=1e-5)
     assert np.array_equal(terms, find_correspondences(bank, bank, candidates, groups))
 
@@ -141,7 +148,7 @@ def test_nothing_to_score(backend):
         ({"budgets": [0]}, "budgets"),
         ({"method": "best"}, "method"),
         ({"threads": 0}, "threads"),
-        ({"backend": "cuda"}, "CUDA"),
+        ({"backend": "tpu"}, "no back end"),
         ({"gallery": ops.pack([np.ones((1, 64))], [[[0, 0]]])}, "dimensions"),
     ],
 )
@@ -151,6 +158,7 @@ def test_bad_arguments(arguments, message):
         ops.score_pairs(**{"queries": bank, "gallery": bank, "candidates": candidates, **arguments})
 
 
+@ON_THE_PROCESSOR
 def test_ctrl_c_stops_a_call_that_would_take_hours(backend):
     bank = ops.pack(*related_photos([512], 128))
     candidates = np.zeros((20_000, 1000), np.int64)
@@ -164,7 +172,8 @@ def test_ctrl_c_stops_a_call_that_would_take_hours(backend):
 
 def test_without_the_extension_numba_is_used_with_a_warning(monkeypatch, caplog):
     bank, candidates, _ = problem()
-    expected = ops.score_pairs(bank, bank, candidates)
+    expected = ops.score_pairs(bank, bank, candidates, backend="cpu")
+    monkeypatch.setattr(backends, "why_no_gpu", lambda: "none")
     monkeypatch.setitem(sys.modules, "wildmatch._core", None)
     backends._warn_once.cache_clear()
     assert np.array_equal(ops.score_pairs(bank, bank, candidates), expected)
@@ -180,9 +189,9 @@ def test_an_instruction_set_that_fails_its_check_is_passed_over(monkeypatch, cap
     monkeypatch.setattr(_core, "instruction_sets", lambda: ["wide", "portable"])
     monkeypatch.setattr(_core, "check_instruction_set", fail)
     monkeypatch.delenv("WILDMATCH_ISA", raising=False)
-    assert backends.choose_backend().instruction_set == "portable"
+    assert backends.choose_backend("cpu").instruction_set == "portable"
     assert "wide disagrees" in caplog.text
     for forced in ("wide", "mmx"):
         monkeypatch.setenv("WILDMATCH_ISA", forced)
         with pytest.raises(InputError, match="WILDMATCH_ISA"):
-            backends.choose_backend()
+            backends.choose_backend("cpu")

@@ -118,6 +118,6 @@ def test_the_learned_score_is_used_only_for_a_gain_beyond_chance(gained, lost, s
 
 def test_a_blank_photo_has_no_learned_keypoints():
     net, depth = coat_net.CoatNet().frozen(), np.ones((90, 512), np.float32)
-    assert not len(coat_net.describe(net, np.full((90, 512, 3), 77, np.uint8), depth).weights)
+    assert not len(coat_net.describer(net)(np.full((90, 512, 3), 77, np.uint8), depth).weights)
     noise = np.random.default_rng(0).integers(0, 256, (90, 512, 3), np.uint8)
-    assert len(coat_net.describe(net, noise, depth).weights) == coat_net.KEYPOINTS
+    assert len(coat_net.describer(net)(noise, depth).weights) == coat_net.KEYPOINTS

@@ -12,7 +12,7 @@ from wildmatch.errors import require_whole_number
 def demo(
     out: options.RunFolder = None,
     force: options.Force = False,
-    backend: Annotated[str, Option(help="auto, cpu (C++) or numba.")] = "auto",
+    backend: Annotated[str, Option(help="auto, cpu (C++), cuda or numba.")] = "auto",
     threads: Annotated[int | None, Option(help="By default, one per core.")] = None,
     seed: Annotated[int, Option(help="Draws other animals.")] = 0,
 ) -> None:
@@ -36,15 +36,22 @@ def demo(
 
 
 def info() -> None:
-    """Show the back end, the instruction set and the cache."""
-    from wildmatch.ops.backends import choose_backend, extension
+    """Show the back end, the instruction set, the GPUs and the cache."""
+    from wildmatch.ops import cuda
+    from wildmatch.ops.backends import choose_backend, extension, host_backend
     from wildmatch.storage import cache_folder
 
     backend = choose_backend()
     rows = [["Version", wildmatch.__version__], ["Back end", backend.name]]
-    if backend.instruction_set:
+    if chosen := host_backend("auto", 1).instruction_set:
         offered = ", ".join(extension().instruction_sets())
-        rows.append(["Instruction set", f"{backend.instruction_set} (of {offered})"])
+        rows.append(["Instruction set", f"{chosen} (of {offered})"])
+    try:
+        kernels = cuda.extension()
+        cards = ", ".join(map(kernels.device_name, range(kernels.device_count())))
+        rows += [["CUDA built for", kernels.ARCHITECTURES], ["GPUs", cards or "none found"]]
+    except ImportError:
+        rows.append(["CUDA built for", "nothing; it needs nvcc at install"])
     size = sum(file.stat().st_size for file in cache_folder().glob("features/*/*.shard"))
     rows += [
         ["Threads", str(backend.threads)],

@@ -69,7 +69,10 @@ def main(arguments: list[str] | None = None) -> None:
         log.error(f"Error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)
     except MemoryError:
-        log.error("Error: out of memory. Lower --k, or work on fewer photos at a time.")
+        log.error(
+            "Error: out of memory. Lower --k, work on fewer photos at a time, or spare a GPU "
+            "with --backend cpu."
+        )
         sys.exit(1)
     finally:
         log.removeHandler(notes)

@@ -37,6 +37,7 @@ def identify(
     preset: options.Preset = "auto",
     by: options.By = "photo",
     top: options.Top = 20,
+    scheduler: options.Scheduler = None,
     submission: Submission = None,
     out: options.RunFolder = None,
     force: options.Force = False,
@@ -54,6 +55,7 @@ def identify(
         preset=preset,
         by=by,
         top=top,
+        scheduler=scheduler,
         **computing.keywords(),
         **scoring.keywords(),
     )

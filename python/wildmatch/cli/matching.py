@@ -22,6 +22,7 @@ def match(
     candidates: options.Candidates = None,
     top: options.Top = 20,
     leave_one_out: options.LeaveOneOut = False,
+    scheduler: options.Scheduler = None,
     out: options.RunFolder = None,
     force: options.Force = False,
 ) -> None:
@@ -39,6 +40,7 @@ def match(
         candidates=candidates,
         top=top,
         leave_one_out=leave_one_out,
+        scheduler=scheduler,
         **computing.keywords(),
         **scoring.keywords(),
     )
@@ -73,6 +75,7 @@ def sweep(
     candidates: options.Candidates = None,
     top: Annotated[int, Option(hidden=True)] = 20,
     leave_one_out: options.LeaveOneOut = False,
+    scheduler: options.Scheduler = None,
     out: options.RunFolder = None,
     force: options.Force = False,
 ) -> None:
@@ -87,6 +90,7 @@ def sweep(
         reading.load_queries(query),
         [options.parse_k(text) for text in k.split(",")],
         [name.strip() for name in ",".join(preset or ["auto"]).split(",")],
+        scheduler,
         {"candidates": candidates, "top": top, "leave_one_out": leave_one_out}
         | computing.keywords()
         | scoring.keywords(),

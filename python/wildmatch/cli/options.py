@@ -37,6 +37,9 @@ Candidates = Annotated[
     Path | None, Option(help="Your own pairs, in the columns `query` and `candidate`.")
 ]
 Top = Annotated[int, Option(help="Candidates per query to write to matches.csv.")]
+Scheduler = Annotated[
+    str | None, Option(help="Spread the work over Dask's workers: an address, or local.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 
@@ -113,7 +116,7 @@ class Computing:
         str | None, _model(help="A paper's filters: lynx, salamander or turtle.")
     ] = None
     strict: Annotated[bool, _table("--strict", help="Stop at a photo that cannot be read.")] = False
-    backend: Annotated[str, _model(help="auto, cpu (C++) or numba.")] = "auto"
+    backend: Annotated[str, _model(help="auto, cpu (C++), cuda or numba.")] = "auto"
     device: Annotated[str, _model(help="Where the networks run: auto, cpu or cuda.")] = "auto"
     threads: Annotated[int | None, _model(help="By default, one per core.")] = None
     seed: Annotated[int, _model(help="Seeds all that is random.")] = 0

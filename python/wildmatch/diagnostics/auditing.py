@@ -14,6 +14,7 @@ from wildmatch.data.tables import write_table
 from wildmatch.diagnostics.measures import MEASURES, MINIATURE, measure
 from wildmatch.errors import InputError
 from wildmatch.features.extraction import Extraction
+from wildmatch.features.jobs import Source
 from wildmatch.matching.collection import skipped_table
 from wildmatch.matching.describing import Describer
 from wildmatch.matching.runs import check_run_folder, writing_run
@@ -87,8 +88,8 @@ def summary(table: pd.DataFrame) -> dict[str, Any]:
 
 
 def _flagged(photos: Photos, extraction: Extraction) -> pd.DataFrame:
-    def make(row: int) -> bytes:
-        return save(measure(extraction.animals[row], extraction.estimates.get(row)))
+    def make(source: Source, row: int) -> bytes:
+        return save(measure(source.animals[row], source.estimates.get(row)))
 
     records = extraction.records(extraction.readable, "audit", "2", "Measuring photos", make)
     found = {row: load(bytes(record)) for row, record in records.items()}

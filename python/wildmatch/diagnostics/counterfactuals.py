@@ -16,6 +16,7 @@ from wildmatch.data.photos import Photos, animals, select
 from wildmatch.data.tables import write_table
 from wildmatch.errors import InputError
 from wildmatch.features.extraction import Extraction
+from wildmatch.features.jobs import Source
 from wildmatch.matching.collection import skipped_table
 from wildmatch.matching.describing import Describer
 from wildmatch.matching.metrics import resampled
@@ -151,8 +152,8 @@ def _with_accepted_masks(photos: Photos, settings: Settings) -> tuple[Photos, pd
 
 
 def _mask_shares(extraction: Extraction) -> dict[int, float]:
-    def make(row: int) -> bytes:
-        inside = read_crop(extraction.animals[row], 256, whole=True).mask
+    def make(source: Source, row: int) -> bytes:
+        inside = read_crop(source.animals[row], 256, whole=True).mask
         return b"%f" % (np.nan if inside is None else inside.mean())
 
     records = extraction.records(extraction.readable, "mask share", "1", "Checking masks", make)

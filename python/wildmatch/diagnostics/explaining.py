@@ -1,6 +1,5 @@
 """Why two photos match, where a backbone looks, and how it lays the individuals out."""
 
-import importlib.util
 import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -11,7 +10,7 @@ import pandas as pd
 
 from wildmatch.data.images import Unreadable
 from wildmatch.data.photos import Photos, select
-from wildmatch.errors import InputError
+from wildmatch.errors import InputError, require_extra
 from wildmatch.features.extraction import Extraction
 from wildmatch.matching.cascade import RECIPE
 from wildmatch.matching.collection import Collection
@@ -115,10 +114,7 @@ def score_cam(model: Backbone, picture: np.ndarray, target: np.ndarray) -> np.nd
 
 def umap_layout(photos: Photos, settings: Settings) -> tuple[pd.DataFrame, str]:
     """`path, id, identity, x, y` of the readable photos, and the backbone that placed them."""
-    if importlib.util.find_spec("umap") is None:
-        raise InputError(
-            "UMAP needs an extra: in the wildmatch folder, run pip install '.[explain]'"
-        )
+    require_extra("umap", "explain", "UMAP")
     preset = "fast" if DESCRIPTOR in read_models(settings.tuned_folders) else "global"
     collection = Collection(photos, select(photos, np.zeros(0, int)), settings, [preset])
     if len(collection.gallery) < _LEAST_FOR_A_MAP:

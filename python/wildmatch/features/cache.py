@@ -10,6 +10,8 @@ import re
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,7 @@ import numpy as np
 
 from wildmatch.errors import InputError
 from wildmatch.messages import log
+from wildmatch.ops.bank import Bank, Features, bank_from_arrays
 from wildmatch.storage import cache_folder, map_arrays, write_arrays
 
 Arrays = dict[str, np.ndarray]
@@ -27,6 +30,31 @@ _SHARDS_PER_MERGE = 32
 _SMALL_SHARD = 256
 
 
+class Shard(Arrays):
+    path: Path
+
+
+class _StoredFeatures(Features):
+    """They reach a worker as the name of their file."""
+
+    path: Path
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _mapped_features, (self.path.absolute(),)
+
+
+@lru_cache(512)
+def _mapped_features(path: Path) -> Features:
+    return bank_from_arrays(map_arrays(path, _KIND, _FORMAT, verify=False))._segments[0]
+
+
+def bank_of(shard: Shard) -> Bank:
+    bank = bank_from_arrays(shard)
+    features = _StoredFeatures(*bank._segments[0])
+    features.path = shard.path
+    return replace(bank, _segments=(features,))
+
+
 class Store:
     """The shards that hold any of the `wanted` keys."""
 
@@ -34,11 +62,12 @@ class Store:
         digest = hashlib.sha256(json.dumps([_FORMAT, settings], sort_keys=True).encode())
         label = re.sub(r"[^\w-]", "_", name)[:40]
         self._folder = cache_folder() / "features" / f"{label}-{digest.hexdigest()[:16]}"
-        self._shards: dict[Path, Arrays] = {}
+        self._shards: dict[Path, Shard] = {}
         self.missing = set(wanted)
         for path in sorted(self._folder.glob("*.shard")):
             if self.missing:
                 self._open_if_wanted(path)
+                self._merge()  # Workers leave many small ones.
 
     def _open_if_wanted(self, path: Path) -> None:
         try:
@@ -51,12 +80,16 @@ class Store:
                 _remove(path)
 
     def _open(self, path: Path) -> None:
-        self._shards[path] = map_arrays(path, _KIND, _FORMAT)
-        self.missing.difference_update(_keys(self._shards[path]))
+        self._shards[path] = shard = Shard(map_arrays(path, _KIND, _FORMAT))
+        shard.path = path
+        self.missing.difference_update(_keys(shard))
 
     def add(self, keys: Sequence[bytes], arrays: Arrays) -> None:
         """Store a batch. Its arrays must be such that two batches can be concatenated."""
         self._write({**arrays, "keys": np.array([list(key) for key in keys], np.uint8)})
+        self._merge()
+
+    def _merge(self) -> None:
         small = [path for path, shard in self._shards.items() if len(shard["keys"]) < _SMALL_SHARD]
         if len(small) >= _SHARDS_PER_MERGE:
             self._write(concatenated([self._shards.pop(path) for path in small]))
@@ -74,7 +107,7 @@ class Store:
             ) from None
         self._open(path)
 
-    def lookup(self, keys: Iterable[bytes]) -> tuple[list[Arrays], np.ndarray]:
+    def lookup(self, keys: Iterable[bytes]) -> tuple[list[Shard], np.ndarray]:
         """The shards, and each key's place among their photos."""
         shards = list(self._shards.values())
         stored = (key for shard in shards for key in _keys(shard))

@@ -9,6 +9,7 @@ from safetensors.numpy import load, save
 
 from wildmatch.features.cache import Arrays
 from wildmatch.features.extraction import Extraction
+from wildmatch.features.jobs import Source
 from wildmatch.models.matcher import Matcher
 
 _PREPARED_PHOTOS = 512
@@ -34,20 +35,22 @@ def descriptions(
     finish = matcher.prepare if prepare else dict
     rows = {content: extraction.row_of(content) for content in contents}
 
-    def describe(row: int) -> Arrays:
-        view = extraction.view(row)
+    def describe(source: Source, row: int) -> Arrays:
+        view = source.view(row)
         arrays = matcher.describe(view.pixels, view.depth)
         return {name: np.asarray(array, order="C") for name, array in arrays.items()}
 
     if matcher.fingerprint is None or type(matcher).describe is Matcher.describe:
-        return lru_cache(_PREPARED_PHOTOS)(lambda content: finish(describe(rows[content])))
+        return lru_cache(_PREPARED_PHOTOS)(
+            lambda content: finish(describe(extraction, rows[content]))
+        )
 
     records = extraction.records(
         list(rows.values()),
         matcher.name,
         getattr(matcher, "description_fingerprint", matcher.fingerprint),
         f"Describing photos for {matcher.name}",
-        lambda row: save(describe(row)),
+        lambda source, row: save(describe(source, row)),
         matcher.thread_safe,
     )
     extraction.require_read(list(rows.values()))

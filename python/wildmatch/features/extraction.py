@@ -1,47 +1,37 @@
 """Describing photos: whatever the cache lacks is computed and added to it."""
 
+import copy
 import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import cv2
 import numpy as np
 
+from wildmatch import cluster
 from wildmatch.data.files import content_hash
-from wildmatch.data.images import FILL, Animal, Crop, Unreadable, read_crop
+from wildmatch.data.images import Animal, Unreadable
 from wildmatch.errors import InputError
-from wildmatch.features import foreground
-from wildmatch.features.cache import Arrays, Store, concatenated
+from wildmatch.features import foreground, jobs
+from wildmatch.features.cache import Store, bank_of, concatenated
 from wildmatch.features.described import Described
 from wildmatch.features.enhancement import ENHANCEMENTS
+from wildmatch.features.jobs import Extractor
 from wildmatch.messages import progress
 from wildmatch.models import dinov2
 from wildmatch.models.backbones import Backbone
-from wildmatch.ops.bank import Bank, Features, bank_from_arrays, bank_to_arrays, pack
-from wildmatch.parallel import map_in_threads
-from wildmatch.vectors import unit
+from wildmatch.ops.backends import Backend
+from wildmatch.ops.bank import Bank
+from wildmatch.parallel import map_in_threads, one_ahead
 
 # Raise this when a change to reading, the foreground or an extractor changes their results.
 _REVISION = 1
-_BATCH = 32
-_BACKBONE_BATCH = 4
+_MOST_PER_SHARD = 1024
 
 _Item = TypeVar("_Item")
-
-
-class Extractor(Protocol):
-    """Local features. `describe` is called from several threads at once."""
-
-    name: str
-
-    @property
-    def fingerprint(self) -> str:
-        """Tells its features from any others in the cache."""
-
-    def describe(self, pixels: np.ndarray, depth: np.ndarray) -> Features:
-        """Centred descriptors, keypoints and weights."""
 
 
 class Pose(NamedTuple):
@@ -67,9 +57,15 @@ class Extraction:
         self._extractors: list[Extractor] = []
         self._stores: dict[str, Store] = {}
         with progress("Reading photos", len(animals)) as advance:
-            for rows in _batches(range(len(animals)), 8 * _BATCH):
-                self._keys |= self._map(self._key, rows, threads)
-                advance(len(rows))
+            rows = range(len(animals))
+            parts = [rows[shard] for shard in cluster.shards(len(rows), _MOST_PER_SHARD)]
+            for index, keys in cluster.spread(_hash_part, map(self.part, parts)):
+                self._keys |= {parts[index][place]: key for place, key in keys.items()}
+                advance(len(keys))
+            for batch in _batches([row for row in rows if row not in self._keys], 8 * jobs.BATCH):
+                self._keys |= self._map(Extraction._key, batch, threads)
+                advance(len(batch))
+        self._keys = dict(sorted(self._keys.items()))
         self._rows = {_content(key): row for row, key in self._keys.items()}
 
     @property
@@ -82,45 +78,20 @@ class Extraction:
     def run_dinov2(self, model: dinov2.Dinov2, embed: bool) -> None:
         """Estimate each foreground, unless the mask setting rules that out, and embed."""
         use_mask = self._mask != "none"
-
-        def read(row: int) -> Crop:
-            return read_crop(self.animals[row], 2 * dinov2.SIDE, use_mask)
-
-        def compute(crops: list[Crop]) -> Arrays:
-            batches = _batches([_filled(c.pixels, c.mask) for c in crops], _BACKBONE_BATCH)
-            found = [tokens for batch in batches for tokens in model.tokens(batch)]
-            whole = np.ones((dinov2.GRID, dinov2.GRID), np.float32)
-            estimates = [
-                foreground.estimate(tokens) if crop.mask is None else whole
-                for tokens, crop in zip(found, crops, strict=True)
-            ]
-            embeddings = unit(np.stack([tokens.embedding for tokens in found]))
-            return {"embedding": embeddings, "foreground": np.stack(estimates)}
-
         settings = {"model": model.sha256, "use_mask": use_mask}
-        job = _Job(dinov2.NAME, settings, "Finding the animals", read, compute, self._threads)
-        store = self._fill(job, self.readable)
+        store = self._fill(jobs.finding(model, use_mask), settings, self.readable)
         if embed:
             self.embeddings = self._per_row(store, "embedding")
         if self._mask == "auto":
             self.estimates, self._estimator = self._per_row(store, "foreground"), model.sha256
 
     def run_backbone(self, model: Backbone) -> None:
-        def read(row: int) -> np.ndarray:
-            view = self.view(row)
-            return _filled(view.pixels, view.depth > 0 if view.outline == "given" else None)
-
-        def compute(pictures: list[np.ndarray]) -> Arrays:
-            batches = _batches(pictures, _BACKBONE_BATCH)
-            return {"embedding": unit(np.concatenate([model.embed(batch) for batch in batches]))}
-
-        settings = self.settings(model.sha256)
-        job = _Job("backbone", settings, "Embedding photos", read, compute, self._threads)
-        self.embeddings = self._per_row(self._fill(job, self.readable), "embedding")
+        store = self._fill(jobs.embedding(model), self.settings(model.sha256), self.readable)
+        self.embeddings = self._per_row(store, "embedding")
 
     def run_extractor(self, extractor: Extractor) -> None:
         self._extractors.append(extractor)
-        self._stores[extractor.name] = self._fill(self._extracting(extractor), self.readable)
+        self._stores[extractor.name] = self._extract(extractor, self.readable)
 
     def view(self, row: int) -> foreground.View:
         view = foreground.read_view(self.animals[row], self._mask, self.estimates.get(row))
@@ -155,7 +126,7 @@ class Extraction:
             self._rows[_content(self._keys[row])] = row
             if source in self.estimates:
                 self.estimates[row] = self.estimates[source]
-        stores = {one.name: self._fill(self._extracting(one), rows) for one in self._extractors}
+        stores = {one.name: self._extract(one, rows) for one in self._extractors}
         self.require_read(rows)
         return replace(
             photos, content=self._contents(rows), banks=self._banks(stores, rows), turned=()
@@ -167,20 +138,13 @@ class Extraction:
         name: str,
         fingerprint: str,
         description: str,
-        make: Callable[[int], bytes],
+        make: Callable[[jobs.Source, int], bytes],
         threaded: bool = True,
-        batch: int = _BATCH,
+        batch: int = jobs.BATCH,
     ) -> dict[int, memoryview]:
         """What `make` gives for each of these rows that can be read, by way of the cache."""
-
-        def end_to_end(records: list[bytes]) -> Arrays:
-            sizes = np.array([len(record) for record in records], np.int64)
-            return {"records": np.frombuffer(b"".join(records), np.uint8), "sizes": sizes}
-
-        threads, settings = self._threads if threaded else 1, self.settings(fingerprint)
-        store = self._fill(
-            _Job(name, settings, description, make, end_to_end, threads, batch), rows
-        )
+        job = jobs.Job(name, description, make, jobs.end_to_end, threaded, batch)
+        store = self._fill(job, self.settings(fingerprint), rows)
         rows = [row for row in rows if row not in self.skipped]
         shards, places = store.lookup(self._keys[row] for row in rows)
         every = [part for s in shards for part in np.split(s["records"], s["sizes"].cumsum()[:-1])]
@@ -193,16 +157,24 @@ class Extraction:
                 f"{self.animals[row].file} can no longer be read: {self.skipped[row]}. Run again."
             )
 
-    def _extracting(self, extractor: Extractor) -> "_Job":
-        def read(row: int) -> Features:
-            view = self.view(row)
-            return extractor.describe(view.pixels, view.depth)
+    def part(self, rows: Sequence[int]) -> "Extraction":
+        """For a worker: only these rows, numbered from 0. What it cannot read, it leaves."""
 
-        def compute(photos: list[Features]) -> Arrays:
-            return bank_to_arrays(pack(*zip(*photos, strict=True)))
+        def taken(by_row: dict[int, Any]) -> dict[int, Any]:
+            return {place: by_row[row] for place, row in enumerate(rows) if row in by_row}
 
-        settings = self.settings(extractor.fingerprint)
-        return _Job(extractor.name, settings, "Describing coats", read, compute, self._threads)
+        part = copy.copy(self)
+        part.animals, part._strict = [self.animals[row] for row in rows], False
+        part._keys, part._poses, part.estimates = map(
+            taken, (self._keys, self._poses, self.estimates)
+        )
+        part._rows = {_content(key): row for row, key in part._keys.items()}
+        part.skipped, part.computed, part.embeddings = {}, {}, {}
+        part._extractors, part._stores = [], {}
+        return part
+
+    def _extract(self, extractor: Extractor, rows: Sequence[int]) -> Store:
+        return self._fill(jobs.extracting(extractor), self.settings(extractor.fingerprint), rows)
 
     def _contents(self, rows: Sequence[int]) -> np.ndarray:
         return np.array([_content(self._keys[row]) for row in rows], np.int64)
@@ -211,7 +183,7 @@ class Extraction:
         banks = {}
         for name, store in stores.items():
             shards, places = store.lookup(self._keys[row] for row in rows)
-            banks[name] = Bank.join(map(bank_from_arrays, shards)).take(places)
+            banks[name] = Bank.join(map(bank_of, shards)).take(places)
         return banks
 
     def _per_row(self, store: Store, name: str) -> dict[int, np.ndarray]:
@@ -219,15 +191,24 @@ class Extraction:
         shards, places = store.lookup(self._keys[row] for row in rows)
         return dict(zip(rows, concatenated(shards)[name][places], strict=True)) if rows else {}
 
-    def _fill(self, job: "_Job", wanted: Sequence[int]) -> Store:
+    def _fill(self, job: jobs.Job, settings: Mapping[str, Any], wanted: Sequence[int]) -> Store:
         row_of_key = {self._keys[row]: row for row in wanted}
-        store = Store(job.name, {**job.settings, "revision": _REVISION}, row_of_key)
+        opened = partial(Store, job.name, {**settings, "revision": _REVISION}, row_of_key)
+        store = opened()
         pending = [row for key, row in row_of_key.items() if key in store.missing]
         with progress(job.description, len(pending)) as advance:
-            for rows in _batches(pending, job.batch):
-                if items := self._map(job.read, rows, job.threads):
+            if shards := cluster.shards(len(pending), _MOST_PER_SHARD, job.batch):
+                parts = (self.part(pending[shard]) for shard in shards)
+                for _, count in cluster.spread(partial(_fill_part, job, settings), parts):
+                    advance(count)
+                store = opened()
+            left = [row for row in pending if self._keys[row] in store.missing]
+            threads = self._threads if job.threaded else 1
+            read = (self._map(job.read, rows, threads) for rows in _batches(left, job.batch))
+            for items in one_ahead(read) if left and job.backbone and job.backbone.on_gpu else read:
+                if items:
                     store.add([self._keys[row] for row in items], job.compute(list(items.values())))
-                advance(len(rows))
+                advance(len(items))
         self.computed[job.name] = self.computed.get(job.name, 0) + len(pending) - len(store.missing)
         for row in wanted:
             if self._keys[row] in store.missing:
@@ -235,11 +216,11 @@ class Extraction:
         return store
 
     def _map(
-        self, read: Callable[[int], _Item], rows: Sequence[int], threads: int
+        self, read: Callable[["Extraction", int], _Item], rows: Sequence[int], threads: int
     ) -> dict[int, _Item]:
         def attempt(row: int) -> _Item | None:
             try:
-                return read(row)
+                return read(self, row)
             except Unreadable as error:
                 if self._strict:
                     raise InputError(
@@ -261,14 +242,18 @@ class Extraction:
         return _digest((_hash(animal.file, "the file"), animal.box, mask, *shown))
 
 
-class _Job(NamedTuple):
-    name: str
-    settings: Mapping[str, Any]
-    description: str
-    read: Callable[[int], Any]  # Per row, on `threads` threads.
-    compute: Callable[[list[Any]], Arrays]  # Per batch.
-    threads: int
-    batch: int = _BATCH  # What a killed run can lose.
+def _hash_part(backend: Backend, part: Extraction) -> dict[int, bytes]:
+    return part._map(Extraction._key, range(len(part.animals)), backend.threads)
+
+
+def _fill_part(
+    job: jobs.Job, settings: Mapping[str, Any], backend: Backend, part: Extraction
+) -> int:
+    part._threads = backend.threads
+    if job.backbone:
+        job.backbone.threads = backend.threads
+    part._fill(job, settings, range(len(part.animals)))
+    return len(part.animals) - len(part.skipped)
 
 
 def _digest(parts: tuple[Any, ...]) -> bytes:
@@ -286,10 +271,6 @@ def _hash(file: Path, name: str) -> str:
         raise Unreadable(f"{name} is missing") from None
     except (OSError, ValueError) as error:
         raise Unreadable(f"{name} cannot be opened: {getattr(error, 'strerror', error)}") from None
-
-
-def _filled(pixels: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
-    return pixels if mask is None else np.where(mask[..., None], pixels, np.array(FILL, np.uint8))
 
 
 def _batches(items: Sequence[_Item], size: int) -> Iterator[Sequence[_Item]]:

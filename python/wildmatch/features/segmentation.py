@@ -11,6 +11,7 @@ from wildmatch.data.images import Animal, Crop, read_crop, read_size
 from wildmatch.data.regions import encode_mask
 from wildmatch.features import foreground
 from wildmatch.features.extraction import Extraction
+from wildmatch.features.jobs import Source
 from wildmatch.models import dinov2
 from wildmatch.models.backbones import open_backbone
 from wildmatch.models.segmenters import Segmenter
@@ -34,11 +35,11 @@ def segment(animals: Sequence[Animal], model: Segmenter, threads: int, strict: b
         assert isinstance(estimator, dinov2.Dinov2)
         extraction.run_dinov2(estimator, embed=False)
 
-    def make(row: int) -> bytes:
-        file, given = bare[row].file, bare[row].box
+    def make(source: Source, row: int) -> bytes:
+        file, given = source.animals[row].file, source.animals[row].box
         size = np.array(read_size(file) * 2)
         frame = np.clip(given or (0, 0, *size[:2]), 0, size).reshape(2, 2)
-        box, estimated = frame, extraction.estimates.get(row)
+        box, estimated = frame, source.estimates.get(row)
         if estimated is not None and not given:
             box = frame[1] * np.reshape(foreground.extent_of(estimated), (2, 2))
         context = _CONTEXT * np.outer([-1, 1], box[1] - box[0])

@@ -4,7 +4,6 @@ import hashlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +13,8 @@ from wildmatch.data.images import Animal
 from wildmatch.data.own_embeddings import embeddings_of, is_own
 from wildmatch.data.photos import Photos, animals
 from wildmatch.errors import InputError
-from wildmatch.features.extraction import Extraction, Extractor
+from wildmatch.features.extraction import Extraction
+from wildmatch.features.jobs import Extractor
 from wildmatch.features.segmentation import segment
 from wildmatch.matching.settings import Settings
 from wildmatch.messages import Stopwatch, log
@@ -29,6 +29,7 @@ from wildmatch.models.tuned import BACKBONE, DESCRIPTOR, MATCHER, TunedModel, re
 from wildmatch.models.tuned_descriptor import TunedDescriptor
 from wildmatch.models.weights import WeightsUnavailable
 from wildmatch.ops.backends import Backend, choose_backend
+from wildmatch.version import __version__
 
 
 @dataclass
@@ -188,7 +189,7 @@ class Describer:
         tuned = {"tuned": self.tuned[DESCRIPTOR].folder} if DESCRIPTOR in self.tuned else {}
         return {
             "command": command,
-            "version": version("wildmatch"),
+            "version": __version__,
             "settings": self.settings.recorded() | self.resolved() | resolved,
             "instruction_set": self.backend.instruction_set,
             "models": dict(self.hashes),

@@ -2,28 +2,40 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from wildmatch import cluster
 from wildmatch.errors import InputError
 from wildmatch.features.descriptions import descriptions
+from wildmatch.features.extraction import Extraction
 from wildmatch.matching.collection import Collection
 from wildmatch.messages import Stopwatch, progress
 from wildmatch.models.matcher import Matcher
+from wildmatch.ops.backends import Backend
 from wildmatch.parallel import map_in_threads
 
 _CANDIDATES_PER_CALL = 32  # A few seconds of work, so that Ctrl-C is soon obeyed.
+_CALLS_PER_SHARD = 64
+
+Measure = Callable[[Any, Sequence[Any]], ArrayLike]  # As `matcher.score`.
+_Scores = dict[tuple[int, int], float]
+
+
+class _Call(NamedTuple):
+    query: int
+    others: list[int]
 
 
 @dataclass
 class Pairwise:
     matcher: Matcher
-    measure: Callable[[Any, Sequence[Any]], ArrayLike]  # As `matcher.score`.
+    measure: Measure
     collection: Collection
     stopwatch: Stopwatch
-    _scores: dict[tuple[int, int], float] = field(default_factory=dict)
+    _scores: _Scores = field(default_factory=dict)
 
     def __call__(
         self, queries: np.ndarray, candidates: np.ndarray, wanted: np.ndarray
@@ -44,30 +56,60 @@ class Pairwise:
         return scores
 
     def _score(self, pending: dict[int, list[int]]) -> None:
-        name = self.matcher.name
-        with self.stopwatch.stage("matcher features"):
-            contents = sorted(set(pending).union(*pending.values()))
-            prepared = descriptions(self.collection.extraction, self.matcher, contents)
+        name, extraction = self.matcher.name, self.collection.extraction
         calls = [
-            (query, others[start : start + _CANDIDATES_PER_CALL])
+            _Call(query, others[start : start + _CANDIDATES_PER_CALL])
             for query, others in pending.items()
             for start in range(0, len(others), _CANDIDATES_PER_CALL)
         ]
-        total = sum(map(len, pending.values()))
-        threads = self.collection.describer.backend.threads if self.matcher.thread_safe else 1
+        with self.stopwatch.stage("matcher features"):
+            prepared = descriptions(extraction, self.matcher, _photos_in(calls))
+        work, total = _Work(self.matcher, self.measure), sum(map(len, pending.values()))
         with self.stopwatch.stage("matcher"), progress(f"Matching with {name}", total) as advance:
 
-            def run(call: tuple[int, list[int]]) -> None:
-                query, others = call
-                scores = np.asarray(
-                    self.measure(prepared(query), list(map(prepared, others))), float
-                )
-                if scores.shape != (len(others),) or not np.isfinite(scores).all():
-                    raise InputError(
-                        f"{name}.score must give a finite number for each of its {len(others)} "
-                        f"candidates, not {np.array2string(scores, threshold=6)}."
-                    )
-                self._scores.update(zip(((query, c) for c in others), scores.tolist(), strict=True))
-                advance(len(others))
+            def keep(scores: _Scores) -> None:
+                self._scores.update(scores)
+                advance(len(scores))
 
-            map_in_threads(run, calls, threads)
+            groups = (calls[shard] for shard in cluster.shards(len(calls), _CALLS_PER_SHARD))
+            parts = (
+                (extraction.part([extraction.row_of(one) for one in _photos_in(group)]), group)
+                for group in groups
+            )
+            for _, scores in cluster.spread(work.on_a_worker, parts):
+                keep(scores)
+            left = [call for call in calls if (call.query, call.others[0]) not in self._scores]
+            work.run(prepared, left, self.collection.describer.backend, keep)
+
+
+def _photos_in(calls: Sequence[_Call]) -> list[int]:
+    return sorted({photo for call in calls for photo in (call.query, *call.others)})
+
+
+class _Work(NamedTuple):
+    matcher: Matcher
+    measure: Measure
+
+    def on_a_worker(self, backend: Backend, shard: tuple[Extraction, list[_Call]]) -> _Scores:
+        (part, calls), scores = shard, _Scores()
+        self.run(descriptions(part, self.matcher, _photos_in(calls)), calls, backend, scores.update)
+        return scores
+
+    def run(
+        self,
+        prepared: Callable[[int], Any],
+        calls: Sequence[_Call],
+        backend: Backend,
+        keep: Callable[[_Scores], None],
+    ) -> None:
+        def run_one(call: _Call) -> None:
+            query, others = call
+            scores = np.asarray(self.measure(prepared(query), list(map(prepared, others))), float)
+            if scores.shape != (len(others),) or not np.isfinite(scores).all():
+                raise InputError(
+                    f"{self.matcher.name}.score must give a finite number for each of its "
+                    f"{len(others)} candidates, not {np.array2string(scores, threshold=6)}."
+                )
+            keep(dict(zip(((query, other) for other in others), scores.tolist(), strict=True)))
+
+        map_in_threads(run_one, calls, backend.threads if self.matcher.thread_safe else 1)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from wildmatch.cluster import spreading
 from wildmatch.data.loading import Data
 from wildmatch.data.photos import Photos, encounter_codes
 from wildmatch.errors import InputError
@@ -27,17 +28,21 @@ from wildmatch.models.matcher import Matcher
 MAX_PAIRS = 200_000_000
 
 
-def match(data: Data, query: Data | None = None, **options: Any) -> MatchResult:
+def match(
+    data: Data, query: Data | None = None, *, scheduler: Any = None, **options: Any
+) -> MatchResult:
     """Rank gallery photos for each query.
 
     `data` holds both, or is all gallery if `query` is given. The options are those of the command.
     `matcher` may also be a `wildmatch.Matcher`, `backbone` an array, and `candidates` a DataFrame,
-    a list of (query, candidate) names, or (queries, k) rows of the gallery.
+    a list of (query, candidate) names, or (queries, k) rows of the gallery. `scheduler` may also be
+    a Dask `Client`.
     """
     settings = Settings.of(options)
     gallery, queries = gallery_and_queries(data, query, settings)
-    pipeline = Pipeline(gallery, queries, settings, [settings.preset], [settings.k])
-    return pipeline.run(settings.preset)[0]
+    with spreading(scheduler, settings.backend, settings.threads):
+        pipeline = Pipeline(gallery, queries, settings, [settings.preset], [settings.k])
+        return pipeline.run(settings.preset)[0]
 
 
 def make_scorer(

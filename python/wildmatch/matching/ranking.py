@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 
+from wildmatch import cluster
 from wildmatch.data.photos import codes
 from wildmatch.features.described import Described
 from wildmatch.matching.embeddings import VLAD_DIMENSIONS, Projection, Vlad, fitting_sample
@@ -15,12 +17,14 @@ from wildmatch.matching.shortlist import Exclusion, shortlist
 from wildmatch.messages import Stopwatch, progress
 from wildmatch.ops import score_pairs
 from wildmatch.ops.backends import Backend
+from wildmatch.ops.bank import Bank, narrowed
 from wildmatch.vectors import unit
 
 _BACKBONE_DIMENSIONS = 256
 _BACKBONE_WHITENING = 0.5
 _BACKBONE_SHARE, _TRAINED_BACKBONE_SHARE = 0.3, 0.6
 _PAIRS_PER_THREAD = 4096  # Between two updates of the progress bar.
+_PAIRS_PER_SHARD = 2**18  # For a worker or a GPU.
 _BEST_CANDIDATES = 20
 
 
@@ -128,23 +132,33 @@ class Ranker:
         """Per budget, (queries, angles, k)."""
         count, angles = len(queries), queries.angles
         scores = [np.zeros((count, len(angles), k), np.float32) for k in budgets]
-        step = max(1, _PAIRS_PER_THREAD * self.backend.threads // max(budgets) // len(angles))
+        per_query, done = max(budgets) * len(angles), np.zeros(count, bool)
+        photos = lists.photos.banks[name]
+
+        def keep(rows: np.ndarray, found: list[np.ndarray]) -> None:
+            for whole, part in zip(scores, found, strict=True):
+                whole[rows] = part
+            done[rows] = True
+            advance(len(rows))
+
+        def for_a_worker(rows: np.ndarray) -> _Pairs:
+            used, candidates = narrowed(lists.candidates[rows])
+            asked = [turned.banks[name].take(rows)._trimmed() for turned in angles]
+            return _Pairs(asked, photos.take(used)._trimmed(), candidates, lists.groups[used])
+
         with self.stopwatch.stage("scoring"), progress("Scoring queries", count) as advance:
-            for start in range(0, count, step):
-                rows = np.arange(start, min(start + step, count))
-                for angle, turned in enumerate(angles):
-                    found = score_pairs(
-                        turned.banks[name].take(rows),
-                        lists.photos.banks[name],
-                        lists.candidates[rows],
-                        groups=lists.groups,
-                        budgets=budgets,
-                        backend=self.backend.name,
-                        threads=self.backend.threads,
-                    )
-                    for whole, part in zip(scores, found, strict=True):
-                        whole[rows, angle] = part
-                advance(len(rows))
+            shards = cluster.shards(count, max(1, _PAIRS_PER_SHARD // per_query))
+            parts = [np.arange(count)[shard] for shard in shards]
+            for index, found in cluster.spread(partial(_scored, budgets), map(for_a_worker, parts)):
+                keep(parts[index], found)
+
+            on_gpu, left = self.backend.name == "cuda", np.flatnonzero(~done)
+            at_once = _PAIRS_PER_SHARD if on_gpu else _PAIRS_PER_THREAD * self.backend.threads
+            for start in range(0, len(left), step := max(1, at_once // per_query)):
+                rows = left[start : start + step]
+                asked = [turned.banks[name].take(rows) for turned in angles]
+                pairs = _Pairs(asked, photos, lists.candidates[rows], lists.groups)
+                keep(rows, _scored(budgets, self.backend, pairs))
         return scores
 
     def _sample(self) -> np.ndarray:
@@ -159,6 +173,29 @@ class Ranker:
         return unit(
             (gallery if photos is self.gallery else vlad(photos.banks[name]))[:, -dimensions:]
         )
+
+
+class _Pairs(NamedTuple):
+    angles: list[Bank]  # The queries at each.
+    photos: Bank
+    candidates: np.ndarray
+    groups: np.ndarray
+
+
+def _scored(budgets: Sequence[int], backend: Backend, pairs: _Pairs) -> list[np.ndarray]:
+    found = [
+        score_pairs(
+            queries,
+            pairs.photos,
+            pairs.candidates,
+            groups=pairs.groups,
+            budgets=budgets,
+            backend=backend.name,
+            threads=backend.threads,
+        )
+        for queries in pairs.angles
+    ]
+    return [np.stack(per_angle, axis=1) for per_angle in zip(*found, strict=True)]
 
 
 def fuse(branches: Mapping[str, np.ndarray], weights: Mapping[str, float]) -> np.ndarray:

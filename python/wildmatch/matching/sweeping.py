@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 import pandas as pd
 
+from wildmatch.cluster import spreading
 from wildmatch.data.loading import Data
 from wildmatch.errors import InputError
 from wildmatch.matching.inputs import gallery_and_queries
@@ -25,14 +26,20 @@ def sweep(
     *,
     k: Budgets = DEFAULT_BUDGETS,
     preset: str | Sequence[str] = "auto",
+    scheduler: Any = None,
     **options: Any,
 ) -> pd.DataFrame:
     """One row of metrics per preset and k, each equal to what `match` gives there."""
-    return run_sweep(data, query, k, preset, options)[0]
+    return run_sweep(data, query, k, preset, scheduler, options)[0]
 
 
 def run_sweep(
-    data: Data, query: Data | None, k: Budgets, preset: str | Sequence[str], options: dict[str, Any]
+    data: Data,
+    query: Data | None,
+    k: Budgets,
+    preset: str | Sequence[str],
+    scheduler: Any,
+    options: dict[str, Any],
 ) -> tuple[pd.DataFrame, MatchResult]:
     """The table, and the result of its last row."""
     settings = Settings.of(options)
@@ -51,13 +58,14 @@ def run_sweep(
     if not set(queries.table["identity"]) & set(gallery.table["identity"]) - {""}:
         raise unscorable
 
-    pipeline = Pipeline(gallery, queries, settings, presets, budgets)
     rows = []
-    for name in presets:
-        results = pipeline.run(name, calibrate=False)
-        if not results[-1].metrics:
-            raise unscorable
-        rows += [_row(result, results) for result in results]
+    with spreading(scheduler, settings.backend, settings.threads):
+        pipeline = Pipeline(gallery, queries, settings, presets, budgets)
+        for name in presets:
+            results = pipeline.run(name, calibrate=False)
+            if not results[-1].metrics:
+                raise unscorable
+            rows += [_row(result, results) for result in results]
     return pd.DataFrame(rows), results[-1]
 
 

@@ -1,9 +1,9 @@
 """Global models, which give one embedding per photo. Each is built on first use."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,12 +12,15 @@ import numpy as np
 
 from wildmatch.data.files import content_hash
 from wildmatch.errors import InputError
+from wildmatch.models.devices import has_gpu, torch_device
+from wildmatch.models.lazy import BuiltOnUse
 from wildmatch.models.registry import MODELS, TIMM_FILES
 from wildmatch.models.tuned import BACKBONE, CARD, WEIGHTS, TunedModel, read_model
 from wildmatch.models.weights import CONFIG, Source, loading
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 MIEWID = "miewid"
+_ON_A_PROCESSOR = 4  # Pictures in a batch.
 
 
 def as_batch(pictures: Sequence[np.ndarray], side: int, statistics: Any = IMAGENET) -> Any:
@@ -29,23 +32,45 @@ def as_batch(pictures: Sequence[np.ndarray], side: int, statistics: Any = IMAGEN
     return torch.from_numpy((np.stack(squares) - mean) / deviation).permute(0, 3, 1, 2)
 
 
-class Backbone:
+class Backbone(BuiltOnUse):
+    _built_parts = "_network", "_batches"
+    _network: Any
+    _batches: Any
+
     def __init__(self, name: str, weights: Path, device: str, threads: int) -> None:
+        super().__init__()
         self.name, self.weights, self.sha256 = name, weights, content_hash(weights)
-        self._device, self._threads = device, threads
+        self._device, self.threads = device, threads
+
+    @property
+    def on_gpu(self) -> bool:
+        return has_gpu(self._device)
 
     @property
     def knows_individuals(self) -> bool:
         """Whether it was trained to tell them apart."""
         return self.name.startswith((MIEWID, "megadescriptor"))
 
-    @cached_property
+    @property
     def network(self) -> Any:
-        from wildmatch.models.devices import torch_device
+        if self._network is None:
+            from wildmatch.models.batching import Batches
 
-        self.device = torch_device(self._device, self._threads)
-        with loading(self.weights, self.name):
-            return self._build().eval().to(self.device)
+            self.device = torch_device(self._device, self.threads)
+            self._batches = Batches(self.device, _ON_A_PROCESSOR)
+            with loading(self.weights, self.name):
+                self._network = self._build().eval().to(self.device)
+        return self._network
+
+    def _in_batches(self, run: Callable[..., Any], pictures: Sequence[np.ndarray]) -> list[Any]:
+        """`run` takes the network and some pictures, and gives a result for each."""
+        import torch
+
+        from wildmatch.models.batching import half_precision
+
+        with_network = partial(run, self.network)
+        with torch.inference_mode(), half_precision(self.device):
+            return self._batches.map(with_network, pictures)
 
     def _build(self) -> Any:
         from wildmatch.models import timm_networks
@@ -55,11 +80,10 @@ class Backbone:
         return timm_networks.load_timm(self.weights, self.knows_individuals)
 
     def embed(self, pictures: Sequence[np.ndarray]) -> np.ndarray:
-        import torch
+        def run(network: Any, batch: Sequence[np.ndarray]) -> np.ndarray:
+            return network(self._batch(batch)).float().cpu().numpy()
 
-        batch = self._batch(pictures)
-        with torch.inference_mode():
-            return self.network(batch).float().cpu().numpy()
+        return np.stack(self._in_batches(run, pictures))
 
     def _batch(self, pictures: Sequence[np.ndarray]) -> Any:
         design = self.network.design

@@ -1,6 +1,8 @@
 """The small convolutional net that learns a coat descriptor. Importing this imports torch."""
 
 import copy
+from collections.abc import Callable
+from functools import partial
 
 import cv2
 import numpy as np
@@ -8,6 +10,7 @@ import torch
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
 
+from wildmatch.models.batching import Pooled
 from wildmatch.ops.bank import Features
 
 STRIDE = 8  # Cell (i, j) of the output is centred on pixel (8 i, 8 j).
@@ -70,7 +73,13 @@ def local_contrast(logarithms: np.ndarray) -> np.ndarray:
     return cv2.addWeighted(logarithms, 4, mean, -4, 0)
 
 
-def describe(net: CoatNet, pixels: np.ndarray, depth: np.ndarray) -> Features:
+def describer(net: CoatNet) -> Callable[[np.ndarray, np.ndarray], Features]:
+    """From pixels and depth, by the net as it now is."""
+    device = net.head.weight.device
+    return partial(_describe, Pooled(net.frozen(), device), device)
+
+
+def _describe(net: Pooled, device: torch.device, pixels: np.ndarray, depth: np.ndarray) -> Features:
     """Descriptors on the animal's most identifying cells."""
     depths = depth[::STRIDE, ::STRIDE]
     y, x = np.nonzero((depths > _LEAST_DEPTH) & _has_texture(pixels))
@@ -83,7 +92,7 @@ def describe(net: CoatNet, pixels: np.ndarray, depth: np.ndarray) -> Features:
     part = cv2.copyMakeBorder(
         part, 0, -part.shape[0] % 32, 0, -part.shape[1] % 32, cv2.BORDER_REPLICATE
     )
-    contrast = torch.from_numpy(local_contrast(logarithm(part))[None]).to(net.head.weight.device)
+    contrast = torch.from_numpy(local_contrast(logarithm(part))[None]).to(device)
     torch.set_num_threads(1)  # The caller spreads photos over the threads.
     with torch.inference_mode():
         maps, logits = net(contrast)

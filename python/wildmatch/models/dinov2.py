@@ -35,13 +35,12 @@ class Dinov2(Backbone):
         return network
 
     def tokens(self, pictures: Sequence[np.ndarray]) -> list[Tokens]:
-        import torch
+        return self._in_batches(self._tokens, pictures)
 
-        network = self.network
-        with torch.inference_mode():
-            output = network(as_batch(pictures, SIDE).to(self.device), output_attentions=True)
-        hidden = output.last_hidden_state.cpu().numpy()
-        attention = output.attentions[-1][:, :, 0, 1:].mean(1).cpu().numpy()
+    def _tokens(self, network: Any, pictures: Sequence[np.ndarray]) -> list[Tokens]:
+        output = network(as_batch(pictures, SIDE).to(self.device), output_attentions=True)
+        hidden = output.last_hidden_state.float().cpu().numpy()
+        attention = output.attentions[-1][:, :, 0, 1:].float().mean(1).cpu().numpy()
         return list(map(Tokens, hidden[:, 0], hidden[:, 1:], attention))
 
     def embed(self, pictures: Sequence[np.ndarray]) -> np.ndarray:

@@ -1,6 +1,5 @@
 """ALIKED or DISK with LightGlue, as a `Matcher`. The networks are built on first use."""
 
-import threading
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -9,6 +8,7 @@ import cv2
 import numpy as np
 
 from wildmatch.data.files import content_hash
+from wildmatch.models.lazy import BuiltOnUse
 from wildmatch.models.matcher import Matches, TunableMatcher, matches_between
 from wildmatch.models.registry import MODELS
 from wildmatch.models.weights import loading
@@ -25,20 +25,21 @@ class Recipe:
     thrifty: bool = False  # Reduced precision, and no more work on points that look unmatchable.
 
 
-class GlueMatcher(TunableMatcher):
+class GlueMatcher(TunableMatcher, BuiltOnUse):
+    _built_parts = "_extractor", "_engine"
+    _extractor: Any
+    _engine: Any
     least_confidence = 0.01
     thread_safe = True
 
     def __init__(self, features: str, recipe: Recipe, device: str) -> None:
+        super().__init__()
         self._features, self._recipe, self._device = features, recipe, device
         self._files = [source.find() for source in MODELS[features].sources]
         self.hashes = {file.name: content_hash(file) for file in self._files}
         self.fingerprint = repr([*self.hashes.values(), recipe])
         self.extractor_sha256 = self.hashes[self._files[0].name]
         self.description_fingerprint = repr([self.extractor_sha256, replace(recipe, thrifty=False)])
-        self._lock = threading.Lock()
-        self._extractor: Any = None
-        self._engine: Any = None
         self._tuned: tuple[Mapping[str, np.ndarray], int] | None = None
 
     @property

@@ -12,6 +12,7 @@ from torch import nn
 from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
+from wildmatch.models.batching import Pooled
 from wildmatch.models.weights import read_tensors
 
 # From a map of scores and the least that counts, to the pixels of the keypoints to describe.
@@ -40,19 +41,22 @@ class Aliked:
             block.conv1, block.bn1 = fuse_conv_bn_eval(block.conv1, block.bn1), nn.Identity()
             block.conv2, block.bn2 = fuse_conv_bn_eval(block.conv2, block.bn2), nn.Identity()
         self._net, self._device = net.to(device, memory_format=torch.channels_last), device
+        self._pooled = Pooled(self._levels, device)
+
+    def _levels(self, images: torch.Tensor) -> list[torch.Tensor]:
+        net = self._net
+        maps = [net.block1(images)]
+        maps.append(net.block2(net.pool2(maps[0])))
+        with torch.autocast(images.device.type, enabled=False):  # These two sample between pixels.
+            maps.append(net.block3(net.pool4(maps[1].float())))
+            maps.append(net.block4(net.pool4(maps[2])))
+        heads = net.conv1, net.conv2, net.conv3, net.conv4
+        return [net.gate(head(level)) for head, level in zip(heads, maps, strict=True)]
 
     def __call__(self, pixels: np.ndarray, choose: Choose) -> tuple[np.ndarray, torch.Tensor]:
         net, (height, width) = self._net, pixels.shape[:2]
         image, left, top = _padded(pixels, 32, self._device)
-        maps = [net.block1(image)]
-        for pool, block in (
-            (net.pool2, net.block2),
-            (net.pool4, net.block3),
-            (net.pool4, net.block4),
-        ):
-            maps.append(block(pool(maps[-1])))
-        heads = net.conv1, net.conv2, net.conv3, net.conv4
-        levels = [net.gate(head(level)) for head, level in zip(heads, maps, strict=True)]
+        levels = self._pooled(image)
         first, *coarse = map(functional.conv2d, levels, net.score_head[0].weight.chunk(4, 1))
         for part in coarse:
             first += functional.interpolate(part, first.shape[2:], None, "bilinear", True)
@@ -88,13 +92,14 @@ class Disk:
     def __init__(self, weights: Path, device: torch.device) -> None:
         net = DISK().eval().requires_grad_(False)
         net.load_state_dict(read_tensors(weights))
-        self._net, self._device = net.to(device), device
+        self._device = device
+        self._pooled = Pooled(net.to(device).heatmap_and_dense_descriptors, device)
 
     def __call__(self, pixels: np.ndarray, choose: Choose) -> tuple[np.ndarray, torch.Tensor]:
         image, left, top = _padded(pixels, 32, self._device)
         scores, descriptors = (
             maps[0, :, top : top + pixels.shape[0], left : left + pixels.shape[1]]
-            for maps in self._net.heatmap_and_dense_descriptors(image)
+            for maps in self._pooled(image)
         )
         peaks = choose(scores[0].cpu().numpy(), 0)
         return peaks.astype(np.float32), descriptors[:, peaks[:, 1], peaks[:, 0]].T

@@ -6,6 +6,7 @@ pair leaves when it is decided, and each attention's output layer is folded into
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from kornia.feature import LightGlue
 from torch import Tensor
 from torch.nn import functional
 
+from wildmatch.models.batching import Batches, half_precision
 from wildmatch.models.linear import linear_layer
 from wildmatch.models.weights import read_tensors
 
@@ -134,8 +136,7 @@ class Engine:
         self._module: Any = module.to(device)
         self._device, self._effort = device, effort
         self._layers = [_Layer(layer, effort.exact) for layer in module.transformers]
-        self._half = device.type == "cuda" and not effort.exact
-        self.batch_size = 32 if device.type == "cuda" else 1  # One pair fits a core's cache.
+        self.batches = Batches(device, 1)  # One pair fits a core's cache.
 
     @torch.inference_mode()
     def prepare(self, keypoints: np.ndarray, descriptors: np.ndarray, size: np.ndarray) -> Tokens:
@@ -154,12 +155,15 @@ class Engine:
     def match(self, query: Tokens, candidates: Sequence[Tokens]) -> list[Found]:
         found = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0, np.float32))] * len(candidates)
         usable = [i for i, c in enumerate(candidates) if c.indices.numel() * query.indices.numel()]
-        with torch.autocast(self._device.type, enabled=self._half):
-            for start in range(0, len(usable), self.batch_size):
-                batch = usable[start : start + self.batch_size]
-                sides = [query] * len(batch), [candidates[i] for i in batch]
-                for pair, matches in self._run(list(map(Tokens.stack, sides))).items():
-                    found[batch[pair]] = matches
+
+        def run(batch: Sequence[int]) -> list[Found]:
+            sides = [query] * len(batch), [candidates[i] for i in batch]
+            matched = self._run(list(map(Tokens.stack, sides)))
+            return [matched.get(pair, found[i]) for pair, i in enumerate(batch)]
+
+        with nullcontext() if self._effort.exact else half_precision(self._device):
+            for index, matches in zip(usable, self.batches.map(run, usable), strict=True):
+                found[index] = matches
         return found
 
     def _run(self, sides: list[Tokens]) -> dict[int, Found]:

@@ -1,6 +1,5 @@
 """LoMa-B through its makers' package, as a `Matcher`."""
 
-import importlib.util
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -11,7 +10,7 @@ import cv2
 import numpy as np
 
 from wildmatch.data.files import content_hash
-from wildmatch.errors import InputError
+from wildmatch.errors import require_extra
 from wildmatch.models.glue_matcher import keypoint_description
 from wildmatch.models.matcher import Matches, TunableMatcher, matches_between
 from wildmatch.models.registry import MODELS
@@ -28,10 +27,7 @@ class LomaMatcher(TunableMatcher):
     least_confidence = 0.1
 
     def __init__(self) -> None:
-        if importlib.util.find_spec("loma") is None:
-            raise InputError(
-                "LoMa needs an extra: in the wildmatch folder, run pip install '.[loma]'"
-            )
+        require_extra("loma", "loma", "LoMa")
         self._weights = MODELS[self.name].sources[0].find()
         self.hashes = {self._weights.name: content_hash(self._weights)}
         self.extractor_sha256 = self.hashes[self._weights.name]

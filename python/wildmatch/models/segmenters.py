@@ -1,7 +1,6 @@
 """SAM 2.1 and SAM 3, through transformers. Each is built on first use."""
 
 import json
-import threading
 from abc import ABC, abstractmethod
 from functools import partial
 from pathlib import Path
@@ -14,6 +13,7 @@ from wildmatch.data.files import content_hash
 from wildmatch.data.regions import Box
 from wildmatch.errors import InputError
 from wildmatch.models.backbones import as_batch
+from wildmatch.models.lazy import BuiltOnUse
 from wildmatch.models.registry import MODELS
 from wildmatch.models.weights import loading, read_tensors
 
@@ -21,16 +21,18 @@ SEGMENTERS = ("sam2", "sam3")
 INSTANCES = ("best", "merge")
 
 
-class Segmenter(ABC):
+class Segmenter(ABC, BuiltOnUse):
+    _built_parts = ("_built",)
+    _built: Any
     name: str
     side: int  # Of the pictures that it looks at.
     needs_a_place: bool
 
     def __init__(self, device: str) -> None:
+        super().__init__()
         self.device, self._weights = device, MODELS[self.name].sources[0].find()
         self.sha256 = content_hash(self._weights)
         self.fingerprint = repr([self.sha256, self.side])
-        self._lock, self._built = threading.Lock(), None
 
     def __call__(self, pixels: np.ndarray, box: Box, rough: np.ndarray | None) -> np.ndarray:
         """Above 0 on the animal, which lies in `box`, and maybe about where `rough` is true."""

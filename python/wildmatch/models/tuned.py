@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from wildmatch.data.files import content_hash
 from wildmatch.errors import InputError
 from wildmatch.storage import map_arrays, read_json, write_arrays, write_json
+from wildmatch.version import __version__
 
 CARD, WEIGHTS = "model.json", "model.safetensors"
 DESCRIPTOR, MATCHER, BACKBONE = TYPES = "descriptor", "matcher", "backbone"
@@ -28,6 +28,9 @@ class TunedModel:
     @property
     def sha256(self) -> str:
         return self.card["sha256"]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return read_model, (self.folder.absolute(),)  # A worker reads it for itself.
 
     def entry(self, name: str, kind: type) -> Any:
         if not isinstance(self.card.get(name), kind):
@@ -65,7 +68,7 @@ def write_model(
         "format": _FORMAT,
         "type": type,
         "sha256": content_hash(folder / WEIGHTS),
-        "version": version("wildmatch"),
+        "version": __version__,
     }
     write_json(folder / CARD, {**header, **card})
     return {**header, **card}

@@ -1,11 +1,11 @@
 """The learned coat descriptor, as an extractor."""
 
 import math
-import threading
 from typing import Any
 
 import numpy as np
 
+from wildmatch.models.lazy import BuiltOnUse
 from wildmatch.models.sift import Sift
 from wildmatch.models.tuned import TunedModel
 from wildmatch.ops.bank import Features
@@ -13,28 +13,29 @@ from wildmatch.ops.bank import Features
 LEARNED = "learned"
 
 
-class TunedDescriptor:
+class TunedDescriptor(BuiltOnUse):
     """The net is built on first use, so a cached run never imports torch."""
 
     name = LEARNED
+    _built_parts = ("_describe",)
+    _describe: Any
 
     def __init__(self, model: TunedModel, device: str) -> None:
+        super().__init__()
         self.fingerprint, self.weights = model.sha256, _usable_weights(model.entry("weights", dict))
         if not self.weights:
             raise model.damaged()
         self._model, self._device = model, device
-        self._net: Any = None
-        self._lock = threading.Lock()
 
     def describe(self, pixels: np.ndarray, depth: np.ndarray) -> Features:
         with self._lock:
             from wildmatch.models import coat_net
             from wildmatch.models.devices import torch_device
 
-            if self._net is None:
+            if self._describe is None:
                 net = self._model.load_into(coat_net.CoatNet())
-                self._net = net.to(torch_device(self._device, 1)).frozen()
-        return coat_net.describe(self._net, pixels, depth)
+                self._describe = coat_net.describer(net.to(torch_device(self._device, 1)))
+        return self._describe(pixels, depth)
 
 
 def _usable_weights(weights: dict[str, Any]) -> dict[str, float]:

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from wildmatch.cluster import spreading
 from wildmatch.data.loading import Data
 from wildmatch.data.photos import Photos, codes, select
 from wildmatch.errors import InputError
@@ -42,6 +43,7 @@ def identify(
     *,
     config: str | PathLike[str] | None = None,
     false_match_rate: float = 0.05,
+    scheduler: Any = None,
     **options: Any,
 ) -> IdentifyResult:
     """Name each query as a known individual, or as a new one that it shares with its like.
@@ -61,9 +63,11 @@ def identify(
         query_encounters(queries)  # Stops before the long work if there are none.
 
     species = divide(gallery, queries)
-    parts = [
-        _identify_one(one, gallery, queries, settings, given, false_match_rate) for one in species
-    ]
+    with spreading(scheduler, settings.backend, settings.threads):
+        parts = [
+            _identify_one(one, gallery, queries, settings, given, false_match_rate)
+            for one in species
+        ]
     answers = pd.concat([part.answers for part in parts]).reindex(range(len(queries)))
     answers = answers.fillna({"status": UNIDENTIFIABLE, "identity": "", "score": 0})
     for one in species:

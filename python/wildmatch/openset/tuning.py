@@ -1,6 +1,5 @@
 """`wildmatch.tune`: a search over all thresholds, on an open-set split of the gallery."""
 
-import importlib.util
 from dataclasses import asdict
 from os import PathLike
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 from wildmatch.data.loading import Data, as_photos
 from wildmatch.data.own_embeddings import with_embeddings
 from wildmatch.data.photos import Photos, select, sides
-from wildmatch.errors import InputError, require_whole_number
+from wildmatch.errors import InputError, require_extra, require_whole_number
 from wildmatch.matching.collection import Collection
 from wildmatch.matching.pipeline import capped, make_scorer
 from wildmatch.matching.settings import Settings
@@ -49,8 +48,7 @@ def tune(
     require_writable(out.parent)
     if out.is_dir() or (out.exists() and not force):
         raise InputError(f"{out} exists already. Choose another --out file, or add --force.")
-    if importlib.util.find_spec("optuna") is None:
-        raise InputError("tune needs an extra: in the wildmatch folder, run pip install '.[tune]'")
+    require_extra("optuna", "tune", "tune")
     gallery = sides(with_embeddings([as_photos(data)], settings.backbone)[0])[0]
     nobody, configs, reports = select(gallery, np.zeros(0, int)), {}, {}
     for species in divide(gallery, nobody):

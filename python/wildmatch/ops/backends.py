@@ -1,4 +1,4 @@
-"""Choosing between the C++ extension and numba, and among the extension's instruction sets."""
+"""Choosing between CUDA, the C++ extension and numba, and among instruction sets."""
 
 import importlib
 import os
@@ -6,10 +6,13 @@ from dataclasses import dataclass
 from functools import cache
 from numbers import Integral
 from types import ModuleType
+from typing import Any
 
 from wildmatch.errors import InputError
 from wildmatch.messages import log
+from wildmatch.ops import cuda
 
+NAMES = ("auto", "cpu", "cuda", "numba")
 MAX_THREADS = 1024
 
 
@@ -24,12 +27,45 @@ def extension() -> ModuleType:
     return importlib.import_module("wildmatch._core")
 
 
-def choose_backend(name: str = "auto", threads: int | None = None) -> Backend:
+def choose_backend(name: str = "auto", threads: int | None = None, array: Any = None) -> Backend:
+    """The GPU in question is the one that holds `array`, or else the first."""
     threads = thread_count(threads)
-    if name == "cuda":
-        raise InputError("This build has no CUDA back end. Use the back end cpu, numba or auto.")
-    if name not in ("auto", "cpu", "numba"):
-        raise InputError(f"There is no back end {name!r}. Use cpu, numba or auto.")
+    if name not in NAMES:
+        raise InputError(f"There is no back end {name!r}. Use one of: {', '.join(NAMES)}.")
+    if name == "cuda" or (name == "auto" and not why_no_gpu()):
+        problem = why_no_gpu() or _failed_check(cuda.place_of(array).device)
+        if not problem:
+            return Backend("cuda", None, threads)
+        if name == "cuda":
+            raise InputError(f"The CUDA back end cannot be used: {problem}. Use cpu or auto.")
+        _warn_once(f"The GPU is not used for the kernels, because {problem}.")
+    return host_backend(name, threads)
+
+
+@cache
+def why_no_gpu() -> str | None:
+    try:
+        if cuda.extension().device_count():
+            return None
+    except ImportError:
+        return "wildmatch was built without it, and needs nvcc when it is installed"
+    return "there is no NVIDIA GPU, or its driver is older than this build's CUDA"
+
+
+@cache
+def _failed_check(device: int) -> str | None:
+    from wildmatch.ops.cuda_check import disagreement
+
+    host = host_backend("auto", 1)
+    return disagreement(device, graph_module(host), host.name)
+
+
+def graph_module(host: Backend) -> ModuleType:
+    is_native = host.name == "cpu"
+    return extension() if is_native else importlib.import_module("wildmatch.ops.numba_graph")
+
+
+def host_backend(name: str, threads: int) -> Backend:
     if name != "numba":
         try:
             return Backend("cpu", _instruction_set(os.environ.get("WILDMATCH_ISA")), threads)

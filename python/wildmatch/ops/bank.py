@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wildmatch.errors import InputError
+from wildmatch.ops.arrays import on_host
 from wildmatch.ops.backends import choose_backend
 from wildmatch.storage import map_arrays, write_arrays
 
@@ -60,6 +61,12 @@ class Bank:
         spans = self._spans[indices if indices.size else []].reshape(-1, 3)
         return Bank(self._segments, spans, self.dimensions)
 
+    def _trimmed(self) -> "Bank":
+        """Without the segments that hold none of its photos."""
+        used, places = np.unique(self._spans[:, 0], return_inverse=True)
+        spans = np.column_stack([places, self._spans[:, 1:]])
+        return Bank(tuple(self._segments[index] for index in used), spans, self.dimensions)
+
     @staticmethod
     def join(banks: Iterable["Bank"]) -> "Bank":
         """The photos of all the banks, in order."""
@@ -91,6 +98,12 @@ def common_dimensions(banks: Iterable[Bank]) -> int:
             "Describe all photos with one extractor."
         )
     return max(dimensions, default=0)
+
+
+def narrowed(candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The photos that are candidates at all, and the candidates as places among those."""
+    used = np.unique(candidates[candidates >= 0])
+    return used, np.where(candidates >= 0, np.searchsorted(used, candidates), -1)
 
 
 def padded(dimensions: int) -> int:
@@ -135,13 +148,14 @@ def pack(
     Each photo has (n, d) descriptors, (n, 2) keypoints in pixels and (n,) weights; n may be 0.
     The bank is the same whichever back end is named.
     """
-    choose_backend(backend, threads)
+    if backend != "auto":
+        choose_backend(backend, threads)
     for name, given in (("keypoints", keypoints), ("weights", weights)):
         if given is not None and len(given) != len(descriptors):
             raise InputError(
                 f"There are descriptors for {len(descriptors)} photos but {name} for {len(given)}."
             )
-    shapes = [np.shape(photo) for photo in descriptors]
+    shapes = [tuple(np.shape(photo)) for photo in descriptors]
     for photo, shape in enumerate(shapes):
         if len(shape) != 2 and shape != (0,):
             raise InputError(f"Photo {photo}: descriptors must have shape (n, d), not {shape}.")
@@ -175,7 +189,7 @@ def _quantised(values: np.ndarray) -> np.ndarray:
 
 
 def _checked(values: ArrayLike, shape: tuple[int, ...], name: str) -> np.ndarray:
-    array = np.asarray(values)
+    array = np.asarray(on_host(values))
     if array.size == 0 and shape[0] == 0:
         return np.zeros(shape, np.float32)
     if array.shape != shape:

@@ -1,16 +1,19 @@
-"""The graph kernels: checks the arguments and calls a back end."""
+"""The graph kernels: checks the arguments and calls a back end.
+
+Each result is in the library, and on the device, of the matrix that was given.
+"""
 
 import math
-from importlib import import_module
 from numbers import Real
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from wildmatch.errors import InputError, require_whole_number
-from wildmatch.ops.backends import choose_backend, extension
-from wildmatch.ops.matrices import MAX_NODES, Rows, checked_rows, not_finite, square
+from wildmatch.ops import arrays
+from wildmatch.ops.backends import choose_backend
+from wildmatch.ops.graph_kernels import CudaKernels, Kernels
+from wildmatch.ops.matrices import MAX_NODES, Rows, not_finite
 
 
 def rerank(
@@ -22,29 +25,25 @@ def rerank(
     *,
     backend: str = "auto",
     threads: int | None = None,
-) -> sparse.csr_array:
+) -> Any:
     """k-reciprocal re-ranking of a dense or sparse similarity matrix, whose diagonal counts as 1.
 
     `lam` is the share of the original similarity. `keep` leaves each row's best entries only.
     """
-    kernels, threads = _kernels(backend, threads)
+    kernels = _kernels(backend, threads, similarity, "similarity")
     if not isinstance(lam, Real) or not 0 <= lam <= 1:
         raise InputError(f"lam must be from 0 to 1, not {lam!r}.")
     most = 0 if keep is None else _count("keep", keep, 1)
     settings = _count("k1", k1, 1), _count("k2", k2, 1), float(lam), most
-    matrix = square(similarity, "similarity")
-    dtype = np.float32 if matrix.dtype == np.float32 else np.float64
-    if sparse.issparse(matrix):
-        matrix = checked_rows(matrix, "similarity", dtype)
-    else:
-        matrix = np.ascontiguousarray(matrix, dtype)
+    dtype = np.float32 if arrays.dtype_name(similarity) == "float32" else np.float64
+    matrix = kernels.rows(dtype) if arrays.is_sparse(similarity) else kernels.dense(dtype)
     try:
-        result = Rows(*kernels.rerank(matrix, *settings, threads))
+        result = kernels.call("rerank", matrix, *settings)
     except ValueError:  # A dense matrix is checked as it is read, which saves a pass.
         raise not_finite("similarity") from None
-    if not np.isfinite(result.values).all():
+    if not kernels.is_finite(result):
         raise InputError("similarity has values far above 1. Scale it to run from 0 to 1.")
-    return result.to_csr()
+    return kernels.matrix(result)
 
 
 def mutual_graph(
@@ -54,25 +53,25 @@ def mutual_graph(
     *,
     backend: str = "auto",
     threads: int | None = None,
-) -> sparse.csr_array:
+) -> Any:
     """The edges that reach `threshold` and are among the `neighbours` strongest of both ends.
 
     With `neighbours=0` there is no such limit. An edge weighs the mean of its two entries.
     """
-    kernels, threads = _kernels(backend, threads)
+    kernels = _kernels(backend, threads, similarity, "similarity")
     if not isinstance(threshold, Real) or not math.isfinite(threshold):
         raise InputError(f"threshold must be a number, not {threshold!r}.")
-    rows, most = checked_rows(similarity, "similarity"), _count("neighbours", neighbours, 0)
-    return Rows(*kernels.mutual_graph(rows, np.float32(threshold), most, threads)).to_csr()
+    settings = np.float32(threshold), _count("neighbours", neighbours, 0)
+    return kernels.matrix(kernels.call("mutual_graph", kernels.rows(), *settings))
 
 
-def k_core(graph: Any, k: int, *, backend: str = "auto", threads: int | None = None) -> np.ndarray:
+def k_core(graph: Any, k: int, *, backend: str = "auto", threads: int | None = None) -> Any:
     """Per node of a symmetric graph, whether it is in the k-core. Self-loops do not count."""
-    kernels, threads = _kernels(backend, threads)
-    rows = checked_rows(graph, "graph")
-    if not kernels.is_symmetric(rows, False, threads):
+    kernels = _kernels(backend, threads, graph, "graph")
+    rows = kernels.rows()
+    if not kernels.call("is_symmetric", rows, False):
         raise _not_symmetric()
-    return kernels.k_core(rows, _count("k", k, 0), threads)
+    return kernels.array(kernels.call("k_core", rows, _count("k", k, 0)))
 
 
 def chinese_whispers(
@@ -82,26 +81,24 @@ def chinese_whispers(
     *,
     backend: str = "auto",
     threads: int | None = None,
-) -> np.ndarray:
+) -> Any:
     """A cluster per node of a symmetric graph, numbered from 0. Self-loops do not count."""
-    kernels, threads = _kernels(backend, threads)
+    kernels = _kernels(backend, threads, graph, "graph")
     require_whole_number("seed", seed, 0)
-    rows = checked_rows(graph, "graph")
-    if rows.values.min(initial=0) < 0:
+    if (rows := kernels.rows(may_be_negative=False)) is None:
         raise InputError("graph must have no negative weight. Drop those edges first.")
-    if not kernels.is_symmetric(rows, True, threads):
-        matrix = rows.to_csr()
-        if abs(matrix - matrix.T).max() > 1e-5 * rows.values.max():
+    if not kernels.call("is_symmetric", rows, True):
+        matrix = kernels.rows_on_host().to_csr()
+        if abs(matrix - matrix.T).max() > 1e-5 * matrix.max():
             raise _not_symmetric()
         rows = Rows.of(matrix.maximum(matrix.T))  # They differ by rounding only.
-    sweeps = _count("iterations", iterations, 0)
-    return kernels.chinese_whispers(rows, sweeps, int(seed) % 2**64, threads)
+    settings = _count("iterations", iterations, 0), int(seed) % 2**64
+    return kernels.array(kernels.call("chinese_whispers", rows, *settings))
 
 
-def _kernels(backend: str, threads: int | None) -> tuple[Any, int]:
-    chosen = choose_backend(backend, threads)
-    native = chosen.name == "cpu"
-    return extension() if native else import_module("wildmatch.ops.numba_graph"), chosen.threads
+def _kernels(backend: str, threads: int | None, matrix: Any, name: str) -> Kernels:
+    chosen = choose_backend(backend, threads, matrix)
+    return (CudaKernels if chosen.name == "cuda" else Kernels)(chosen, matrix, name)
 
 
 def _count(name: str, value: int, least: int) -> int:

@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from wildmatch.errors import InputError
+from wildmatch.ops.arrays import matrix_like
 
 MAX_NODES = 2**31 - 2
 
@@ -18,9 +19,7 @@ class Rows(NamedTuple):
     values: np.ndarray
 
     def to_csr(self) -> sparse.csr_array:
-        size = len(self.starts) - 1
-        starts = self.starts.astype(np.int32) if self.starts[-1] < 2**31 else self.starts
-        return sparse.csr_array((self.values, self.columns, starts), (size, size))
+        return matrix_like(None, *self)
 
     @staticmethod
     def of(matrix: sparse.csr_array, dtype: Any = np.float32) -> "Rows":

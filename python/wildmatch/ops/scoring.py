@@ -8,7 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wildmatch.errors import InputError
-from wildmatch.ops.backends import choose_backend, extension
+from wildmatch.ops import arrays, cuda, cuda_scoring
+from wildmatch.ops.backends import choose_backend, extension, host_backend, thread_count
 from wildmatch.ops.bank import Bank, common_dimensions, padded
 
 _CORRESPONDENCE = np.dtype(
@@ -60,7 +61,8 @@ def score_pairs(
 
     `method` is "support", or "mutual" to count mutual nearest neighbours. `groups` has an integer
     per gallery photo, the same for photos of one individual. With `budgets`, the result has one
-    array per budget b, equal to scoring `candidates[:, :b]`, from one pass over the pairs.
+    array per budget b, equal to scoring `candidates[:, :b]`, from one pass over the pairs. The
+    scores are in the library, and on the device, of `candidates`.
     """
     if method not in ("support", "mutual"):
         raise InputError(f"There is no method {method!r}. Use 'support' or 'mutual'.")
@@ -71,19 +73,23 @@ def score_pairs(
         isinstance(b, Integral) and 1 <= int(b) <= k for b in widths
     ):
         raise InputError(f"budgets must be whole numbers from 1 to k = {k}, not {widths}.")
-    chosen = choose_backend(backend, threads)
-    candidates = np.ascontiguousarray(candidates[:, : max(widths, default=0)])
-    arguments = (candidates, groups, method == "mutual", widths)
-
-    if not (queries.dimensions and gallery.dimensions):
+    chosen = choose_backend(backend, threads, candidates)
+    pairs = candidates[:, : max(widths, default=0)], groups
+    if not (queries.dimensions and gallery.dimensions and len(queries)):
         scores = [np.zeros((len(queries), width), np.float32) for width in widths]
-    elif chosen.name == "cpu":
-        banks = _native_banks(queries, gallery)
-        scores = extension().score_pairs(*banks, *arguments, chosen.instruction_set, chosen.threads)
+    elif chosen.name == "cuda":
+        gpu = cuda.Gpu(cuda.place_of(candidates))
+        scores = cuda_scoring.score_pairs(gpu, queries, gallery, *pairs, method == "mutual", widths)
     else:
-        from wildmatch.ops import numba_scoring
+        arguments = (*_on_host(*pairs), method == "mutual", widths)
+        if chosen.name == "cpu":
+            how = chosen.instruction_set, chosen.threads
+            scores = extension().score_pairs(*_native_banks(queries, gallery), *arguments, *how)
+        else:
+            from wildmatch.ops import numba_scoring
 
-        scores = numba_scoring.score_pairs(queries, gallery, *arguments, chosen.threads)
+            scores = numba_scoring.score_pairs(queries, gallery, *arguments, chosen.threads)
+    scores = [arrays.like(candidates, one) for one in scores]
     return scores[0] if budgets is None else scores
 
 
@@ -101,8 +107,8 @@ def find_correspondences(
     Each record has `pair` (an index into the flattened candidates), `query_keypoint`,
     `gallery_keypoint` and `score`.
     """
-    pairs = _checked_pairs(queries, gallery, candidates, groups)
-    chosen = choose_backend(backend, threads)
+    pairs = _on_host(*_checked_pairs(queries, gallery, candidates, groups))
+    chosen = host_backend(backend, thread_count(threads))  # The GPU has no such kernel.
     if not (queries.dimensions and gallery.dimensions):
         return np.zeros(0, _CORRESPONDENCE)
     if chosen.name == "cpu":
@@ -125,26 +131,35 @@ def _native_banks(queries: Bank, gallery: Bank) -> tuple[Any, Any, int]:
 
 def _checked_pairs(
     queries: Bank, gallery: Bank, candidates: ArrayLike, groups: ArrayLike | None
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[Any, Any]:
     if not (isinstance(queries, Bank) and isinstance(gallery, Bank)):
         raise TypeError("queries and gallery must be banks, made by ops.pack.")
     common_dimensions([queries, gallery])
     indices = _integers(candidates, "candidates")
     if indices.ndim != 2 or len(indices) != len(queries):
-        raise InputError(f"candidates must have shape ({len(queries)}, k), not {indices.shape}.")
-    if indices.size and not -1 <= int(indices.min()) <= int(indices.max()) < len(gallery):
         raise InputError(
-            f"candidates are out of range: they run from {indices.min()} to {indices.max()}, and "
-            f"must be gallery indices under {len(gallery)}, or -1 for none."
+            f"candidates must have shape ({len(queries)}, k), not {tuple(indices.shape)}."
+        )
+    if all(indices.shape) and not -1 <= int(indices.min()) <= int(indices.max()) < len(gallery):
+        raise InputError(
+            f"candidates are out of range: they run from {int(indices.min())} to "
+            f"{int(indices.max())}, and must be gallery indices under {len(gallery)}, or -1."
         )
     labels = np.arange(len(gallery)) if groups is None else _integers(groups, "groups")
     if labels.shape != (len(gallery),):
-        raise InputError(f"groups must have shape ({len(gallery)},), not {labels.shape}.")
-    return np.ascontiguousarray(indices, np.int64), np.ascontiguousarray(labels, np.int64)
+        raise InputError(f"groups must have shape ({len(gallery)},), not {tuple(labels.shape)}.")
+    return indices, labels
 
 
-def _integers(values: ArrayLike, name: str) -> np.ndarray:
-    array = np.asarray(values)
-    if array.size and array.dtype.kind not in "iu":
+def _on_host(candidates: Any, groups: Any) -> tuple[np.ndarray, np.ndarray]:
+    pairs, labels = (
+        np.ascontiguousarray(arrays.on_host(a), np.int64) for a in (candidates, groups)
+    )
+    return pairs, labels
+
+
+def _integers(values: ArrayLike, name: str) -> Any:
+    array: Any = values if arrays.library_of(values) else np.asarray(values)
+    if all(array.shape) and not arrays.dtype_name(array).startswith(("int", "uint")):
         raise InputError(f"{name} must be integers, not {array.dtype}.")
     return array

@@ -11,6 +11,7 @@ import numpy as np
 from wildmatch.data.files import PICTURES
 from wildmatch.data.images import Animal, Unreadable, read_crop
 from wildmatch.features.extraction import Extraction
+from wildmatch.features.jobs import Source
 from wildmatch.parallel import map_in_threads
 
 SCALE = 0.75  # Of a view.
@@ -28,8 +29,8 @@ class Pictures:
     def of_views(self, extraction: Extraction, rows: Iterable[int]) -> dict[int, str]:
         """What the matcher saw, by row."""
 
-        def make(row: int) -> bytes:
-            pixels = extraction.view(row).pixels
+        def make(source: Source, row: int) -> bytes:
+            pixels = source.view(row).pixels
             size = [max(1, round(SCALE * side)) for side in pixels.shape[1::-1]]
             return _jpeg(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA))
 

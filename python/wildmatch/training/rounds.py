@@ -3,7 +3,6 @@
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
-from functools import partial
 
 import numpy as np
 import torch
@@ -59,7 +58,7 @@ class Rounds:
         self._started = time.monotonic() - self.history.seconds
 
     def describer(self) -> Describe:
-        return partial(coat_net.describe, self.trainer.net.frozen())
+        return coat_net.describer(self.trainer.net)
 
     def run(self) -> None:
         history = self.history

@@ -1,9 +1,7 @@
-#include "graph/matrix.h"
+#include "graph/sparse.h"
 
 #include <atomic>
-#include <cstring>
 #include <numeric>
-#include <stdexcept>
 
 namespace wildmatch {
 
@@ -15,8 +13,8 @@ void for_ranges(int32_t size, int32_t step, const Workers& workers,
   });
 }
 
-Sparse build_rows(int32_t size, const Workers& workers,
-                  const std::function<void(int32_t, int32_t, Sparse&)>& fill) {
+Sparse build_parts(int32_t size, const Workers& workers,
+                   const std::function<void(int32_t, int32_t, Sparse&)>& fill) {
   constexpr int32_t kRows = 256;
   std::vector<Sparse> parts(size / kRows + 1);
   for_ranges(size, kRows, workers,
@@ -24,7 +22,7 @@ Sparse build_rows(int32_t size, const Workers& workers,
   size_t total = 0;
   for (const Sparse& part : parts) total += part.columns.size();
   Sparse whole;
-  whole.columns.reserve(total + 1);  // Never null, which would read as dense.
+  whole.columns.reserve(total);
   whole.values.reserve(total);
   for (Sparse& part : parts) {
     const int64_t offset = whole.starts.back();
@@ -69,15 +67,7 @@ bool is_symmetric(const Graph& graph, bool with_weights, const Workers& workers)
   std::atomic<uint64_t> balance{0};
   for_ranges(graph.size, 8192, workers, [&](int32_t begin, int32_t end) {
     uint64_t sum = 0;
-    for (int32_t node = begin; node < end; ++node) {
-      graph.for_each_edge(node, [&](int32_t other, float weight) {
-        uint32_t bits = 0;
-        if (with_weights) std::memcpy(&bits, &weight, sizeof bits);
-        const uint64_t low = std::min(node, other), high = std::max(node, other);
-        const uint64_t hash = mix((low << 32 | high) + bits * 0x9e3779b97f4a7c15u);
-        sum += hash * static_cast<uint64_t>(2 * (node < other) - 1);
-      });
-    }
+    for (int32_t node = begin; node < end; ++node) sum += imbalance(graph, node, with_weights);
     balance += sum;
   });
   return balance == 0;

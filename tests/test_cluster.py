@@ -1,0 +1,121 @@
+import os
+import signal
+import socket
+import time
+
+import numpy as np
+import pandas as pd
+import pytest
+from distributed import Client, LocalCluster
+
+import wildmatch
+from tests.helpers import NO_WEIGHTS, NO_WEIGHTS_FLAGS, read_csv
+from wildmatch import InputError, cluster
+from wildmatch.features.cache import Store
+from wildmatch.matching import ranking
+
+FAST = {"preset": "fast", **NO_WEIGHTS}
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "threads_per_worker": 1}
+    with LocalCluster(n_workers=2, **options) as workers, Client(workers) as connected:
+        yield connected
+
+
+@pytest.fixture
+def nothing_is_done_here(monkeypatch):
+    """Call it once the single machine has given its answer."""
+
+    def refuse(*_, **__):
+        raise AssertionError("this was the workers' to do")
+
+    def start(cache):
+        monkeypatch.setenv("WILDMATCH_CACHE", str(cache))
+        monkeypatch.setattr(Store, "add", refuse)
+        monkeypatch.setattr(ranking, "score_pairs", refuse)
+
+    return start
+
+
+def test_the_answers_are_the_single_machines(client, drawn, tmp_path, nothing_is_done_here):
+    def answers(**scheduler):
+        matches = wildmatch.match(drawn, **FAST, **scheduler)
+        swept = wildmatch.sweep(drawn, k=[3, 10], **FAST, **scheduler).drop(columns="seconds")
+        return matches.to_frame(), swept, wildmatch.identify(drawn, **FAST, **scheduler).to_frame()
+
+    expected = answers()
+    nothing_is_done_here(tmp_path)
+    for found, alone in zip(answers(scheduler=client), expected, strict=True):
+        pd.testing.assert_frame_equal(found, alone, check_exact=True)
+
+
+def test_a_matcher_runs_on_the_workers(
+    client, drawn, matcher_weights, tmp_path, nothing_is_done_here, caplog
+):
+    table = wildmatch.load(drawn).to_frame().groupby("split").head(2)
+    options = {"preset": "wildmatch", "k": 2, **NO_WEIGHTS}
+    photos = wildmatch.load(table, root=drawn)
+    expected = wildmatch.match(photos, **options).scores
+    nothing_is_done_here(tmp_path)
+    np.testing.assert_allclose(
+        wildmatch.match(photos, scheduler=client, **options).scores, expected, 1e-4
+    )
+    assert expected.any()
+    assert "done here" not in caplog.text
+
+
+def test_a_killed_worker_loses_nothing_and_finished_shards_are_not_redone(client, tmp_path):
+    def work(_, shard):
+        with (tmp_path / "started").open("a") as log:
+            print(shard, file=log)
+        time.sleep(0.2)
+        if shard == 8 and not (tmp_path / "killed").exists():
+            (tmp_path / "killed").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return shard**2
+
+    with cluster.spreading(client, "cpu", None):
+        assert dict(cluster.spread(work, range(12))) == {n: n**2 for n in range(12)}
+    assert sorted(map(int, (tmp_path / "started").read_text().split())) == sorted([*range(12), 8])
+
+
+def test_what_a_worker_cannot_do_is_done_here(client, drawn, caplog):
+    here = os.getpid()
+
+    class OnlyHere(wildmatch.Matcher):
+        def score(self, query, candidates):
+            assert os.getpid() == here
+            return [-abs(query["pixels"].mean() - one["pixels"].mean()) for one in candidates]
+
+    run = lambda **more: wildmatch.match(drawn, matcher=OnlyHere(), k=2, **NO_WEIGHTS, **more)  # noqa: E731
+    assert np.array_equal(run(scheduler=client).scores, run().scores)
+    assert caplog.text.count("is done here") == 1
+
+
+def test_workers_must_share_the_cache(client, empty_cache):
+    with cluster.spreading(client, "cpu", None), pytest.raises(InputError, match="WILDMATCH_CACHE"):
+        empty_cache.rename(empty_cache.with_name("elsewhere"))
+        list(cluster.spread(lambda _, shard: shard, [1]))
+
+
+def test_local_workers_skip_a_broken_photo_as_one_machine_does(run, drawn, tmp_path, empty_cache):
+    table = wildmatch.load(drawn).to_frame()
+    (tmp_path / "broken.jpg").write_text("no photo")
+    table.loc[0, "path"] = str(tmp_path / "broken.jpg")
+    table.to_csv("t.csv", index=False)
+    flags = "t.csv", "--root", drawn, "--preset", "fast", "--threads", 2, *NO_WEIGHTS_FLAGS
+    run("match", *flags, "--scheduler", "local", "--out", "spread")
+    run("match", *flags, "--out", "alone")
+    for name in ("matches.csv", "skipped.csv"):
+        assert len(read_csv(f"spread/{name}"))
+        assert read_csv(f"spread/{name}").equals(read_csv(f"alone/{name}"))
+
+
+def test_an_unreachable_scheduler(run, drawn, monkeypatch):
+    monkeypatch.setattr(cluster, "_SECONDS_TO_CONNECT", 0.5)
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        for address in (f"tcp://127.0.0.1:{silent.getsockname()[1]}", "what://ever"):
+            assert "No Dask scheduler" in run("match", drawn, "--scheduler", address, status=2).err
