@@ -8,8 +8,8 @@ import pytest
 
 import wildmatch
 from benchmarks.measuring import accuracy
+from tests.browsing import browser, open_page  # noqa: F401
 from tests.faults import FAULTS, as_infrared, without_the_animal
-from tests.report.conftest import browser, open_page  # noqa: F401
 from wildmatch.report.diagnoses import cfr_table
 
 

@@ -27,7 +27,7 @@ def disjoint(real_data):
     return wildmatch.load(real_data / "nyala", split_column="split-disjoint")
 
 
-@pytest.mark.parametrize(("loss", "minutes"), [("arcface", 25), ("sphereface2", 8)])
+@pytest.mark.parametrize(("loss", "minutes"), [("arcface", 25), ("sphereface2", 6)])
 def test_backbone(report, real_data, tmp_path, loss, minutes):
     nyala = real_data / "nyala"
     card = wildmatch.finetune_backbone(nyala, tmp_path, backbone=RESNET, loss=loss, minutes=minutes)
@@ -74,7 +74,7 @@ def test_foreground_mixing(report, disjoint, tmp_path):
     for mix in (0, 0.5):
         model = tmp_path / f"mix {mix}"
         card = wildmatch.finetune_backbone(
-            disjoint, model, backbone=RESNET, foreground_mix=mix, steps=400, side=128
+            disjoint, model, backbone=RESNET, foreground_mix=mix, steps=300, side=96
         )
         found = wildmatch.cfr(unseen, preset="global", tuned=model)
         report(f"{mix}: {summary(card)}\n" + "\n".join(map("  ".join, cfr_table(found))))

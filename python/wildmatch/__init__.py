@@ -7,7 +7,10 @@ from wildmatch.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from wildmatch import ops
+    from wildmatch.catalogue.checking import check
+    from wildmatch.catalogue.encounters import group_encounters
     from wildmatch.catalogue.enrolment import enrol
+    from wildmatch.catalogue.exporting import export
     from wildmatch.data.loading import load
     from wildmatch.data.photos import Photos
     from wildmatch.diagnostics.auditing import audit
@@ -37,12 +40,15 @@ __all__ = [
     "Photos",
     "audit",
     "cfr",
+    "check",
     "enrol",
     "ensemble",
     "evaluate",
+    "export",
     "finetune_backbone",
     "finetune_descriptor",
     "finetune_matcher",
+    "group_encounters",
     "identify",
     "load",
     "mask",
@@ -63,6 +69,9 @@ _HOMES = {
     "Photos": "data.photos",
     "audit": "diagnostics.auditing",
     "cfr": "diagnostics.counterfactuals",
+    "check": "catalogue.checking",
+    "export": "catalogue.exporting",
+    "group_encounters": "catalogue.encounters",
     "enrol": "catalogue.enrolment",
     "ensemble": "openset.ensembles",
     "evaluate": "openset.evaluation",

@@ -137,7 +137,8 @@ def spread(
         pickled = cloudpickle.dumps(work)
     except TypeError as error:
         return _warn(cluster, error)
-    client, places, waiting = cluster.client, {}, enumerate(items)
+    client, waiting = cluster.client, enumerate(items)
+    places: dict[str, int] = {}
     with _reachable():
         # As a task, it is made again if its worker dies; scattered data would be lost.
         sent, running = client.submit(bytes, pickled, pure=False), as_completed(loop=client.loop)

@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 import wildmatch
-from tests.helpers import NO_WEIGHTS_FLAGS, read_csv
+from tests.helpers import NO_WEIGHTS, NO_WEIGHTS_FLAGS, read_csv
 
 
 @pytest.fixture
@@ -49,3 +49,31 @@ def test_corrections_from_a_spreadsheet(run, seasons):
     ]
     seasons.assign(query_id="other.jpg").to_csv("r/identities.csv", index=False)
     assert "row 2" in run("enrol", "r", "--force", status=2).err
+
+
+def test_a_decision_replaces_a_guess_and_nothing_replaces_a_decision(run, seasons):
+    def enrol(gallery, out, *rows, status=0):
+        Path("d.csv").write_text("\n".join(["query,decision,identity", *rows]))
+        printed = run("enrol", "r", "--decisions", "d.csv", *gallery, "--out", out, status=status)
+        return printed.err if status else wildmatch.load(out).to_frame()[14:18]
+
+    enrol([], "a.csv")
+    table = enrol(
+        ["--gallery", "a.csv"], "b.csv", "1-3.jpg,pick,2", "1-4.jpg,reject,", "2-3.jpg,Accept,"
+    )
+    assert list(table["identity"]) == ["002", "002", "002", "003"]
+    assert list(table["confirmed"]) == ["yes", "yes", "no", "no"]
+    assert enrol(["--gallery", "b.csv"], "c.csv").equals(table)
+    assert enrol(["--gallery", "c.csv"], "e.csv", "1-3.jpg,new,", "2-3.jpg,reject,").equals(table)
+    for row, message in {
+        "1-3.jpg,pick,": "which animal",
+        "1-3.jpg,yes,": "no decision",
+        "x,new,": "row 2",
+    }.items():
+        assert message in enrol([], "f.csv", row, status=2)
+
+    run("enrol", "c.csv", "--merge", "002=003", "--out", "m.csv")
+    assert "002" not in set(enrol(["--gallery", "m.csv"], "n.csv", "1-4.jpg,pick,002")["identity"])
+    assert wildmatch.load("n.csv").table["identity"].iloc[-1] == "003"
+    matches = wildmatch.match("a.csv", "second", **NO_WEIGHTS).to_frame()
+    assert list(matches["confirmed"] == "no") == list(matches["candidate"].str.contains("first"))

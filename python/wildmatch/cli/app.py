@@ -8,6 +8,7 @@ import typer
 
 from wildmatch.cli import (
     about,
+    cataloguing,
     diagnosing,
     explaining,
     identifying,
@@ -30,7 +31,9 @@ for command in (
     about.demo,
     matching.match,
     identifying.identify,
-    identifying.enrol,
+    cataloguing.enrol,
+    cataloguing.check,
+    cataloguing.export,
     identifying.tune,
     identifying.ensemble,
     matching.sweep,

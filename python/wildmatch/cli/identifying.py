@@ -104,24 +104,6 @@ def tune(
     print(f"Use it with: wildmatch identify --config {printing.quoted(out)}")
 
 
-def enrol(
-    run: Annotated[Path, Argument(help="A run of `identify`, with identities.csv as corrected.")],
-    gallery: Annotated[
-        Path | None, Option(help="Add to this table, not the run's gallery.")
-    ] = None,
-    out: Annotated[Path, Option(help="The table to write.")] = Path("gallery.csv"),
-    force: options.Force = False,
-) -> None:
-    """Write next season's gallery: the old one, and a run's photos under their names."""
-    from wildmatch.catalogue import enrolment
-
-    added = enrolment.enrol(run, out, gallery=gallery, force=force)
-    print(
-        f"Wrote {out}: the old gallery, and {counted(len(added), 'photo')} of "
-        f"{counted(added['identity'].nunique(), 'individual')}."
-    )
-
-
 def _check(out: Path | None, force: bool, submission: str | None) -> None:
     from wildmatch.matching.runs import check_run_folder
     from wildmatch.openset.result import require_competition
@@ -155,6 +137,7 @@ def _finish(
             "false-match rate": f"set for a false-match rate of {rate:.1%}",
         }[details["chosen_by"]]
         print(f"{name + ': ' if name else ''}Preset {details['preset']}, with thresholds {basis}.")
+    printing.print_flanks(result.queries, result._answers["identity"])
     _warn_of_one_large_cluster(result)
     if result.metrics:
         printing.print_open_set_metrics(result.metrics)
@@ -162,7 +145,7 @@ def _finish(
         printing.print_seconds(record)
     print(f"The answers are in {out / 'identities.csv'}")
     diagnosing.report(out)
-    print(f"Correct them, then enrol them: wildmatch enrol {printing.quoted(out)}")
+    print(f"Review them there, then: wildmatch enrol {printing.quoted(out)} --decisions FILE")
 
 
 def _warn_of_one_large_cluster(result: "IdentifyResult") -> None:

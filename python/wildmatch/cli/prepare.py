@@ -8,14 +8,16 @@ import typer
 from typer import Argument, Option
 
 from wildmatch.cli import options
-from wildmatch.cli.printing import print_table
+from wildmatch.cli.printing import print_flanks, print_table, quoted
 from wildmatch.errors import InputError
 from wildmatch.messages import counted, examples, log
 
 if TYPE_CHECKING:
     from wildmatch.data.protocols import Split
 
-app = typer.Typer(help="Make a split, or fetch a published data set.", no_args_is_help=True)
+app = typer.Typer(
+    help="Make a split, group encounters, or fetch a published data set.", no_args_is_help=True
+)
 
 Out = Annotated[Path, Option(help="The table to write. Its manifest goes beside it.")]
 _SPLIT_FILE = Path("split.csv")
@@ -89,6 +91,32 @@ def open_split(
     from wildmatch.data import protocols
 
     _save(protocols.open_split(reading.load(data, False), held_out, seed), out, force)
+
+
+@app.command()
+@options.with_option_groups
+def encounters(
+    reading: options.Reading,
+    data: options.SourceData = None,
+    gap: Annotated[str, Option(help="The longest pause within an encounter.")] = "30min",
+    station_from: Annotated[
+        int | None,
+        Option(help="The level of folders that names the station: 1 is the first, -1 the last."),
+    ] = None,
+    out: Out = Path("encounters.csv"),
+    force: options.Force = False,
+) -> None:
+    """Group camera-trap photos by station and time, and report clocks that are wrong."""
+    from wildmatch.catalogue.encounters import group_encounters
+
+    photos = reading.load(data, False)
+    table = group_encounters(photos, out, gap=gap, station_from=station_from, force=force).table
+    print(
+        f"Wrote {out}: {counted(len(table), 'photo')} in "
+        f"{counted(table['encounter'].nunique(), 'encounter')}, at "
+        f"{counted(len(set(table['station']) - {''}), 'station')}."
+    )
+    print(f"Next: wildmatch identify GALLERY --query {quoted(out)} --by encounter")
 
 
 def _save(split: "Split", out: Path, force: bool) -> None:
@@ -165,12 +193,15 @@ def stats(
     reading: options.Reading, data: options.Data = None, as_json: options.AsJson = False
 ) -> None:
     """Count a table's photos and individuals, as the paper does."""
+    from wildmatch.catalogue.flanks import count_flanks
+    from wildmatch.data.photos import flanks
     from wildmatch.data.statistics import statistics
 
     photos = reading.load(data)
     found = statistics(photos)
     if as_json:
-        print(json.dumps(found._asdict(), indent=2))
+        sides = count_flanks(photos.table["identity"], flanks(photos))
+        print(json.dumps(found._asdict() | ({"flanks": sides} if sides else {}), indent=2))
         return
     rows = [[_STATISTIC_LABELS[key], _shown(key, value)] for key, value in found._asdict().items()]
     asides = {
@@ -178,6 +209,7 @@ def stats(
         "In neither gallery nor queries": len(photos) - found.gallery_images - found.query_images,
     }
     print_table([*rows, *([label, f"{count:,}"] for label, count in asides.items() if count)])
+    print_flanks(photos)
 
 
 def _shown(key: str, value: float) -> str:

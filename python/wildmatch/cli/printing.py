@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from wildmatch.messages import counted
 
 if TYPE_CHECKING:
+    from wildmatch.data.photos import Photos
     from wildmatch.matching.result import MatchResult
 
 METRIC_LABELS = {
@@ -128,3 +129,12 @@ def print_fit(record: Mapping[str, Any]) -> None:
 def print_seconds(record: Mapping[str, Any]) -> None:
     stages = (f"{stage} {seconds:.1f}" for stage, seconds in record["seconds"].items())
     print(f"Seconds: {', '.join(stages)}")
+
+
+def print_flanks(photos: "Photos", identities: Any = None) -> None:
+    from wildmatch.catalogue.flanks import about_flanks, count_flanks
+    from wildmatch.data.photos import flanks
+
+    names = photos.table["identity"] if identities is None else identities
+    if counts := count_flanks(names, flanks(photos)):
+        print(about_flanks(counts))

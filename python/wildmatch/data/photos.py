@@ -64,6 +64,11 @@ def flanks(photos: Photos) -> pd.Series:
     )
 
 
+def is_guess(photos: Photos) -> pd.Series:
+    """Whether a photo was enrolled under a name that nobody has confirmed."""
+    return column(photos, "confirmed").str.casefold() == "no"
+
+
 def locate(photos: Photos) -> list[Path | None]:
     """Each row's file, or None if it is not there."""
     return list(map(Locator(photos.root).find, photos.table["path"]))

@@ -165,9 +165,8 @@ class Extraction:
 
         part = copy.copy(self)
         part.animals, part._strict = [self.animals[row] for row in rows], False
-        part._keys, part._poses, part.estimates = map(
-            taken, (self._keys, self._poses, self.estimates)
-        )
+        part._keys, part._poses = taken(self._keys), taken(self._poses)
+        part.estimates = taken(self.estimates)
         part._rows = {_content(key): row for row, key in part._keys.items()}
         part.skipped, part.computed, part.embeddings = {}, {}, {}
         part._extractors, part._stores = [], {}

@@ -43,7 +43,8 @@ def pooled(pairs: pd.DataFrame) -> pd.DataFrame:
     best = best.sort_values(["order", "score"], ascending=[True, False], kind="stable")
     best["rank"] = best.groupby("order").cumcount() + 1
     first = ["encounter", "rank", "identity", "score", "probability"]
-    return best[[*first, "query", "candidate", "query_id", "candidate_id"]].reset_index(drop=True)
+    rest = ["query", "candidate", "query_id", "candidate_id", "confirmed"]
+    return best.filter([*first, *rest]).reset_index(drop=True)
 
 
 def pooled_metrics(answers: pd.DataFrame, queries: pd.DataFrame) -> dict[str, float]:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wildmatch.data.photos import Photos
+from wildmatch.data.photos import Photos, is_guess
 from wildmatch.data.tables import write_table
 from wildmatch.errors import InputError
 from wildmatch.matching.calibration import reliability
@@ -136,7 +136,7 @@ class MatchResult:
         query, place = np.nonzero(self.candidates[:, : top or self.record["settings"]["top"]] >= 0)
         queries = self.queries.iloc[query]
         candidates = self.gallery.iloc[self.candidates[query, place]]
-        return pd.DataFrame(
+        frame = pd.DataFrame(
             {
                 "query": queries["path"].to_numpy(),
                 "rank": place + 1,
@@ -148,6 +148,9 @@ class MatchResult:
                 "candidate_id": candidates["id"].to_numpy(),
             }
         )
+        if (guesses := is_guess(self._photos["gallery"]).to_numpy()).any():
+            frame["confirmed"] = np.where(guesses[self.candidates[query, place]], "no", "yes")
+        return frame
 
     def save(self, folder: str | PathLike[str], force: bool = False) -> None:
         """Write a run folder. An earlier run there is replaced only with `force`."""

@@ -7,14 +7,16 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from wildmatch.data.files import PICTURES
+from wildmatch.data.files import PICTURES, content_hash
 from wildmatch.data.manifests import relative_path
 from wildmatch.data.photos import Photos
 from wildmatch.data.tables import read_table, write_table
 from wildmatch.errors import InputError
-from wildmatch.storage import read_json, require_writable, write_json
+from wildmatch.messages import log
+from wildmatch.storage import read_json, require_writable, write_json, writing
 
 _KIND, _FORMAT = "run", 1
+_ANSWERS = "identities.csv"
 # Replacing a run removes these, and leaves whatever the user has put beside them.
 _OUR_FILES = (
     "run.json",
@@ -24,12 +26,13 @@ _OUR_FILES = (
     "skipped.csv",
     "encounters.csv",
     "reliability.png",
-    "identities.csv",
+    _ANSWERS,
     "gallery-photos.csv",
     "query-photos.csv",
     "submission.csv",
     "sweep.csv",
     "sweep.png",
+    "check.csv",
     "audit.csv",
     "cfr.json",
     "views.png",
@@ -76,6 +79,7 @@ def writing_run(
 ) -> Iterator[None]:
     """`photos` has the rows that were read, by side."""
     check_run_folder(folder, force)
+    _keep_corrections(folder)
     for name in _OUR_FILES:
         try:
             (folder / name).unlink(missing_ok=True)
@@ -92,7 +96,21 @@ def writing_run(
     yield
     roots = {side: relative_path(Path(root), folder) for side, root in record["roots"].items()}
     header = {"kind": _KIND, "format": _FORMAT}
+    if (folder / _ANSWERS).exists():
+        record = {**record, "identities_sha256": content_hash(folder / _ANSWERS)}
     write_json(folder / "run.json", {**header, **record, "roots": roots, "tables": tables})
+
+
+def _keep_corrections(folder: Path) -> None:
+    if not (answers := folder / _ANSWERS).is_file():
+        return
+    with suppress(InputError):
+        if read_run(folder).get("identities_sha256") == content_hash(answers):
+            return
+    kept = answers.with_stem(f"identities-corrected-{content_hash(answers)[:6]}")
+    with writing(kept) as temporary:
+        temporary.write_bytes(answers.read_bytes())
+    log.warning(f"{answers} had been changed, so it is kept as {kept.name}.")
 
 
 def read_photos(folder: Path, record: Mapping[str, Any], side: str) -> Photos:

@@ -35,7 +35,8 @@ def score_pairs(
         return [gpu.for_caller(scores, pairs) for scores in found]
 
     if _lacking_bytes(gpu, queries, gallery) > _SHARE_OF_MEMORY * gpu.free_bytes():
-        return _streamed(gpu, queries, gallery, *map(arrays.on_host, (candidates, groups)), score)
+        candidates, groups = arrays.on_host(candidates), arrays.on_host(groups)
+        return _streamed(gpu, queries, gallery, candidates, groups, score)
     return score(queries, gallery, candidates, labels)
 
 

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from wildmatch.data.photos import Photos, is_guess
+
 Record = dict[str, Any]
 
 
@@ -16,6 +18,7 @@ class Content:
     queries: list[Record] = field(default_factory=list)
     sheets: list[Record] = field(default_factory=list)
     filters: list[str] = field(default_factory=list)  # Values of their `kind`.
+    is_reviewed: bool = False
 
 
 def photo(picture: str | None, path: str, label: str = "", **rest: Any) -> Record:
@@ -27,3 +30,8 @@ def chance(probability: float) -> str:
     if probability != probability:
         return ""
     return "under 1%" if probability < 0.01 else f"{min(probability, 0.99):.0%}"
+
+
+def labels_of(gallery: Photos) -> list[str]:
+    names, guesses = gallery.table["identity"], is_guess(gallery)
+    return [(n or "No name") + " (a guess)" * g for n, g in zip(names, guesses, strict=True)]

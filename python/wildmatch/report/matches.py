@@ -1,29 +1,27 @@
 """The reports of `match` and `identify`."""
 
 import base64
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from wildmatch.data.photos import codes, column
-from wildmatch.errors import InputError
+from wildmatch.catalogue.flanks import about_flanks, count_flanks
+from wildmatch.data.photos import codes, flanks
 from wildmatch.features.extraction import Extraction, Pose
 from wildmatch.matching.collection import ANGLES
 from wildmatch.matching.describing import Describer
 from wildmatch.matching.groups import named_groups
 from wildmatch.matching.result import MatchResult
-from wildmatch.matching.settings import Settings
 from wildmatch.messages import counted
-from wildmatch.models.dinov2 import NAME as DINOV2
 from wildmatch.openset.clustering import KNOWN, NEW, UNCERTAIN, UNIDENTIFIABLE
 from wildmatch.openset.result import IdentifyResult
 from wildmatch.ops.scoring import find_correspondences
-from wildmatch.report.content import Content, Record, chance, photo
+from wildmatch.report.content import Content, Record, chance, labels_of, photo
 from wildmatch.report.pictures import Pictures
+from wildmatch.report.reopening import reopened
 
 POINT_STEP = 3  # Pixels of a view, so that a coordinate fits a byte.
-_INDIVIDUALS = 4
+_INDIVIDUALS, _EXAMPLES = 4, 3
 _BYSTANDERS = 20  # Candidates that show which matches are distinctive.
 _POINTS, _FAINTEST = 30, 0.02  # Of the query's strongest match with any candidate.
 _POINT_SPACING = 24  # One to a cell of this many pixels, so that the coat stays visible.
@@ -36,7 +34,7 @@ _NOTES = {
 }
 
 
-def match_content(result: MatchResult, pictures: Pictures) -> Content:
+def match_content(result: MatchResult, pictures: Pictures, marks: list[Record]) -> Content:
     describer, extraction = _reopened(result, result.record["settings"]["enhance"])
     places = _best_individuals(result)
     shown = np.take_along_axis(result.candidates, places.clip(0), axis=1)
@@ -49,7 +47,7 @@ def match_content(result: MatchResult, pictures: Pictures) -> Content:
     files = pictures.of_views(extraction, [*upright, *asked.flat, *shown[shown >= 0].tolist()])
 
     names, paths = (result.gallery[key].tolist() for key in ("identity", "path"))
-    guessed = (column(result._photos["gallery"], "confirmed") == "no").tolist()
+    labels = labels_of(result._photos["gallery"])
     is_right, probabilities, queries = result._is_right.to_dict(), result.probabilities, []
     certainty = np.where(np.isnan(probabilities[:, 0]), result.scores[:, 0], probabilities[:, 0])
     own_paths, truths = (result.queries[key].tolist() for key in ("path", "identity"))
@@ -58,7 +56,8 @@ def match_content(result: MatchResult, pictures: Pictures) -> Content:
             photo(
                 files.get(one),
                 paths[one],
-                (names[one] or "No name") + " (a guess)" * guessed[one],
+                labels[one],
+                name=names[one],
                 chance=chance(probabilities[row, place])
                 or f"score {result.scores[row, place]:.3g}",
                 share=round(float(np.nan_to_num(probabilities[row, place])), 2),
@@ -72,7 +71,12 @@ def match_content(result: MatchResult, pictures: Pictures) -> Content:
         kind = {True: "right", False: "wrong"}.get(is_right.get(row), "")
         label = truths[row] and f"Labelled {truths[row]}"
         picture = files.get(upright[row])
-        queries.append(photo(picture, own_paths[row], label, kind=kind, candidates=candidates))
+        about = {
+            "kind": kind,
+            "candidates": candidates,
+            "guess": candidates[0]["name"] if candidates else None,
+        }
+        queries.append(photo(picture, own_paths[row], label, **about, **marks[row]))
 
     individuals = counted(len(set(names) - {""}), "known animal")
     paragraphs = [
@@ -86,39 +90,43 @@ def match_content(result: MatchResult, pictures: Pictures) -> Content:
             f"the first suggestion is right for {metrics['top1']:.0%}."
         )
     filters = ["right", "wrong"] if metrics else []
-    return Content("Who is this?", paragraphs, queries=queries, filters=filters)
+    return Content("Who is this?", paragraphs, queries=queries, filters=filters, is_reviewed=True)
 
 
-def identify_content(result: IdentifyResult, pictures: Pictures) -> Content:
+def identify_content(result: IdentifyResult, pictures: Pictures, marks: list[Record]) -> Content:
     matches, answers = result.matches, result.to_frame()
     gallery, extraction = matches.gallery, _reopened(matches, None)[1]
     names, paths = gallery["identity"].to_numpy(), gallery["path"].tolist()
+    labels = labels_of(result.gallery)
     first_photo = dict(zip(names[::-1], range(len(names))[::-1], strict=True))
     sheets: list[tuple[str, str, list[int], pd.DataFrame]] = []
     for status in _NOTES:
         of_status = answers[answers["status"] == status].sort_values("score", kind="stable")
         for name, rows in of_status.groupby("identity", sort=False):
-            likeliest = matches.candidates[rows.index[-1]]
-            likeliest = likeliest[likeliest >= 0]
-            examples = []
-            if status == KNOWN:
-                examples = [*likeliest[names[likeliest] == name], first_photo[name]][:1]
-            elif status == UNCERTAIN:
-                examples = list(likeliest[~pd.Series(names[likeliest]).duplicated()][:2])
+            examples = _examples(matches, rows, first_photo.get(name) if status == KNOWN else None)
             sheets.append((status, name, examples, rows))
     wanted = [int(one) for _, _, examples, _ in sheets for one in examples]
     files = pictures.of_views(extraction, [*wanted, *(len(gallery) + answers.index)])
 
     def sheet(status: str, name: str, examples: list[int], rows: pd.DataFrame) -> Record:
         photos = [
-            photo(files.get(one), paths[one], f"Catalogue: {names[one]}", example=True)
-            for one in examples
+            photo(
+                files.get(one),
+                paths[one],
+                f"{number}. {labels[one]}",
+                example=True,
+                name=names[one],
+            )
+            for number, one in enumerate(examples, 1)
         ] + [
-            photo(files.get(len(gallery) + row), path, chance(score) * (status == KNOWN))
+            photo(
+                files.get(len(gallery) + row), path, chance(score) * (status == KNOWN), **marks[row]
+            )
             for row, path, score in zip(rows.index, rows["query"], rows["score"], strict=True)
         ]
         note = f"{counted(len(rows), 'photo')}. {_NOTES[status]}"
-        return {"title": name or "No name", "kind": status, "note": note, "photos": photos}
+        about = {"title": name or "No name", "kind": status, "note": note, "photos": photos}
+        return about | {"guess": name if status in (KNOWN, NEW) else None}
 
     counts = result.counts
     table = [["", "Photos", "Animals"]] + [
@@ -126,34 +134,35 @@ def identify_content(result: IdentifyResult, pictures: Pictures) -> Content:
         for status, n in counts.items()
     ]
     paragraph = (
-        f"{counted(len(answers), 'photo')}, sorted into one row per animal. A photo in a blue "
-        "frame is from the catalogue. A percentage is the chance that the photo by itself "
-        "shows that animal; a low one was placed by its likeness to the others in its row. To "
-        "correct a name, edit identities.csv, which is beside this page."
+        f"{counted(len(answers), 'photo')}, sorted into one row per animal. The photos in blue "
+        "frames are the catalogue's likeliest animals. A percentage is the chance that the photo "
+        "by itself shows the row's animal; a low one was placed by its likeness to the others."
     )
+    sides = count_flanks(answers["identity"], flanks(result.queries))
+    paragraphs = [paragraph, about_flanks(sides)] if sides else [paragraph]
     filters = [status for status in _NOTES if counts[status]["photos"]]
     rows = [sheet(*parts) for parts in sheets]
-    return Content("Who was seen?", [paragraph], table, sheets=rows, filters=filters)
+    return Content(
+        "Who was seen?", paragraphs, table, sheets=rows, filters=filters, is_reviewed=True
+    )
+
+
+def _examples(matches: MatchResult, rows: pd.DataFrame, own: int | None) -> list[int]:
+    """A photo of each of a cluster's likeliest individuals, led by that of the photo `own`."""
+    names, chances = matches.gallery["identity"].to_numpy(), matches._ranking.probability
+    strength = (matches.scores if chances is None else chances)[rows.index, :_BYSTANDERS]
+    order = np.argsort(-strength.ravel(), kind="stable")
+    ranked = matches.candidates[rows.index, :_BYSTANDERS].ravel()[order]
+    likeliest = [one for one in ranked.tolist() if one >= 0 and names[one] and strength.any()]
+    if own is not None:
+        likeliest = sorted([*likeliest, own], key=lambda one: names[one] != names[own])
+    leaders = pd.Series(likeliest, dtype=int)[~pd.Index(names[likeliest]).duplicated()]
+    return leaders[:_EXAMPLES].tolist()
 
 
 def _reopened(result: MatchResult, enhance: str | None) -> tuple[Describer, Extraction]:
-    """With the run's settings, so that all comes from the cache. Gallery rows come first."""
-    used, roots = result.record["settings"], result.record["roots"]
-    has_points = result.record["command"] == "match" and "tuned" in roots
-    describer = Describer(
-        Settings(
-            backbone="vlad",
-            mask="auto" if used["foreground"] == DINOV2 else used["foreground"],
-            prompt=used["prompt"],
-            tuned=Path(roots["tuned"]) if has_points else None,
-            enhance=enhance,
-            threads=used["threads"],
-        )
-    )
-    extraction = describer.find_animals([result._photos[side] for side in ("gallery", "query")])
-    if not extraction.readable:
-        raise InputError(f"The run's photos are no longer in {roots['query']}. Put them back.")
-    return describer, extraction
+    """Gallery rows come first."""
+    return reopened(result.record, [result._photos[side] for side in ("gallery", "query")], enhance)
 
 
 def _best_individuals(result: MatchResult) -> np.ndarray:

@@ -11,12 +11,14 @@ from wildmatch.errors import InputError
 from wildmatch.matching.runs import read_run
 from wildmatch.openset.evaluation import evaluate
 from wildmatch.openset.result import IdentifyResult
-from wildmatch.report import diagnoses, matches
+from wildmatch.report import catalogues, diagnoses, matches
 from wildmatch.report.content import Content
 from wildmatch.report.pictures import SCALE, Pictures
+from wildmatch.report.reviewing import review_marks
 from wildmatch.storage import require_writable, writing
 
 _DIAGNOSES = {
+    "check": catalogues.check_content,
     "mask": diagnoses.mask_content,
     "audit": diagnoses.audit_content,
     "cfr": diagnoses.cfr_content,
@@ -57,9 +59,10 @@ def write_report(run: str | PathLike[str]) -> Path:
 def _content(folder: Path, record: dict, pictures: Pictures) -> Content:
     if record.get("command") not in _DIAGNOSES:
         result = evaluate(folder)
+        marks = review_marks(result, folder)
         if isinstance(result, IdentifyResult):
-            return matches.identify_content(result, pictures)
-        return matches.match_content(result, pictures)
+            return matches.identify_content(result, pictures, marks)
+        return matches.match_content(result, pictures, marks)
     try:
         return _DIAGNOSES[record["command"]](folder, record, pictures)
     except InputError:

@@ -7,6 +7,9 @@ const GAP = 12;
 const everyRow = data.queries.length ? data.queries : data.sheets;
 const state = { rows: everyRow, kind: "", row: 0, photo: 0 };
 const find = (selector) => document.querySelector(selector);
+// review.js adds to these two.
+const FILTERS = { "": () => true };
+let badgeOf = () => null;
 const closer = find("#closer");
 
 const photosOf = (row) => row.candidates ?? row.photos;
@@ -37,6 +40,7 @@ function figure(photo, className) {
     photo.right && element("span", { className: "right" }, " ✓ right"),
     photo.kind === "wrong" && element("span", { className: "wrong" }, " ✗ missed"),
     photo.chance?.endsWith("%") && element("meter", { value: photo.share }),
+    badgeOf(photo),
     element("small", { title: photo.path }, photo.path),
   );
   return element("figure", { className }, picture, caption);
@@ -116,7 +120,8 @@ function filter() {
   const text = find("#search").value.trim().toLowerCase();
   const words = (one) => `${one.title ?? ""} ${one.label ?? ""} ${one.path ?? ""}`.toLowerCase();
   const hasText = (row) => !text || [row, ...photosOf(row)].some((one) => words(one).includes(text));
-  const rows = everyRow.filter((row) => (!state.kind || row.kind === state.kind) && hasText(row));
+  const isOfKind = FILTERS[state.kind] ?? ((row) => row.kind === state.kind);
+  const rows = everyRow.filter((row) => isOfKind(row) && hasText(row));
   Object.assign(state, { rows, row: 0, photo: 0 });
   drawPage();
 }
@@ -141,8 +146,9 @@ async function lookCloser() {
   const row = state.rows[state.row];
   const photo = row && photosOf(row)[state.photo];
   if (!photo) return closer.close();
-  const beside = row.candidates ? row : row.photos.find((one) => one !== photo);
-  const pair = row.candidates || beside?.example ? [beside, photo] : [photo];
+  const others = row.candidates ? [row] : row.photos.filter((one) => one !== photo);
+  const beside = (photo.example && others.find((one) => one.key)) || others[0];
+  const pair = row.candidates || beside?.example || (beside && photo.example) ? [beside, photo] : [photo];
   const pictures = pair.map((one) => (one === row && photo.turned) || one.picture).filter(Boolean);
   const images = pictures.map((picture) => element("img", { src: address(picture) }));
   await Promise.allSettled(images.map((image) => image.decode()));

@@ -3,28 +3,29 @@
 import shutil
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 
 @pytest.fixture(scope="module")
 def browser():
     if not (program := shutil.which("chromium")):
         pytest.skip("needs chromium on PATH")
-    with sync_playwright() as playwright:
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture
 def open_page(browser):
-    page, faults = browser.new_page(offline=True, viewport={"width": 1280, "height": 900}), []
-    page.set_default_timeout(10_000)
-    page.on("pageerror", lambda error: faults.append(error))
-    page.on("request", lambda asked: asked.url.startswith("file:") or faults.append(asked.url))
+    """Each call opens a new tab of one browser."""
+    tabs, faults = browser.new_context(offline=True, viewport={"width": 1280, "height": 900}), []
+    tabs.set_default_timeout(10_000)
+    tabs.on("weberror", lambda error: faults.append(error.error))
+    tabs.on("request", lambda asked: asked.url.startswith("file:") or faults.append(asked.url))
 
     def show(folder):
+        page = tabs.new_page()
         page.goto((folder / "report.html").absolute().as_uri())
         return page
 
     yield show
-    page.close()
+    tabs.close()
     assert not faults

@@ -1,0 +1,135 @@
+"""`wildmatch.check`: a catalogue against itself, for double names and wrong ones."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from wildmatch.data.loading import Data, as_photos
+from wildmatch.data.own_embeddings import with_embeddings
+from wildmatch.data.photos import codes, select
+from wildmatch.data.tables import write_table
+from wildmatch.errors import InputError
+from wildmatch.matching.cascade import best_per_group
+from wildmatch.matching.collection import Collection
+from wildmatch.matching.pipeline import capped, make_scorer, require_bearable
+from wildmatch.matching.result import Ranking
+from wildmatch.matching.runs import check_run_folder, writing_run
+from wildmatch.matching.settings import Settings
+from wildmatch.matching.shortlist import Exclusion
+
+SAME_ANIMAL, WRONG_NAME = KINDS = "same_animal", "wrong_name"
+# In the logarithm of a score over its photo's usual wrong one. A best wrong one is about 1.3.
+_LEAST = {SAME_ANIMAL: 2.5, WRONG_NAME: 2}
+_BYSTANDERS = slice(2, 10)
+_FLOOR_FOR_FEW_INDIVIDUALS = 1.5
+
+
+def check(
+    data: Data, out: str | PathLike[str] | None = None, *, force: bool = False, **options: Any
+) -> pd.DataFrame:
+    """The rows of check.csv, which is written if `out` names a run folder. Nothing is changed.
+
+    The options are those of `match`, but `k` is 100 and `preset` is "fast" by default.
+    """
+    settings = Settings.of({"k": 100, "preset": "fast", **options})
+    if settings.preset not in ("auto", "fast", "accurate") or settings.candidates is not None:
+        raise InputError("check takes no candidates, and only --preset fast, accurate or auto.")
+    if out is not None:
+        check_run_folder(Path(out), force)
+    photos = with_embeddings([as_photos(data)], settings.backbone)[0]
+    photos = select(photos, photos.table["identity"] != "")
+    if photos.table["identity"].nunique() < 2:
+        raise InputError(
+            f"{photos.source} has fewer than two named individuals, so there is nothing to check. "
+            "If identities were not found, add --column identity=NAME."
+        )
+    require_bearable(len(photos), capped([settings.k], len(photos))[0])
+    collection = Collection(photos, select(photos, np.zeros(0, int)), settings, [settings.preset])
+    gallery, table = collection.gallery, collection.gallery_photos.table
+    scorer, k = (
+        make_scorer(settings.preset, collection, gallery),
+        capped([settings.k], len(table))[0],
+    )
+    frames, asked = codes(table["path"]), collection.as_queries(gallery.features)
+    lists = scorer.shortlists(asked, k, Exclusion(frames[:, None], frames[:, None]))
+    fit = None if scorer.ranks_without_a_fit else scorer.fit(k)
+    ranking = scorer.rank(asked, lists, {k: fit})[0]
+
+    photo = pd.DataFrame(
+        {"individual": gallery.individuals, "encounter": gallery.encounters, "frame": frames}
+    )
+    pairs = _pairs(ranking, lists.groups, photo)
+    found = pd.concat(
+        rows[rows["score"] >= _LEAST[kind]]
+        .sort_values("score", ascending=False, kind="stable")
+        .assign(kind=kind)
+        for kind, rows in zip(KINDS, (_doubles(pairs, photo), _strays(pairs, photo)), strict=True)
+    )
+    here, there = (table.iloc[found[end].to_numpy(int)] for end in ("photo", "other"))
+    columns = {"kind": found["kind"]}
+    for name in ("identity", "path"):
+        columns |= {name: here[name], f"other_{name}": there[name]}
+    columns |= {"score": found["score"], "id": here["id"], "other_id": there["id"]}
+    findings = pd.DataFrame({name: values.to_numpy() for name, values in columns.items()})
+    if out is not None:
+        record = collection.record("check", scorer.stopwatch, k=k, **scorer.resolved(fit))
+        with writing_run(Path(out), record, force, {"gallery": photos}):
+            write_table(Path(out, "check.csv"), findings)
+            write_table(Path(out, "skipped.csv"), collection.skipped)
+    return findings
+
+
+def _pairs(ranking: Ranking, groups: np.ndarray, photo: pd.DataFrame) -> pd.DataFrame:
+    """Strongest first. No calibration is used, since the labels that it needs are in doubt."""
+    usual = best_per_group(ranking, groups, _BYSTANDERS.stop)[:, _BYSTANDERS].mean(axis=1)
+    few = photo["individual"].nunique() < _BYSTANDERS.stop or not usual.any()
+    floor = _FLOOR_FOR_FEW_INDIVIDUALS if few else np.median(usual[usual > 0]) / 2
+    rows, places = np.nonzero(ranking.candidates >= 0)
+    others, individual = ranking.candidates[rows, places], photo["individual"].to_numpy()
+    encounter = photo["encounter"].to_numpy()
+    pairs = {
+        "photo": rows,
+        "other": others,
+        "own": individual[rows],
+        "theirs": individual[others],
+        "together": encounter[rows] == encounter[others],
+        "score": np.log1p(ranking.score[rows, places] / (usual[rows] + floor)),
+    }
+    return pd.DataFrame(pairs).sort_values("score", ascending=False, kind="stable")
+
+
+def _best_of_other_names(pairs: pd.DataFrame) -> pd.DataFrame:
+    return pairs[pairs["own"] != pairs["theirs"]].drop_duplicates(["photo", "theirs"])
+
+
+def _doubles(pairs: pd.DataFrame, photo: pd.DataFrame) -> pd.DataFrame:
+    """The photos of each name must fit the other on average, which one stray cannot bring about."""
+    best, sizes = _best_of_other_names(pairs), photo["individual"].value_counts()
+    means = best.groupby(["own", "theirs"])["score"].transform("sum") / best["own"].map(sizes)
+    best = best.assign(score=means).drop_duplicates(["own", "theirs"])
+    back = best[["own", "theirs", "score"]].set_axis(["theirs", "own", "back"], axis=1)
+    both = best.merge(back)
+    both = both[both["own"] < both["theirs"]].assign(score=both[["score", "back"]].min(axis=1))
+    beside = photo.merge(photo, on="frame")[["individual_x", "individual_y"]]
+    is_two = pd.MultiIndex.from_frame(both[["own", "theirs"]]).isin(
+        pd.MultiIndex.from_frame(beside)
+    )
+    return both[~is_two].dropna()
+
+
+def _strays(pairs: pd.DataFrame, photo: pd.DataFrame) -> pd.DataFrame:
+    """How much better a photo fits another name than its own, and than its namesakes fit that one.
+
+    A whole encounter is often misnamed, so it vouches for itself only if its name has no other.
+    """
+    encounters = photo.groupby("individual")["encounter"].nunique()
+    own = pairs[pairs["own"] == pairs["theirs"]]
+    own = own[~own["together"] | (own["own"].map(encounters) == 1)].groupby("photo")["score"].max()
+    best = _best_of_other_names(pairs)
+    namesakes = best["own"].map(photo["individual"].value_counts()) - 1
+    theirs = (best.groupby(["own", "theirs"])["score"].transform("sum") - best["score"]) / namesakes
+    doubt = best["score"] - np.maximum(best["photo"].map(own).fillna(0), theirs)
+    return best.assign(score=doubt).drop_duplicates("photo")[lambda rows: namesakes[rows.index] > 0]

@@ -1,0 +1,34 @@
+"""How many animals a catalogue holds, given that a left and a right flank cannot be matched."""
+
+import math
+
+import pandas as pd
+
+
+def count_flanks(identities: pd.Series, sides: pd.Series) -> dict[str, int]:
+    """Individuals by the sides that they were seen from. Empty if no side is known."""
+    seen = pd.DataFrame({side: sides.to_numpy() == side for side in ("left", "right")})
+    seen = seen.groupby(identities.to_numpy()).any().drop("", errors="ignore")
+    both = int(seen.all(axis=1).sum())
+    left, right = (int(seen[side].sum()) - both for side in ("left", "right"))
+    if not both + left + right:
+        return {}
+    # At the fewest, one-sided names pair up, and one of no known side takes either part.
+    fewest = both + max(left, right, math.ceil((len(seen) - both) / 2))
+    return {
+        "left_only": left,
+        "right_only": right,
+        "both": both,
+        "unknown": len(seen) - both - left - right,
+        "fewest": fewest,
+        "most": len(seen),
+    }
+
+
+def about_flanks(counts: dict[str, int]) -> str:
+    unknown = f", and {counts['unknown']:,} from no known side" * bool(counts["unknown"])
+    return (
+        f"Individuals seen from the left only: {counts['left_only']:,}; the right only: "
+        f"{counts['right_only']:,}; both sides: {counts['both']:,}{unknown}. That is at least "
+        f"{counts['fewest']:,} and at most {counts['most']:,} animals."
+    )

@@ -1,0 +1,39 @@
+"""What page/review.js needs to know of each query."""
+
+import hashlib
+from contextlib import suppress
+from pathlib import Path
+
+from wildmatch.catalogue.decisions import DECISIONS, guesses_of, read_decisions
+from wildmatch.data.files import content_hash
+from wildmatch.data.photos import animals
+from wildmatch.errors import InputError
+from wildmatch.matching.result import MatchResult
+from wildmatch.messages import log
+from wildmatch.openset.result import IdentifyResult
+from wildmatch.report.content import Record
+
+
+def review_marks(result: IdentifyResult | MatchResult, folder: Path) -> list[Record]:
+    """Its `id`, its `key` in the browser's storage, and what the run's decisions.csv `decided`."""
+    matches = result.matches if isinstance(result, IdentifyResult) else result
+    marks: list[Record] = [{"id": name} for name in matches.queries["id"]]
+    crowded = matches.queries["path"].duplicated(keep=False)
+    for mark, animal, is_one_of_several in zip(
+        marks, animals(matches._photos["query"]), crowded, strict=True
+    ):
+        with suppress(OSError, ValueError):
+            which = (animal.box or mark["id"]) if is_one_of_several else None
+            key = repr([content_hash(animal.file), which])
+            mark["key"] = hashlib.sha256(key.encode()).hexdigest()[:16]
+    if (folder / DECISIONS).exists():
+        try:
+            decided = read_decisions(
+                folder / DECISIONS, guesses_of(result), set(matches.gallery["identity"])
+            )
+        except InputError as error:
+            log.warning(f"The report does not show the earlier decisions. {error}")
+        else:
+            for row, *decision in decided.itertuples():
+                marks[row]["decided"] = decision
+    return marks
