@@ -1,5 +1,13 @@
 cmake_minimum_required(VERSION 3.20)
-project(wildmatch LANGUAGES CXX)
+project(wildmatch LANGUAGES NONE)
+
+include(CheckLanguage)
+check_language(CXX)
+if(SKBUILD AND NOT CMAKE_CXX_COMPILER)
+  message(WARNING "No C++ compiler was found, so wildmatch will run on its slower numba kernels.")
+  return()
+endif()
+enable_language(CXX)
 
 option(WILDMATCH_WERROR "Treat compiler warnings as errors" OFF)
 option(WILDMATCH_MODULES "Build the Python modules without pip, and not the native tests" OFF)

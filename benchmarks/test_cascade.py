@@ -18,7 +18,7 @@ from wildmatch.matching.settings import Settings
 from wildmatch.models import lightglue
 from wildmatch.models.glue_matcher import GlueMatcher, Recipe
 from wildmatch.parallel import map_in_threads
-from wildmatch.report.plots import plot_reliability
+from wildmatch.plots import plot_reliability
 
 pytestmark = pytest.mark.usefixtures("matcher_weights")
 

@@ -27,7 +27,7 @@ def disjoint(real_data):
     return wildmatch.load(real_data / "nyala", split_column="split-disjoint")
 
 
-@pytest.mark.parametrize(("loss", "minutes"), [("arcface", 25), ("sphereface2", 6)])
+@pytest.mark.parametrize(("loss", "minutes"), [("arcface", 25), ("sphereface2", 5)])
 def test_backbone(report, real_data, tmp_path, loss, minutes):
     nyala = real_data / "nyala"
     card = wildmatch.finetune_backbone(nyala, tmp_path, backbone=RESNET, loss=loss, minutes=minutes)

@@ -22,7 +22,6 @@ function(add_cuda_module name architectures)
 endfunction()
 
 if(WILDMATCH_CUDA MATCHES "^(AUTO)?$")
-  include(CheckLanguage)
   check_language(CUDA)
   set(with_cuda ${CMAKE_CUDA_COMPILER})
 else()

@@ -1,6 +1,7 @@
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pandas as pd
 
@@ -37,3 +38,8 @@ def kornia_lightglue(module, query, candidate):
     with torch.inference_mode():
         found = module(data)
     return *found["matches"][0].numpy().T, found["scores"][0].numpy()
+
+
+def contents_of(folder):
+    files = (file for file in Path(folder).rglob("*") if file.is_file())
+    return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}

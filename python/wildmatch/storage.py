@@ -1,11 +1,12 @@
 """Files that are written whole or not at all, and checked when they are read."""
 
+import errno
 import json
 import os
 import uuid
 import zlib
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -37,8 +38,19 @@ def writing(path: Path) -> Iterator[Path]:
             # Windows refuses to replace a file that another program has open.
             other = temporary.replace(path.with_stem(f"{path.stem}-{token}"))
             log.warning(f"{path} is open in another program, so the result is in {other}.")
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        full = OSError(f"{path} cannot be written ({error.strerror}). Make room, and run again.")
+        raise full from error
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def mark_as_used(path: Path) -> None:
+    """So that pruning the cache spares it."""
+    with suppress(OSError):
+        os.utime(path)
 
 
 def require_writable(folder: Path) -> None:

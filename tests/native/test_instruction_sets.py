@@ -1,5 +1,6 @@
 """Builds check_nearest.cpp for this processor and for those that must be emulated."""
 
+import platform
 import shutil
 import subprocess
 from pathlib import Path
@@ -11,17 +12,35 @@ from wildmatch import _core
 ROOT = Path(__file__).parents[2]
 
 
-def passing_kernels(build, *options, emulator=()):
+def build_in(build, *options):
     if not shutil.which("cmake"):
         pytest.skip("needs cmake")
     configure = ["-DCMAKE_BUILD_TYPE=Release", "-DWILDMATCH_WERROR=ON", *options]
     subprocess.run(["cmake", "-S", ROOT, "-B", build, *configure], check=True)
     subprocess.run(["cmake", "--build", build, "--parallel", "2"], check=True)
-    return subprocess.check_output([*emulator, build / "check_nearest"], text=True).split()
+    return build / "check_nearest"
+
+
+def passing_kernels(build, *options, emulator=()):
+    return subprocess.check_output([*emulator, build_in(build, *options)], text=True).split()
 
 
 def test_this_processor(tmp_path):
     assert passing_kernels(tmp_path) == _core.instruction_sets()
+
+
+@pytest.mark.parametrize(
+    ("compiler", "system"), [("clang++", "Linux"), ("x86_64-w64-mingw32-g++-posix", "Windows")]
+)
+def test_other_compilers(tmp_path, compiler, system):
+    if not shutil.which(compiler):
+        pytest.skip(f"needs {compiler}")
+    options = f"-DCMAKE_CXX_COMPILER={compiler}", f"-DCMAKE_SYSTEM_NAME={system}"
+    built = build_in(tmp_path, *options, f"-DCMAKE_SYSTEM_PROCESSOR={platform.machine()}")
+    if system == "Windows":
+        assert built.with_suffix(".exe").read_bytes().startswith(b"MZ")
+    else:
+        assert subprocess.check_output(built, text=True).split() == _core.instruction_sets()
 
 
 def test_avx512_through_simde(tmp_path):

@@ -1,4 +1,4 @@
-"""The commands that show what is installed, and that it works."""
+"""The commands that show what is installed and stored, and that it works."""
 
 from typing import Annotated
 
@@ -52,9 +52,29 @@ def info() -> None:
         rows += [["CUDA built for", kernels.ARCHITECTURES], ["GPUs", cards or "none found"]]
     except ImportError:
         rows.append(["CUDA built for", "nothing; it needs nvcc at install"])
-    size = sum(file.stat().st_size for file in cache_folder().glob("features/*/*.shard"))
     rows += [
         ["Threads", str(backend.threads)],
-        ["Cache", f"{cache_folder()} ({size / 1e6:,.0f} MB)"],
+        ["Cache", str(cache_folder())],
     ]
     printing.print_table(rows, align_right=False)
+
+
+def cache(
+    prune: Annotated[bool, Option("--prune", help="Remove what has not been used lately.")] = False,
+    older_than: Annotated[str, Option(help="How long ago is not lately.")] = "30d",
+    clear: Annotated[bool, Option("--clear", help="Remove all but the weights.")] = False,
+) -> None:
+    """Show what the cache holds, or prune it. What is removed is made again when it is needed."""
+    from wildmatch.data.times import parse_duration
+    from wildmatch.features import upkeep
+    from wildmatch.storage import cache_folder
+
+    age = parse_duration(older_than, "--older-than")
+    if prune or clear:
+        print(f"Freed {upkeep.prune(age * (not clear)) / 1e6:,.1f} MB.")
+    print(f"In {cache_folder()}:")
+    found, rows = list(upkeep.entries()), [["", "MB", "last used"]]
+    for kind in sorted({entry.kind for entry in found}):
+        sizes, times = zip(*((e.size, e.used) for e in found if e.kind == kind), strict=True)
+        rows.append([kind, f"{sum(sizes) / 1e6:,.1f}", f"{max(times):%Y-%m-%d}"])
+    printing.print_table([*rows, ["all", f"{sum(e.size for e in found) / 1e6:,.1f}", ""]])

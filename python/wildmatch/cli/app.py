@@ -45,6 +45,7 @@ for command in (
     diagnosing.report,
     prepare.stats,
     models.models,
+    about.cache,
     about.info,
 ):
     app.command()(with_option_groups(command))

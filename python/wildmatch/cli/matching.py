@@ -47,7 +47,7 @@ def match(
     out = out or runs.new_run_folder("match")
     result.save(out, force)
     if "reliability" in result.metrics:
-        from wildmatch.report.plots import plot_reliability
+        from wildmatch.plots import plot_reliability
 
         plot_reliability({"Top match": result.metrics["reliability"]}, out / "reliability.png")
     printing.print_summary(result)
@@ -82,7 +82,7 @@ def sweep(
     """Measure accuracy and time at several values of k, matching each pair once."""
     from wildmatch.data.tables import write_table
     from wildmatch.matching import runs, sweeping
-    from wildmatch.report.plots import plot_sweep
+    from wildmatch.plots import plot_sweep
 
     runs.check_run_folder(out, force)
     table, last = sweeping.run_sweep(

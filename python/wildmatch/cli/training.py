@@ -119,6 +119,10 @@ def backbone(
     minutes: Minutes = 25,
     steps: Annotated[int | None, Option(help="In place of --minutes.")] = None,
     side: Annotated[int | None, Option(help="Of the pictures. By default, what fits.")] = None,
+    close_up: Annotated[
+        bool | None,
+        Option("--close-up/--whole", help="Show it only the body. By default, if few pixels fit."),
+    ] = None,
     batch: Annotated[int, Option(help="Photos a step.")] = 32,
     rate: Rate = None,
     force: options.Force = False,
@@ -134,6 +138,7 @@ def backbone(
         minutes=minutes,
         steps=steps,
         side=side,
+        close_up=close_up,
         batch=batch,
         rate=rate,
         force=force,

@@ -10,6 +10,7 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from zipfile import ZipFile
 
 import numpy as np
 import pandas as pd
@@ -19,7 +20,7 @@ from wildmatch.data.columns import simplified
 from wildmatch.errors import InputError
 from wildmatch.storage import writing
 
-MAX_TABLE_BYTES = 2 * 1024**3
+MAX_TABLE_BYTES, MAX_ROWS = 2 * 1024**3, 5_000_000
 _TITLE_ROWS = 50
 _DELIMITERS = ",;\t"
 # In order of preference: left to judge, the library takes some UTF-8 names for Windows-1252.
@@ -35,8 +36,7 @@ def read_table(path: Path, key_headers: Collection[str], form: str = "") -> pd.D
     """Read the table whose header row has one of `key_headers`. The index is the row number."""
     keys = {simplified(header) for header in key_headers}
     try:
-        if path.stat().st_size > MAX_TABLE_BYTES:
-            raise InputError(f"{path} is over the limit of 2 GiB. Split it into several tables.")
+        _require_bearable(path, path.stat().st_size)
         readings = _sheets(path) if path.suffix.lower() in (".xlsx", ".xlsm") else _dialects(path)
         for rows in readings:
             header = _find_header(rows, keys)
@@ -54,8 +54,17 @@ def read_table(path: Path, key_headers: Collection[str], form: str = "") -> pd.D
     )
 
 
+def _require_bearable(path: Path, size: int, rows: int = 0) -> None:
+    if size > MAX_TABLE_BYTES or rows > MAX_ROWS:
+        raise InputError(
+            f"{path} is over the limit of 2 GiB or {MAX_ROWS:,} rows. Split it into several tables."
+        )
+
+
 def _dialects(path: Path) -> Iterator[_Rows]:
-    readings = from_bytes(path.read_bytes(), cp_isolation=_ENCODINGS, threshold=math.inf)
+    content = path.read_bytes()
+    _require_bearable(path, len(content), content.count(b"\n"))
+    readings = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
     text = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default="")
     csv.field_size_limit(MAX_TABLE_BYTES - 1)  # Masks make long cells.
     return (_csv_rows(path, str(text), delimiter) for delimiter in _DELIMITERS)
@@ -83,6 +92,8 @@ class _OpenQuote(InputError):
 def _sheets(path: Path) -> Iterator[_Rows]:
     import openpyxl
 
+    with ZipFile(path) as archive:
+        _require_bearable(path, sum(part.file_size for part in archive.infolist()))
     for sheet in openpyxl.load_workbook(io.BytesIO(path.read_bytes()), True, data_only=True):
         sheet.reset_dimensions()
         rows = sheet.iter_rows(values_only=True)

@@ -20,7 +20,7 @@ from wildmatch.errors import InputError
 from wildmatch.features.segmentation import segment
 from wildmatch.matching.collection import none_readable, skipped_table
 from wildmatch.matching.describing import Describer
-from wildmatch.matching.runs import check_run_folder, writing_run
+from wildmatch.matching.runs import check_run_folder, is_unfinished, writing_run
 from wildmatch.matching.settings import Settings
 from wildmatch.messages import progress
 from wildmatch.models.segmenters import SEGMENTERS, open_segmenter
@@ -66,6 +66,7 @@ def mask(
     folder, table = destinations(Path(out))
     check_run_folder(folder, force)
     check_table_path(table, [photos.source])
+    force = force or is_unfinished(folder)
     if table.exists() and not force:
         raise InputError(f"{table} exists. Choose another --out, or add --force.")
     found = Detected(photos, [], {})

@@ -20,7 +20,7 @@ import numpy as np
 from wildmatch.errors import InputError
 from wildmatch.messages import log
 from wildmatch.ops.bank import Bank, Features, bank_from_arrays
-from wildmatch.storage import cache_folder, map_arrays, write_arrays
+from wildmatch.storage import cache_folder, map_arrays, mark_as_used, write_arrays
 
 Arrays = dict[str, np.ndarray]
 
@@ -74,6 +74,7 @@ class Store:
             if self.missing.isdisjoint(_keys(map_arrays(path, _KIND, _FORMAT, verify=False))):
                 return
             self._open(path)
+            mark_as_used(path)
         except (InputError, KeyError):
             if path.exists():  # Else another run has merged it.
                 log.warning(f"The cache file {path} is damaged. Its photos are described again.")
@@ -102,7 +103,7 @@ class Store:
             write_arrays(path, arrays, _KIND, _FORMAT)
         except OSError as error:
             raise InputError(
-                f"The cache {cache_folder()} cannot be written ({error.strerror}). "
+                f"The cache {cache_folder()} cannot be written ({error.__cause__ or error}). "
                 "Make room there, or set WILDMATCH_CACHE to another folder."
             ) from None
         self._open(path)

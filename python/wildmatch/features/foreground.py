@@ -85,6 +85,17 @@ def turned(view: View, degrees: float) -> View:
     return View(pixels, cv2.warpAffine(view.depth, scale * turn, size), view.outline)
 
 
+def close_up(view: View) -> View:
+    """The thick of the body, for a model that has few pixels to spend. It needs an outline."""
+    spread = cv2.moments(view.depth**2)
+    if not (view.outline and spread["m00"]):
+        return view
+    centre = spread["m10"] / spread["m00"], spread["m01"] / spread["m00"]
+    size = [max(int(4 * (spread[axis] / spread["m00"]) ** 0.5), 8) for axis in ("mu20", "mu02")]
+    pixels, depth = (cv2.getRectSubPix(layer, size, centre) for layer in (view.pixels, view.depth))
+    return View(pixels, depth, view.outline)
+
+
 def estimated_mask(estimated: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
     """Over the whole box or photo."""
     return _without_holes(enlarged(estimated, (0, 0, 1, 1), shape))

@@ -67,7 +67,7 @@ def finding(model: dinov2.Dinov2, use_mask: bool) -> Job:
 
 def embedding(model: Backbone) -> Job:
     def read(source: Source, row: int) -> np.ndarray:
-        view = source.view(row)
+        view = foreground.close_up(source.view(row)) if model.wants_close_ups else source.view(row)
         return _filled(view.pixels, view.depth > 0 if view.outline == "given" else None)
 
     def compute(pictures: list[np.ndarray]) -> Arrays:

@@ -16,7 +16,7 @@ from wildmatch.messages import log
 from wildmatch.storage import read_json, require_writable, write_json, writing
 
 _KIND, _FORMAT = "run", 1
-_ANSWERS = "identities.csv"
+_ANSWERS, _UNFINISHED = "identities.csv", ".unfinished"
 # Replacing a run removes these, and leaves whatever the user has put beside them.
 _OUR_FILES = (
     "run.json",
@@ -65,11 +65,17 @@ def run_folder(out: Path | None, command: str) -> Iterator[Path]:
             folder.rmdir()
 
 
+def is_unfinished(folder: Path) -> bool:
+    return (folder / _UNFINISHED).exists() and not (folder / "run.json").exists()
+
+
 def check_run_folder(folder: Path | None, force: bool) -> None:
     """None stands for a new one."""
     folder, force = folder or Path("runs"), force or not folder
     require_writable(folder)
-    if not force and any((folder / name).exists() for name in _OUR_FILES):
+    if not (force or is_unfinished(folder)) and any(
+        (folder / name).exists() for name in _OUR_FILES
+    ):
         raise InputError(f"{folder} holds a run already. Choose another --out, or add --force.")
 
 
@@ -79,7 +85,10 @@ def writing_run(
 ) -> Iterator[None]:
     """`photos` has the rows that were read, by side."""
     check_run_folder(folder, force)
-    _keep_corrections(folder)
+    if not is_unfinished(folder):
+        _keep_corrections(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / _UNFINISHED).touch()
     for name in _OUR_FILES:
         try:
             (folder / name).unlink(missing_ok=True)
@@ -99,6 +108,7 @@ def writing_run(
     if (folder / _ANSWERS).exists():
         record = {**record, "identities_sha256": content_hash(folder / _ANSWERS)}
     write_json(folder / "run.json", {**header, **record, "roots": roots, "tables": tables})
+    (folder / _UNFINISHED).unlink(missing_ok=True)
 
 
 def _keep_corrections(folder: Path) -> None:

@@ -20,7 +20,7 @@ from wildmatch.matching.result import Ranking
 from wildmatch.matching.shortlist import Exclusion
 from wildmatch.messages import Stopwatch
 from wildmatch.models.matcher import Matcher
-from wildmatch.storage import cache_folder, read_json, write_json
+from wildmatch.storage import cache_folder, mark_as_used, read_json, write_json
 
 _KIND, _FORMAT = "fit", 1
 _REVISION = 2  # Raise this when a change alters any score.
@@ -154,6 +154,7 @@ class Scorer(ABC):
         with suppress(InputError, KeyError):
             stored = read_json(path, _KIND, _FORMAT)
             if stored["sha256"] == _checksum(stored["value"]):
+                mark_as_used(path)
                 return stored["value"]
         value = compute()
         header = {"kind": _KIND, "format": _FORMAT, "sha256": _checksum(value)}

@@ -36,6 +36,7 @@ class Backbone(BuiltOnUse):
     _built_parts = "_network", "_batches"
     _network: Any
     _batches: Any
+    wants_close_ups = False
 
     def __init__(self, name: str, weights: Path, device: str, threads: int) -> None:
         super().__init__()
@@ -108,6 +109,7 @@ class TunedBackbone(Backbone):
         name = f"tuned:{model.entry('base', str)}"
         super().__init__(name, model.folder / WEIGHTS, device, threads)
         self._model = model
+        self.wants_close_ups = bool(model.entry("network", dict).get("close_up"))
 
     @property
     def knows_individuals(self) -> bool:

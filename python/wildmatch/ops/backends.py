@@ -73,7 +73,10 @@ def host_backend(name: str, threads: int) -> Backend:
             problem = f"The C++ extension cannot be loaded ({error})"
             if name == "cpu":
                 raise InputError(f"{problem}. Reinstall, or use the back end numba.") from None
-            _warn_once(f"{problem}, so the slower numba kernels are used. Reinstall to mend it.")
+            _warn_once(
+                f"{problem}, so the slower numba kernels are used. To mend it, install a C++ "
+                "compiler, and then wildmatch again."
+            )
     return Backend("numba", None, threads)
 
 

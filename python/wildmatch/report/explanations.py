@@ -10,7 +10,7 @@ from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from wildmatch.diagnostics.explaining import Pair
-from wildmatch.report.plots import save_figure
+from wildmatch.plots import save_figure
 
 _MOST_LINES, _GAP = 60, 16
 _COLOURED = 18

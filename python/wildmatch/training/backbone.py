@@ -22,7 +22,7 @@ from wildmatch.training.holdout import open_set_holdout
 
 LOSSES = ("arcface", "sphereface2")
 _STAND_IN = "timm:resnet18.a1_in1k"
-_RATE, _CAREFUL_RATE = 1e-3, 1e-4
+_RATE, _CAREFUL_RATE = 2e-3, 1e-4
 _MOST_PHOTOS, _MOST_PER_INDIVIDUAL = 50_000, 1000
 
 
@@ -35,6 +35,7 @@ def finetune_backbone(
     minutes: float = 25,
     steps: int | None = None,
     side: int | None = None,
+    close_up: bool | None = None,
     batch: int = 32,
     rate: float | None = None,
     force: bool = False,
@@ -57,7 +58,7 @@ def finetune_backbone(
     gallery = read_gallery(photos, describer, _MOST_PHOTOS, _MOST_PER_INDIVIDUAL)
     held = open_set_holdout(gallery.individuals, gallery.sightings, gallery.species, settings.seed)
 
-    from wildmatch.report.plots import plot_losses
+    from wildmatch.plots import plot_losses
     from wildmatch.training import backbone_lesson, guard, states
 
     start, started = base.network, time.monotonic()
@@ -67,19 +68,26 @@ def finetune_backbone(
     syllabus = backbone_lesson.Syllabus(
         gallery, held, base.device, loss, rate, batch, foreground_mix
     )
-    budget = {"minutes": None if steps else minutes, "steps": steps, "side": side}
+    budget = {
+        "minutes": None if steps else minutes,
+        "steps": steps,
+        "side": side,
+        "close_up": close_up,
+    }
     job = {"gallery": gallery.digest(), "base": base.sha256, "seed": settings.seed}
     checkpoint = Checkpoint(out, job | asked | budget)
     if checkpoint.resume():
         course = guard.Course(**checkpoint.notes)
     else:
-        before = backbone_lesson.BackboneLesson(start, syllabus, start.design["side"]).ranks()
+        as_it_is = start.design["side"], base.wants_close_ups
+        before = backbone_lesson.BackboneLesson(start, syllabus, *as_it_is).ranks()
         plan = backbone_lesson.plan(start, syllabus, started + 60 * minutes, side, steps)
         course = guard.Course(plan, {"0": before.tolist()}, time.monotonic() - started)
     side, steps = course.plan["side"], course.plan["steps"]
     log.info(f"Tuning {base.name} at {side} px, for {counted(steps, 'step')} of {batch} photos.")
     individuals = gallery.individuals[syllabus.queries]
-    lesson = backbone_lesson.BackboneLesson(start, syllabus, side)
+    close_up = course.plan.get("close_up", False) if close_up is None else close_up
+    lesson = backbone_lesson.BackboneLesson(start, syllabus, side, close_up)
     best = guard.train(lesson, course, individuals, checkpoint, settings.seed)
 
     plot_losses(course.losses, [steps], out / "loss.png")
@@ -88,10 +96,11 @@ def finetune_backbone(
         "base": base.name,
         "improved": bool(best),
         "knows_individuals": bool(best) or base.knows_individuals,
-        "network": start.design | ({"side": side} if best else {}),
+        "network": start.design | ({"side": side, "close_up": close_up} if best else {}),
         "data": jobs.about_data(photos.source, gallery, held),
         "settings": jobs.about_settings(describer)
-        | {"backbone": base.name, "device": base.device.type, **asked, **budget, **course.plan},
+        | {"backbone": base.name, "device": base.device.type, **asked, **budget, **course.plan}
+        | {"close_up": close_up},
         "validation": guard.evidence(course.ranks, course.kept, known),
         "seconds": round(course.seconds, 1),
     }

@@ -13,6 +13,7 @@ import torch
 from torch import nn
 
 from wildmatch.data.images import FILL
+from wildmatch.features import foreground
 from wildmatch.models.backbones import as_batch
 from wildmatch.models.devices import has_bfloat16
 from wildmatch.models.timm_networks import Embedder
@@ -30,6 +31,7 @@ _WARM_UP = 0.05
 _HEAD_RATE, _DECAY = 2e-3, 0.05
 _SIDES = 440, 384, 320, 256, 224, 192, 160, 128, 96
 _ENOUGH_OF_THE_EPOCHS = 0.7
+_SMALL_SIDE = 224
 _TRIAL_SIDE, _LEAST_STEPS = 128, 6
 _PICTURE_BYTES = 2e9
 _REFERENCES = 3000  # The training photos that validation ranks, at most.
@@ -53,8 +55,10 @@ class Syllabus:
 class BackboneLesson(Lesson):
     network: Embedder
 
-    def __init__(self, start: Embedder, syllabus: Syllabus, side: int) -> None:
-        self._syllabus, self._side = syllabus, side
+    def __init__(
+        self, start: Embedder, syllabus: Syllabus, side: int, close_up: bool = False
+    ) -> None:
+        self._syllabus, self._side, self._close_up = syllabus, side, close_up
         gallery, device = syllabus.gallery, syllabus.device
         self._rows = np.flatnonzero(~syllabus.held)
         self._classes = np.unique(gallery.individuals[self._rows], return_inverse=True)[1]
@@ -74,6 +78,7 @@ class BackboneLesson(Lesson):
     def _read(self, row: int) -> tuple[np.ndarray, bool]:
         """With the animal's outline as alpha; and whether that outline was given."""
         view = self._syllabus.gallery.view(row)
+        view = foreground.close_up(view) if self._close_up else view
         layers = np.dstack([view.pixels, np.uint8(255) * (view.depth > 0)])
         square = cv2.resize(layers, (self._side, self._side), interpolation=cv2.INTER_AREA)
         return square, view.outline == "given"
@@ -155,7 +160,11 @@ def _varied(picture: np.ndarray, random: np.random.Generator) -> np.ndarray:
     gains = np.exp(random.uniform(-0.35, 0.35) + random.uniform(-0.1, 0.1, (3, 1)))
     mixing[:3, :3] = gains * (colour * np.eye(3) + (1 - colour) / 3)
     mixing[:3, 4] = random.uniform(-20, 20)
-    return cv2.transform(picture, mixing)
+    picture = cv2.transform(picture, mixing)
+    # With a part hidden, no one accident of a photo can stand for its animal.
+    (top, left), (height, width) = random.integers(side, size=2), random.integers(side // 2, size=2)
+    picture[top : top + height, left : left + width, :3] = FILL
+    return picture
 
 
 def plan(
@@ -177,6 +186,11 @@ def plan(
 
     wanted = round(_EPOCHS * epoch)
     fitting = (one for one in _SIDES if affordable(one) >= _ENOUGH_OF_THE_EPOCHS * wanted)
+    may_close_in = not side and syllabus.foreground_mix is None
     side = side or next(fitting, _SIDES[-1])
     steps = min(affordable(side), wanted) if side == _SIDES[0] else affordable(side)
-    return {"side": side, "steps": max(steps, _LEAST_STEPS)}
+    return {
+        "side": side,
+        "steps": max(steps, _LEAST_STEPS),
+        "close_up": may_close_in and side < _SMALL_SIDE,
+    }

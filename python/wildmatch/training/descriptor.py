@@ -45,7 +45,7 @@ def finetune_descriptor(
     gallery = gallery.with_views()
 
     from wildmatch.models.devices import torch_device
-    from wildmatch.report.plots import plot_losses
+    from wildmatch.plots import plot_losses
     from wildmatch.training.rounds import Rounds
     from wildmatch.training.states import arrays_of
 

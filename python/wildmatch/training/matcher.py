@@ -61,7 +61,7 @@ def finetune_matcher(
     held = open_set_holdout(gallery.individuals, gallery.sightings, gallery.species, settings.seed)
 
     from wildmatch.models.devices import torch_device
-    from wildmatch.report.plots import plot_losses
+    from wildmatch.plots import plot_losses
     from wildmatch.training import guard, matcher_lesson
 
     device = torch_device(settings.device, describer.backend.threads)

@@ -1,0 +1,54 @@
+"""Each long command, killed at random moments and then run to its end."""
+
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import numpy as np
+import pytest
+
+from tests.helpers import NO_WEIGHTS_FLAGS, contents_of
+from wildmatch.data.synthetic import draw_collection
+
+COMMANDS = {
+    "match": "matches.csv",
+    "identify": "identities.csv",
+    "check": "check.csv",
+    "sweep --k 5": "skipped.csv",
+    "finetune descriptor --steps 20,20": "model.safetensors",
+}
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_killed_at_random(report, tmp_path, monkeypatch, command):
+    data = draw_collection(tmp_path / "data", individuals=14).parent
+    before, random = contents_of(data), np.random.default_rng(0)
+
+    def run(name, seconds=None):
+        monkeypatch.setenv("WILDMATCH_CACHE", str(tmp_path / f"{name}-cache"))
+        done = any((tmp_path / name / last).exists() for last in ("run.json", "model.json"))
+        words = [*command.split(), data, *NO_WEIGHTS_FLAGS, "--out", tmp_path / name]
+        words += ["--force"] * done
+        subprocess.run([sys.executable, "-m", "wildmatch", *words], check=True, timeout=seconds)
+        return (tmp_path / name / COMMANDS[command]).read_bytes()
+
+    started = time.perf_counter()
+    clean = run("clean")
+    moments = np.sort(random.uniform(0.2, 0.6, 5)) * (time.perf_counter() - started)
+    for seconds in moments:
+        with suppress(subprocess.TimeoutExpired):
+            run("killed", seconds)
+    report(f"killed after {moments.round(1)} s")
+    assert run("killed") == clean
+    assert contents_of(data) == before
+
+
+def test_help_answers_at_once(report):
+    seconds = []
+    for _ in range(5):
+        started = time.perf_counter()
+        subprocess.check_output([sys.executable, "-m", "wildmatch", "--help"])
+        seconds.append(time.perf_counter() - started)
+    report(f"{np.median(seconds):.2f} s")
+    assert np.median(seconds) < 0.5
