@@ -45,7 +45,7 @@ def users_files(run, drawn):
     Path("decisions.csv").write_text("query,decision\ncat-01/4.jpg,accept\n")
 
 
-@pytest.mark.parametrize("page", filter(commands_in, PAGES), ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", list(filter(commands_in, PAGES)), ids=lambda page: page.stem)
 def test_commands(run, users_files, page):
     for words in commands_in(page):
         command, rest = get_command(app), list(words)

@@ -53,7 +53,7 @@ def other_values(value):
 @pytest.mark.parametrize(
     ("parse", "text"),
     [
-        (parse_date, "14.07.2014 10:00:00"),
+        (lambda text: parse_date(text, True), "14.07.2014 10:00:00"),
         (parse_date, "14 Jul 2014 10:00+02:00"),
         (parse_date, "41834.5"),
         (parse_box, "[1, 2.5, 30, 40]"),
@@ -68,6 +68,13 @@ def test_cells(parse, text):
     for changed in mutations(text.encode(), 400):
         with suppress(ValueError):
             parse(changed.decode("latin-1"))
+
+
+def test_compressed_runs_are_read_as_pycocotools_wrote_them():
+    random = np.random.default_rng(0)
+    for share in (0, 0.001, 0.1, 0.5, 0.999, 1):
+        inside = random.random((70, 90)) < share
+        assert np.array_equal(decode_mask(encode_mask(inside), (90, 70)), 255 * inside)
 
 
 def test_a_cache_shard_is_right_or_missing(empty_cache):

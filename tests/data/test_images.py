@@ -118,3 +118,12 @@ def test_exif_date(tmp_path):
     exif.get_ifd(0x8769)[0x9003] = "2014:07:14 10:00:00"
     assert exif_date(saved(tmp_path / "a.jpg", exif=exif)) == datetime(2014, 7, 14, 10)
     assert exif_date(saved(tmp_path / "b.jpg")) is None
+
+
+@pytest.mark.parametrize("mode", ["L", "RGBA", "CMYK"])
+def test_an_uncompressed_tiff_on_its_side(tmp_path, mode):
+    noise = np.random.default_rng(0).integers(256, size=(30, 40, 3), dtype=np.uint8)
+    upright, exif = Image.fromarray(noise).convert(mode), Image.Exif()
+    exif[0x0112] = 6
+    upright.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "a.tif", exif=exif)
+    assert np.array_equal(read_crop(Animal(tmp_path / "a.tif"), 40).pixels, upright.convert("RGB"))

@@ -1,7 +1,9 @@
 import numpy as np
 import pytest
 
+from wildmatch import ops
 from wildmatch.matching import shortlist as module
+from wildmatch.matching.embeddings import Vlad
 from wildmatch.matching.groups import Groups, find_groups
 from wildmatch.matching.shortlist import Exclusion, shortlist
 from wildmatch.vectors import unit
@@ -49,3 +51,15 @@ def test_near_duplicates_are_grouped_but_never_across_individuals():
     groups = find_groups(np.array(["a", "a", "a", "b", "", "", ""], object), photos)
     assert groups.burst.tolist() == [0, 0, 2, 3, 4, 4, 6]
     assert np.unique(groups.group, return_inverse=True)[1].tolist() == [0, 0, 0, 1, 2, 2, 3]
+
+
+def test_the_fit_is_kept_for_these_very_features(empty_cache, monkeypatch):
+    random = np.random.default_rng(0)
+    bank = ops.pack(random.normal(size=(257, 8, 16)), np.zeros((257, 8, 2)))
+    first, second = bank.take(range(256)), bank.take(range(1, 257))
+    expected = Vlad(first, 0, 1)(bank)
+    assert np.array_equal(Vlad(first, 0, 1, keep=True)(bank), expected)
+    monkeypatch.delattr("wildmatch.matching.embeddings._visual_words")
+    assert np.array_equal(Vlad(first, 0, 1, keep=True)(bank), expected)
+    with pytest.raises(NameError):
+        Vlad(second, 0, 1, keep=True)

@@ -24,7 +24,7 @@ def as_a_gpu(monkeypatch):
 
 
 def test_out_of_memory_halves_the_batch():
-    batches, sizes = batching.Batches(torch.device("cpu"), 16), []
+    batches, sizes = batching.Batches(torch.device("cuda")), []
 
     def run(batch):
         sizes.append(len(batch))
@@ -34,7 +34,7 @@ def test_out_of_memory_halves_the_batch():
 
     room = 5
     assert batches.map(run, range(18)) == [-item for item in range(18)]
-    assert sizes == [16, 8, 4, 4, 4, 4, 2]
+    assert sizes == [18, 9, 4, 4, 4, 4, 2]
     room = 0
     with pytest.raises(MemoryError):
         batches.map(run, range(3))

@@ -147,3 +147,13 @@ def test_an_ensemble_outvotes_a_bad_run_whatever_the_order(herd, table, tmp_path
     assert wildmatch.evaluate(tmp_path).metrics == good.metrics
     with pytest.raises(InputError, match="other queries"):
         wildmatch.ensemble([good, identify(table[:5], herd)])
+
+
+@pytest.mark.parametrize(("known", "seen"), [(0, 4), (0, 8), (2, 4), (5, 5), (4, 8)])
+def test_a_few_animals_seen_once_each_stay_apart(drawn, known, seen):
+    table = wildmatch.load(drawn).to_frame()
+    cat, sighting = divmod(table.index, 5)
+    table = table[((sighting < 3) & (cat < known)) | ((sighting == 3) & (cat < seen))]
+    found = wildmatch.identify(wildmatch.load(table, root=drawn), preset="fast", **NO_WEIGHTS)
+    assert found.to_frame()["identity"].is_unique
+    assert found.counts["known"]["photos"] == known

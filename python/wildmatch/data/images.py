@@ -91,13 +91,14 @@ def exif_date(file: Path) -> datetime | None:
     return None
 
 
-def _open(file: Path) -> Image.Image:
+@contextmanager
+def _open(file: Path) -> Iterator[Image.Image]:
     _prepare_pillow()
-    image = Image.open(file)
-    if image.width * image.height > MAX_PIXELS:
-        image.close()
-        raise Image.DecompressionBombError
-    return image
+    # Given a path, Pillow maps an uncompressed TIFF, and scrambles one that is stored on its side.
+    with file.open("rb") as stream, Image.open(stream) as image:
+        if image.width * image.height > MAX_PIXELS:
+            raise Image.DecompressionBombError
+        yield image
 
 
 @cache

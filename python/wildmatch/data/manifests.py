@@ -32,6 +32,12 @@ def read_manifest(table: Path) -> dict[str, Any]:
     manifest = read_json(path, _KIND, _FORMAT)
     if not isinstance(manifest.get("root"), str):
         raise InputError(f"{path} does not say where the photos are. Give it a `root`.")
+    claims = manifest.get("rejected", [])
+    are_pairs = isinstance(claims, list) and all(
+        isinstance(claim, list) and list(map(type, claim)) == [str, str] for claim in claims
+    )
+    if not are_pairs or manifest.get("day_first") not in (True, False, None):
+        raise InputError(f"{path} has a damaged `rejected` or `day_first`. Mend or remove it.")
     return manifest
 
 

@@ -57,19 +57,28 @@ def _from_runs(rle: dict[str, Any], size: tuple[int, int]) -> Image.Image:
     height, width = map(int, rle["size"])
     if not 0 < height * width <= 16 * size[0] * size[1] or min(height, width) < 1:
         raise ValueError(f"it is {width} x {height}, and the photo is {size[0]} x {size[1]}")
-    counts = rle["counts"]
-    if isinstance(counts, list):
-        if sum(counts) != height * width:
-            raise ValueError("its runs do not add up to its size")
-        values = (np.arange(len(counts)) % 2).astype(np.uint8)
-        pixels = values.repeat(counts).reshape(width, height).T
-    else:
-        encoded = {"size": [height, width], "counts": counts}
-        pixels = coco.decode(encoded)
-        # pycocotools leaves whatever was in memory where the runs stop short.
-        if pixels.max() > 1 or coco.area(encoded) != pixels.sum():
-            raise ValueError("its runs do not add up to its size")
+    counts = rle["counts"] if isinstance(rle["counts"], list) else _unpacked(rle["counts"])
+    if sum(counts) != height * width or min(counts) < 0:
+        raise ValueError("its runs do not add up to its size")
+    values = (np.arange(len(counts)) % 2).astype(np.uint8)
+    pixels = values.repeat(counts).reshape(width, height).T
     return Image.fromarray(np.ascontiguousarray(pixels) * np.uint8(255))
+
+
+def _unpacked(text: str) -> list[int]:
+    """pycocotools' own decoder writes past its memory when the text is damaged.
+
+    A count is signed digits of 5 bits, lowest first. From the fourth on, it is a difference.
+    """
+    if not re.fullmatch(r"(?:[P-o]{0,7}[0-O])*", text):
+        raise ValueError("its counts are damaged")
+    counts: list[int] = []
+    for word in re.findall(r"[P-o]*[0-O]", text):
+        digits = [(ord(letter) - ord("0")) % 32 for letter in word]
+        digits[-1] -= 32 * (digits[-1] >= 16)
+        count = sum(digit * 32**place for place, digit in enumerate(digits))
+        counts.append(count + (counts[-2] if len(counts) > 2 else 0))
+    return counts
 
 
 def _from_polygons(polygons: list[Any], size: tuple[int, int]) -> Image.Image:

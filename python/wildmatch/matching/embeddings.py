@@ -1,11 +1,18 @@
 """Global embeddings for the shortlist. All that is fitted here is fitted on gallery photos."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from hashlib import sha256
+from zlib import crc32
 
 import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 
+from wildmatch.errors import InputError
+from wildmatch.features.cache import Arrays, Store
 from wildmatch.ops.bank import DESCRIPTOR_SCALE, Bank
 from wildmatch.parallel import map_in_threads, one_thread_per_call
 from wildmatch.vectors import unit
@@ -16,6 +23,8 @@ _DESCRIPTORS_FOR_WORDS = 40_000
 _PHOTOS_FOR_FITTING = 2048
 _PHOTOS_PER_GROUP = 32
 _BLOCK = 128
+_WORTH_KEEPING = 256  # Photos.
+_REVISION = 1  # Raise this when a change alters what is fitted.
 
 
 def fitting_sample(groups: np.ndarray, content: np.ndarray, seed: int) -> np.ndarray:
@@ -57,12 +66,17 @@ class Projection:
 class Vlad:
     """Sums of a photo's weighted residuals to visual words (Jegou et al. 2010), compressed."""
 
-    def __init__(self, sample: Bank, seed: int, threads: int) -> None:
+    def __init__(self, sample: Bank, seed: int, threads: int, keep: bool = False) -> None:
         self._threads = threads
+        fit = partial(self._fitted, sample, seed)
+        found = _kept(sample, seed, fit) if keep and len(sample) >= _WORTH_KEEPING else fit()
+        self._words, self._projection = found["words"], Projection(found["mean"], found["axes"])
+
+    def _fitted(self, sample: Bank, seed: int) -> Arrays:
         self._words = _visual_words(sample, seed)
-        self._projection = Projection.fit(
-            np.concatenate(self._blocks(sample, False)), VLAD_DIMENSIONS
-        )
+        projection = Projection.fit(np.concatenate(self._blocks(sample, False)), VLAD_DIMENSIONS)
+        axes = np.ascontiguousarray(projection.axes)  # As it comes back from the cache.
+        return {"words": self._words, "mean": projection.mean, "axes": axes}
 
     def __call__(self, bank: Bank) -> np.ndarray:
         empty = np.zeros((0, self._projection.axes.shape[1]), np.float32)
@@ -81,6 +95,18 @@ class Vlad:
         values = descriptors / np.float32(DESCRIPTOR_SCALE)
         sums, totals = _sums_per_word(values, weights, self._words)
         return unit(unit(sums - totals * self._words).ravel())
+
+
+def _kept(sample: Bank, seed: int, fit: Callable[[], Arrays]) -> Arrays:
+    sums = [crc32(array.data) for photo in range(len(sample)) for array in sample[photo]]
+    key = sha256(repr(sums).encode()).digest()[:16]
+    store = Store("shortlist", {"revision": _REVISION, "seed": int(seed)}, [key])
+    if store.missing:
+        found = fit()
+        with suppress(InputError):  # It is worked out again next time.
+            store.add([key], found)
+        return found
+    return store.lookup([key])[0][0]
 
 
 def _sums_per_word(

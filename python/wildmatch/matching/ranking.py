@@ -49,6 +49,7 @@ class Ranker:
     seed: int
     stopwatch: Stopwatch
     backbone_knows_individuals: bool = False
+    keeps_its_fit: bool = False  # In the cache.
     _vlads: dict[str, tuple[Vlad, np.ndarray]] = field(default_factory=dict, init=False)
     _groups: dict[tuple[str, ...], Groups] = field(default_factory=dict, init=False)
 
@@ -167,7 +168,9 @@ class Ranker:
     def _vlad(self, name: str, photos: Described, dimensions: int) -> np.ndarray:
         if name not in self._vlads:
             bank = self.gallery.banks[name]
-            vlad = Vlad(bank.take(self._sample()), self.seed, self.backend.threads)
+            vlad = Vlad(
+                bank.take(self._sample()), self.seed, self.backend.threads, self.keeps_its_fit
+            )
             self._vlads[name] = vlad, vlad(bank)
         vlad, gallery = self._vlads[name]
         return unit(

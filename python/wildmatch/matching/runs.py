@@ -132,7 +132,17 @@ def read_photos(folder: Path, record: Mapping[str, Any], side: str) -> Photos:
 
 def read_run(folder: Path) -> dict[str, Any]:
     record = read_json(folder / "run.json", _KIND, _FORMAT)
-    roots = record.get("roots", {})
+    settings, roots, tables = (record.get(key) for key in ("settings", "roots", "tables"))
+    if not (
+        isinstance(settings, dict)
+        and isinstance(settings.get("top"), int)
+        and settings.keys() >= {"preset", "foreground", "prompt", "enhance", "threads"}
+        and isinstance(roots, dict)
+        and all(isinstance(root, str) for root in roots.values())
+        and isinstance(tables, dict)
+        and all(isinstance(about, dict) for about in tables.values())
+    ):
+        raise InputError(f"{folder / 'run.json'} has been changed. Make the run again.")
     return {
         **record,
         "roots": {side: str((folder / root).resolve()) for side, root in roots.items()},

@@ -85,6 +85,7 @@ class Scorer(ABC):
             self.settings.seed,
             self.stopwatch,
             describer.backbone_knows_individuals,
+            keeps_its_fit=gallery is collection.gallery,
         )
 
     @property

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +16,10 @@ from wildmatch.models.lazy import BuiltOnUse
 from wildmatch.models.registry import MODELS, TIMM_FILES
 from wildmatch.models.tuned import BACKBONE, CARD, WEIGHTS, TunedModel, read_model
 from wildmatch.models.weights import CONFIG, Source, loading
+from wildmatch.parallel import map_in_threads
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 MIEWID = "miewid"
-_ON_A_PROCESSOR = 4  # Pictures in a batch.
 
 
 def as_batch(pictures: Sequence[np.ndarray], side: int, statistics: Any = IMAGENET) -> Any:
@@ -58,7 +57,7 @@ class Backbone(BuiltOnUse):
             from wildmatch.models.batching import Batches
 
             self.device = torch_device(self._device, self.threads)
-            self._batches = Batches(self.device, _ON_A_PROCESSOR)
+            self._batches = Batches(self.device)
             with loading(self.weights, self.name):
                 self._network = self._build().eval().to(self.device)
         return self._network
@@ -69,9 +68,19 @@ class Backbone(BuiltOnUse):
 
         from wildmatch.models.batching import half_precision
 
-        with_network = partial(run, self.network)
-        with torch.inference_mode(), half_precision(self.device):
-            return self._batches.map(with_network, pictures)
+        network = self.network
+
+        def inferred(batch: Sequence[np.ndarray]) -> Any:
+            with torch.inference_mode(), half_precision(self.device):
+                return run(network, batch)
+
+        def alone(picture: np.ndarray) -> Any:
+            torch.set_num_threads(1)
+            return inferred([picture])[0]
+
+        if self.device.type == "cpu":  # Faster than sharing each layer, and the same on any count.
+            return map_in_threads(alone, pictures, self.threads)
+        return self._batches.map(inferred, pictures)
 
     def _build(self) -> Any:
         from wildmatch.models import timm_networks

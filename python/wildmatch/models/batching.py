@@ -27,8 +27,8 @@ def half_precision(device: torch.device) -> Any:
 class Batches:
     """When memory runs out the size is halved, and stays so."""
 
-    def __init__(self, device: torch.device, on_a_processor: int) -> None:
-        self.size = _ON_A_GPU if is_gpu(device) else on_a_processor
+    def __init__(self, device: torch.device) -> None:
+        self.size = _ON_A_GPU if is_gpu(device) else 1
 
     def map(
         self, run: Callable[[Sequence[_Item]], Iterable[_Result]], items: Sequence[_Item]
@@ -58,7 +58,7 @@ class Pooled:
     """
 
     def __init__(self, network: Callable[[Tensor], Sequence[Tensor]], device: torch.device) -> None:
-        self._network, self._device, self._batches = network, device, Batches(device, 1)
+        self._network, self._device, self._batches = network, device, Batches(device)
         self._waiting: list[_Request] = []
         self._lock = threading.Lock()
 

@@ -1,5 +1,6 @@
 """DINOv2: a global embedding, and patch tokens from which the foreground is estimated."""
 
+import copy
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -27,11 +28,17 @@ class Dinov2(Backbone):
         network, report = Dinov2Model.from_pretrained(
             self.weights.parent,
             use_safetensors=True,
-            attn_implementation="eager",
+            attn_implementation="sdpa",
             output_loading_info=True,
         )
         if any(report.values()):
             raise ValueError("its tensors are another model's")
+        # Fused attention keeps no weights, and only the last layer's are needed.
+        unfused = copy.deepcopy(network.config)
+        unfused._attn_implementation = "eager"
+        for module in network.encoder.layer[-1].modules():
+            if hasattr(module, "config"):
+                module.config = unfused
         return network
 
     def tokens(self, pictures: Sequence[np.ndarray]) -> list[Tokens]:

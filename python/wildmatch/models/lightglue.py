@@ -136,7 +136,7 @@ class Engine:
         self._module: Any = module.to(device)
         self._device, self._effort = device, effort
         self._layers = [_Layer(layer, effort.exact) for layer in module.transformers]
-        self.batches = Batches(device, 1)  # One pair fits a core's cache.
+        self.batches = Batches(device)
 
     @torch.inference_mode()
     def prepare(self, keypoints: np.ndarray, descriptors: np.ndarray, size: np.ndarray) -> Tokens:

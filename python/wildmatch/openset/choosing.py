@@ -20,7 +20,6 @@ _REHEARSED_QUERIES = 400
 _SHIFTS = np.arange(-2.5, 1.6, 0.5), np.arange(-3, 1.6, 0.5)
 _COST_OF_A_SHIFT = 0.005
 _QUORUM = 0.7
-_LEAST_GAIN_OF_JOINING = 0.005
 
 
 def _rarities(scored: Scored, rate: float, backend: Backend) -> np.ndarray:
@@ -88,5 +87,5 @@ def _rehearsed(rehearsal: Rehearsal, known: Calibration | None, rate: float) -> 
     joining = (replace(plain, join=share * plain.tau) for share in (0.5, 0.6, 0.7, 0.85))
     luck = 2 / len(np.unique(rehearsal.truth))  # What a few individuals change by chance.
     options = [(merit(plain), plain), *((merit(one) - luck, one) for one in reranked)]
-    options += [(merit(one) - _LEAST_GAIN_OF_JOINING, one) for one in joining]
+    options += [(merit(one) - luck / 2, one) for one in joining]
     return max(options, key=lambda option: option[0])[1]

@@ -25,6 +25,7 @@ _LEAST_INDIVIDUALS = 6  # For a gallery to give the queries' distinctiveness amo
 _LEAST_KEYPOINTS = 8
 _NEGLIGIBLE = 0.005
 _SURE = 0.8  # That two frames which look alike are a burst.
+_STANDS_OUT, _UNMISTAKABLE = 8, 1000  # Times a usual support score; and a score itself.
 _ROUGH = Thresholds(tau=0, knn=8, k_core=0)
 
 
@@ -130,8 +131,16 @@ def _without_a_gallery(
     rough = Ranking(neighbours.candidates, 1 + neighbours.cosines, {})
     if peers.banks:
         rough = peers.ranker.by_support(queries, neighbours, [width], peers.banks)[0]
-    scores = _matrix(replace(rough, probability=np.sqrt(rough.score)), count, 0)
-    labels = cluster(scores + scores.T, _ROUGH, peers.ranker.backend, peers.settings.seed)[1]
+
+    def clustered(links: np.ndarray) -> np.ndarray:
+        scores = _matrix(replace(rough, probability=np.sqrt(links)), count, 0)
+        return cluster(scores + scores.T, _ROUGH, peers.ranker.backend, peers.settings.seed)[1]
+
+    labels = clustered(rough.score)
+    if peers.banks and count > 2 and labels.max() + 1 < _LEAST_INDIVIDUALS and rough.score.any():
+        # A few animals seen once each form one cluster, which shows nothing of how strangers score.
+        usual = np.quantile(rough.score[rough.candidates >= 0], 0.25)
+        labels = clustered(rough.score * (rough.score > min(_STANDS_OUT * usual, _UNMISTAKABLE)))
     scorer = _beside(
         peers, Gallery(neighbours.photos, labels.astype(str).astype(object), labels, labels)
     )
