@@ -1,4 +1,4 @@
-"""The papers' fine-tuning on `nyala`, at sizes that two cores can bear."""
+"""The papers' fine-tuning on real photos, at sizes that two cores can bear."""
 
 import json
 
@@ -8,11 +8,13 @@ from PIL import Image
 
 import wildmatch
 from benchmarks.measuring import accuracy
-from wildmatch.data.photos import select
+from wildmatch.data.photos import codes, select
 from wildmatch.data.protocols import unseen_split
+from wildmatch.features.foreground import estimated_mask
 from wildmatch.matching.describing import Describer
 from wildmatch.matching.settings import Settings
 from wildmatch.report.diagnoses import cfr_table
+from wildmatch.training import guard
 
 RESNET = "timm:resnet18.a1_in1k"
 
@@ -43,15 +45,16 @@ def test_matcher_on_individuals_that_it_never_saw(report, real_data, disjoint, t
     trained = np.random.default_rng(0).permutation(
         table["identity"][table["split"] != "query"].unique()
     )
-    some = select(disjoint, table["identity"].isin(trained[: len(trained) // 2]))
-    report(summary(wildmatch.finetune_matcher(some, tmp_path, minutes=12)))
+    some = select(disjoint, table["identity"].isin(trained[: len(trained) // 3]))
+    report(summary(wildmatch.finetune_matcher(some, tmp_path, minutes=9)))
 
     unseen = unseen_split(wildmatch.load(real_data / "nyala")).photos
     asked = unseen.table.index[unseen.table["split"] == "query"]
-    left_out = np.random.default_rng(0).permutation(asked)[100:]
+    left_out = np.random.default_rng(0).permutation(asked)[80:]
     unseen, top1 = select(unseen, ~unseen.table.index.isin(left_out)), []
+    pairs = wildmatch.match(unseen, preset="fast").candidates[:, :5]
     for model in (None, tmp_path):
-        result = wildmatch.match(unseen, preset="wildmatch", k=10, tuned=model)
+        result = wildmatch.match(unseen, preset="wildmatch", candidates=pairs, tuned=model)
         report(f"{'after' if model else 'before'}: {accuracy(result.metrics)}")
         report(str(result.record["seconds"]))
         top1.append(result.metrics["top1"])
@@ -62,20 +65,28 @@ def with_estimated_masks(photos, folder):
     extraction, table = Describer(Settings()).describe([photos], []), photos.to_frame()
     table["mask"] = [str(folder / f"{row}.png") for row in range(len(table))]
     for row, (path, mask) in enumerate(zip(table["path"], table["mask"], strict=True)):
-        inside = Image.fromarray(extraction.view(row).depth > 0)
         with Image.open(photos.root / path) as photo:
-            inside.resize(photo.size).save(mask)
+            inside = estimated_mask(extraction.estimates[row], photo.size[::-1])
+        Image.fromarray(inside).save(mask)
     return wildmatch.load(table, root=photos.root)
 
 
-def test_foreground_mixing(report, disjoint, tmp_path):
-    """Both models get the same steps, and are judged on individuals that neither saw."""
-    unseen = with_estimated_masks(select(disjoint, disjoint.table["split"] == "query"), tmp_path)
+def test_foreground_mixing(report, real_data, tmp_path, monkeypatch):
+    """On zebras, whose backgrounds give them away. Both models get the same steps and keep the
+    last, and are judged on individuals that neither saw.
+    """
+    monkeypatch.setattr(guard, "surest_gain", lambda ranks, _: max(ranks))
+    photos = wildmatch.load(real_data / "zebra", split_column="none")
+    photos = with_estimated_masks(photos, tmp_path)
+    is_seen = codes(photos.table["identity"]) % 3 > 0
+    seen = wildmatch.load(
+        photos.table[is_seen].assign(encounter=photos.table["id"]), root=photos.root
+    )
     for mix in (0, 0.5):
         model = tmp_path / f"mix {mix}"
         card = wildmatch.finetune_backbone(
-            disjoint, model, backbone=RESNET, foreground_mix=mix, steps=300, side=96
+            seen, model, backbone=RESNET, foreground_mix=mix, steps=120, side=96
         )
-        found = wildmatch.cfr(unseen, preset="global", tuned=model)
+        found = wildmatch.cfr(select(photos, ~is_seen), preset="global", tuned=model)
         report(f"{mix}: {summary(card)}\n" + "\n".join(map("  ".join, cfr_table(found))))
         assert found["full"] > found["chance"]

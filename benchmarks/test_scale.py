@@ -1,10 +1,11 @@
-"""Collections the size of the largest published ones, made up."""
+"""Collections the size of the largest published ones."""
 
 import time
 
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 import wildmatch
 from benchmarks.measuring import peak_memory
@@ -47,6 +48,30 @@ def test_28000_gallery_photos_and_12000_queries(report, tmp_path):
     report(f"{peak[0] / 1e9:.2f} GB at most, beyond mapped files")
     assert peak[0] < 4e9
     assert per_pair[1] < 1.5 * per_pair[0]
+
+
+def test_nyala_and_ten_times_as_much(report, real_data, tmp_path, empty_cache):
+    """Each copy is cut differently, so that it is described anew, and shows other individuals."""
+    photos, random, seconds = wildmatch.load(real_data / "nyala"), np.random.default_rng(0), []
+    table = photos.to_frame().drop(columns=["id", "encounter"], errors="ignore")
+    sizes = np.array([Image.open(photos.root / path).size for path in table["path"]])
+    for times in (1, 10):
+        copies = [
+            table.assign(
+                identity=table["identity"] + f" {copy}",
+                bbox=np.hstack([random.uniform(0, 0.2, sizes.shape) * sizes, 0.8 * sizes]).tolist(),
+            )
+            for copy in range(times)
+        ]
+        grown, out = wildmatch.load(pd.concat(copies), root=photos.root), tmp_path / str(times)
+        started = time.perf_counter()
+        with peak_memory() as peak:
+            result = wildmatch.match(grown, preset="fast", backbone="vlad", mask="centre")
+            result.save(out)
+        seconds.append(time.perf_counter() - started)
+        report(f"{times}×: {seconds[-1]:.0f} s, {peak[0] / 1e9:.2f} GB, {result.record['seconds']}")
+    assert seconds[1] < 12 * seconds[0]
+    assert peak[0] < 4e9
 
 
 @pytest.mark.parametrize("protocol", ["closed_split", "time_split", "open_split", "unseen_split"])
