@@ -16,8 +16,8 @@ constexpr int kChunk = 64;  // The dimensions that four lanes read at once.
 [[maybe_unused]] __device__ void multiply_8x8(int& left, int& right, int row, int column) {
 #if defined(__CUDACC__)
   asm volatile("mma.sync.aligned.m8n8k16.row.col.s32.s8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
-      : "+r"(left), "+r"(right)
-      : "r"(row), "r"(column));
+               : "+r"(left), "+r"(right)
+               : "r"(row), "r"(column));
 #else
   on_host::mma_m8n8k16(left, right, row, column);
 #endif
@@ -26,7 +26,8 @@ constexpr int kChunk = 64;  // The dimensions that four lanes read at once.
 // The same for two tiles of rows, and twice the dimensions. Turing has only the smaller one.
 __device__ void multiply_16x8(int (&sums)[4], int2 upper, int2 lower, int2 column) {
 #if defined(__CUDA_ARCH__) && __CUDA_ARCH__ >= 800
-  asm volatile("mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 "
+  asm volatile(
+      "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 "
       "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"
       : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
       : "r"(upper.x), "r"(lower.x), "r"(upper.y), "r"(lower.y), "r"(column.x), "r"(column.y));
