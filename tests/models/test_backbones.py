@@ -30,6 +30,10 @@ def weights(tmp_path, monkeypatch):
 
 def test_miewid(weights):
     trunk = timm.create_model("efficientnetv2_rw_m", num_classes=0).eval()
+    for module in trunk.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.running_var.fill_(3)  # Or so deep a random net turns rounding into chaos.
+            torch.nn.init.normal_(module.bias, std=0.1)
     norm = torch.nn.BatchNorm1d(2152).eval()
     norm.running_var.uniform_(0.5, 2)
     tensors = {f"backbone.{name}": t for name, t in trunk.state_dict().items()}

@@ -86,7 +86,7 @@ def test_identify_has_a_row_per_individual(run, table, open_page):
     page = open_page(Path("r"))
     names = set(read_csv("r/identities.csv")["identity"].replace("", "No name"))
     assert sorted(page.locator("section h2").all_inner_texts()) == sorted(names)
-    assert shown_pictures(page) == 24 + 8
+    assert shown_pictures(page) == 24 + 8 * 3  # Each row has three candidates.
     page.click("[data-kind=known]")
     assert page.locator("section").count() == 8
     assert not page.query_selector("b, i")

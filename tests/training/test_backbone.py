@@ -103,7 +103,9 @@ def test_foreground_mixing(drawn, base, tmp_path, monkeypatch, mix, least, most)
 
     def watched(self, pictures):
         if self.network.training:
-            filled.extend((p == backbone_lesson.FILL).all(axis=2).mean() > 0.1 for p in pictures)
+            # A patch that is hidden at random reaches one corner at most.
+            corners = np.array(pictures)[:, ::31, ::31] == backbone_lesson.FILL
+            filled.extend(corners.all(axis=3).sum(axis=(1, 2)) > 1)
         return embedded(self, pictures)
 
     monkeypatch.setattr(BackboneLesson, "_embedded", watched)

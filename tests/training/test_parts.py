@@ -80,7 +80,8 @@ def test_mining_finds_true_pairs_and_passes_over_a_wrong_label(drawn):
     table = wildmatch.load(drawn).to_frame().query("split == 'database'").copy()
     truth = table["identity"].to_numpy().copy()
     table.loc[0, "identity"] = "cat-02"
-    gallery = read_gallery(wildmatch.load(table, root=drawn), Describer(Settings(**NO_WEIGHTS)))
+    photos, describer = wildmatch.load(table, root=drawn), Describer(Settings(**NO_WEIGHTS))
+    gallery = read_gallery(photos, describer, most=100, most_per_individual=10)
     pairs = mine(gallery.ranker(), "sift", gallery.individuals)
     assert len(pairs) >= 20
     # The wrong label offers three false pairs. With so few impostors, one may win by chance.
@@ -117,7 +118,7 @@ def test_the_learned_score_is_used_only_for_a_gain_beyond_chance(gained, lost, s
 
 
 def test_a_blank_photo_has_no_learned_keypoints():
-    net, depth = coat_net.CoatNet().frozen(), np.ones((90, 512), np.float32)
+    net, depth = coat_net.CoatNet(), np.ones((90, 512), np.float32)
     assert not len(coat_net.describer(net)(np.full((90, 512, 3), 77, np.uint8), depth).weights)
     noise = np.random.default_rng(0).integers(0, 256, (90, 512, 3), np.uint8)
     assert len(coat_net.describer(net)(noise, depth).weights) == coat_net.KEYPOINTS
