@@ -85,7 +85,7 @@ def test_foreground_mixing(report, real_data, tmp_path, monkeypatch):
     for mix in (0, 0.5):
         model = tmp_path / f"mix {mix}"
         card = wildmatch.finetune_backbone(
-            seen, model, backbone=RESNET, foreground_mix=mix, steps=120, side=96
+            seen, model, backbone=RESNET, foreground_mix=mix, steps=300, side=96
         )
         found = wildmatch.cfr(select(photos, ~is_seen), preset="global", tuned=model)
         report(f"{mix}: {summary(card)}\n" + "\n".join(map("  ".join, cfr_table(found))))

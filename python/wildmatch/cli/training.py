@@ -123,7 +123,7 @@ def backbone(
         bool | None,
         Option("--close-up/--whole", help="Show it only the body. By default, if few pixels fit."),
     ] = None,
-    batch: Annotated[int, Option(help="Photos a step.")] = 32,
+    batch: Annotated[int | None, Option(help="Photos a step: 16, or 32 on a GPU.")] = None,
     rate: Rate = None,
     force: options.Force = False,
 ) -> None:

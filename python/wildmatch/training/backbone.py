@@ -22,7 +22,8 @@ from wildmatch.training.holdout import open_set_holdout
 
 LOSSES = ("arcface", "sphereface2")
 _STAND_IN = "timm:resnet18.a1_in1k"
-_RATE, _CAREFUL_RATE = 2e-3, 1e-4
+_RATE, _CAREFUL_RATE = 1e-3, 1e-4
+_BATCH, _BATCH_ON_CPU = 32, 16  # Where photos are dear, more steps learn more from them.
 _MOST_PHOTOS, _MOST_PER_INDIVIDUAL = 50_000, 1000
 
 
@@ -36,7 +37,7 @@ def finetune_backbone(
     steps: int | None = None,
     side: int | None = None,
     close_up: bool | None = None,
-    batch: int = 32,
+    batch: int | None = None,
     rate: float | None = None,
     force: bool = False,
     **options: Any,
@@ -64,6 +65,7 @@ def finetune_backbone(
     start, started = base.network, time.monotonic()
     is_convolutional = any("running_mean" in name for name in start.backbone.state_dict())
     rate = rate or (_RATE if is_convolutional and not base.knows_individuals else _CAREFUL_RATE)
+    batch = batch or (_BATCH if base.on_gpu else _BATCH_ON_CPU)
     asked = {"loss": loss, "rate": rate, "batch": int(batch), "foreground_mix": foreground_mix}
     syllabus = backbone_lesson.Syllabus(
         gallery, held, base.device, loss, rate, batch, foreground_mix

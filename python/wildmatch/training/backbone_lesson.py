@@ -30,7 +30,7 @@ _HEAD_SHARE = _HEAD_EPOCHS / _EPOCHS
 _WARM_UP = 0.05
 _HEAD_RATE, _DECAY = 2e-3, 0.05
 _SIDES = 440, 384, 320, 256, 224, 192, 160, 128, 96
-_ENOUGH_OF_THE_EPOCHS = 0.7
+_FIXED_ON_CPU = 0.015  # Of the weights, from the first layer on. They cost a quarter of a step.
 _SMALL_SIDE = 224
 _TRIAL_SIDE, _LEAST_STEPS = 128, 6
 _PICTURE_BYTES = 2e9
@@ -65,6 +65,10 @@ class BackboneLesson(Lesson):
         self._picture = lru_cache(int(_PICTURE_BYTES / 4 / side**2))(self._read)
         self.network = copy.deepcopy(start).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.network.bn.bias.requires_grad_(False)  # It would let all embeddings drift together.
+        weights = list(self.network.backbone.parameters())
+        so_far = np.cumsum([tensor.numel() for tensor in weights])
+        fixed = so_far <= so_far[-1] * _FIXED_ON_CPU * (device.type == "cpu")
+        self._fixed = weights[: fixed.sum()]
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(gallery.seed)
             head = HEADS[syllabus.loss](start.bn.num_features, np.bincount(self._classes))
@@ -105,6 +109,8 @@ class BackboneLesson(Lesson):
         pictures = map_in_threads(lambda job: self._shown(*job), jobs, self._threads)
 
         self.network.train().backbone.train(whole).requires_grad_(whole)
+        for tensor in self._fixed:
+            tensor.requires_grad_(False)
         classes = torch.from_numpy(self._classes[chosen]).to(syllabus.device)
         loss = self.head(self._embedded(pictures), classes)
         self.optimiser.zero_grad()
@@ -170,24 +176,28 @@ def _varied(picture: np.ndarray, random: np.random.Generator) -> np.ndarray:
 def plan(
     start: Embedder, syllabus: Syllabus, deadline: float, side: int | None, steps: int | None
 ) -> dict[str, Any]:
-    """The largest side at which most of the paper's epochs fit, and the steps that do fit."""
+    """The largest side at which the paper's epochs fit, and the steps that do fit."""
     if start.backbone.pretrained_cfg.get("fixed_input_size"):
         side = start.design["side"]
     if steps:
         return {"side": side or start.design["side"], "steps": steps}
     trial_side = side or (_TRIAL_SIDE if syllabus.device.type == "cpu" else _SIDES[0])
     trial = BackboneLesson(start, syllabus, trial_side)
-    a_step, epoch = trial.seconds_a_step(), max((~syllabus.held).sum() / syllabus.batch, 1)
+    timed = {trial_side: trial.seconds_a_step()}
+    epoch = max((~syllabus.held).sum() / syllabus.batch, 1)
     validating = len(JUDGED_AT) * trial.epochs_a_validation() * epoch
 
     def affordable(side: int) -> int:
-        whole_steps = (deadline - time.monotonic()) / a_step * (trial_side / side) ** 2
-        return int(0.9 * (whole_steps - validating) / (1 - _HEAD_SHARE * 2 / 3))
+        a_step = timed.get(side) or timed[trial_side] * (side / trial_side) ** 2
+        whole_steps = (deadline - time.monotonic()) / a_step
+        return int(0.95 * (whole_steps - validating) / (1 - _HEAD_SHARE * 2 / 3))
 
     wanted = round(_EPOCHS * epoch)
-    fitting = (one for one in _SIDES if affordable(one) >= _ENOUGH_OF_THE_EPOCHS * wanted)
+    fitting = (one for one in _SIDES if affordable(one) >= wanted)
     may_close_in = not side and syllabus.foreground_mix is None
     side = side or next(fitting, _SIDES[-1])
+    if side not in timed:  # Time follows the count of pixels only roughly.
+        timed[side] = BackboneLesson(start, syllabus, side).seconds_a_step()
     steps = min(affordable(side), wanted) if side == _SIDES[0] else affordable(side)
     return {
         "side": side,
