@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -86,6 +87,14 @@ def test_mining_finds_true_pairs_and_passes_over_a_wrong_label(drawn):
     assert len(pairs) >= 20
     # The wrong label offers three false pairs. With so few impostors, one may win by chance.
     assert (truth[pairs.photos[:, 0]] != truth[pairs.photos[:, 1]]).sum() <= 1
+
+
+def test_made_up_queries_need_no_embedding(drawn):
+    gallery = read_gallery(wildmatch.load(drawn), Describer(Settings(**NO_WEIGHTS)), 100, 10)
+    embeddings = np.random.default_rng(0).standard_normal((len(gallery), 16), np.float32)
+    ranker = replace(gallery.ranker(), gallery=replace(gallery.features, embeddings=embeddings))
+    found = ranker.fast(gallery.features, [5], {"sift": 1})[0].candidates
+    assert list(found[:, 0]) == list(range(len(gallery)))
 
 
 def test_near_duplicates_are_one_sighting_whatever_their_encounters():

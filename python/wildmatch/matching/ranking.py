@@ -116,7 +116,11 @@ class Ranker:
             * (weight / sum(weights.values())) ** 0.5
             for name, weight in weights.items()
         ]
-        if self.gallery.embeddings is not None and photos.embeddings is not None:
+        if self.gallery.embeddings is not None and photos.embeddings is None:
+            # Made-up queries never meet the backbone, so VLAD alone finds their candidates.
+            width = self._projection(self.gallery.embeddings[:1]).shape[1]
+            parts.append(np.zeros((len(photos), width), np.float32))
+        elif photos.embeddings is not None and self.gallery.embeddings is not None:
             share = _TRAINED_BACKBONE_SHARE if self.backbone_knows_individuals else _BACKBONE_SHARE
             parts.append(self._projection(photos.embeddings) * (share / (1 - share)) ** 0.5)
         return unit(np.hstack(parts))
