@@ -1,3 +1,4 @@
+import shutil
 import statistics
 import threading
 import time
@@ -6,6 +7,13 @@ from contextlib import contextmanager
 import psutil
 
 from wildmatch.cli.printing import with_interval
+from wildmatch.storage import cache_folder
+
+
+def forget_scores():
+    """So that the next run works them out, from cached features."""
+    for folder in cache_folder().glob("features/scores-*"):
+        shutil.rmtree(folder)
 
 
 def timed(function):

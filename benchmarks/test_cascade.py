@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import wildmatch
-from benchmarks.measuring import accuracy
+from benchmarks.measuring import accuracy, forget_scores
 from tests.helpers import kornia_lightglue
 from wildmatch.data.photos import select, sides
 from wildmatch.data.protocols import unseen_split
@@ -39,8 +39,11 @@ def line(result):
 
 @pytest.fixture(scope="module")
 def nyala(real_data):
-    presets = ("global", "fast", "accurate")
-    return {preset: wildmatch.match(real_data / "nyala", preset=preset) for preset in presets}
+    def scored_anew(preset):
+        forget_scores()
+        return wildmatch.match(real_data / "nyala", preset=preset)
+
+    return {preset: scored_anew(preset) for preset in ("global", "fast", "accurate")}
 
 
 def test_nyala(report, nyala, real_data, tmp_path):

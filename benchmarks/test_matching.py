@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import wildmatch
-from benchmarks.measuring import accuracy, median_seconds
+from benchmarks.measuring import accuracy, forget_scores, median_seconds
 
 TARGETS = {"nyala": 0.45, "zebra": 0.98}
 
@@ -56,15 +56,20 @@ def test_a_burst_of_300_frames_of_one_animal(report, plain):
 
 
 def test_time_per_stage(report, real_data, empty_cache):
-    for state in ("cold", "cached"):
-        seconds = wildmatch.match(real_data / "nyala", preset="fast").record["seconds"]
-        report(f"{state}: {seconds}")
-    assert max(seconds, key=seconds.get) == "scoring"
+    seconds = {}
+    for state in ("cold", "all but scores cached", "all cached"):
+        if state != "all cached":
+            forget_scores()
+        result = wildmatch.match(real_data / "nyala", preset="fast")
+        seconds[state] = result.record["seconds"]
+        report(f"{state}: {seconds[state]}, {accuracy(result.metrics)}")
+    assert sum(seconds["all cached"].values()) < seconds["all but scores cached"]["scoring"] / 2
 
 
 def test_a_sweep_costs_little_more_than_its_largest_k(report, real_data):
     photos, tables = wildmatch.load(real_data / "nyala"), []
     wildmatch.match(photos, preset="fast", k=1000)
+    forget_scores()
     seconds = median_seconds(
         {
             "sweep": lambda: tables.append(wildmatch.sweep(photos, preset="fast")),

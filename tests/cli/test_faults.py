@@ -121,6 +121,6 @@ def test_the_cache_is_shown_and_pruned(run, drawn, empty_cache):
         return sorted(Path(name).suffix for name in contents_of(empty_cache))
 
     run("cache", "--prune")
-    assert suffixes() == [".json", ".pth", ".shard", ".txt"]
+    assert suffixes() == [".json", ".pth", ".shard", ".shard", ".txt"]  # Features, and scores.
     run("cache", "--clear")
     assert suffixes() == [".pth", ".txt"]

@@ -1,14 +1,13 @@
 """What a person decided of a run's photos: in decisions.csv, or by correcting identities.csv."""
 
 import hashlib
-import unicodedata
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 
-from wildmatch.data.columns import UNLABELLED, find_column, require_column
+from wildmatch.data.columns import find_column, identities_in, require_column
 from wildmatch.data.tables import read_table
 from wildmatch.errors import InputError
 from wildmatch.matching.result import MatchResult
@@ -39,7 +38,7 @@ def read_decisions(path: Path, guesses: pd.DataFrame, known: Collection[str]) ->
         if format.isdecimal() and int(format) > _FORMAT:
             raise InputError(f"{path}, row {row}: format {format} is too new. Update wildmatch.")
     guessed = guesses.iloc[rows].set_axis(table.index)
-    names = _names(table.get(find_column(table, "identity"), verbs.str[:0]))
+    names = identities_in(table.get(find_column(table, "identity"), verbs.str[:0]))
     names = _restored(names, guessed["identity"], known, path)
     for row, verb in verbs[verbs != ""].items():
         if verb not in _VERBS:
@@ -67,7 +66,7 @@ def read_corrections(path: Path, guesses: pd.DataFrame, known: Collection[str]) 
     table, rows = _read(path, guesses, "the table that `wildmatch identify` wrote")
     identity = require_column(table, "identity", str(path))
     table = table.set_axis(rows).reindex(guesses.index).fillna("")
-    names = _restored(_names(table[identity]), guesses["identity"], known, path)
+    names = _restored(identities_in(table[identity]), guesses["identity"], known, path)
     status = table.get(find_column(table, "status"), guesses["status"]).str.casefold()
     changed = names != guesses["identity"]
     changed |= (status != guesses["status"]) & status.isin([KNOWN, NEW]) & (names != "")
@@ -94,11 +93,6 @@ def _read(path: Path, guesses: pd.DataFrame, form: str) -> tuple[pd.DataFrame, p
             "Check that the file is from this run, and leave `query` and `query_id` as written."
         )
     return table, rows.astype(int)
-
-
-def _names(cells: pd.Series) -> pd.Series:
-    names = cells.map(lambda name: unicodedata.normalize("NFC", name)).astype(object)
-    return names.where(~names.str.casefold().isin(UNLABELLED), "")
 
 
 def _restored(

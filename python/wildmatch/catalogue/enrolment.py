@@ -20,7 +20,7 @@ from wildmatch.data.columns import GALLERY
 from wildmatch.data.dates import parse_dates
 from wildmatch.data.loading import Data, as_photos, load
 from wildmatch.data.manifests import read_manifest, relative_path
-from wildmatch.data.photos import Photos, animals, column
+from wildmatch.data.photos import Photos, animals, column, is_guess
 from wildmatch.data.table_files import save_table
 from wildmatch.errors import InputError
 from wildmatch.matching.result import MatchResult
@@ -28,7 +28,7 @@ from wildmatch.matching.runs import read_photos, read_run
 from wildmatch.messages import counted, examples, log
 from wildmatch.openset.clustering import KNOWN, NEW, UNCERTAIN
 from wildmatch.openset.evaluation import evaluate
-from wildmatch.openset.result import IdentifyResult
+from wildmatch.openset.result import IdentifyResult, matches_of
 
 
 def enrol(
@@ -54,9 +54,7 @@ def enrol(
     )
     sources, added = [old.source, own.source, str(decisions or run / DECISIONS)], table[:0]
     if result is not None:
-        queries = (result.matches if isinstance(result, IdentifyResult) else result)._photos[
-            "query"
-        ]
+        queries = matches_of(result)._photos["query"]
         answers = _answers(result, run, decisions, table)
         rows = _as_seen_from(queries, old.root).reset_index(drop=True).assign(**answers)
         table, added, rejected = _applied(table, old, rows, _animals(queries), rejected)
@@ -83,8 +81,7 @@ def _opened(run: Path, only_merges: bool) -> tuple[IdentifyResult | MatchResult 
         now = load(checked.source, root=checked.root, day_first=checked._day_first)
         return None, now if now.table["identity"].any() else checked
     result = evaluate(run)
-    matches = result.matches if isinstance(result, IdentifyResult) else result
-    return result, matches._photos["gallery"]
+    return result, matches_of(result)._photos["gallery"]
 
 
 def _answers(
@@ -135,12 +132,14 @@ def _applied(
 
     row_of = {place: row for row, place in enumerate(_animals(old))}
     held, gone, kept = pd.Series([row_of.get(place, -1) for place in places]), [], []
+    settled = ~is_guess(old).to_numpy() & (table["identity"] != "").to_numpy()
     for query, row in held[(held >= 0) & (verbs != "")].items():
         agrees = (table.loc[row, "identity"] == rows["identity"][query]) == wanted[query]
-        if table.loc[row, "confirmed"].casefold() != "no" and table.loc[row, "identity"]:
+        if settled[row]:
             kept += [] if agrees else [table.loc[row, "path"]]
         elif wanted[query]:
             table.loc[row, ["identity", "confirmed"]] = rows["identity"][query], "yes"
+            settled[row] = True
         elif not agrees:
             gone.append(row)
     if kept:

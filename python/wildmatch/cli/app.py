@@ -3,6 +3,7 @@
 import io
 import logging
 import sys
+from typing import Annotated
 
 import typer
 
@@ -20,6 +21,7 @@ from wildmatch.cli import (
 from wildmatch.cli.options import with_option_groups
 from wildmatch.errors import InputError
 from wildmatch.messages import log
+from wildmatch.version import __version__
 
 app = typer.Typer(
     help="Tell individual wild animals apart in photographs.",
@@ -52,6 +54,21 @@ for command in (
 app.add_typer(prepare.app, name="prepare")
 app.add_typer(explaining.app, name="explain")
 app.add_typer(training.app, name="finetune")
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"wildmatch {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _before_any_command(
+    version: Annotated[
+        bool, typer.Option("--version", help="Show the version.", callback=_print_version)
+    ] = False,
+) -> None:
+    pass
 
 
 class _Notes(logging.Handler):

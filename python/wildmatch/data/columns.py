@@ -1,7 +1,10 @@
 """The columns that we read, and the spellings that people give them."""
 
 import re
-from collections.abc import Iterable, Mapping
+import unicodedata
+from collections.abc import Collection, Iterable, Mapping
+
+import pandas as pd
 
 from wildmatch.errors import InputError
 
@@ -60,3 +63,12 @@ def assign_columns(headers: list[str], named: Mapping[str, str], source: str) ->
             "Call it `path`, or name it with --column path=NAME."
         )
     return assigned
+
+
+def identities_in(cells: pd.Series, unlabelled: Collection[str] = ()) -> pd.Series:
+    """In one spelling each, and "" for those that name nobody."""
+    extra = [unlabelled] if isinstance(unlabelled, str) else unlabelled
+    nameless = UNLABELLED | {name.casefold() for name in extra}
+    return cells.map(
+        lambda name: "" if name.casefold() in nameless else unicodedata.normalize("NFC", name)
+    ).astype(object)

@@ -213,3 +213,8 @@ def _binary(mask: Image.Image) -> Image.Image:
     values = np.atleast_3d(np.asarray(mask.convert("RGB") if mask.mode in ("P", "RGBA") else mask))
     values = values[..., :1].max(axis=2) if mask.mode == "LA" else values.max(axis=2)
     return Image.fromarray(values > values.max() / 2).convert("L")
+
+
+def filled(pixels: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
+    """With `FILL` outside the mask, if there is one."""
+    return pixels if mask is None else np.where(mask[..., None], pixels, np.array(FILL, np.uint8))

@@ -1,7 +1,6 @@
 """`wildmatch.load`: from a table, a folder or a DataFrame to `Photos`."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Mapping
 from os import PathLike
 from pathlib import Path
@@ -9,7 +8,13 @@ from typing import TypeAlias
 
 import pandas as pd
 
-from wildmatch.data.columns import SIDES, SPELLINGS, UNLABELLED, assign_columns, require_column
+from wildmatch.data.columns import (
+    SIDES,
+    SPELLINGS,
+    assign_columns,
+    identities_in,
+    require_column,
+)
 from wildmatch.data.dates import infer_day_first
 from wildmatch.data.files import PHOTO_SUFFIXES, walk_photos
 from wildmatch.data.manifests import read_manifest
@@ -68,7 +73,7 @@ def load(
         raise InputError(f"The root {root} is not a folder. Name the one that paths start from.")
 
     table = _with_our_columns(table, named, split_column, source)
-    table["identity"] = _identities(table["identity"], unlabelled)
+    table["identity"] = identities_in(table["identity"], unlabelled)
     if day_first is None and "date" in table:
         day_first = infer_day_first(table["date"])
     table = with_ids(_without_faulty_rows(table, source))
@@ -120,14 +125,6 @@ def _with_our_columns(
     if "split" in table:
         table["split"] = table["split"].map(lambda cell: SIDES.get(cell.casefold(), cell))
     return table.assign(identity=table.get("identity", "")).astype(object)
-
-
-def _identities(names: pd.Series, unlabelled: Collection[str]) -> pd.Series:
-    extra = [unlabelled] if isinstance(unlabelled, str) else unlabelled
-    nameless = UNLABELLED | {name.casefold() for name in extra}
-    return names.map(
-        lambda name: "" if name.casefold() in nameless else unicodedata.normalize("NFC", name)
-    ).astype(object)
 
 
 def _without_faulty_rows(table: pd.DataFrame, source: str) -> pd.DataFrame:

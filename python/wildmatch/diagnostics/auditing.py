@@ -21,7 +21,7 @@ from wildmatch.matching.runs import check_run_folder, writing_run
 from wildmatch.matching.settings import Settings
 from wildmatch.messages import log
 from wildmatch.openset.evaluation import evaluate
-from wildmatch.openset.result import IdentifyResult
+from wildmatch.openset.result import matches_of
 
 FLAGS = {
     "empty_mask": "The mask covers under 0.5% of the photo.",
@@ -163,7 +163,7 @@ def _copies(miniatures: np.ndarray) -> np.ndarray:
 def _outcomes(run: str | PathLike[str], photos: Photos) -> pd.Series:
     """Per row of `photos`, whether the run had it right; missing if it was no labelled query."""
     result = evaluate(run)
-    queries = (result.matches if isinstance(result, IdentifyResult) else result)._photos["query"]
+    queries = matches_of(result)._photos["query"]
 
     def keys(side: Photos) -> list[tuple[Path, Any]]:
         return [(one.file.resolve(), one.box) for one in animals(side)]

@@ -56,9 +56,12 @@ def bank_of(shard: Shard) -> Bank:
 
 
 class Store:
-    """The shards that hold any of the `wanted` keys."""
+    """The shards that hold any of the `wanted` keys. Unless `mapped`, they are read whole."""
 
-    def __init__(self, name: str, settings: Mapping[str, Any], wanted: Iterable[bytes]) -> None:
+    def __init__(
+        self, name: str, settings: Mapping[str, Any], wanted: Iterable[bytes], mapped: bool = True
+    ) -> None:
+        self._mapped = mapped
         digest = hashlib.sha256(json.dumps([_FORMAT, settings], sort_keys=True).encode())
         label = re.sub(r"[^\w-]", "_", name)[:40]
         self._folder = cache_folder() / "features" / f"{label}-{digest.hexdigest()[:16]}"
@@ -82,6 +85,8 @@ class Store:
 
     def _open(self, path: Path) -> None:
         self._shards[path] = shard = Shard(map_arrays(path, _KIND, _FORMAT))
+        if not self._mapped:
+            shard.update({name: array.copy() for name, array in shard.items()})
         shard.path = path
         self.missing.difference_update(_keys(shard))
 

@@ -108,6 +108,10 @@ class Extraction:
         mask = "centre" if self._mask == "auto" and not self._estimator else self._mask
         return {"model": fingerprint, "mask": [mask, self._estimator], **enhanced}
 
+    def features_settings(self) -> list[Any]:
+        """All that decides the views and their local features."""
+        return [_REVISION, self.settings(repr([one.fingerprint for one in self._extractors]))]
+
     def described(self) -> Described:
         """The readable photos."""
         rows = self.readable

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from wildmatch.data.images import FILL, Animal, Crop, read_crop
+from wildmatch.data.images import Animal, Crop, filled, read_crop
 from wildmatch.features import foreground
 from wildmatch.features.cache import Arrays
 from wildmatch.models import dinov2
@@ -53,7 +53,7 @@ def finding(model: dinov2.Dinov2, use_mask: bool) -> Job:
         return read_crop(source.animals[row], 2 * dinov2.SIDE, use_mask)
 
     def compute(crops: list[Crop]) -> Arrays:
-        found = model.tokens([_filled(crop.pixels, crop.mask) for crop in crops])
+        found = model.tokens([filled(crop.pixels, crop.mask) for crop in crops])
         whole = np.ones((dinov2.GRID, dinov2.GRID), np.float32)
         estimates = [
             foreground.estimate(tokens) if crop.mask is None else whole
@@ -68,7 +68,7 @@ def finding(model: dinov2.Dinov2, use_mask: bool) -> Job:
 def embedding(model: Backbone) -> Job:
     def read(source: Source, row: int) -> np.ndarray:
         view = foreground.close_up(source.view(row)) if model.wants_close_ups else source.view(row)
-        return _filled(view.pixels, view.depth > 0 if view.outline == "given" else None)
+        return filled(view.pixels, view.depth > 0 if view.outline == "given" else None)
 
     def compute(pictures: list[np.ndarray]) -> Arrays:
         return {"embedding": unit(model.embed(pictures))}
@@ -90,7 +90,3 @@ def extracting(extractor: Extractor) -> Job:
 def end_to_end(records: list[bytes]) -> Arrays:
     sizes = np.array([len(record) for record in records], np.int64)
     return {"records": np.frombuffer(b"".join(records), np.uint8), "sizes": sizes}
-
-
-def _filled(pixels: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
-    return pixels if mask is None else np.where(mask[..., None], pixels, np.array(FILL, np.uint8))

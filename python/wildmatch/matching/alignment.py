@@ -22,6 +22,10 @@ def alignment_scores(
 ) -> np.ndarray:
     """For the `wanted` first columns of `lists`. The others show which matches are distinctive."""
     photos, scores = lists.photos, np.zeros(wanted.shape, np.float32)
+    cache = collection.score_cache.of("alignment", bank, CoatPicture.fingerprint, wanted.shape[1])
+    kept, wanted = cache.open(lists.keys(queries, angles, wanted)), wanted.copy()
+    for row, known in kept.known().items():
+        scores[row], wanted[row] = known, False
     own = queries.content_at(angles)[wanted]
     theirs = photos.content[lists.candidates[:, : wanted.shape[1]][wanted]]
     pictures = descriptions(collection.extraction, CoatPicture(), np.union1d(own, theirs).tolist())
@@ -47,8 +51,9 @@ def alignment_scores(
                     photos.banks[bank][candidate].keypoints[found["gallery_keypoint"]],
                     found["score"],
                 )
+        kept.add([row], [scores[row]])
         advance(1)
 
-    with progress("Aligning coats", len(rows)) as advance:
+    with kept, progress("Aligning coats", len(rows)) as advance:
         map_in_threads(align, rows.tolist(), backend.threads)
     return scores

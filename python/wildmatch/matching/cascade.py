@@ -74,7 +74,7 @@ class Cascade(Scorer):
                 return list(map(supported, matcher.match(query, candidates)))
             return np.maximum(matcher.score(query, candidates), 0)
 
-        return Pairwise(matcher, measure, self.collection, self.stopwatch)
+        return Pairwise(matcher, measure, "cascade", self.collection, self.stopwatch)
 
     def rank(
         self, queries: Described, lists: Shortlists, fits: dict[int, Fit | None]

@@ -15,6 +15,7 @@ from wildmatch.features.extraction import Pose
 from wildmatch.matching.describing import Describer
 from wildmatch.matching.gallery import Gallery
 from wildmatch.matching.result import ROW_COLUMNS
+from wildmatch.matching.score_cache import ScoreCache
 from wildmatch.matching.settings import Settings
 from wildmatch.messages import Stopwatch, counted, examples, log
 
@@ -25,12 +26,20 @@ class Collection:
     """`gallery_photos` has the readable ones only. Either side may be empty from the start."""
 
     def __init__(
-        self, gallery: Photos, queries: Photos, settings: Settings, presets: Sequence[str]
+        self,
+        gallery: Photos,
+        queries: Photos,
+        settings: Settings,
+        presets: Sequence[str],
+        keeps_scores: bool = True,
     ) -> None:
         self.settings, self.query_photos = settings, queries
         self.describer = describer = Describer(settings)
         local = describer.extractors if {"auto", "fast", "accurate"} & set(presets) else []
         self.extraction = extraction = describer.describe([gallery, queries], local)
+        # With the back end among them, one who compares back ends or threads sees each one run.
+        context = [extraction.features_settings(), repr(describer.backend), settings.device]
+        self.score_cache = ScoreCache(context if keeps_scores else None)
 
         both = pd.concat([gallery.table[ROW_COLUMNS], queries.table[ROW_COLUMNS]])
         self.skipped = skipped_table(both, extraction.skipped)

@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 
 from wildmatch.errors import InputError
 from wildmatch.features.cache import Arrays, Store
-from wildmatch.ops.bank import DESCRIPTOR_SCALE, Bank
+from wildmatch.ops.bank import DESCRIPTOR_SCALE, Bank, Features
 from wildmatch.parallel import map_in_threads, one_thread_per_call
 from wildmatch.vectors import unit
 
@@ -68,33 +68,37 @@ class Vlad:
 
     def __init__(self, sample: Bank, seed: int, threads: int, keep: bool = False) -> None:
         self._threads = threads
-        fit = partial(self._fitted, sample, seed)
+        fit = partial(_fitted, sample, seed, threads)
         found = _kept(sample, seed, fit) if keep and len(sample) >= _WORTH_KEEPING else fit()
         self._words, self._projection = found["words"], Projection(found["mean"], found["axes"])
 
-    def _fitted(self, sample: Bank, seed: int) -> Arrays:
-        self._words = _visual_words(sample, seed)
-        projection = Projection.fit(np.concatenate(self._blocks(sample, False)), VLAD_DIMENSIONS)
-        axes = np.ascontiguousarray(projection.axes)  # As it comes back from the cache.
-        return {"words": self._words, "mean": projection.mean, "axes": axes}
-
     def __call__(self, bank: Bank) -> np.ndarray:
         empty = np.zeros((0, self._projection.axes.shape[1]), np.float32)
-        return np.concatenate([empty, *self._blocks(bank, True)])
+        return np.concatenate([empty, *_blocks(bank, self._words, self._threads, self._projection)])
 
-    def _blocks(self, bank: Bank, project: bool) -> list[np.ndarray]:
-        def block(start: int) -> np.ndarray:
-            photos = range(start, min(start + _BLOCK, len(bank)))
-            rows = np.stack([self._residuals(bank, photo) for photo in photos])
-            return self._projection(rows) if project else rows
 
-        return map_in_threads(block, range(0, len(bank), _BLOCK), self._threads)
+def _fitted(sample: Bank, seed: int, threads: int) -> Arrays:
+    words = _visual_words(sample, seed)
+    projection = Projection.fit(np.concatenate(_blocks(sample, words, threads)), VLAD_DIMENSIONS)
+    axes = np.ascontiguousarray(projection.axes)  # As it comes back from the cache.
+    return {"words": words, "mean": projection.mean, "axes": axes}
 
-    def _residuals(self, bank: Bank, photo: int) -> np.ndarray:
-        descriptors, _, weights = bank[photo]
-        values = descriptors / np.float32(DESCRIPTOR_SCALE)
-        sums, totals = _sums_per_word(values, weights, self._words)
-        return unit(unit(sums - totals * self._words).ravel())
+
+def _blocks(
+    bank: Bank, words: np.ndarray, threads: int, projection: Projection | None = None
+) -> list[np.ndarray]:
+    def block(start: int) -> np.ndarray:
+        photos = range(start, min(start + _BLOCK, len(bank)))
+        rows = np.stack([_residuals(bank[photo], words) for photo in photos])
+        return projection(rows) if projection else rows
+
+    return map_in_threads(block, range(0, len(bank), _BLOCK), threads)
+
+
+def _residuals(photo: Features, words: np.ndarray) -> np.ndarray:
+    values = photo.descriptors / np.float32(DESCRIPTOR_SCALE)
+    sums, totals = _sums_per_word(values, photo.weights, words)
+    return unit(unit(sums - totals * words).ravel())
 
 
 def _kept(sample: Bank, seed: int, fit: Callable[[], Arrays]) -> Arrays:

@@ -1,5 +1,6 @@
 """Running a matcher on chosen pairs. It sees each pair once, however often it is asked for."""
 
+import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -12,6 +13,7 @@ from wildmatch.errors import InputError
 from wildmatch.features.descriptions import descriptions
 from wildmatch.features.extraction import Extraction
 from wildmatch.matching.collection import Collection
+from wildmatch.matching.score_cache import KeptScores
 from wildmatch.messages import Stopwatch, progress
 from wildmatch.models.matcher import Matcher
 from wildmatch.ops.backends import Backend
@@ -33,6 +35,7 @@ class _Call(NamedTuple):
 class Pairwise:
     matcher: Matcher
     measure: Measure
+    measured: str  # Tells `measure` from the matcher's others in the cache.
     collection: Collection
     stopwatch: Stopwatch
     _scores: _Scores = field(default_factory=dict)
@@ -45,18 +48,22 @@ class Pairwise:
             np.broadcast_to(side, wanted.shape)[wanted].tolist() for side in (queries, candidates)
         )
         pairs = list(zip(*ends, strict=True))
-        pending: dict[int, list[int]] = {}
-        for query, candidate in dict.fromkeys(pairs):
-            if (query, candidate) not in self._scores:
-                pending.setdefault(query, []).append(candidate)
-        if pending:
-            self._score(pending)
+        new = [pair for pair in dict.fromkeys(pairs) if pair not in self._scores]
+        matcher = self.matcher
+        cache = self.collection.score_cache.of(matcher.name, matcher.fingerprint, self.measured)
+        with cache.open([struct.pack("<2q", *pair) for pair in new]) as kept:
+            self._scores |= {new[place]: float(score) for place, score in kept.known().items()}
+            if left := {pair: place for place, pair in enumerate(new) if pair not in self._scores}:
+                self._score(left, kept)
         scores = np.zeros(wanted.shape, np.float32)
         scores[wanted] = [self._scores[pair] for pair in pairs]
         return scores
 
-    def _score(self, pending: dict[int, list[int]]) -> None:
+    def _score(self, places: dict[tuple[int, int], int], kept: KeptScores) -> None:
         name, extraction = self.matcher.name, self.collection.extraction
+        pending: dict[int, list[int]] = {}
+        for query, candidate in places:
+            pending.setdefault(query, []).append(candidate)
         calls = [
             _Call(query, others[start : start + _CANDIDATES_PER_CALL])
             for query, others in pending.items()
@@ -64,11 +71,12 @@ class Pairwise:
         ]
         with self.stopwatch.stage("matcher features"):
             prepared = descriptions(extraction, self.matcher, _photos_in(calls))
-        work, total = _Work(self.matcher, self.measure), sum(map(len, pending.values()))
+        work, total = _Work(self.matcher, self.measure), len(places)
         with self.stopwatch.stage("matcher"), progress(f"Matching with {name}", total) as advance:
 
             def keep(scores: _Scores) -> None:
                 self._scores.update(scores)
+                kept.add((places[pair] for pair in scores), scores.values())
                 advance(len(scores))
 
             groups = (calls[shard] for shard in cluster.shards(len(calls), _CALLS_PER_SHARD))

@@ -65,6 +65,7 @@ class Pipeline:
         settings: Settings,
         presets: Sequence[str],
         budgets: Sequence[int | str],
+        keeps_scores: bool = True,
     ) -> None:
         given = None
         if settings.candidates is not None:
@@ -77,7 +78,8 @@ class Pipeline:
             self._queries["encounter"] = query_encounters(queries).to_numpy()
         encounters = encounter_codes(gallery) if settings.leave_one_out else None
 
-        self._collection = collection = Collection(gallery, queries, settings, presets)
+        collection = Collection(gallery, queries, settings, presets, keeps_scores)
+        self._collection = collection
         size = len(collection.gallery)
         self._budgets = capped(budgets, size)
         if any(k != "all" and int(k) > size for k in budgets):

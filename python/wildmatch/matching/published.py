@@ -35,7 +35,8 @@ class Published(Scorer):
             chosen = self.settings.matcher or collection.describer.default_matcher
             if not isinstance(chosen, Matcher):
                 chosen = collection.describer.matcher(chosen, Recipe())
-            self._matchers[chosen.name] = Pairwise(chosen, chosen.score, collection, self.stopwatch)
+            pairwise = Pairwise(chosen, chosen.score, "score", collection, self.stopwatch)
+            self._matchers[chosen.name] = pairwise
         elif preset == "wildfusion":
             for name, threshold in self.settings.fused_branches().items():
                 if name != "global":
@@ -47,7 +48,7 @@ class Published(Scorer):
         def count(query: Any, candidates: Sequence[Any]) -> list[int]:
             return [(one.confidence > threshold).sum() for one in matcher.match(query, candidates)]
 
-        return Pairwise(matcher, count, self.collection, self.stopwatch)
+        return Pairwise(matcher, count, f"above {threshold}", self.collection, self.stopwatch)
 
     @property
     def ranks_without_a_fit(self) -> bool:

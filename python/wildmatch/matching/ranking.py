@@ -13,6 +13,7 @@ from wildmatch.features.described import Described
 from wildmatch.matching.embeddings import VLAD_DIMENSIONS, Projection, Vlad, fitting_sample
 from wildmatch.matching.groups import Groups, find_groups
 from wildmatch.matching.result import Ranking
+from wildmatch.matching.score_cache import ScoreCache, row_keys
 from wildmatch.matching.shortlist import Exclusion, shortlist
 from wildmatch.messages import Stopwatch, progress
 from wildmatch.ops import score_pairs
@@ -38,6 +39,12 @@ class Shortlists:
     def first(self, k: int) -> "Shortlists":
         return replace(self, candidates=self.candidates[:, :k], cosines=self.cosines[:, :k])
 
+    def keys(self, queries: Described, *more: np.ndarray) -> list[bytes]:
+        """Per query, for a score that depends on all of its candidates and their groups."""
+        labels = np.vstack([np.column_stack([self.photos.content, self.groups]), [-1, -1]])
+        theirs = (labels[row].ravel() for row in self.candidates)
+        return row_keys(*(angle.content for angle in queries.angles), theirs, *more)
+
 
 @dataclass(frozen=True)
 class Ranker:
@@ -50,6 +57,7 @@ class Ranker:
     stopwatch: Stopwatch
     backbone_knows_individuals: bool = False
     keeps_its_fit: bool = False  # In the cache.
+    score_cache: ScoreCache = field(default_factory=ScoreCache)
     _vlads: dict[str, tuple[Vlad, np.ndarray]] = field(default_factory=dict, init=False)
     _groups: dict[tuple[str, ...], Groups] = field(default_factory=dict, init=False)
 
@@ -116,14 +124,15 @@ class Ranker:
             * (weight / sum(weights.values())) ** 0.5
             for name, weight in weights.items()
         ]
-        if self.gallery.embeddings is not None and photos.embeddings is None:
-            # Made-up queries never meet the backbone, so VLAD alone finds their candidates.
-            width = self._projection(self.gallery.embeddings[:1]).shape[1]
-            parts.append(np.zeros((len(photos), width), np.float32))
-        elif photos.embeddings is not None and self.gallery.embeddings is not None:
-            share = _TRAINED_BACKBONE_SHARE if self.backbone_knows_individuals else _BACKBONE_SHARE
-            parts.append(self._projection(photos.embeddings) * (share / (1 - share)) ** 0.5)
+        if self.gallery.embeddings is not None:
+            parts.append(self._by_backbone(photos))
         return unit(np.hstack(parts))
+
+    def _by_backbone(self, photos: Described) -> np.ndarray:
+        if photos.embeddings is None:  # Made-up queries never meet it.
+            return np.zeros((len(photos), self._projection.axes.shape[1]), np.float32)
+        share = _TRAINED_BACKBONE_SHARE if self.backbone_knows_individuals else _BACKBONE_SHARE
+        return self._projection(photos.embeddings) * (share / (1 - share)) ** 0.5
 
     @cached_property
     def _projection(self) -> Projection:
@@ -136,14 +145,13 @@ class Ranker:
     ) -> list[np.ndarray]:
         """Per budget, (queries, angles, k)."""
         count, angles = len(queries), queries.angles
-        scores = [np.zeros((count, len(angles), k), np.float32) for k in budgets]
+        scores = np.zeros((count, len(angles), sum(budgets)), np.float32)
         per_query, done = max(budgets) * len(angles), np.zeros(count, bool)
         photos = lists.photos.banks[name]
 
-        def keep(rows: np.ndarray, found: list[np.ndarray]) -> None:
-            for whole, part in zip(scores, found, strict=True):
-                whole[rows] = part
-            done[rows] = True
+        def keep(rows: np.ndarray, found: np.ndarray) -> None:
+            scores[rows], done[rows] = found, True
+            kept.add(rows, found)
             advance(len(rows))
 
         def for_a_worker(rows: np.ndarray) -> _Pairs:
@@ -151,9 +159,18 @@ class Ranker:
             asked = [turned.banks[name].take(rows)._trimmed() for turned in angles]
             return _Pairs(asked, photos.take(used)._trimmed(), candidates, lists.groups[used])
 
-        with self.stopwatch.stage("scoring"), progress("Scoring queries", count) as advance:
-            shards = cluster.shards(count, max(1, _PAIRS_PER_SHARD // per_query))
-            parts = [np.arange(count)[shard] for shard in shards]
+        cache = self.score_cache.of("support", name, len(angles), list(map(int, budgets)))
+        with (
+            self.stopwatch.stage("scoring"),
+            cache.open(lists.keys(queries)) as kept,
+            progress("Scoring queries", count) as advance,
+        ):
+            for row, known in kept.known().items():
+                scores[row], done[row] = known, True
+            advance(int(done.sum()))
+            left = np.flatnonzero(~done)
+            shards = cluster.shards(len(left), max(1, _PAIRS_PER_SHARD // per_query))
+            parts = [left[shard] for shard in shards]
             for index, found in cluster.spread(partial(_scored, budgets), map(for_a_worker, parts)):
                 keep(parts[index], found)
 
@@ -164,7 +181,7 @@ class Ranker:
                 asked = [turned.banks[name].take(rows) for turned in angles]
                 pairs = _Pairs(asked, photos, lists.candidates[rows], lists.groups)
                 keep(rows, _scored(budgets, self.backend, pairs))
-        return scores
+        return np.split(scores, np.cumsum(budgets)[:-1], axis=2)
 
     def _sample(self) -> np.ndarray:
         return fitting_sample(codes(self.names), self.gallery.content, self.seed)
@@ -189,7 +206,8 @@ class _Pairs(NamedTuple):
     groups: np.ndarray
 
 
-def _scored(budgets: Sequence[int], backend: Backend, pairs: _Pairs) -> list[np.ndarray]:
+def _scored(budgets: Sequence[int], backend: Backend, pairs: _Pairs) -> np.ndarray:
+    """(queries, angles, the budgets end to end)."""
     found = [
         score_pairs(
             queries,
@@ -202,7 +220,7 @@ def _scored(budgets: Sequence[int], backend: Backend, pairs: _Pairs) -> list[np.
         )
         for queries in pairs.angles
     ]
-    return [np.stack(per_angle, axis=1) for per_angle in zip(*found, strict=True)]
+    return np.stack([np.hstack(per_budget) for per_budget in found], axis=1)
 
 
 def fuse(branches: Mapping[str, np.ndarray], weights: Mapping[str, float]) -> np.ndarray:

@@ -17,13 +17,13 @@ from wildmatch.matching.collection import Collection
 from wildmatch.matching.gallery import Gallery
 from wildmatch.matching.ranking import Ranker, Shortlists
 from wildmatch.matching.result import Ranking
+from wildmatch.matching.score_cache import REVISION
 from wildmatch.matching.shortlist import Exclusion
 from wildmatch.messages import Stopwatch
 from wildmatch.models.matcher import Matcher
 from wildmatch.storage import cache_folder, mark_as_used, read_json, write_json
 
 _KIND, _FORMAT = "fit", 1
-_REVISION = 2  # Raise this when a change alters any score.
 _SETTINGS_THAT_MATTER = (
     "mask",
     "refine",
@@ -86,6 +86,7 @@ class Scorer(ABC):
             self.stopwatch,
             describer.backbone_knows_individuals,
             keeps_its_fit=gallery is collection.gallery,
+            score_cache=collection.score_cache,
         )
 
     @property
@@ -146,7 +147,7 @@ class Scorer(ABC):
         """A JSON value, cached by the gallery's photos and labels and by the settings."""
         describer, recorded = self.collection.describer, self.settings.recorded()
         key = [
-            [_REVISION, what, self.gallery.digest()],
+            [REVISION, what, self.gallery.digest()],
             [recorded[name] for name in _SETTINGS_THAT_MATTER],
             [describer.resolved()[name] for name in ("backbone", "foreground", "weights")],
             describer.feature_hashes,

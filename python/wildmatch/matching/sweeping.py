@@ -60,7 +60,8 @@ def run_sweep(
 
     rows = []
     with spreading(scheduler, settings.backend, settings.threads):
-        pipeline = Pipeline(gallery, queries, settings, presets, budgets)
+        # A sweep reports what scoring costs, so it scores anew.
+        pipeline = Pipeline(gallery, queries, settings, presets, budgets, keeps_scores=False)
         for name in presets:
             results = pipeline.run(name, calibrate=False)
             if not results[-1].metrics:

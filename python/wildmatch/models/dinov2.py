@@ -28,17 +28,17 @@ class Dinov2(Backbone):
         network, report = Dinov2Model.from_pretrained(
             self.weights.parent,
             use_safetensors=True,
-            attn_implementation="sdpa",
+            attn_implementation="eager",
             output_loading_info=True,
         )
         if any(report.values()):
             raise ValueError("its tensors are another model's")
         # Fused attention keeps no weights, and only the last layer's are needed.
-        unfused = copy.deepcopy(network.config)
-        unfused._attn_implementation = "eager"
-        for module in network.encoder.layer[-1].modules():
+        fused = copy.deepcopy(network.config)
+        fused._attn_implementation = "sdpa"
+        for module in network.encoder.layer[:-1].modules():
             if hasattr(module, "config"):
-                module.config = unfused
+                module.config = fused
         return network
 
     def tokens(self, pictures: Sequence[np.ndarray]) -> list[Tokens]:

@@ -15,7 +15,8 @@ class Matcher(ABC):
     """Subclass this, and pass an instance as `wildmatch.match(matcher=...)`.
 
     Only `score` is required. Set `fingerprint` to a text that changes whenever the results would,
-    and descriptions and calibrations are cached. Set `thread_safe` to be called from all threads.
+    and descriptions, scores and calibrations are cached. Set `thread_safe` to be called from all
+    threads.
     """
 
     fingerprint: str | None = None

@@ -149,3 +149,7 @@ def named(answers: pd.DataFrame, gallery: Photos, queries: Photos) -> pd.DataFra
     names = [f"{s}-{mark}-{n:03}" for s, n in zip(unnamed["status"], numbers, strict=True)]
     answers.loc[unnamed.index, "identity"] = names
     return answers[_ANSWER_COLUMNS]
+
+
+def matches_of(result: IdentifyResult | MatchResult) -> MatchResult:
+    return result.matches if isinstance(result, IdentifyResult) else result

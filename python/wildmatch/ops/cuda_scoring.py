@@ -25,19 +25,17 @@ def score_pairs(
     widths: Sequence[int],
 ) -> list[Any]:
     """On the GPU if `candidates` is. Raises MemoryError if one query's candidates do not fit."""
-    labels = gpu.array(groups, np.int64)
 
     def score(asked: Bank, photos: Bank, pairs: Any, groups: Any) -> list[Any]:
         banks = _on_gpu(gpu, asked), _on_gpu(gpu, photos), padded(asked.dimensions)
-        found = cuda.extension().score_pairs(
-            *banks, gpu.array(pairs, np.int64), groups, mutual, widths, gpu.place
-        )
+        indices = gpu.array(pairs, np.int64), gpu.array(groups, np.int64)
+        found = cuda.extension().score_pairs(*banks, *indices, mutual, widths, gpu.place)
         return [gpu.for_caller(scores, pairs) for scores in found]
 
     if _lacking_bytes(gpu, queries, gallery) > _SHARE_OF_MEMORY * gpu.free_bytes():
         candidates, groups = arrays.on_host(candidates), arrays.on_host(groups)
         return _streamed(gpu, queries, gallery, candidates, groups, score)
-    return score(queries, gallery, candidates, labels)
+    return score(queries, gallery, candidates, groups)
 
 
 def _streamed(
@@ -57,7 +55,7 @@ def _streamed(
         banks = queries.take(rows), gallery.take(used)
         if per_keypoint * sum(bank.counts.sum() for bank in banks) <= room:
             copies = (bank_from_arrays(bank_to_arrays(bank)) for bank in banks)
-            parts.append(score(*copies, pairs, gpu.array(groups[used], np.int64)))
+            parts.append(score(*copies, pairs, groups[used]))
         elif len(rows) > 1:
             pending += reversed(np.array_split(rows, 2))
         else:

@@ -18,7 +18,7 @@ class Content:
     queries: list[Record] = field(default_factory=list)
     sheets: list[Record] = field(default_factory=list)
     filters: list[str] = field(default_factory=list)  # Values of their `kind`.
-    is_reviewed: bool = False
+    choices: int = 0  # Candidates that a reviewer can pick from. With 0 there is no review.
 
 
 def photo(picture: str | None, path: str, label: str = "", **rest: Any) -> Record:

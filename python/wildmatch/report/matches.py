@@ -90,7 +90,9 @@ def match_content(result: MatchResult, pictures: Pictures, marks: list[Record]) 
             f"the first suggestion is right for {metrics['top1']:.0%}."
         )
     filters = ["right", "wrong"] if metrics else []
-    return Content("Who is this?", paragraphs, queries=queries, filters=filters, is_reviewed=True)
+    return Content(
+        "Who is this?", paragraphs, queries=queries, filters=filters, choices=_INDIVIDUALS
+    )
 
 
 def identify_content(result: IdentifyResult, pictures: Pictures, marks: list[Record]) -> Content:
@@ -143,7 +145,7 @@ def identify_content(result: IdentifyResult, pictures: Pictures, marks: list[Rec
     filters = [status for status in _NOTES if counts[status]["photos"]]
     rows = [sheet(*parts) for parts in sheets]
     return Content(
-        "Who was seen?", paragraphs, table, sheets=rows, filters=filters, is_reviewed=True
+        "Who was seen?", paragraphs, table, sheets=rows, filters=filters, choices=_EXAMPLES
     )
 
 

@@ -10,13 +10,13 @@ from wildmatch.data.photos import animals
 from wildmatch.errors import InputError
 from wildmatch.matching.result import MatchResult
 from wildmatch.messages import log
-from wildmatch.openset.result import IdentifyResult
+from wildmatch.openset.result import IdentifyResult, matches_of
 from wildmatch.report.content import Record
 
 
 def review_marks(result: IdentifyResult | MatchResult, folder: Path) -> list[Record]:
     """Its `id`, its `key` in the browser's storage, and what the run's decisions.csv `decided`."""
-    matches = result.matches if isinstance(result, IdentifyResult) else result
+    matches = matches_of(result)
     marks: list[Record] = [{"id": name} for name in matches.queries["id"]]
     crowded = matches.queries["path"].duplicated(keep=False)
     for mark, animal, is_one_of_several in zip(

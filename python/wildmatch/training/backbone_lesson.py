@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from wildmatch.data.images import FILL
+from wildmatch.data.images import FILL, filled
 from wildmatch.features import foreground
 from wildmatch.models.backbones import as_batch
 from wildmatch.models.devices import has_bfloat16
@@ -92,8 +92,7 @@ class BackboneLesson(Lesson):
         if random:
             picture = _varied(picture, random)
             alone = alone if mix is None else random.random() < mix
-        hidden = alone & (picture[..., 3:] < 128)
-        return np.where(hidden, np.array(FILL, np.uint8), picture[..., :3])
+        return filled(picture[..., :3], picture[..., 3] >= 128 if alone else None)
 
     def _embedded(self, pictures: list[np.ndarray]) -> torch.Tensor:
         device = self._syllabus.device
