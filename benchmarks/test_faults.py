@@ -11,27 +11,32 @@ import pytest
 from tests.helpers import NO_WEIGHTS_FLAGS, contents_of
 from wildmatch.data.synthetic import draw_collection
 
+PLAIN = " ".join(NO_WEIGHTS_FLAGS)
 COMMANDS = {
-    "match": "matches.csv",
-    "identify": "identities.csv",
-    "check": "check.csv",
-    "sweep --k 5": "skipped.csv",
-    "finetune descriptor --steps 20,20": "model.safetensors",
+    f"match {PLAIN}": "matches.csv",
+    f"identify {PLAIN}": "identities.csv",
+    f"check {PLAIN}": "check.csv",
+    f"sweep --k 5 {PLAIN}": "skipped.csv",
+    "mask": "masks/*.png",
+    f"finetune descriptor --steps 20,20 {PLAIN}": "model.safetensors",
+    f"finetune matcher --steps 20 --layers 1 --keypoints 64 --batch 2 {PLAIN}": "*.safetensors",
+    "finetune backbone --steps 60 --side 32 --batch 8 --mask centre "
+    "--backbone timm:resnet18.a1_in1k": "model.safetensors",
 }
 
 
 @pytest.mark.parametrize("command", COMMANDS)
 def test_killed_at_random(report, tmp_path, monkeypatch, command):
-    data = draw_collection(tmp_path / "data", individuals=14).parent
+    data = draw_collection(tmp_path / "data", individuals=3 if command == "mask" else 14).parent
     before, random = contents_of(data), np.random.default_rng(0)
 
     def run(name, seconds=None):
         monkeypatch.setenv("WILDMATCH_CACHE", str(tmp_path / f"{name}-cache"))
         done = any((tmp_path / name / last).exists() for last in ("run.json", "model.json"))
-        words = [*command.split(), data, *NO_WEIGHTS_FLAGS, "--out", tmp_path / name]
+        words = [*command.split(), data, "--out", tmp_path / name]
         words += ["--force"] * done
         subprocess.run([sys.executable, "-m", "wildmatch", *words], check=True, timeout=seconds)
-        return (tmp_path / name / COMMANDS[command]).read_bytes()
+        return [path.read_bytes() for path in sorted((tmp_path / name).glob(COMMANDS[command]))]
 
     started = time.perf_counter()
     clean = run("clean")
@@ -40,6 +45,7 @@ def test_killed_at_random(report, tmp_path, monkeypatch, command):
         with suppress(subprocess.TimeoutExpired):
             run("killed", seconds)
     report(f"killed after {moments.round(1)} s")
+    assert clean
     assert run("killed") == clean
     assert contents_of(data) == before
 

@@ -55,7 +55,10 @@ def test_a_burst_of_300_frames_of_one_animal(report, plain):
     assert top1 >= result.metrics["top1"] - 0.02
 
 
-def test_time_per_stage(report, real_data, empty_cache):
+@pytest.mark.parametrize("precision", ["native", "float32"])
+def test_time_per_stage(report, real_data, empty_cache, monkeypatch, precision):
+    if precision == "float32":
+        monkeypatch.setattr("wildmatch.models.dinov2.has_bfloat16", lambda _: False)
     seconds = {}
     for state in ("cold", "all but scores cached", "all cached"):
         if state != "all cached":

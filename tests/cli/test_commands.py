@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import wildmatch
 from tests.helpers import NO_WEIGHTS_FLAGS, read_csv
 from wildmatch import _core
 from wildmatch.models.weights import Source
@@ -115,6 +116,10 @@ def test_queries_inside_the_gallerys_folder_are_not_gallery(run, drawn):
     for query, gallery in (("all/cat-01", 35), ("all/cat-01/1.jpg", 39)):
         printed = run("match", "all", "--query", query, *NO_WEIGHTS_FLAGS)
         assert f"against {gallery} gallery photos" in printed.out
+
+
+def test_version(run):
+    assert run("--version").out == f"wildmatch {wildmatch.__version__}\n"
 
 
 def test_info(run, empty_cache):

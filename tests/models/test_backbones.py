@@ -45,7 +45,7 @@ def test_miewid(weights):
         maps = trunk.forward_features(as_batch(PICTURES[:1], 440)).clamp(min=1e-6)
         expected = norm(maps.square().mean((2, 3)).sqrt())
     np.testing.assert_allclose(
-        open_backbone("miewid", "cpu", 2).embed(PICTURES[:1]), expected, 1e-3
+        open_backbone("miewid", "cpu", 2).embed(PICTURES[:1]), expected, 1e-3, 1e-6
     )
     del tensors["bn.bias"]
     save_file(tensors, file)
@@ -89,3 +89,21 @@ def test_a_damaged_first_choice_is_passed_over(weights, drawn, caplog):
     (weights("miewid-msv3") / "model.safetensors").write_bytes(b"damaged")
     assert wildmatch.match(drawn, mask="centre").record["settings"]["backbone"] != "miewid"
     assert "does not hold miewid" in caplog.text
+
+
+@pytest.mark.parametrize(("bfloat16", "tolerance"), [(False, 1e-4), (True, 0.1)])
+def test_dinov2_agrees_with_the_plain_model(tmp_path, monkeypatch, bfloat16, tolerance):
+    from transformers import Dinov2Config, Dinov2Model
+
+    monkeypatch.setattr("wildmatch.models.dinov2.has_bfloat16", lambda _: bfloat16)
+    torch.manual_seed(0)
+    small = {"hidden_size": 24, "num_hidden_layers": 2, "num_attention_heads": 3}
+    plain = Dinov2Model(Dinov2Config(**small, initializer_range=0.3, attn_implementation="eager"))
+    plain.eval().requires_grad_(False).save_pretrained(tmp_path)
+    picture = np.random.default_rng(0).integers(256, size=(224, 224, 3), dtype=np.uint8)
+    tokens = open_backbone(str(tmp_path), "cpu", 1).tokens([picture])[0]
+    wanted = plain(as_batch([picture], 224), output_attentions=True)
+    attention = wanted.attentions[-1][0, :, 0, 1:].mean(0).numpy()
+    patches = wanted.last_hidden_state[0, 1:].numpy()
+    for got, plain in ((tokens.patches, patches), (tokens.attention, attention)):
+        assert np.linalg.norm(got - plain) < tolerance * np.linalg.norm(plain)

@@ -1,16 +1,17 @@
 """DINOv2: a global embedding, and patch tokens from which the foreground is estimated."""
 
-import copy
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from wildmatch.models.backbones import Backbone, as_batch
+from wildmatch.models.devices import has_bfloat16
 
 NAME = "dinov2-small"
 SIDE = 224
 GRID = 16
+_ATTENTION = "wildmatch"
 
 
 class Tokens(NamedTuple):
@@ -19,26 +20,35 @@ class Tokens(NamedTuple):
     attention: np.ndarray  # (GRID²,): how much the embedding draws on each patch
 
 
+def _attend(
+    _module: Any, query: Any, key: Any, value: Any, _mask: Any, scaling: float, **_: Any
+) -> tuple[Any, Any]:
+    """Fused attention, which keeps no weights, and those of the embedding's token beside it."""
+    from torch.nn.functional import scaled_dot_product_attention
+
+    attended = scaled_dot_product_attention(query, key, value, scale=scaling).transpose(1, 2)
+    return attended, (query[:, :, :1] @ key.mT * scaling).softmax(-1)
+
+
 class Dinov2(Backbone):
     def _build(self) -> Any:
-        from transformers import Dinov2Model
+        import torch
+        from transformers import AttentionInterface, Dinov2Model
         from transformers.utils import logging
 
         logging.disable_progress_bar()
+        AttentionInterface.register(_ATTENTION, _attend)
+        # Twice as fast, but only with plain attention. A GPU halves the precision as it runs.
+        halved = self.device.type == "cpu" and has_bfloat16(self.device)
         network, report = Dinov2Model.from_pretrained(
             self.weights.parent,
             use_safetensors=True,
-            attn_implementation="eager",
+            dtype=torch.bfloat16 if halved else torch.float32,
+            attn_implementation="eager" if halved else _ATTENTION,
             output_loading_info=True,
         )
         if any(report.values()):
             raise ValueError("its tensors are another model's")
-        # Fused attention keeps no weights, and only the last layer's are needed.
-        fused = copy.deepcopy(network.config)
-        fused._attn_implementation = "sdpa"
-        for module in network.encoder.layer[:-1].modules():
-            if hasattr(module, "config"):
-                module.config = fused
         return network
 
     def tokens(self, pictures: Sequence[np.ndarray]) -> list[Tokens]:
