@@ -87,5 +87,6 @@ def _rehearsed(rehearsal: Rehearsal, known: Calibration | None, rate: float) -> 
     joining = (replace(plain, join=share * plain.tau) for share in (0.5, 0.6, 0.7, 0.85))
     luck = 2 / len(np.unique(rehearsal.truth))  # What a few individuals change by chance.
     options = [(merit(plain), plain), *((merit(one) - luck, one) for one in reranked)]
-    options += [(merit(one) - luck / 2, one) for one in joining]
+    # Joining gains little where it helps and loses much where it does not, so luck seldom misleads.
+    options += [(merit(one) - luck / 4, one) for one in joining]
     return max(options, key=lambda option: option[0])[1]
