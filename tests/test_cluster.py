@@ -31,9 +31,13 @@ def nothing_is_done_here(monkeypatch):
     def refuse(*_, **__):
         raise AssertionError("this was the workers' to do")
 
+    def only_scores(store, keys, arrays, add=Store.add):
+        assert set(arrays) == {"scores"}, "describing was the workers' to do"
+        add(store, keys, arrays)
+
     def start(cache):
         monkeypatch.setenv("WILDMATCH_CACHE", str(cache))
-        monkeypatch.setattr(Store, "add", refuse)
+        monkeypatch.setattr(Store, "add", only_scores)
         monkeypatch.setattr(ranking, "score_pairs", refuse)
 
     return start

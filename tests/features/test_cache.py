@@ -33,10 +33,10 @@ def test_only_what_is_new_is_extracted(drawn, empty_cache, tmp_path):
 def test_a_damaged_shard_is_made_again(drawn, empty_cache, caplog):
     table = wildmatch.load(drawn).to_frame().head(10)
     _, scores = match(table, drawn)
-    (shard,) = empty_cache.rglob("*.shard")
-    content = bytearray(shard.read_bytes())
-    content[len(content) // 2] ^= 1
-    shard.write_bytes(content)
+    for shard in empty_cache.rglob("*.shard"):
+        content = bytearray(shard.read_bytes())
+        content[len(content) // 2] ^= 1
+        shard.write_bytes(content)
     extracted, again = match(table, drawn)
     assert extracted == 10
     assert np.array_equal(again, scores)
