@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import wildmatch
-from benchmarks.measuring import accuracy
+from benchmarks.measuring import accuracy, forget_scores
 from tests.browsing import browser, open_page  # noqa: F401
 from tests.faults import FAULTS, as_infrared, without_the_animal
 from wildmatch.report.diagnoses import cfr_table
@@ -56,6 +56,7 @@ def test_cfr_of_zebras(report, real_data, preset):
 
 def test_a_report_takes_less_than_its_run(report, real_data, tmp_path):
     for attempt in ("first", "again"):
+        forget_scores()
         started = time.perf_counter()
         wildmatch.match(real_data / "nyala", preset="fast").save(tmp_path / attempt)
         run = time.perf_counter() - started
