@@ -39,6 +39,10 @@ def find_column(headers: Iterable[str], wanted: str) -> str | None:
     return wanted if wanted in alike else next(iter(alike), None)
 
 
+def first_column(headers: Iterable[str], spellings: Iterable[str]) -> str | None:
+    return next(filter(None, (find_column(headers, spelling) for spelling in spellings)), None)
+
+
 def require_column(headers: Iterable[str], wanted: str, source: str) -> str:
     headers = list(headers)
     found = find_column(headers, wanted)
@@ -54,7 +58,7 @@ def assign_columns(headers: list[str], named: Mapping[str, str], source: str) ->
     assigned = {name: require_column(headers, header, source) for name, header in named.items()}
     free = [header for header in headers if header not in assigned.values()]
     for name, spellings in SPELLINGS.items():
-        found = next(filter(None, (find_column(free, spelling) for spelling in spellings)), None)
+        found = first_column(free, spellings)
         if found and name not in assigned:
             assigned[name] = found
     if "path" not in assigned:

@@ -149,6 +149,12 @@ def as_text(cell: Any) -> str:
     return str(cell)
 
 
+def numbers(cells: pd.Series) -> pd.Series:
+    """With a decimal point or comma. NaN for any other cell."""
+    plain = cells.astype(object).map(lambda cell: cell.replace(",", ".").replace("−", "-"))
+    return pd.to_numeric(plain, errors="coerce").astype(float)
+
+
 def _unescaped(cell: str) -> str:
     if "\\udc" in cell:
         cell = _STRAY_BYTE.sub(lambda found: chr(int(found[1], 16)), cell)

@@ -1,0 +1,125 @@
+"""Tables of camera stations. Positions are given in metres, whatever the table has."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.spatial.distance import pdist
+
+from wildmatch.data.columns import first_column
+from wildmatch.data.tables import numbers, read_table
+from wildmatch.errors import InputError
+from wildmatch.messages import examples, log
+
+_SPELLINGS = {
+    "station": ["station", "detector", "trap", "trap_id", "station_id", "location_name"],
+    "x": ["x", "utm_x", "easting"],
+    "y": ["y", "utm_y", "northing"],
+    "latitude": ["latitude", "lat", "decimal_latitude"],
+    "longitude": ["longitude", "lon", "long", "lng", "decimal_longitude"],
+    "start": ["start", "setup_date", "deployment_start", "start_date"],
+    "end": ["end", "retrieval_date", "deployment_end", "end_date"],
+    "session": ["session"],
+}
+_CAMTRAP_DP_NAMES = ["location_id", "deployment_id"]  # For a location without a name.
+_FORM = "a table with the columns `station`, and `x` and `y` or `latitude` and `longitude`"
+_SUMMARY = re.compile(r"(grand |sub-?)?(totals?|sum|mean|average)( \(.*\))?:?", re.IGNORECASE)
+_GPS_ERROR = 50  # Metres between two readings of one station.
+_DEGREES = "EPSG:4326"
+
+
+@dataclass(frozen=True)
+class Stations:
+    """`rows` has a row for each time that a camera was set up, indexed as in the file.
+
+    `x`, `y`, `latitude` and `longitude` are numbers, and the last two are NaN if they were not
+    given. `station`, `session`, `start`, `end` and the file's other columns are text.
+    """
+
+    rows: pd.DataFrame
+    source: Path
+    projection: str | None  # Such as EPSG:32737, if `x` and `y` were worked out from degrees.
+
+    def positions(self) -> pd.DataFrame:
+        """`x` and `y` in metres, indexed by station."""
+        places = self.rows.groupby("station", sort=False)[["x", "y"]]
+        shifts = np.hypot(*(self.rows[["x", "y"]] - places.transform("first")).to_numpy().T)
+        for row, name in self.rows["station"][shifts > _GPS_ERROR * bool(self.projection)].items():
+            raise InputError(
+                f"{self.source}, row {row}: {name} is in two places. Give each its own name."
+            )
+        return places.first()
+
+    def require(self, names: pd.Series) -> None:
+        if lacking := sorted(set(names) - set(self.rows["station"])):
+            raise InputError(
+                f"{self.source} lacks the stations {examples(lacking)}. Add their rows."
+            )
+
+
+def read_stations(path: Path) -> Stations:
+    table = read_table(path, [*_SPELLINGS["station"], *_CAMTRAP_DP_NAMES], _FORM)
+    headers = {name: first_column(table, spellings) for name, spellings in _SPELLINGS.items()}
+    rows = table.assign(**{name: table[one] if one else "" for name, one in headers.items()})
+    for header in filter(None, (first_column(table, [one]) for one in _CAMTRAP_DP_NAMES)):
+        rows["station"] = rows["station"].where(rows["station"] != "", table[header])
+    if (is_summary := rows["station"].map(_SUMMARY.fullmatch).notna()).any():
+        log.info(f"{path}: row {examples(rows.index[is_summary])} sums up, and is no station.")
+        rows = rows[~is_summary]
+    if rows.empty:
+        raise InputError(f"{path} lists no stations. It must be {_FORM}.")
+    for row in rows.index[rows["station"] == ""]:
+        raise InputError(f"{path}, row {row}: the station has no name. Name it, or remove the row.")
+    rows = rows.assign(
+        **{name: numbers(rows[name]) for name in ("x", "y", "latitude", "longitude")}
+    )
+
+    has_degrees = bool(headers["latitude"] and headers["longitude"])
+    is_placed = np.isfinite(rows[["x", "y"]]).all(axis=1)
+    if has_degrees and (not is_placed.all() or _look_like_degrees(rows)):
+        return _projected(rows, path)
+    if not (headers["x"] and headers["y"]):
+        raise InputError(f"{path} gives no positions in metres or degrees. It must be {_FORM}.")
+    for row in rows.index[~is_placed]:
+        raise InputError(f"{path}, row {row}: x or y is not a number. Give both, in metres.")
+    if _look_like_degrees(rows):
+        raise InputError(
+            f"{path}: `{headers['x']}` and `{headers['y']}` seem to be degrees, and not metres. "
+            "Call those columns `longitude` and `latitude`, and they are projected to UTM."
+        )
+    return Stations(rows, path, None)
+
+
+def _look_like_degrees(rows: pd.DataFrame) -> bool:
+    """As metres, they would be exact to the millimetre, or put two stations within reach."""
+    places = rows[["x", "y"]].drop_duplicates().to_numpy()
+    if np.abs(places).max() > 180 or (places == places.round()).all():
+        return False
+    return bool((places != places.round(2)).any() or (pdist(places) < 2).any())
+
+
+def _projected(rows: pd.DataFrame, path: Path) -> Stations:
+    """All into the UTM zone of their centre, so that distances hold across a zone's edge."""
+    from pyproj import Transformer
+
+    east, north = rows["longitude"], rows["latitude"]
+    for row in rows.index[~((east.abs() <= 180) & (north.abs() <= 90))]:
+        raise InputError(
+            f"{path}, row {row}: the latitude or longitude is not in decimal degrees. Write them "
+            "as -1.25 and 36.81."
+        )
+    centre = np.angle(np.exp(1j * np.radians(east.to_numpy())).sum(), deg=True)
+    for row in rows.index[((east - centre + 180) % 360 - 180).abs() > 15]:
+        raise InputError(
+            f"{path}, row {row}: the station is too far from the others to share a UTM zone. "
+            "Check the longitudes, or give `x` and `y` in metres."
+        )
+    zone = int((centre + 180) // 6) % 60 + 1
+    projection = f"EPSG:{(32600 if north.mean() >= 0 else 32700) + zone}"
+    x, y = Transformer.from_crs(_DEGREES, projection, always_xy=True).transform(
+        east.tolist(), north.tolist()
+    )
+    log.info(f"{path}: the degrees are projected to UTM zone {zone} ({projection}).")
+    return Stations(rows.assign(x=np.round(x, 1), y=np.round(y, 1)), path, projection)
