@@ -5,9 +5,10 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from wildmatch.catalogue.roll import BETWEEN_ALIASES, Individual, Roll, individuals_in, put
+from wildmatch.catalogue.roll import Individual, Roll, individuals_in, put
 from wildmatch.data.columns import UNLABELLED
 from wildmatch.data.names import warn_of_letter_case
+from wildmatch.data.study.catalogue import BETWEEN_ALIASES
 from wildmatch.errors import InputError
 from wildmatch.messages import counted, log
 

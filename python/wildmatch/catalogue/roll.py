@@ -6,8 +6,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from wildmatch.data.names import whose
-
-BETWEEN_ALIASES = " | "
+from wildmatch.data.study.catalogue import BETWEEN_ALIASES
 
 
 class Individual(NamedTuple):

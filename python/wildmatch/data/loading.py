@@ -22,6 +22,8 @@ from wildmatch.data.files import PHOTO_SUFFIXES, is_clip, walk_photos
 from wildmatch.data.manifests import read_manifest
 from wildmatch.data.names import warn_of_letter_case
 from wildmatch.data.photos import Photos
+from wildmatch.data.study.database import is_study
+from wildmatch.data.study.records import read_study
 from wildmatch.data.tables import as_text, read_table
 from wildmatch.errors import InputError
 from wildmatch.messages import counted, examples, log
@@ -48,7 +50,7 @@ def load(
     day_first: bool | None = None,
     clips: bool = False,
 ) -> Photos:
-    """Read a table, a folder, one photo or a DataFrame.
+    """Read a table, a folder, a study, one photo or a DataFrame.
 
     `root` is the folder that paths start from. `columns` says which column holds what, as in
     {"identity": "Name"}. `split_column` names the split to use, or is "none". `where` keeps the
@@ -59,6 +61,8 @@ def load(
     if isinstance(data, pd.DataFrame):
         source, home = "the DataFrame", Path()
         table = data.map(as_text).astype(object).rename(columns=as_text).reset_index(drop=True)
+    elif is_study(Path(data)):
+        source, (table, home) = str(Path(data)), read_study(Path(data))
     else:
         path = table_in(Path(data)) or Path(data)
         if not path.exists():
