@@ -10,7 +10,8 @@ import pandas as pd
 from wildmatch.data.columns import GALLERY, QUERY, UNLABELLED
 from wildmatch.data.dates import parse_dates
 from wildmatch.data.files import Locator
-from wildmatch.data.images import Animal, exif_date
+from wildmatch.data.formats.exif import exif_date
+from wildmatch.data.images import Animal
 from wildmatch.data.names import KINDS, whose
 from wildmatch.data.regions import is_inline_mask, parse_box
 from wildmatch.errors import InputError
