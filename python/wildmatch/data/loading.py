@@ -62,7 +62,7 @@ def load(
         source, home = "the DataFrame", Path()
         table = data.map(as_text).astype(object).rename(columns=as_text).reset_index(drop=True)
     elif is_study(Path(data)):
-        source, (table, home) = str(Path(data)), read_study(Path(data))
+        source, table, home = read_study(Path(data))
     else:
         path = table_in(Path(data)) or Path(data)
         if not path.exists():

@@ -1,6 +1,7 @@
 """A study's SQLite database."""
 
 import json
+import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -44,13 +45,18 @@ _SCHEMA = [
 ]
 
 
-def is_study(folder: Path) -> bool:
-    return (folder / DATABASE).is_file()
+def folder_of(study: Path) -> Path:
+    """A study may be named by its folder or by its database."""
+    return study.parent if study.name == DATABASE else study
 
 
-def stations_file(folder: Path) -> Path | None:
+def is_study(path: Path) -> bool:
+    return os.path.isfile(folder_of(path) / DATABASE)  # noqa: PTH113 (Path raises on long names)
+
+
+def stations_file(study: Path) -> Path | None:
     """The copy of the station table that was last added."""
-    return min(folder.glob(f"{STATIONS}.*"), default=None) if is_study(folder) else None
+    return min(folder_of(study).glob(f"{STATIONS}.*"), default=None) if is_study(study) else None
 
 
 class Database:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from wildmatch.data.photos import Photos
 from wildmatch.data.study.catalogue import BETWEEN_ALIASES, Catalogue, Decision, Individual
-from wildmatch.data.study.database import Database
+from wildmatch.data.study.database import DATABASE, Database, folder_of
 
 GIVEN = ["session", "station", "encounter", "date", "viewpoint", "species", "dataset"]
 _SAMPLE = 20
@@ -104,7 +104,7 @@ class Records:
         return table.loc[:, (table != "").any() | table.columns.isin(["path", "id", "identity"])]
 
     def as_photos(self, table: pd.DataFrame) -> Photos:
-        return Photos(table, self.root, str(self.folder))
+        return Photos(table, self.root, str(self.folder / DATABASE))
 
 
 def as_individual(
@@ -113,11 +113,11 @@ def as_individual(
     return Individual(number, name, species, dataset, json.loads(aliases), sex, notes)
 
 
-def read_study(folder: Path) -> tuple[pd.DataFrame, Path]:
-    """Its table, and the folder that the paths start from."""
-    database = Database(folder)
+def read_study(study: Path) -> tuple[str, pd.DataFrame, Path]:
+    """The database's name, the table, and the folder that its paths start from."""
+    database = Database(folder := folder_of(study))
     try:
         records = Records(folder, database)
     finally:
         database.close()
-    return records.table(), records.root
+    return str(database.path), records.table(), records.root
