@@ -52,17 +52,33 @@ def test_secr(export):
         "1 Zoe_1 4 S2",
         "1 id_007 1 S2",
     ]
-    traps = ["North_ridge 10.5 5400000 1000", "S2 20 40 1111", "idle 0 0 0011"]
+    traps = ["North_ridge 10.5 5400000 6.5 0 0 0", "S2 20 40 7 7 7 7", "idle 0 0 0 0 6.5 7"]
     assert Path("c-traps.txt").read_text().splitlines()[1:] == traps
     for text, message in {
         "station,x,y\nS2,1,2": "lacks the stations North ridge",
-        "station,lat,lon\nS2,1,2": "metres",
+        "station,x,y\nS2,36.81,-1.25\nNorth ridge,36.82,-1.26": "degrees",
         "station,x,y\nS2,1,?": "row 2",
         "station,x,y,end\nS2,1,2,2024-03-09\nNorth ridge,3,4,": "not working",
     }.items():
         Path("s.csv").write_text(text)
         assert message in export("secr", "d.txt", "--stations", "s.csv", status=2)
     assert not list(Path().glob("d*"))
+    Path("s.csv").write_text("station,x,y\nS2,1,2\nNorth ridge,3,4\nTotal,4,6")
+    assert "1,7,2,S2" in export("secr", "c.csv", "--stations", "s.csv")
+    assert Path("c-csv-traps.txt").read_text().split("\n")[1:] == [
+        "S2 1 2 1111",
+        "North_ridge 3 4 1111",
+        "",
+    ]
+
+
+def test_two_exports_keep_their_own_lists_of_names(export):
+    for _ in range(2):
+        export("mark", "a.inp", "--force")
+        export("camtrapr", "a.csv", "--force")
+    assert "Zoe_1" in set(read_csv("a-names.csv")["exported"])
+    assert "Zoë */ 1" in set(read_csv("a-csv-names.csv")["exported"])
+    assert len(list(Path().glob("*names.csv"))) == 2
 
 
 def test_camtrapr(export):

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from wildmatch import InputError
@@ -17,6 +18,11 @@ def positions(tmp_path):
 def test_metres_are_kept_and_a_total_is_no_station(positions):
     found = positions("Station;utm_x;utm_y\n01;10,5;20\n02;30;40\n02;30;40\nTotal;70,5;100")
     assert found.T.to_dict("list") == {"01": [10.5, 20], "02": [30, 40]}
+
+
+def test_a_dataframe():
+    found = read_stations(pd.DataFrame({"Station": [1], "x": [500.5], "y": [7]})).positions()
+    assert found.loc["1"].tolist() == [500.5, 7]
 
 
 def test_degrees_are_projected(positions):

@@ -6,9 +6,12 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
+from wildmatch.messages import counted, examples
+
 _BEFORE_DIGITAL_CAMERAS = datetime(1995, 1, 1)
 _MOST_IN_A_SECOND = 20
 _LONG_SILENCE = timedelta(days=365)
+_MOST_OF_A_YEAR = timedelta(days=270)  # A clock with the wrong year leaves this long a silence.
 _OUTLIER_SHARE = 0.1
 _LEAST_VISITS, _MOST_VISITS, _MOST_CAMERAS = 4, 1000, 4
 _TOGETHER = 120  # Seconds, within which both cameras see one passing animal.
@@ -38,6 +41,32 @@ def clock_faults(shots: pd.DataFrame, gap: timedelta) -> tuple[pd.Series, pd.Ser
     frames = shots.groupby(["station", "camera", "taken"])["path"].transform("nunique")
     faults[frames > _MOST_IN_A_SECOND] = "stands still"
     return faults, frames > _MOST_IN_A_SECOND
+
+
+def stray_station(rows: pd.DataFrame) -> str:
+    """A sentence on a station whose photos lie far from the others', or "".
+
+    A survey that returns to its stations after a year has none. `rows` has `station`, `file` and
+    `taken`. With no stations, folders stand in for them, but only over several years.
+    """
+    has_stations = rows["station"].all()
+    places = rows["station"] if has_stations else rows["file"].map(lambda file: str(file.parent))
+    in_order = rows["taken"].sort_values()
+    silence = _MOST_OF_A_YEAR if has_stations else 5 * _LONG_SILENCE
+    eras = [times for _, times in in_order.groupby((in_order.diff() > silence).cumsum())]
+    # Of two alike, the later is the main one: a clock that was reset is early.
+    *others, main = sorted(eras, key=lambda times: (places[times.index].nunique(), len(times)))
+    usual = set(places[main.index])
+    for times in others:
+        own, gap = set(places[times.index]), max(main.min() - times.max(), times.min() - main.max())
+        never_returns = own.isdisjoint(usual) and len(own) <= max(1, len(usual) / 2)
+        if never_returns or (len(own) == 1 and len(usual) > 2 and gap > 2 * _LONG_SILENCE):
+            return (
+                f"{examples(sorted(own))} has {counted(len(times), 'photo')} from "
+                f"{times.min():%Y-%m-%d} on, but most are from {main.min():%Y-%m-%d} to "
+                f"{main.max():%Y-%m-%d}."
+            )
+    return ""
 
 
 def _offset(own: pd.Series, other: pd.Series, gap: timedelta) -> int:

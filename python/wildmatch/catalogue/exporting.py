@@ -1,9 +1,7 @@
 """`wildmatch.export`: a labelled table, as another program reads it."""
 
-import codecs
-import shutil
-import tempfile
-from collections.abc import Callable
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from datetime import date, timedelta
 from os import PathLike
 from pathlib import Path
@@ -11,26 +9,77 @@ from typing import Any
 
 import pandas as pd
 
-from wildmatch.catalogue import formats, safe_names
+from wildmatch.catalogue.clocks import stray_station
+from wildmatch.catalogue.exports.camtrap_dp import camtrap_dp_folder
+from wildmatch.catalogue.exports.camtrapr import camtrapr_files
+from wildmatch.catalogue.exports.copies import are_in, folder_per_individual
+from wildmatch.catalogue.exports.covariates import covariate
+from wildmatch.catalogue.exports.destinations import (
+    Destination,
+    Files,
+    require_free,
+    write_files,
+    write_folder,
+)
+from wildmatch.catalogue.exports.effort import is_dated, working_periods
+from wildmatch.catalogue.exports.mark import mark_files, time_intervals
+from wildmatch.catalogue.exports.records import Records, independent
+from wildmatch.catalogue.exports.secr import secr_files
+from wildmatch.catalogue.exports.sessions import (
+    Session,
+    Window,
+    follow_each_other,
+    plan_sessions,
+    session_names,
+)
+from wildmatch.catalogue.exports.survey import Survey
+from wildmatch.catalogue.exports.wildbook import wildbook_sheet, workbook_bytes
 from wildmatch.catalogue.flanks import count_flanks
-from wildmatch.catalogue.occasions import Occasions, end_of, moment, read_stations
+from wildmatch.catalogue.safe_names import fits_a_folder, safe_names
+from wildmatch.data.formats.wildbook import SHEET, photo_folder
 from wildmatch.data.loading import Data, as_photos
 from wildmatch.data.manifests import manifest_path
-from wildmatch.data.names import full_names, whose
-from wildmatch.data.photos import Photos, animals, column, flanks, is_guess, select
-from wildmatch.data.tables import csv_bytes
-from wildmatch.data.times import moments, parse_duration
+from wildmatch.data.photos import Photos, animals
+from wildmatch.data.stations import Stations, read_stations
+from wildmatch.data.study.database import stations_file
+from wildmatch.data.tables import csv_bytes, unmarked_csv_bytes
+from wildmatch.data.times import parse_duration
 from wildmatch.errors import InputError
-from wildmatch.messages import counted, examples, log, progress
-from wildmatch.storage import require_no_input, require_writable, writing
+from wildmatch.messages import examples, log
 
-_FITS: dict[str, Callable[[str], bool]] = {
-    "camtrapr": safe_names.fits_a_table_in_r,
-    "secr": safe_names.fits_a_text_file,
-    "mark": safe_names.fits_a_text_file,
-    "folders": safe_names.fits_a_folder,
+_MODELS = {"camtrapr": camtrapr_files, "secr": secr_files, "mark": mark_files}
+_FORMATS = (*_MODELS, "camtrap-dp", "wildbook", "folders")
+# The formats that an option has a meaning for.
+_FOR = {
+    "--stations": (*_MODELS, "camtrap-dp", "wildbook"),
+    "--sessions": (*_MODELS,),
+    "--covariates": (*_MODELS,),
+    "--groups": ("mark",),
+    "--detector count": ("secr", "camtrapr"),
+    "--independence": (*_MODELS,),
+    "--flank apart": (*_MODELS,),
+    "--utc-offset": ("camtrap-dp",),
 }
-_NAMED = {"camtrapr": ["identity", "station", "species"], "secr": ["identity", "station"]}
+_BURST = "30min"
+
+
+@dataclass(frozen=True)
+class _Design:
+    to: str
+    window: Window
+    sessions: str | None
+    covariates: list[str] | None
+    groups: list[str]
+    detector: str
+    independence: timedelta | None
+    flank: str | None
+
+
+@dataclass
+class _Output:
+    files: Files = field(default_factory=dict)
+    folders: dict[Path, dict[str, Path | bytes]] = field(default_factory=dict)
+    sessions: list[Session] = field(default_factory=list)
 
 
 def export(
@@ -44,121 +93,194 @@ def export(
     stations: str | PathLike[str] | None = None,
     confirmed_only: bool = False,
     force: bool = False,
+    sessions: str | None = None,
+    covariates: str | Sequence[str] | None = None,
+    groups: str | Sequence[str] | None = None,
+    detector: str = "proximity",
+    independence: str | timedelta | None = None,
+    flank: str | None = None,
+    utc_offset: str | None = None,
 ) -> dict[str, Any]:
-    """Write for "camtrapr", "secr" or "mark", or copy into "folders".
+    """Write for "camtrapr", "secr", "mark", "camtrap-dp" or "wildbook", or copy into "folders".
 
-    Returns the `files`, and counts of `photos`, `guesses`, `individuals`, `occasions` and `flanks`.
+    `sessions`, `covariates` and `groups` name columns. `flank` is "left", "right" or "apart".
+    Returns the `files`; counts of `photos`, `guesses`, `individuals`, `occasions` and `flanks`;
+    each of the `sessions` with its number of occasions; and MARK's `time_intervals`.
     """
     out, to, length = Path(out), to.casefold(), parse_duration(occasion, "--occasion")
-    if to not in _FITS:
-        raise InputError(f"There is no format {to!r}. Use one of: {', '.join(_FITS)}.")
-    if stations is not None and to != "secr":
-        raise InputError("--stations is for secr's trap file. Add --to secr, or leave it out.")
+    _require_choice("format", to, _FORMATS)
+    _require_choice("detector", detector, ("proximity", "count"))
+    _require_choice("flank", flank or "apart", ("left", "right", "apart"))
+    given = [stations, sessions, covariates, groups, detector == "count", independence]
+    for (flag, formats), value in zip(
+        _FOR.items(), [*given, flank == "apart", utc_offset], strict=True
+    ):
+        if value and to not in formats:
+            raise InputError(f"{flag} is for --to {' or '.join(formats)}. Leave it out.")
     photos = as_photos(data)
-    first, last = (
-        moment(start, "--start", photos._day_first),
-        moment(end, "--end", photos._day_first),
+    window = Window.of(length, start, end, photos._day_first)
+    independence = independence or (_BURST if detector == "count" else None)
+    interval = parse_duration(independence, "--independence") if independence else None
+    design = _Design(
+        to, window, sessions, _listed(covariates), _listed(groups) or [], detector, interval, flank
     )
-    records = _records(photos, to, first, last and end_of(last), confirmed_only)
-    named = {key: set(records[key]) for key in _NAMED.get(to, ["identity"])}
-    occasions = traps = None
-    if to in ("secr", "mark"):
-        if records["species"].str.casefold().nunique() > 1:
-            raise InputError(
-                f"{photos.source} has several species: {examples(records['species'].unique())}. "
-                "Capture histories are of one, so add --where species=NAME."
-            )
-        first = first or records["taken"].min().normalize()
-        occasions = Occasions.covering(
-            first, end_of(last) if last else records["taken"].max(), length
-        )
-        records["occasion"] = occasions.of(records["taken"])
-        if stations is not None:
-            traps = read_stations(Path(stations), records["station"], occasions, photos._day_first)
-            _require_working(records, traps, Path(stations))
-            named["station"] |= set(traps["station"])
+    if stations is None and to in _FOR["--stations"]:
+        stations = stations_file(Path(photos.source))
+    places = None if stations is None else read_stations(Path(stations))
 
-    mappings = {key: safe_names.safe_names(names, _FITS[to]) for key, names in named.items()}
-    records = records.assign(**{key: records[key].map(names) for key, names in mappings.items()})
-    contents = {}
-    if to == "camtrapr":
-        # R takes a byte order mark for a part of the first header.
-        contents[out] = csv_bytes(formats.camtrapr_records(records)).removeprefix(codecs.BOM_UTF8)
-    elif occasions:
-        text = formats.mark_histories if to == "mark" else formats.secr_captures
-        contents[out] = text(records, occasions).encode()
-    if traps is not None:
-        traps["station"] = traps["station"].map(mappings["station"])
-        contents[_beside(out, "traps.txt")] = formats.secr_traps(traps).encode()
-    listed = [(key, *pair) for key, names in mappings.items() for pair in names.items()]
-    names = pd.DataFrame(listed, columns=["kind", "name", "exported"])
-    contents[_beside(out, "names.csv")] = csv_bytes(names)
+    records = _records(photos, design, confirmed_only, places)
+    if to in _MODELS:
+        output = _for_models(records, design, places, out)
+    else:
+        output = _with_photos(records, to, places, out, utc_offset)
+    require_free(output.files, [*_files_of(photos), places and places.source], force)
+    for folder, contents in output.folders.items():
+        write_folder(folder, contents)
+    write_files(output.files)
 
-    _require_free(contents, [*_files_of(photos), *filter(None, [stations])], force)
-    if to == "folders":
-        _copy(records, out)
-    for path, content in contents.items():
-        with writing(path) as temporary:
-            temporary.write_bytes(content)
+    rows, planned = records.rows, output.sessions if to != "camtrapr" else []
     return {
-        "files": list(dict.fromkeys([out, *contents])),
-        "photos": len(records),
-        "guesses": int(records["is_guess"].sum()),
-        "individuals": records["identity"].nunique(),
-        "occasions": occasions and occasions.count,
-        "flanks": count_flanks(records["identity"], records["flank"]),
+        "files": [*output.folders, *output.files],
+        "photos": len(rows),
+        "guesses": int(rows["is_guess"].sum()),
+        "individuals": len(set(rows["identity"]) - {""}),
+        "occasions": sum(session.count for session in planned) or None,
+        "flanks": count_flanks(rows["identity"], rows["flank"]),
+        "sessions": {session.name: session.count for session in planned},
+        "time_intervals": time_intervals(planned) if to == "mark" and planned[1:] else None,
     }
 
 
-def _beside(out: Path, ending: str) -> Path:
-    return out.with_name(f"{out.stem}-{ending}") if out.name else Path(f"export-{ending}")
+def _require_choice(what: str, given: str, choices: Sequence[str]) -> None:
+    if given not in choices:
+        raise InputError(f"There is no {what} {given!r}. Use one of: {', '.join(choices)}.")
 
 
-def _records(
-    photos: Photos, to: str, first: pd.Timestamp | None, last: pd.Timestamp | None, sure: bool
-) -> pd.DataFrame:
-    def keep(rows: pd.Series, lack: str, cure: str) -> pd.DataFrame:
-        if not rows.any():
-            raise InputError(f"{photos.source} has only photos {lack}. {cure}")
-        if not rows.all():
-            paths = photos.table["path"][rows.index[~rows]]
-            log.warning(f"Left out {counted(len(paths), 'photo')} {lack}: {examples(paths)}")
-        return records[rows]
+def _listed(columns: str | Sequence[str] | None) -> list[str] | None:
+    if columns is None:
+        return None
+    names = ",".join([columns] if isinstance(columns, str) else columns).split(",")
+    return [name for name in map(str.strip, names) if name not in ("", "none")]
 
-    records = whose(photos.table).assign(
-        identity=full_names(photos.table), station=column(photos, "station")
-    )
-    records["is_guess"] = is_guess(photos)
-    records = records.assign(flank=flanks(photos), file=[one.file for one in animals(photos)])
-    records = keep(records["identity"] != "", "with no identity", "Add --column identity=NAME.")
+
+def _records(photos: Photos, design: _Design, sure: bool, stations: Stations | None) -> Records:
+    records, to, window = Records(photos), design.to, design.window
+    if to in (*_MODELS, "folders"):
+        cure = "Add --column identity=NAME."
+        records.keep(records.rows["identity"] != "", "with no identity", cure)
     if sure:
-        records = keep(~records["is_guess"], "whose name is a guess", "Drop --confirmed-only.")
+        records.keep(~records.rows["is_guess"], "whose name is a guess", "Drop --confirmed-only.")
+    if design.flank:
+        sides = ["left", "right"] if design.flank == "apart" else [design.flank]
+        lack = f"that show no {' or '.join(sides)} flank"
+        records.keep(records.rows["flank"].isin(sides), lack, "Add --column viewpoint=NAME.")
     if to == "folders":
-        records = keep(records["file"].map(Path.is_file), "that cannot be found", "Add --root.")
-    if to != "folders" or first or last:
-        records = records.assign(
-            taken=moments(select(photos, photos.table.index.isin(records.index)))[0]
-        )
-        records = keep(records["taken"].notna(), "with no date", "Add a column `date`.")
-        within = records["taken"].between(
-            first or records["taken"].min(), last or records["taken"].max()
-        )
-        records = keep(within, "from outside the period", "Check --start and --end.")
-    if to in _NAMED:
+        records.keep(records.rows["file"].map(Path.is_file), "that cannot be found", "Add --root.")
+    if to != "folders" or window.first or window.last:
+        records.add_times()
+    if to not in ("folders", "wildbook") or window.first or window.last:
+        records.keep(records.rows["taken"].notna(), "with no date", "Add a column `date`.")
+        is_within = window.holds(records.rows["taken"])
+        records.keep(is_within, "from outside the period", "Check --start and --end.")
+    if to in ("camtrapr", "secr", "camtrap-dp"):
         cure = "Add --column station=NAME, or run `wildmatch prepare encounters --station-from`."
-        records = keep(records["station"] != "", "with no station", cure)
-    given = records["species"][records["species"] != ""].unique()
-    return records.replace({"species": {"": given[0] if len(given) == 1 else "animal"}})
+        records.keep(records.rows["station"] != "", "with no station", cure)
+    if stations and to != "wildbook":
+        stations.require(records.rows["station"][records.rows["station"] != ""])
+    if to == "camtrap-dp":
+        _require_right_clocks(records, session_names(records, None, None), design.window)
+    return records
 
 
-def _require_working(records: pd.DataFrame, traps: pd.DataFrame, source: Path) -> None:
-    usage = traps.set_index("station")["usage"].to_dict()
-    for row in records.itertuples():
-        if usage[row.station][row.occasion - 1] == "0":
-            raise InputError(
-                f"{row.file} was taken on {row.taken:%Y-%m-%d}, when {source} says that "
-                f"{row.station} was not working. Correct one of the two."
-            )
+def _require_right_clocks(records: Records, sessions: pd.Series, window: Window) -> None:
+    for _, rows in records.rows.groupby(sessions):
+        if fault := stray_station(rows):
+            if not (window.first and window.last):
+                raise InputError(
+                    f"{records.photos.source}: {fault} If its clock was wrong, correct the dates. "
+                    "If it is right, add a column `session`, or give both --start and --end."
+                )
+            log.warning(f"{fault} Check its clock.")
+
+
+def _for_models(records: Records, design: _Design, stations: Stations | None, out: Path) -> _Output:
+    to, source = design.to, records.photos.source
+    species = records.rows["species"][records.rows["species"] != ""]
+    if to != "camtrapr" and species.nunique() > 1:
+        raise InputError(
+            f"{source} has several species: {examples(species.unique())}. "
+            "Capture histories are of one, so add --where species=NAME."
+        )
+    periods = stations and working_periods(stations, records.photos._day_first)
+    rows = records.rows = records.rows.assign(
+        session=session_names(records, design.sessions, periods)
+    )
+    if to == "mark" and not follow_each_other(rows):
+        log.warning("The sessions overlap in time, so they are no robust design, and count as one.")
+        rows = records.rows = rows.assign(session="1")
+    if periods is None or not is_dated(periods) or not rows["station"].all():
+        _require_right_clocks(records, rows["session"], design.window)
+    output = _Output()
+    if to != "camtrapr" or stations:
+        output.sessions = plan_sessions(rows, design.window, stations, periods)
+
+    headers = design.covariates
+    if headers is None:  # MARK's columns depend on them, so there they must be asked for.
+        headers = ["sex"] if to != "mark" and records.cells("sex").any() else []
+    covariates = pd.DataFrame(
+        {header: covariate(records, header) for header in [*design.groups, *headers]}, rows.index
+    )
+    for path, own in _by_flank(rows, design.flank, out).items():
+        own = independent(own, design.independence) if design.independence else own
+        survey = Survey(
+            own,
+            output.sessions,
+            covariates.loc[own.index],
+            design.groups,
+            design.detector,
+            Destination.of(path),
+        )
+        output.files |= _MODELS[to](survey)
+        output.files[survey.to.names] = _names_file(survey.renamed)
+    return output
+
+
+def _by_flank(rows: pd.DataFrame, flank: str | None, out: Path) -> dict[Path, pd.DataFrame]:
+    if flank == "apart":
+        return {out.with_stem(f"{out.stem}-{side}"): own for side, own in rows.groupby("flank")}
+    counts = count_flanks(rows["identity"], rows["flank"])
+    if counts.get("left_only") and counts["right_only"]:
+        log.warning(
+            "An animal that has a name for each flank is counted twice. --flank apart writes the "
+            "left and the right histories separately."
+        )
+    return {out: rows}
+
+
+def _with_photos(
+    records: Records, to: str, stations: Stations | None, out: Path, utc_offset: str | None
+) -> _Output:
+    if to == "camtrap-dp":
+        return _Output({}, {out: camtrap_dp_folder(records, stations, utc_offset, out.name)})
+    if to == "folders":
+        names = safe_names(records.rows["identity"], fits_a_folder)
+        listed = _names_file([("identity", *pair) for pair in names.items()])
+        folder = folder_per_individual(records.rows, names)
+        return _Output({Destination.of(out).names: listed}, {out: folder})
+    sheet, copies = wildbook_sheet(records, stations)
+    if (suffix := out.suffix.lower()) in (".xlsx", ".csv"):
+        content = workbook_bytes(sheet) if suffix == ".xlsx" else unmarked_csv_bytes(sheet)
+        beside = photo_folder(out)
+        return _Output({out: content}, {} if are_in(beside, copies) else {beside: copies})
+    inside = {f"{photo_folder(Path(SHEET))}/{name}": file for name, file in copies.items()}
+    return _Output({}, {out: inside | {SHEET: workbook_bytes(sheet)}})
+
+
+def _names_file(renamed: list[tuple[str, str, str]]) -> bytes:
+    """Every individual, station and species, and whatever else had to be changed."""
+    always = ("identity", "station", "species")
+    listed = [row for row in renamed if row[0] in always or row[1] != row[2]]
+    return csv_bytes(pd.DataFrame(listed, columns=["kind", "name", "exported"]))
 
 
 def _files_of(photos: Photos) -> list[Path]:
@@ -166,36 +288,3 @@ def _files_of(photos: Photos) -> list[Path]:
     pictures = (file for one in animals(photos) for file in (one.file, one.mask))
     own = [table, manifest_path(table)] if table.is_file() else []
     return [*own, *(file for file in pictures if isinstance(file, Path))]
-
-
-def _require_free(contents: dict[Path, bytes], inputs: list[Any], force: bool) -> None:
-    for path, content in contents.items():
-        require_writable(path.parent)
-        require_no_input(path, inputs)
-        if path.is_dir():
-            raise InputError(f"{path} is a folder. Choose a file for --out.")
-        if path.exists() and not force and path.read_bytes() != content:
-            raise InputError(f"{path} exists already. Choose another --out, or add --force.")
-
-
-def _copy(records: pd.DataFrame, out: Path) -> None:
-    """The folder appears whole. Not even `force` replaces one: it may hold the only copies."""
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
-        raise InputError(f"{out} exists and is not an empty folder. Choose another --out.")
-    out.parent.mkdir(parents=True, exist_ok=True)
-    records = records.drop_duplicates(["identity", "file"])
-    with (
-        tempfile.TemporaryDirectory(".part", ".", out.parent) as scratch,
-        progress("Copying photos", len(records)) as advance,
-    ):
-        for name, files in records.groupby("identity")["file"]:
-            (folder := Path(scratch, "all", name)).mkdir(parents=True)
-            for file in files:
-                target, copies = folder / file.name, 1
-                while target.exists():
-                    target = folder / f"{file.stem}-{(copies := copies + 1)}{file.suffix}"
-                shutil.copy2(file, target)
-                advance(1)
-        if out.exists():
-            out.rmdir()
-        Path(scratch, "all").rename(out)

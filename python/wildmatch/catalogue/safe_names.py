@@ -13,20 +13,24 @@ _NUMBER_IN_R = re.compile(
 _LONGEST = 60
 
 
+def fits_a_cell(name: str) -> bool:
+    """A spreadsheet would run =A1, and R takes NA for no value."""
+    return name.isprintable() and not re.match(r"['=+\-@]", name) and name != "NA"
+
+
 def fits_a_table_in_r(name: str) -> bool:
-    """R would read 007 as 7, and a spreadsheet would run =A1."""
+    """R would read 007 as 7."""
     is_changed = _NUMBER_IN_R.fullmatch(name) and not re.fullmatch(r"0|[1-9]\d{0,8}", name)
-    return not is_changed and name.isprintable() and not re.match(r"['=+\-@]", name)
+    return not is_changed and fits_a_cell(name)
+
+
+def fits_a_column_of_text(name: str) -> bool:
+    """Where R is told that the column is text. NONE is secr's word for no captures."""
+    return bool(re.fullmatch(r"\w[\w.-]*", name, re.ASCII)) and name not in ("NA", "NONE")
 
 
 def fits_a_text_file(name: str) -> bool:
-    return (
-        bool(re.fullmatch(r"\w[\w.-]*", name, re.ASCII))
-        and fits_a_table_in_r(name)
-        and (
-            name != "NONE"  # secr's word for a session without captures.
-        )
-    )
+    return fits_a_column_of_text(name) and fits_a_table_in_r(name)
 
 
 def fits_a_folder(name: str) -> bool:

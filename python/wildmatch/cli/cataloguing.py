@@ -1,5 +1,6 @@
 """The commands that keep a catalogue, and hand it on."""
 
+import json
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -69,28 +70,44 @@ def check(input: options.Input, output: options.Output, **given: Any) -> None:
 @passing_on(
     "force",
     occasion=flag(str, "7d", "The sampling period, for secr and MARK."),
-    start=flag(str | None, None, "By default the first record's day."),
-    end=flag(str | None, None, "The last day. By default the last record's."),
-    stations=flag(Path | None, None, "A table of station, x and y, for secr's trap file."),
+    start=flag(str | None, None, "By default the day of the first set-up, or first record."),
+    end=flag(str | None, None, "The last day. By default that of the last retrieval, or record."),
+    stations=flag(Path | None, None, "A table of the stations' positions and working days."),
+    sessions=flag(str | None, None, "The column of sessions, or none. By default `session`."),
+    covariates=flag(
+        list[str] | None, None, "A column that describes individuals, or none. May be repeated."
+    ),
+    groups=flag(list[str] | None, None, "A column that forms MARK's groups, such as sex."),
+    detector=flag(str, "proximity", "proximity, or count for every independent record."),
+    independence=flag(
+        str | None, None, "Photos this close in time are one record. For count, 30min by default."
+    ),
+    flank=flag(str | None, None, "left or right for one side's photos, or apart for a file each."),
+    utc_offset=flag(str | None, None, "The cameras' time zone, for Camtrap DP: +02:00."),
     confirmed_only=switch("--confirmed-only", "Leave out the names that are guesses."),
 )
 def export(
     input: options.Input,
-    to: Annotated[str, Option(help="camtrapr, secr, mark or folders.")],
+    to: Annotated[str, Option(help="camtrapr, secr, mark, camtrap-dp, wildbook or folders.")],
     out: Annotated[Path, Option(help="The file or folder to write.")],
     **given: Any,
 ) -> None:
-    """Write a labelled table as records, capture histories, or a folder per individual."""
+    """Write a labelled table as capture histories, for another program, or as folders."""
     from wildmatch.catalogue import flanks
 
     done = wildmatch.export(input.photos(), out, to=to, **given)
     period = f", in {counted(done['occasions'], 'occasion')}" if done["occasions"] else ""
     individuals = counted(done["individuals"], "individual")
     print(f"{counted(done['photos'], 'photo')} of {individuals}{period}.")
+    if len(done["sessions"]) > 1:
+        counts = (f"{name}: {count:,}" for name, count in done["sessions"].items())
+        print(f"Occasions of each session: {', '.join(counts)}")
+    if done["time_intervals"]:
+        print(f"Time intervals, in years: {' '.join(map(str, done['time_intervals']))}")
     if done["guesses"]:
         print(f"The names of {done['guesses']:,} are guesses. --confirmed-only leaves those out.")
     if done["flanks"]:
         print(flanks.about_flanks(done["flanks"]))
     print(f"Wrote {', '.join(map(str, done['files']))}")
-    if to.casefold() == "secr":
-        print(f'Give read.capthist: detector = "proximity", noccasions = {done["occasions"]}')
+    for script in (file for file in done["files"] if file.suffix == ".R"):
+        print(f"To load it in R: source({json.dumps(str(script))}, chdir = TRUE)")

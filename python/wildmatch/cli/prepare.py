@@ -17,7 +17,8 @@ if TYPE_CHECKING:
     from wildmatch.data.protocols import Split
 
 app = typer.Typer(
-    help="Make a split, group encounters, or fetch a published data set.", no_args_is_help=True
+    help="Convert a table, make a split, group encounters, or fetch a published data set.",
+    no_args_is_help=True,
 )
 
 Out = Annotated[Path, Option(help="The table to write. Its manifest goes beside it.")]
@@ -45,6 +46,34 @@ class Splitting(options.Reading):
 
         split = getattr(protocols, protocol)(self.load(self.data, False), *settings)
         _save(split, self.out, self.force)
+
+
+@app.command()
+@options.with_option_groups
+def table(
+    reading: options.Reading,
+    data: options.SourceData = None,
+    out: Out = Path("table.csv"),
+    force: options.Force = False,
+) -> None:
+    """Write any input as a plain table, and say how it was read."""
+    from wildmatch.data.names import full_names
+    from wildmatch.data.photos import locate
+    from wildmatch.data.plain_tables import save_plain_table
+
+    photos = reading.load(data, False)
+    written = save_plain_table(photos, out, force)
+    origins = {name: photos._origins.get(name, "") for name in written if name != "id"}
+    origins |= {"date": origins["date"] or "EXIF"} if "date" in origins else {}
+    rows = [[name, f"{(written[name] != '').sum():,}", origin] for name, origin in origins.items()]
+    print_table([["Column", "Rows", "Read from"], *rows], align_right=False)
+    individuals = len(set(full_names(photos.table)) - {""})
+    print(f"Wrote {out}: {counted(len(written), 'photo')} of {counted(individuals, 'individual')}.")
+    if lost := list(photos.table["path"][[file is None for file in locate(photos)]].unique()):
+        log.warning(
+            f"{counted(len(lost), 'file')} cannot be found ({examples(lost)}). Paths start from "
+            f"{photos.root}; --root changes that."
+        )
 
 
 @app.command()
@@ -98,11 +127,11 @@ def encounters(
     from wildmatch.catalogue.encounters import group_encounters
 
     photos = reading.load(data, False)
-    table = group_encounters(photos, out, gap=gap, station_from=station_from, force=force).table
+    rows = group_encounters(photos, out, gap=gap, station_from=station_from, force=force).table
     print(
-        f"Wrote {out}: {counted(len(table), 'photo')} in "
-        f"{counted(table['encounter'].nunique(), 'encounter')}, at "
-        f"{counted(len(set(table['station']) - {''}), 'station')}."
+        f"Wrote {out}: {counted(len(rows), 'photo')} in "
+        f"{counted(rows['encounter'].nunique(), 'encounter')}, at "
+        f"{counted(len(set(rows['station']) - {''}), 'station')}."
     )
     print(f"Next: wildmatch identify GALLERY --query {quoted(out)} --by encounter")
 

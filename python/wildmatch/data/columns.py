@@ -22,6 +22,7 @@ SPELLINGS = {
     "dataset": ["dataset"],
     "bbox": ["bbox"],
     "mask": ["mask", "segmentation"],
+    "folder": [],  # Only if the user names it: it then goes in front of the path.
 }
 
 GALLERY, QUERY = "database", "query"
@@ -55,11 +56,16 @@ def assign_columns(headers: list[str], named: Mapping[str, str], source: str) ->
     """Map each of our names to the header that holds it, with the user's choices first."""
     for name in named.keys() - SPELLINGS.keys():
         raise InputError(f"--column cannot set {name!r}. It sets: {', '.join(SPELLINGS)}.")
-    assigned = {name: require_column(headers, header, source) for name, header in named.items()}
+    unwanted = {name for name in named if named[name] == "none" and "none" not in headers}
+    assigned = {
+        name: require_column(headers, header, source)
+        for name, header in named.items()
+        if name not in unwanted
+    }
     free = [header for header in headers if header not in assigned.values()]
     for name, spellings in SPELLINGS.items():
         found = first_column(free, spellings)
-        if found and name not in assigned:
+        if found and name not in {*assigned, *unwanted}:
             assigned[name] = found
     if "path" not in assigned:
         raise InputError(

@@ -1,28 +1,23 @@
-"""MegaDetector's JSON, which turns camera-trap frames into one row per animal."""
+"""A detector's JSON, which turns camera-trap frames into one row per animal."""
 
 import json
-from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from wildmatch.data.files import Locator, resolved
-from wildmatch.data.images import Unreadable, read_size
+from wildmatch.data.files import Locator, is_clip, resolved
+from wildmatch.data.formats.boxes import box_cell as box_cell
+from wildmatch.data.formats.detected_animals import STAYS_PUT, animals_in
+from wildmatch.data.formats.detectors import Frames, read_detections
+from wildmatch.data.formats.places import matched_by_end
+from wildmatch.data.formats.recognising import explaining_faults
 from wildmatch.data.loading import with_ids
 from wildmatch.data.photos import Photos, column, locate, select
 from wildmatch.errors import InputError
 from wildmatch.messages import counted, examples, log
-
-_CATEGORIES = {"1": "animal", "2": "person", "3": "vehicle"}
-
-
-class _Detection(NamedTuple):
-    confidence: float
-    category: str
-    box: np.ndarray  # x, y, width, height
-    in_pixels: bool  # Else in fractions of the photo.
 
 
 class Detected(NamedTuple):
@@ -36,40 +31,49 @@ def detected(photos: Photos, path: Path, min_confidence: float) -> Detected:
         raise InputError(f"--min-confidence must be from 0 to 1, not {min_confidence}.")
     if (column(photos, "bbox") != "").any() or (column(photos, "mask") != "").any():
         raise InputError(f"{photos.source} has boxes or masks already. Leave out --detections.")
-    frames = _by_file(_read(path), photos, path)
-    rows, boxes, confidences, dropped, unused = [], [], [], [], Counter[str]()
-    names = zip(locate(photos), photos.table["path"], photos.table["id"], strict=True)
-    for row, (file, spelled, name) in enumerate(names):
-        try:
-            if file is None:
-                raise Unreadable("the file is missing")
-            found = frames.get(resolved(file), f"it is not in {path.name}")
-            if isinstance(found, str):
-                raise Unreadable(found)
-            reasons = [_why_unused(one, min_confidence) for one in found]
-            unused.update(filter(None, reasons))
-            if all(reasons):
-                raise Unreadable("no animal was detected")
-            size = read_size(file)
-        except Unreadable as reason:
-            dropped.append((spelled, str(reason), name))
-            continue
-        for one in (one for one, reason in zip(found, reasons, strict=True) if not reason):
-            rows.append(row)
-            box = one.box if one.in_pixels else one.box * [*size, *size]
-            boxes.append(box_cell(box))
-            confidences.append(f"{one.confidence:g}")
-    if not rows:
-        raise InputError(
-            f"{path} has no animal in any photo of {photos.source} at a confidence of "
-            f"{min_confidence} or more. Lower --min-confidence."
+    frames, files = _read(path), locate(photos)
+    if clips := [name for name in frames if is_clip(name)]:
+        log.warning(
+            f"Left out {counted(len(clips), 'video clip')} of {path}: {examples(clips)}. "
+            f"`wildmatch prepare table {path}` takes the frames that it names from them."
         )
-    cells = {"bbox": boxes, "confidence": confidences}
-    return Detected(with_animals(photos, np.array(rows), cells), dropped, dict(unused))
+    by_file = _by_file({name: frames[name] for name in frames if not is_clip(name)}, photos, path)
+    each = [
+        by_file.get(resolved(file), f"it is not in {path.name}") if file else "the file is missing"
+        for file in files
+    ]
+    rows, without, unused = animals_in(files, each, min_confidence)
+    if rows.empty:
+        cause = f" at a confidence of {min_confidence} or more. Lower --min-confidence."
+        raise InputError(
+            f"{path} has no animal in any photo of {photos.source}"
+            + (": only scenery, which stays put." if STAYS_PUT in without.values() else cause)
+        )
+    places = rows["frame"].to_numpy(int)
+    cells = {name: rows[name].tolist() for name in ("bbox", "confidence")}
+    if rows["species"].any():
+        cells["species"] = _species(select(photos, places), rows["species"].tolist())
+    names = photos.table[["path", "id"]].to_numpy()
+    dropped = [(names[row, 0], reason, names[row, 1]) for row, reason in sorted(without.items())]
+    return Detected(with_animals(photos, places, cells), dropped, unused)
 
 
-def box_cell(box: np.ndarray) -> str:
-    return json.dumps(np.rint(box).clip([0, 0, 1, 1]).astype(int).tolist())
+def _species(photos: Photos, labels: list[str]) -> list[str]:
+    """The user's own win. A name gets its commonest, or a slip would make it two animals."""
+    table = pd.DataFrame(
+        {name: column(photos, name).tolist() for name in ("path", "identity", "species")}
+    )
+    found = pd.Series(labels)
+    is_named = (table["identity"] != "") & ~table["path"].duplicated(keep=False) & (found != "")
+    if Path(photos.source).is_dir():  # Its folders may as well be stations.
+        if (found[is_named].groupby(table["identity"]).nunique() > 1).any():
+            log.warning(
+                f"A folder of {photos.source} has several species. If it is one individual, "
+                "correct the column `species`, or it counts as several."
+            )
+        return labels
+    commonest = found[is_named].groupby(table["identity"]).transform(lambda own: own.mode()[0])
+    return table["species"].where(table["species"] != "", found.mask(is_named, commonest)).tolist()
 
 
 def with_animals(photos: Photos, rows: np.ndarray, cells: dict[str, list[str]]) -> Photos:
@@ -88,47 +92,18 @@ def with_animals(photos: Photos, rows: np.ndarray, cells: dict[str, list[str]]) 
     return replace(photos, table=with_ids(table.reset_index(drop=True)))
 
 
-def _why_unused(found: _Detection, min_confidence: float) -> str:
-    if found.confidence < min_confidence:
-        return "faint"
-    return "" if found.category == "animal" else found.category
-
-
-def _read(path: Path) -> dict[str, list[_Detection] | str]:
-    """Per file, its detections, best first; or why it has none."""
-    try:
-        content = json.loads(path.read_bytes())
-        # Microsoft's command writes a bare list, with corners in pixels.
-        bare = isinstance(content, list)
-        names = {} if bare else content.get("detection_categories", _CATEGORIES)
-
-        def parsed(one: dict[str, Any]) -> _Detection:
-            box, category = np.array(one["bbox"], float).reshape(4), str(one["category"])
-            if not (np.abs(box) < (1e6 if bare else 2)).all():
-                raise ValueError(f"the bbox {one['bbox']} is not in fractions of its photo")
-            if bare:
-                box[2:] -= box[:2]
-            confidence = float(one["confidence" if bare else "conf"])
-            return _Detection(confidence, names.get(category, category), box, bare)
-
-        return {
-            str(frame["file"]): f"the detector failed on it: {frame.get('failure')}"
-            if frame.get("failure") or frame.get("detections") is None
-            else sorted(map(parsed, frame["detections"]), key=lambda one: -one.confidence)
-            for frame in (content if bare else content["images"])
-        }
-    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise InputError(
-            f"{path} cannot be read as detections ({cause}). Name the JSON that MegaDetector wrote."
-        ) from None
+def _read(path: Path) -> Frames:
+    with explaining_faults(
+        path, "detections", "Name the JSON that MegaDetector or SpeciesNet wrote."
+    ):
+        return read_detections(json.loads(path.read_bytes()))[1]
 
 
 def _by_file(frames: dict[str, Any], photos: Photos, path: Path) -> dict[Path, Any]:
-    """The detector may have run on another machine, or from a folder further up."""
+    """The detector may have run on another machine, from a folder further up, or before a move."""
     ours = {resolved(file) for file in locate(photos) if file}
     levels = {name: name.replace("\\", "/").split("/") for name in frames}
-    best: dict[Path, Any] = {}
+    best: dict[Path, str] = {}
     for root in dict.fromkeys([photos.root, path.parent.absolute()]):
         locator = Locator(root)
         for skip in range(min(map(len, levels.values()), default=0)):
@@ -137,10 +112,14 @@ def _by_file(frames: dict[str, Any], photos: Photos, path: Path) -> dict[Path, A
                 "./" * bool(parts[skip]) + "/".join(parts[skip:]) for parts in levels.values()
             )
             files = [file and resolved(file) for file in map(locator.find, spelled)]
-            pairs = [pair for pair in zip(files, frames.values(), strict=True) if pair[0] in ours]
-            found = {file: frame for file, frame in pairs if file}
+            pairs = [pair for pair in zip(files, frames, strict=True) if pair[0] in ours]
+            found = {file: name for file, name in pairs if file}
             if len(best) < len(found) == len(pairs):
                 best = found
+    taken = set(best.values())
+    for name, file in matched_by_end(frames, ours, moved=True).items():
+        if name not in taken:
+            best.setdefault(file, name)
     if not best:
         raise InputError(
             f"{path} names no photo of {photos.source}; it has {examples(frames) or 'none'}. "
@@ -148,4 +127,4 @@ def _by_file(frames: dict[str, Any], photos: Photos, path: Path) -> dict[Path, A
         )
     if others := len(frames) - len(best):
         log.info(f"{path} also lists {counted(others, 'file')} that {photos.source} does not.")
-    return best
+    return {file: frames[name] for file, name in best.items()}

@@ -52,7 +52,7 @@ def resolved(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return unicodedata.normalize("NFC", name).casefold()
 
 
@@ -70,7 +70,7 @@ class Locator:
         parent = self._folder(folder + slash)
         found = self._entries(parent, name) if parent else []
         if not found and not slash:
-            found = self._by_name.get(_folded(name), [])
+            found = self._by_name.get(folded(name), [])
         if len(found) > 1:
             raise InputError(
                 f"{spelled!r} could be {found[0]} or {found[1]}. Give its whole path in the table."
@@ -94,7 +94,7 @@ class Locator:
                 self._listings[folder] = _by_folded_name(folder.iterdir())
             except OSError:
                 self._listings[folder] = {}
-        alike = self._listings[folder].get(_folded(name), [])
+        alike = self._listings[folder].get(folded(name), [])
         return [path for path in alike if path.name == name] or alike
 
     @cached_property
@@ -105,5 +105,5 @@ class Locator:
 def _by_folded_name(paths: Iterator[Path]) -> dict[str, list[Path]]:
     index = defaultdict(list)
     for path in paths:
-        index[_folded(path.name)].append(path)
+        index[folded(path.name)].append(path)
     return index

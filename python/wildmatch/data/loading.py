@@ -19,12 +19,27 @@ from wildmatch.data.columns import (
 from wildmatch.data.copied_tables import root_of_copy
 from wildmatch.data.dates import infer_day_first
 from wildmatch.data.files import PHOTO_SUFFIXES, is_clip, walk_photos
+from wildmatch.data.formats.boxes import add_boxes
+from wildmatch.data.formats.digikam import read_tags
+from wildmatch.data.formats.places import found_under, in_folders
+from wildmatch.data.formats.recognising import (
+    KEY_HEADERS,
+    listing_in,
+    translate_json,
+    translate_table,
+)
+from wildmatch.data.formats.translation import Translation
+from wildmatch.data.formats.unused import warn_of_unused
 from wildmatch.data.manifests import read_manifest
-from wildmatch.data.names import warn_of_letter_case
+from wildmatch.data.names import (
+    warn_of_letter_case,
+    with_several_names_apart,
+    with_shared_frames_joined,
+)
 from wildmatch.data.photos import Photos
 from wildmatch.data.study.database import is_study
 from wildmatch.data.study.records import read_study
-from wildmatch.data.tables import as_text, read_table
+from wildmatch.data.tables import as_text, read_table, text_table
 from wildmatch.errors import InputError
 from wildmatch.messages import counted, examples, log
 
@@ -50,49 +65,77 @@ def load(
     day_first: bool | None = None,
     clips: bool = False,
 ) -> Photos:
-    """Read a table, a folder, a study, one photo or a DataFrame.
+    """Read a table, a folder, a study, one photo, a DataFrame, or another program's file.
 
     `root` is the folder that paths start from. `columns` says which column holds what, as in
     {"identity": "Name"}. `split_column` names the split to use, or is "none". `where` keeps the
     rows that have these values. `unlabelled` adds names that stand for no individual.
     `day_first` settles dates such as 01/02/2014. `clips` lists a folder's videos too, for `detect`.
     """
-    named, lacks_manifest = dict(columns or {}), False
-    if isinstance(data, pd.DataFrame):
-        source, home = "the DataFrame", Path()
-        table = data.map(as_text).astype(object).rename(columns=as_text).reset_index(drop=True)
-    elif is_study(Path(data)):
-        source, table, home = read_study(Path(data))
-    else:
-        path = table_in(Path(data)) or Path(data)
-        if not path.exists():
-            raise InputError(f"{path} does not exist. Name a table, or a folder of photos.")
-        source, home = str(path), path
-        if path.is_dir():
-            table = _list_folder(path, clips)
-        elif path.suffix.lower() in PHOTO_SUFFIXES or (clips and is_clip(path.name)):
-            table, home = pd.DataFrame({"path": [path.name]}), path.parent
-        else:
-            table = read_table(path, [*SPELLINGS["path"], named.get("path", "path")])
-            manifest = read_manifest(path)
-            home, lacks_manifest = path.parent / manifest.get("root", ""), not manifest
-            day_first = manifest.get("day_first") if day_first is None else day_first
     if root is not None and not Path(root).is_dir():
         raise InputError(f"The root {root} is not a folder. Name the one that paths start from.")
-
-    table = _with_our_columns(table, named, split_column, source)
+    named = dict(columns or {})
+    if split_column is not None:
+        named["split"] = str(split_column)
+    found = _read(data, None if root is None else Path(root), named, clips)
+    _name_our_columns(found, named)
+    table, source = found.table, found.source
     table["identity"] = identities_in(table["identity"], unlabelled)
+    day_first = found.day_first if day_first is None else day_first
     if day_first is None and "date" in table:
         day_first = infer_day_first(table["date"])
-    table = with_ids(_without_faulty_rows(table, source))
-    if lacks_manifest and root is None and len(table):
-        home = root_of_copy(path, table)
+    table = _without_faulty_rows(table, source)
+    if found.format:
+        log.info(f"{source} is read as {found.format}: {described(found.origins)}.")
+        table = with_shared_frames_joined(table)
+    table = with_ids(with_several_names_apart(table, unlabelled, source))
+    if found.may_be_a_copy and root is None and len(table):
+        found.root = root_of_copy(Path(source), table)
     table = _matching_rows(table, where or {}, source)
     if table.empty:
         raise InputError(f"{source} lists no photos. Name a table or folder that has some.")
     _warn_of_doubtful_names(table["identity"])
     warn_of_letter_case(table["identity"].unique(), source)
-    return Photos(table, Path(home if root is None else root).absolute(), source, day_first)
+    if not clips and (count := table["path"].map(is_clip).sum()):
+        command = "prepare table" if "clip_second" in table else "detect"
+        log.warning(
+            f"{source} has {counted(count, 'row')} of video clips, which cannot be matched as they "
+            f"are. `wildmatch {command}` takes stills from them."
+        )
+    return Photos(table, found.root.absolute(), source, day_first, _origins=found.origins)
+
+
+def described(origins: Mapping[str, str]) -> str:
+    return ", ".join(f"{name} from {origin}" for name, origin in origins.items())
+
+
+def _read(
+    data: pd.DataFrame | str | PathLike[str], root: Path | None, named: dict[str, str], clips: bool
+) -> Translation:
+    if isinstance(data, pd.DataFrame):
+        return translate_table(text_table(data), "the DataFrame", root or Path())
+    if is_study(Path(data)):
+        source, table, home = read_study(Path(data))
+        return Translation(table, source, root or home, is_ours=True)
+    path = table_in(Path(data)) or Path(data)
+    if not path.exists():
+        raise InputError(f"{path} does not exist. Name a table, or a folder of photos.")
+    if path.is_dir():
+        found = Translation(_list_folder(path, clips), str(path), root or path)
+        found.origins = dict.fromkeys(found.table, "the folders")
+        read_tags(found)
+        return found
+    if path.suffix.lower() in PHOTO_SUFFIXES or (clips and is_clip(path.name)):
+        return Translation(pd.DataFrame({"path": [path.name]}), str(path), root or path.parent)
+    if path.suffix.lower() == ".json":
+        return translate_json(path, root)
+    table = read_table(path, [*SPELLINGS["path"], named.get("path", "path"), *KEY_HEADERS])
+    if manifest := read_manifest(path):
+        home, day_first = root or path.parent / manifest["root"], manifest.get("day_first")
+        return Translation(table, str(path), home, day_first=day_first, is_ours=True)
+    found = translate_table(table, str(path), root or path.parent)
+    found.may_be_a_copy = not found.format
+    return found
 
 
 def as_photos(data: Data) -> Photos:
@@ -111,7 +154,7 @@ def table_in(folder: Path) -> Path | None:
     found = next((files[name] for name in _TABLE_NAMES if name in files), None)
     if found is None and "split.csv" in files and next(walk_photos(folder), None) is None:
         return files["split.csv"]
-    return found
+    return found or listing_in(files)
 
 
 def _list_folder(folder: Path, clips: bool) -> pd.DataFrame:
@@ -131,23 +174,34 @@ def _list_folder(folder: Path, clips: bool) -> pd.DataFrame:
     return table.astype(object)
 
 
-def _with_our_columns(
-    table: pd.DataFrame, named: dict[str, str], split_column: str | None, source: str
-) -> pd.DataFrame:
-    if split_column not in (None, "none"):
-        named["split"] = str(split_column)
-    for name, header in assign_columns(list(table), named, source).items():
+def _name_our_columns(found: Translation, named: dict[str, str]) -> None:
+    table, assigned = found.table, assign_columns(list(found.table), named, found.source)
+    if folder := assigned.pop("folder", None):
+        paths = in_folders(table[folder], table[assigned["path"]])
+        table = table.assign(path=found_under(found.root, paths, found.source, moved=False))
+        found.origins["path"], assigned["path"] = f"{folder} + {assigned['path']}", "path"
+    for name, header in assigned.items():
+        if header != name or name not in found.origins:
+            found.origins[name] = header
         if header.casefold() == name and name not in table:
             table = table.rename(columns={header: name})
         else:
             table = table.assign(**{name: table[header]})
-    for name in ("confirmed", "alias"):
+    for name in ("confirmed", "alias", "theta"):
         table = table.rename(columns={find_column(table, name): name})
-    if split_column == "none":
-        table = table.drop(columns="split", errors="ignore")
+    unwanted = named.keys() - assigned.keys() - {"folder"}
+    table = table.drop(columns=list(unwanted), errors="ignore")
     if "split" in table:
         table["split"] = table["split"].map(lambda cell: SIDES.get(cell.casefold(), cell))
-    return table.assign(identity=table.get("identity", "")).astype(object)
+    found.table = table.assign(identity=table.get("identity", "")).astype(object)
+    if "bbox" not in {*table, *unwanted} and not found.is_ours:
+        add_boxes(found)
+    found.origins = {
+        name: origin
+        for name, origin in found.origins.items()
+        if name in found.table and found.table[name].any()
+    }
+    warn_of_unused(found.table, found.origins | dict.fromkeys(unwanted, ""), found.source)
 
 
 def _without_faulty_rows(table: pd.DataFrame, source: str) -> pd.DataFrame:

@@ -1,14 +1,19 @@
 """Who is who. One name is several animals if several data sets or species use it."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
+import numpy as np
 import pandas as pd
 
-from wildmatch.data.columns import UNLABELLED
-from wildmatch.messages import examples, log
+from wildmatch.data.columns import UNLABELLED, identities_in
+from wildmatch.messages import counted, examples, log
 
 KINDS = ["dataset", "species"]
+AND = "_&_"  # Between the names of a frame's animals, as camtrapR writes them.
+_BETWEEN = re.compile(r"\s*(?:[,;&+|/]|\sand\s)\s*")
+_CODE = re.compile(r"[^\W\d]+-?\d+[a-z]?")  # Such as F1 or LEO_014.
 
 
 def whose(table: pd.DataFrame) -> pd.DataFrame:
@@ -41,6 +46,76 @@ def full_names(table: pd.DataFrame) -> pd.Series:
         names = names.mask(names.duplicated(), names + "+")
     named = rows.merge(each.assign(name=names), how="left")["name"]
     return named.fillna("").astype(object).set_axis(table.index)
+
+
+def with_several_names_apart(
+    table: pd.DataFrame, unlabelled: Collection[str], source: str
+) -> pd.DataFrame:
+    """A cell such as `F1, M2` does not say which animal is which, so it names only the frame."""
+    known = set(table["identity"])
+    listed = {cell: names for cell in known if (names := _names_in(cell, known))}
+    if doubtful := sorted(cell for cell in known - {*listed} if re.search(r"\w ?[,;&] ?\w", cell)):
+        log.warning(
+            f"{source}: each of these counts as one individual: {examples(map(repr, doubtful))}. "
+            f"If it is several, write it as F1{AND}M2."
+        )
+    if not listed:
+        return table
+    joined = {
+        cell: AND.join(filter(None, identities_in(pd.Series(names), unlabelled).unique()))
+        for cell, names in listed.items()
+    }
+    shared = table["identity"].isin(listed)
+    log.warning(
+        f"{source}: {counted(shared.sum(), 'photo')} with several names, such as "
+        f"{table['identity'][shared].iloc[0]!r}. Each is a capture of them all, and a reference "
+        "for none. To match them, give each animal a row with its `bbox`."
+    )
+    return table.assign(
+        frame_identity=table["identity"].map(joined).where(shared, table.get("frame_identity", "")),
+        identity=table["identity"].mask(shared, ""),
+    ).astype(object)
+
+
+def with_shared_frames_joined(table: pd.DataFrame) -> pd.DataFrame:
+    """Other programs give each animal of a frame a row, even with no box to tell them apart."""
+    filled = table.reindex(columns=["path", "species", "bbox", "mask"], fill_value="")
+    frames = filled[(filled["bbox"] == "") & (filled["mask"] == "") & (filled["path"] != "")]
+    frames = frames[frames.duplicated(keep=False)]
+    names = table["identity"][frames.index].groupby([frames["path"], frames["species"]])
+    joined = names.transform(lambda own: AND.join(own.unique()))
+    table = table.copy()
+    table.loc[joined.index, "identity"] = joined.astype(object)
+    return table.drop(frames.index[frames.duplicated()]).astype(object)
+
+
+def _names_in(cell: str, known: Collection[str]) -> list[str]:
+    """Empty if it seems to be one name, as `Luna, the elder` and `zebra/1` do."""
+    if AND in cell:
+        return [name.strip() for name in cell.split(AND)]
+    names = _BETWEEN.split(cell)
+    if len(names) == 1 or not all(names):
+        return []
+    if re.search(r"[/|]", cell):
+        return names if all(name in known for name in names) else []
+    is_name = [name in known or bool(_CODE.fullmatch(name)) for name in names]
+    has_known = any(name in known for name in names)
+    return names if all(is_name) or (has_known and " " not in "".join(names)) else []
+
+
+def with_a_row_per_name(table: pd.DataFrame) -> pd.DataFrame:
+    """The names of a frame go to those of its rows that have none. They get no box."""
+    if "frame_identity" not in table:
+        return table
+    shared = (table["identity"] == "") & (table["frame_identity"] != "")
+    names = table["frame_identity"].str.split(AND).where(shared, table["identity"])
+    table = table.assign(identity=names, frame_identity=table["frame_identity"].where(shared, ""))
+    table.loc[shared, table.columns.intersection(["bbox", "mask"])] = ""
+    table = table.explode("identity").astype(object)
+    own = table["frame_identity"] == ""
+    order = np.argsort(~own.to_numpy(), kind="stable")
+    repeats = table.iloc[order].duplicated(["path", "identity"]).to_numpy()[np.argsort(order)]
+    return table[own.to_numpy() | ~repeats].reset_index(drop=True)
 
 
 def warn_of_letter_case(names: Iterable[str], source: str, known: Iterable[str] = ()) -> None:

@@ -32,6 +32,7 @@ class Photos:
     _embeddings: pd.DataFrame | None = field(default=None, repr=False)  # The user's own, by index.
     _shown: str | None = field(default=None, repr=False)  # As in `Animal`.
     _empty: pd.DataFrame | None = field(default=None, repr=False)  # Frames that were left out.
+    _origins: dict[str, str] = field(default_factory=dict, repr=False)  # Of our columns.
 
     def __len__(self) -> int:
         return len(self.table)

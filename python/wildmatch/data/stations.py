@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.spatial.distance import pdist
 
 from wildmatch.data.columns import first_column
-from wildmatch.data.tables import numbers, read_table
+from wildmatch.data.tables import numbers, read_table, text_table
 from wildmatch.errors import InputError
 from wildmatch.messages import examples, log
 
@@ -39,7 +39,7 @@ class Stations:
     """
 
     rows: pd.DataFrame
-    source: Path
+    source: Path | str
     projection: str | None  # Such as EPSG:32737, if `x` and `y` were worked out from degrees.
 
     def positions(self) -> pd.DataFrame:
@@ -59,8 +59,16 @@ class Stations:
             )
 
 
-def read_stations(path: Path) -> Stations:
-    table = read_table(path, [*_SPELLINGS["station"], *_CAMTRAP_DP_NAMES], _FORM)
+def read_stations(given: Path | pd.DataFrame) -> Stations:
+    path: Path | str
+    if isinstance(given, pd.DataFrame):
+        path, table = "the DataFrame of stations", text_table(given)
+    else:
+        is_package = given.is_dir() or given.name == "datapackage.json"  # Camtrap DP
+        path = (
+            (given if given.is_dir() else given.parent) / "deployments.csv" if is_package else given
+        )
+        table = read_table(path, [*_SPELLINGS["station"], *_CAMTRAP_DP_NAMES], _FORM)
     headers = {name: first_column(table, spellings) for name, spellings in _SPELLINGS.items()}
     rows = table.assign(**{name: table[one] if one else "" for name, one in headers.items()})
     for header in filter(None, (first_column(table, [one]) for one in _CAMTRAP_DP_NAMES)):
@@ -100,7 +108,7 @@ def _look_like_degrees(rows: pd.DataFrame) -> bool:
     return bool((places != places.round(2)).any() or (pdist(places) < 2).any())
 
 
-def _projected(rows: pd.DataFrame, path: Path) -> Stations:
+def _projected(rows: pd.DataFrame, path: Path | str) -> Stations:
     """All into the UTM zone of their centre, so that distances hold across a zone's edge."""
     from pyproj import Transformer
 

@@ -1,5 +1,6 @@
 """Reading and writing tables of text. Cells are never turned into numbers."""
 
+import codecs
 import csv
 import io
 import json
@@ -149,6 +150,10 @@ def as_text(cell: Any) -> str:
     return str(cell)
 
 
+def text_table(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.map(as_text).astype(object).rename(columns=as_text).reset_index(drop=True)
+
+
 def numbers(cells: pd.Series) -> pd.Series:
     """With a decimal point or comma. NaN for any other cell."""
     plain = cells.astype(object).map(lambda cell: cell.replace(",", ".").replace("−", "-"))
@@ -174,6 +179,11 @@ def csv_bytes(table: pd.DataFrame) -> bytes:
         text = safe.to_csv(index=False, lineterminator="\r\n")
     # Excel misreads accents without a byte order mark, and some other programs trip over one.
     return text.encode("ascii" if text.isascii() else "utf-8-sig", "backslashreplace")
+
+
+def unmarked_csv_bytes(table: pd.DataFrame) -> bytes:
+    """For R and other programs, which take a byte order mark for a part of the first header."""
+    return csv_bytes(table).removeprefix(codecs.BOM_UTF8)
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:

@@ -1,0 +1,65 @@
+"""The rows that an export is made from: one animal, at one place and time."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+import pandas as pd
+
+from wildmatch.data.columns import first_column
+from wildmatch.data.names import full_names, whose, with_a_row_per_name
+from wildmatch.data.photos import Photos, animals, column, flanks, is_guess
+from wildmatch.data.times import moments
+from wildmatch.errors import InputError
+from wildmatch.messages import counted, examples, log
+
+
+class Records:
+    """`rows` can be narrowed step by step. Its index is that of `photos.table`."""
+
+    def __init__(self, photos: Photos) -> None:
+        self.photos = photos = replace(photos, table=with_a_row_per_name(photos.table))
+        self.rows = whose(photos.table).assign(
+            name=photos.table["identity"],
+            identity=full_names(photos.table),
+            path=photos.table["path"],
+            station=column(photos, "station"),
+            is_guess=is_guess(photos),
+            flank=flanks(photos),
+            animal=animals(photos),
+        )
+        self.rows["file"] = [animal.file for animal in self.rows["animal"]]
+
+    def cells(self, *spellings: str) -> pd.Series:
+        """Of the first such column in the table, or else empty."""
+        header = first_column(self.photos.table, spellings)
+        return column(self.photos, header or spellings[0])[self.rows.index]
+
+    def of_the_animal(self, header: str) -> pd.Series:
+        """As `cells`. A frame with several names does not say whose value it gives."""
+        return self.cells(header).mask(self.cells("frame_identity") != "", "")
+
+    def keep(self, wanted: pd.Series, lack: str, cure: str) -> None:
+        if not wanted.any():
+            raise InputError(f"{self.photos.source} has only photos {lack}. {cure}")
+        if len(paths := self.rows["path"][~wanted]):
+            log.warning(f"Left out {counted(len(paths), 'photo')} {lack}: {examples(paths)}")
+        self.rows = self.rows[wanted]
+
+    def add_times(self) -> None:
+        """`taken`, and `has_time`. A spreadsheet's bare dates all come as midnight."""
+        taken, has_time = moments(
+            replace(self.photos, table=self.photos.table.loc[self.rows.index])
+        )
+        self.rows = self.rows.assign(
+            taken=taken, has_time=has_time & (taken.dropna() != taken.dropna().dt.normalize()).any()
+        )
+
+
+def independent(rows: pd.DataFrame, interval: timedelta) -> pd.DataFrame:
+    """Without those that follow the animal's last photo at that station within the interval."""
+    rows = rows.sort_values("taken", kind="stable")
+    return rows[~(rows.groupby(["identity", "station"])["taken"].diff() <= interval)]
+
+
+def at_noon_if_untimed(rows: pd.DataFrame) -> pd.Series:
+    return rows["taken"].where(rows["has_time"], rows["taken"] + timedelta(hours=12))

@@ -1,0 +1,25 @@
+"""AddaxAI's (formerly EcoAssist's) results_detections.csv, and its workbook."""
+
+from wildmatch.data.columns import SPELLINGS
+from wildmatch.data.formats.boxes import add_boxes
+from wildmatch.data.formats.detectors import NO_ANIMALS, species_in
+from wildmatch.data.formats.places import found_under
+from wildmatch.data.formats.translation import Translation
+
+
+def read_addaxai(found: Translation) -> bool:
+    if not found.has("relative_path", "label", "bbox_left"):
+        return False
+    found.format, found.day_first = "AddaxAI's table of detections", True
+    # It lists the paths from before it sorted the files into folders.
+    paths = found.cells("relative_path").str.replace("\\", "/")
+    found.put("path", found_under(found.root, paths, found.source), "relative_path")
+    labels = found.cells("label").str.casefold()
+    found.leave_out(labels.where(labels.isin(NO_ANIMALS), ""))
+    if not found.has("species"):
+        found.put("species", found.cells("label").map(species_in), "label")
+    found.take("identity", *(name for name in SPELLINGS["identity"] if name != "label"))
+    found.table = found.table.assign(identity=found.table.get("identity", ""))
+    found.take("date", "DateTimeOriginal", "DateTimeDigitized", "DateTime")
+    add_boxes(found)
+    return True

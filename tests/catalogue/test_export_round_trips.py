@@ -1,0 +1,87 @@
+import json
+import re
+from pathlib import Path
+
+import openpyxl
+import pytest
+from PIL import Image
+
+import wildmatch
+from tests.helpers import read_csv
+from wildmatch.data.photos import locate
+
+TABLE = """path,identity,date,station,encounter,species,viewpoint,bbox,confirmed,sex
+a/1.jpg,=A1,2021-04-05 06:30:07,01,e1,Equus quagga,left,"[3, 4, 50, 30]",,female
+a/1.jpg,,2021-04-05 06:30:07,01,e1,Equus quagga,,"[60, 4, 30, 30]",,
+a/2.jpg,=A1,2021-04-05 06:31:59,01,e1,Equus quagga,a|b:c,,,female
+b/1.jpg,Zoë,2021-04-09,02,,Equus grevyi,right,,no,male
+../é.jpg,007,2021-04-12 00:00:00,02,,Equus quagga,,,,
+"""
+STATIONS = """station,latitude,longitude,start,end,Problem1_from,Problem1_to
+01,-1.2,36.8,2021-04-05,2021-05-01,2021-04-10,2021-04-11
+02,-1.3,36.9,,,,"""
+
+
+@pytest.fixture
+def plain(run):
+    """As `prepare table` gives it, with each path replaced by its photo's shade."""
+    for shade, name in enumerate(["in/a/1.jpg", "in/a/2.jpg", "in/b/1.jpg", "é.jpg"]):
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (97, 41), 50 * shade).save(name)
+    Path("in/metadata.csv").write_text(TABLE, "utf-8")
+    Path("s.csv").write_text(STATIONS)
+
+    def read(data):
+        run("prepare", "table", data, "--force")
+        photos = wildmatch.load("table.csv")
+        shades = [Image.open(file).getpixel((0, 0)) for file in locate(photos)]
+        rows = photos.table.assign(path=shades)[TABLE.split()[0].split(",")]
+        return sorted(rows.to_numpy().tolist())
+
+    return read
+
+
+@pytest.mark.parametrize(
+    ("to", "out"),
+    [("camtrap-dp", "o"), ("wildbook", "o"), ("wildbook", "o.xlsx"), ("wildbook", "o.csv")],
+)
+def test_reads_back_to_the_same_table(run, plain, to, out):
+    run("export", "in", "--to", to, "--out", out, "--stations", "s.csv")
+    assert plain(out) == plain("in")
+
+
+def test_camtrap_dp_keeps_to_the_standard(run, plain):
+    flags = "export", "in", "--to", "camtrap-dp", "--out", "o"
+    assert "latitude and longitude of 01" in run(*flags, status=2).err
+    run(*flags, "--stations", "s.csv", "--utc-offset", "+03:00")
+    package = json.loads(Path("o/datapackage.json").read_bytes())
+    assert package["temporal"] == {"start": "2021-04-05", "end": "2021-05-01"}
+    deployments, media, observed = (
+        read_csv(Path("o", one["path"])) for one in package["resources"]
+    )
+    assert [table.shape for table in (deployments, media, observed)] == [(3, 24), (4, 11), (5, 28)]
+    assert list(deployments["deploymentStart"][:2]) == [
+        "2021-04-05T06:30:07+03:00",
+        "2021-04-12T00:00:00+03:00",
+    ]
+    assert all(re.fullmatch(r"[^./~]((?!\.\.).)*", path) for path in media["filePath"])
+    assert set(media["deploymentID"]) <= set(deployments["deploymentID"])
+    assert set(observed["mediaID"]) == set(media["mediaID"])
+    assert float(observed["bboxWidth"][0]) == pytest.approx(50 / 97)
+
+
+def test_wildbook_gets_a_row_per_animal_and_visit(run, plain):
+    for _ in range(2):
+        run("export", "in", "--to", "wildbook", "--out", "o.xlsx", "--force")
+    header, *rows = openpyxl.load_workbook("o.xlsx").active.iter_rows()
+    first = {name.value: cell for name, cell in zip(header, rows[0], strict=True)}
+    assert len(rows) == 4
+    assert first["MarkedIndividual.individualID"].data_type == "s"
+    fields = "mediaAsset1", "genus", "year", "minutes"
+    assert [first[f"Encounter.{name}"].value for name in fields] == ["2.jpg", "Equus", 2021, 30]
+    assert sorted(file.name for file in Path("o-photos").iterdir()) == [
+        "1-2.jpg",
+        "1.jpg",
+        "2.jpg",
+        "e.jpg",
+    ]
