@@ -7,7 +7,8 @@ from PIL import Image
 from pycocotools import mask as coco
 
 from wildmatch.data import images
-from wildmatch.data.images import Animal, Unreadable, exif_date, read_crop
+from wildmatch.data.formats.exif import exif_date
+from wildmatch.data.images import Animal, Unreadable, read_crop
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (40, 60, 3), np.uint8)
 INSIDE = np.zeros((40, 60), bool)

@@ -4,16 +4,14 @@ import importlib.util
 import math
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cache
 from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
-from wildmatch.data.dates import parse_date
 from wildmatch.data.regions import Box, decode_mask
 
 MAX_PIXELS = 160_000_000  # Under the size at which Pillow refuses a file by itself.
@@ -35,6 +33,7 @@ class Animal:
     mask: Path | str | None = None
     # Show only the "foreground", "background" or "silhouette", or the "full" box; and no mask.
     shown: str | None = None
+    theta: float = 0  # Radians by which the box is turned clockwise about its centre.
 
 
 @dataclass(frozen=True)
@@ -71,7 +70,7 @@ def read_mask(animal: Animal) -> Image.Image | None:
 @contextmanager
 def _reading(file: Path) -> Iterator[Image.Image]:
     try:
-        with _open(file) as image:
+        with open_photo(file) as image:
             yield image
     except UnidentifiedImageError:
         raise Unreadable(_why_unidentified(file)) from None
@@ -83,16 +82,8 @@ def _reading(file: Path) -> Iterator[Image.Image]:
         raise Unreadable(getattr(error, "strerror", None) or str(error)) from None
 
 
-def exif_date(file: Path) -> datetime | None:
-    with suppress(Exception), _open(file) as image:
-        exif = image.getexif()
-        taken = exif.get_ifd(ExifTags.IFD.Exif).get(ExifTags.Base.DateTimeOriginal)
-        return parse_date(str(taken or exif.get(ExifTags.Base.DateTime, "")).strip("\0 "))
-    return None
-
-
 @contextmanager
-def _open(file: Path) -> Iterator[Image.Image]:
+def open_photo(file: Path) -> Iterator[Image.Image]:
     _prepare_pillow()
     # Given a path, Pillow maps an uncompressed TIFF, and scrambles one that is stored on its side.
     with file.open("rb") as stream, Image.open(stream) as image:
@@ -131,7 +122,10 @@ def _crop(
     width, height = _upright_size(image)
     mask = _read_mask(image, animal.mask, (width, height)) if use_mask or animal.shown else None
     hiding, mask = (mask, None) if animal.shown else (None, mask)
-    left, top, right, bottom = _extent(animal.box, None if whole else mask, width, height)
+    left, top, right, bottom = _extent(upright_box(animal), None if whole else mask, width, height)
+    turned = animal.box if animal.theta else None
+    if turned:  # It may reach past the photo's edge until it is turned.
+        left, top, right, bottom = turned
     if within:
         left, right = np.interp(within[::2], (0, 1), (left, right))
         top, bottom = np.interp(within[1::2], (0, 1), (top, bottom))
@@ -142,6 +136,9 @@ def _crop(
         image.draft(None, (math.ceil(image.width * scale), math.ceil(image.height * scale)))
 
     def cut(layer: Image.Image) -> np.ndarray:
+        if turned:
+            to_photo = _turning(turned, animal.theta) @ [[1, 0, left], [0, 1, top], [0, 0, 1]]
+            return _cut_aslant(layer, to_photo / [[width], [height]], scale, size)
         corners = np.array([left, top, right, bottom]) / [width, height, width, height]
         box = tuple(corners.clip(0, 1) * [*layer.size, *layer.size])
         return np.asarray(layer.resize(size, Image.Resampling.BICUBIC, box, reducing_gap=3))
@@ -151,6 +148,33 @@ def _crop(
         photo = _partly_filled(photo, hiding, animal.shown)
     inside = None if mask is None else cut(mask) > 127
     return Crop(cut(photo), inside, (left, top, right, bottom), (width, height))
+
+
+def _turning(box: Box, theta: float) -> np.ndarray:
+    """The 2 x 3 matrix that takes a point of the box to its place in the photo."""
+    centre = np.reshape(box, (2, 2)).mean(axis=0)
+    rotation = np.array([[math.cos(theta), -math.sin(theta)], [math.sin(theta), math.cos(theta)]])
+    return np.column_stack([rotation, centre - rotation @ centre])
+
+
+def upright_box(animal: Animal) -> Box | None:
+    """The smallest box along the photo's edges that holds the animal's."""
+    if not (animal.box and animal.theta):
+        return animal.box
+    corners = [[x, y, 1] for x in animal.box[::2] for y in animal.box[1::2]]
+    places = corners @ _turning(animal.box, animal.theta).T
+    return tuple(np.r_[places.min(axis=0), places.max(axis=0)].tolist())
+
+
+def _cut_aslant(
+    layer: Image.Image, to_fractions: np.ndarray, scale: float, size: tuple[int, int]
+) -> np.ndarray:
+    matrix = to_fractions * np.reshape(layer.size, (2, 1)) / [scale, scale, 1]
+    step = max(1, int(np.hypot(*matrix[:, 0])))  # A transform alone would skip pixels.
+    fill = FILL if layer.mode == "RGB" else 0
+    affine, bicubic = Image.Transform.AFFINE, Image.Resampling.BICUBIC
+    terms = (matrix / step).ravel().tolist()
+    return np.asarray(layer.reduce(step).transform(size, affine, terms, bicubic, fillcolor=fill))
 
 
 def _partly_filled(photo: Image.Image, mask: Image.Image, shown: str | None) -> Image.Image:
@@ -190,7 +214,7 @@ def _read_mask(
         mask = decode_mask(given, size)
     else:
         try:
-            with _open(given) as file:
+            with open_photo(given) as file:
                 mask = _alpha(file) or _binary(ImageOps.exif_transpose(file))
         except OSError:
             raise ValueError(f"its mask {given} cannot be read") from None

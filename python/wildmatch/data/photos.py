@@ -14,6 +14,7 @@ from wildmatch.data.formats.exif import exif_date
 from wildmatch.data.images import Animal
 from wildmatch.data.names import KINDS, whose
 from wildmatch.data.regions import is_inline_mask, parse_box
+from wildmatch.data.tables import numbers
 from wildmatch.errors import InputError
 
 
@@ -103,9 +104,9 @@ def animals(photos: Photos) -> list[Animal]:
     def file(spelled: str) -> Path:
         return locator.find(spelled) or photos.root / spelled
 
-    found = []
-    cells = zip(photos.table["path"], column(photos, "bbox"), column(photos, "mask"), strict=True)
-    for row, (path, box, mask) in zip(photos.table.index, cells, strict=True):
+    found, thetas = [], numbers(column(photos, "theta")).replace([np.nan, np.inf, -np.inf], 0)
+    cells = (column(photos, name) for name in ("path", "bbox", "mask"))
+    for row, theta, path, box, mask in zip(photos.table.index, thetas, *cells, strict=True):
         try:
             corners = parse_box(box)
         except ValueError as error:
@@ -117,7 +118,7 @@ def animals(photos: Photos) -> list[Animal]:
             given = None
         else:
             given = mask if is_inline_mask(mask) else file(mask)
-        found.append(Animal(file(path), corners, given, photos._shown))
+        found.append(Animal(file(path), corners, given, photos._shown, theta if corners else 0))
     return found
 
 
@@ -161,5 +162,5 @@ def encounter_codes(photos: Photos) -> np.ndarray:
 def codes(names: pd.Series | np.ndarray) -> np.ndarray:
     """An integer per name. Each empty name gets one of its own."""
     names = np.asarray(names, object)
-    numbers = pd.factorize(names)[0]
-    return pd.factorize(np.where(names == "", len(names) + np.arange(len(names)), numbers))[0]
+    ranks = pd.factorize(names)[0]
+    return pd.factorize(np.where(names == "", len(names) + np.arange(len(names)), ranks))[0]

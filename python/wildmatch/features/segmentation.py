@@ -8,7 +8,7 @@ import numpy as np
 from scipy import ndimage
 
 from wildmatch.cache import Arrays
-from wildmatch.data.images import Animal, Crop, read_crop, read_size
+from wildmatch.data.images import Animal, Crop, read_crop, read_size, upright_box
 from wildmatch.data.regions import Box, encode_mask
 from wildmatch.features.extractors import Extractor, as_bytes
 from wildmatch.features.foreground import enlarged, extent_of
@@ -54,10 +54,10 @@ class Mask(Extractor):
     activity, per_shard = "Masking", 4
 
     def read(self, subject: Subject, foreground: Foreground) -> _Prompt:
-        file, given = subject.animal.file, subject.animal.box
+        file, given = subject.animal.file, upright_box(subject.animal)
         size = np.array(read_size(file) * 2)
         frame = np.clip(given or (0, 0, *size[:2]), 0, size).reshape(2, 2)
-        box, estimated = frame, subject.estimate
+        box, estimated = frame, None if subject.animal.theta else subject.estimate
         if estimated is not None and not given:
             box = frame[1] * np.reshape(extent_of(estimated), (2, 2))
         context = _CONTEXT * np.outer([-1, 1], box[1] - box[0])

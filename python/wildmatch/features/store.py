@@ -168,13 +168,15 @@ def content_of(subject: Subject) -> int:
     """Tuned models list their training photos by this number, so it must never change."""
     animal, (file, mask) = subject.animal, subject.hashes
     mask = mask if isinstance(animal.mask, Path) else animal.mask
-    parts = file, animal.box, mask, *filter(None, [animal.shown])
+    parts = file, animal.box, mask, *filter(None, [animal.shown, animal.theta])
     return int.from_bytes(hashlib.sha256(repr(parts).encode()).digest()[:7])
 
 
 def unmasked_content(photos: FeatureSet) -> np.ndarray:
     """What their content would be with no masks, and so whatever `--mask` says."""
-    bare = (Subject(Animal(one.animal.file, one.animal.box), one.hashes) for one in photos.subjects)
+    bare = (
+        Subject(replace(one.animal, mask=None, shown=None), one.hashes) for one in photos.subjects
+    )
     return np.array(list(map(content_of, bare)), np.int64)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from wildmatch.cache import Arrays
 from wildmatch.data.files import PICTURES
-from wildmatch.data.images import Animal, Unreadable, read_crop
+from wildmatch.data.images import Animal, Unreadable, read_crop, upright_box
 from wildmatch.features.extractors import Extractor, as_bytes
 from wildmatch.features.sets import FeatureSet
 from wildmatch.features.store import FeatureStore
@@ -51,8 +51,8 @@ class Pictures:
                 shown = replace(animal, box=None) if in_frame else animal
                 crop = read_crop(shown, _OUTLINED_SIDE, whole=True)
                 pixels = crop.pixels.copy()
-                if in_frame and animal.box:
-                    box = np.rint(np.multiply(animal.box, _OUTLINED_SIDE / max(crop.photo_size)))
+                if in_frame and (around := upright_box(animal)):
+                    box = np.rint(np.multiply(around, _OUTLINED_SIDE / max(crop.photo_size)))
                     cv2.rectangle(pixels, *box.astype(int).reshape(2, 2).tolist(), _BOX, 2)
                 if crop.mask is not None:
                     inside, square = crop.mask.astype(np.uint8), np.ones((3, 3), np.uint8)

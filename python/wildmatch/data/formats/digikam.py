@@ -8,7 +8,7 @@ from defusedxml import ElementTree
 
 from wildmatch.data.columns import simplified
 from wildmatch.data.formats.translation import Translation
-from wildmatch.data.images import _open
+from wildmatch.data.images import open_photo
 from wildmatch.data.names import AND
 from wildmatch.messages import progress
 
@@ -68,7 +68,7 @@ def _tags(file: Path) -> list[list[str]]:
         if sidecar := next(filter(Path.is_file, sidecars), None):
             packet = sidecar.read_bytes()
         else:
-            with _open(file) as image:
+            with open_photo(file) as image:
                 packet = image.info["xmp"]
         tree = ElementTree.fromstring(packet.strip(b"\0 \n"))
         for name, separator in _LISTS.items():

@@ -8,7 +8,7 @@ from pathlib import Path
 from PIL.ExifTags import IFD, Base
 
 from wildmatch.data.dates import parse_date
-from wildmatch.data.images import _open
+from wildmatch.data.images import open_photo
 
 # By how the note begins: where the time is, its layout, and its fields. From ExifTool's tables.
 _RECONYX = {
@@ -19,7 +19,7 @@ _RECONYX = {
 
 
 def exif_date(file: Path) -> datetime | None:
-    with suppress(Exception), _open(file) as image:
+    with suppress(Exception), open_photo(file) as image:
         exif = image.getexif()
         details = exif.get_ifd(IFD.Exif)
         return (
