@@ -4,6 +4,8 @@ import shutil
 
 import pytest
 
+from tests.helpers import read_csv
+
 
 @pytest.fixture(scope="module")
 def browser():
@@ -19,7 +21,10 @@ def open_page(browser):
     tabs, faults = browser.new_context(offline=True, viewport={"width": 1280, "height": 900}), []
     tabs.set_default_timeout(10_000)
     tabs.on("weberror", lambda error: faults.append(error.error))
-    tabs.on("request", lambda asked: asked.url.startswith("file:") or faults.append(asked.url))
+    tabs.on(
+        "request",
+        lambda asked: asked.url.startswith(("file:", "data:")) or faults.append(asked.url),
+    )
 
     def show(folder):
         page = tabs.new_page()
@@ -29,3 +34,15 @@ def open_page(browser):
     yield show
     tabs.close()
     assert not faults
+
+
+def saved_decisions(page, path):
+    with page.expect_download() as download:
+        page.keyboard.press("s")
+    download.value.save_as(path)
+    return read_csv(path)
+
+
+def type_name(page, name):
+    page.fill(".asking input", name)
+    page.keyboard.press("Enter")

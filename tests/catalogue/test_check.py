@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import wildmatch
+from tests.browsing import saved_decisions
 from tests.helpers import NO_WEIGHTS, NO_WEIGHTS_FLAGS, read_csv
 
 
@@ -23,6 +24,17 @@ def test_planted_faults_are_found_shown_and_merged(run, drawn, open_page):
     assert page.locator("section h2").first.inner_text() == "Are cat-01 and a=b one animal?"
     assert page.locator("section .example img").count() == 4
 
+    for place in (0, 1):
+        page.locator(".example").nth(place).click()
+        shown = page.wait_for_selector("#closer[open] #captions").inner_text()
+        assert shown.index("cat-01\n") < shown.index("a=b")
+        page.keyboard.press("Escape")
+    for _ in range(2):
+        page.keyboard.press("a")
+    saved_decisions(page, "d.csv")
+    run("enrol", "r", "--decisions", "d.csv", "--out", "right.csv")
+    assert list(read_csv("right.csv")["identity"]) == list(table["path"].str[:6])
+
     assert "OLD=NEW" in run("enrol", "r", "--merge", "nobody=cat-01", status=2).err
     run("enrol", "r", "--merge", "a=b=cat-01", "--out", "one.csv")
     run("enrol", "one.csv", "--merge", "cat-01=Tom", "--merge", "a=b=Tom", "--out", "two.csv")
@@ -39,3 +51,20 @@ def test_two_animals_of_one_frame_are_never_one(run, drawn):
     table.assign(path=f"{drawn}/" + table["path"]).to_csv("t.csv", index=False)
     assert "same_animal" not in set(wildmatch.check("t.csv", **NO_WEIGHTS)["kind"])
     assert "two animals" in run("enrol", "t.csv", "--merge", "twin=cat-01", status=2).err
+
+
+def test_two_animals_under_one_name_are_found_and_split(run, drawn, open_page):
+    table = read_csv(drawn / "metadata.csv").drop(columns="split").drop([8, 9])
+    table = table.replace({"identity": {"cat-02": "cat-01"}})
+    table.to_csv("t.csv", index=False)
+    run("check", "t.csv", "--root", drawn, "--out", "r", *NO_WEIGHTS_FLAGS)
+    assert list(read_csv("r/check.csv")["kind"]) == ["two_animals"]
+    page = open_page(Path("r"))
+    page.keyboard.press("a")
+    saved_decisions(page, "r/decisions.csv")
+    run("enrol", "r")
+    assert list(read_csv("gallery.csv")["identity"][:8]) == ["cat-01"] * 5 + ["cat-01-2"] * 3
+
+    sides = table["path"].str.startswith("cat-02").map({True: "left", False: "right"})
+    as_flanks = wildmatch.load(table.assign(viewpoint=sides), root=drawn)
+    assert wildmatch.check(as_flanks, **NO_WEIGHTS).empty

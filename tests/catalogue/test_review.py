@@ -5,14 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
+from tests.browsing import saved_decisions, type_name
 from tests.helpers import NO_WEIGHTS_FLAGS, read_csv
-
-
-def save(page, path):
-    with page.expect_download() as download:
-        page.keyboard.press("s")
-    download.value.save_as(path)
-    return read_csv(path)
 
 
 def test_three_seasons_give_the_true_histories(run, drawn, open_page):
@@ -34,7 +28,7 @@ def test_three_seasons_give_the_true_histories(run, drawn, open_page):
         for _ in cats:
             page.keyboard.press("a")
         page.close()
-        assert len(save(open_page(Path(f"r{season}")), "d.csv")) == len(rows)
+        assert len(saved_decisions(open_page(Path(f"r{season}")), "d.csv")) == len(rows)
         gallery = [f"g{season}.csv"]
         run("enrol", f"r{season}", "--decisions", "d.csv", "--out", *gallery)
         table = read_csv(*gallery)
@@ -55,7 +49,6 @@ def test_every_key_and_a_later_run(run, drawn, open_page):
     run(*command)
     page = open_page(Path("r"))
     assert "1. cat-01 (a guess)" in page.inner_text("main")
-    page.on("dialog", lambda dialog: dialog.accept("Tom"))
 
     def decide(cat, *keys):
         page.fill("#search", f"{cat}/4.jpg")
@@ -69,8 +62,9 @@ def test_every_key_and_a_later_run(run, drawn, open_page):
     decide("cat-03", *["ArrowRight"] * 3, "Shift+R", "a")
     decide("cat-04", "n")
     decide("cat-05", "t")
+    type_name(page, "Tom")
     decide("cat-06", "r", "u")
-    saved = save(page, "r/decisions.csv")
+    saved = saved_decisions(page, "r/decisions.csv")
     assert page.inner_text("#progress").startswith("10 of 16")
     page.close()
 
@@ -80,7 +74,7 @@ def test_every_key_and_a_later_run(run, drawn, open_page):
     page = open_page(Path("r"))
     page.evaluate("localStorage.clear()")
     assert (
-        save(page, "again.csv")
+        saved_decisions(page, "again.csv")
         .sort_values("query", ignore_index=True)
         .equals(saved.sort_values("query", ignore_index=True))
     )
@@ -100,5 +94,5 @@ def test_the_report_of_match_takes_decisions_too(run, drawn, open_page):
     page = open_page(Path("r"))
     for key in "1ra":
         page.keyboard.press(key)
-    assert list(save(page, "d.csv")["decision"]) == ["accept", "reject", "accept"]
+    assert list(saved_decisions(page, "d.csv")["decision"]) == ["accept", "reject", "accept"]
     assert "2 photos" in run("enrol", "r", "--decisions", "d.csv").out

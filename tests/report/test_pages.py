@@ -1,3 +1,4 @@
+import io
 import shutil
 from pathlib import Path
 
@@ -30,7 +31,7 @@ def shown_pictures(page):
 
 
 def lines(page):
-    page.wait_for_selector("dialog[open] image")
+    page.wait_for_selector("dialog[open] line", state="attached")
     read = "all => all.map(one => ['x1', 'y1', 'x2', 'y2'].map(name => +one.getAttribute(name)))"
     return np.array(page.eval_on_selector_all("dialog line", read))
 
@@ -41,7 +42,7 @@ def test_a_match_that_was_zipped_and_sent(run, table, open_page):
     shutil.rmtree("r")
     page = open_page(Path("elsewhere"))
     assert page.inner_text("#position") == "1\N{EN DASH}20 of 25"
-    assert shown_pictures(page) == 19 * 5
+    assert shown_pictures(page) == 19 * 5 + 1  # And the plot.
     assert not page.query_selector("b, i")
     assert all(name in page.inner_text("main") for name in NAMES.values())
     best = page.eval_on_selector_all(".asked + figure meter", "all => all.map(one => one.value)")
@@ -53,6 +54,10 @@ def test_a_match_that_was_zipped_and_sent(run, table, open_page):
     assert page.inner_text("#position") == "21\N{EN DASH}25 of 25"
     page.keyboard.press("Enter")
     assert len(lines(page)) >= 10
+    widths = "all => all.map(one => one.getBoundingClientRect().width)"
+    before = np.array(page.eval_on_selector_all(".pane img", widths))
+    page.keyboard.press("+")
+    assert page.eval_on_selector_all(".pane img", widths) == pytest.approx(1.5 * before, abs=1)
     page.keyboard.press("m")
     page.wait_for_selector("dialog line", state="detached")
     page.keyboard.press("Escape")
@@ -72,12 +77,12 @@ def test_points_lie_on_the_same_marks_of_a_turned_photo(run, drawn, open_page):
     page = open_page(Path("r"))
     page.click(".choice")
     ends = lines(page)
-    assert np.median(np.abs(np.diff(ends[:, 2:] - ends[:, :2], axis=0))) < 3
+    assert np.median(np.abs(np.diff(ends[:, 2:] - ends[:, :2], axis=0))) < 6
     patches = []
-    for image, (x, y) in zip(page.locator("image").all(), ends[0].reshape(2, 2), strict=True):
-        x -= float(image.get_attribute("x"))
-        picture = Image.open(image.get_attribute("href").removeprefix("file://"))
-        patches.append(np.ravel(picture.convert("L").crop((x - 12, y - 12, x + 12, y + 12))))
+    page.keyboard.press("m")
+    screen = Image.open(io.BytesIO(page.locator(".stage").screenshot())).convert("L")
+    for x, y in ends[0].reshape(2, 2):
+        patches.append(np.ravel(screen.crop((x - 16, y - 16, x + 16, y + 16))))
     assert np.corrcoef(patches)[0, 1] > 0.5
 
 

@@ -1,5 +1,6 @@
-"""`wildmatch.check`: a catalogue against itself, for double names and wrong ones."""
+"""`wildmatch.check`: a catalogue against itself, for double, wrong and shared names."""
 
+import json
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -7,10 +8,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from wildmatch.catalogue.mixed_names import mixed_names
 from wildmatch.data.loading import Data, as_photos, source_of
 from wildmatch.data.names import full_names
 from wildmatch.data.own_embeddings import with_embeddings
-from wildmatch.data.photos import codes, individuals, select, skipped_table
+from wildmatch.data.photos import codes, flanks, individuals, select, skipped_table
 from wildmatch.data.tables import write_table
 from wildmatch.errors import InputError
 from wildmatch.runs.folders import check_run_folder, writing_run
@@ -23,9 +25,10 @@ from wildmatch.search.presets import scores_keypoints
 from wildmatch.search.setup import Setup
 from wildmatch.search.stages.support import FLOOR_FOR_FEW_GROUPS, usual_wrong_score
 
-SAME_ANIMAL, WRONG_NAME = KINDS = "same_animal", "wrong_name"
+SAME_ANIMAL, WRONG_NAME, TWO_ANIMALS = KINDS = "same_animal", "wrong_name", "two_animals"
 # In the logarithm of a score over its photo's usual wrong one. A best wrong one is about 1.3.
 _LEAST = {SAME_ANIMAL: 2.5, WRONG_NAME: 2}
+_LEAST[TWO_ANIMALS] = 4  # In the logarithm of a chance.
 _ENOUGH_INDIVIDUALS = 10
 
 
@@ -63,6 +66,7 @@ def check(
             "individual": ranker.labels.individuals,
             "encounter": ranker.labels.encounters,
             "frame": frames,
+            "flank": flanks(photos).to_numpy()[ranker.gallery.rows],
         }
     )
     pairs = _pairs(ranking, lists.groups, photo)
@@ -71,14 +75,22 @@ def check(
         .sort_values("score", ascending=False, kind="stable")
         .assign(kind=kind)
         for kind, rows in zip(
-            KINDS, (_duplicate_names(pairs, photo), _wrong_names(pairs, photo)), strict=True
+            KINDS,
+            (find(pairs, photo) for find in (_duplicate_names, _wrong_names, mixed_names)),
+            strict=True,
         )
     )
+    # A second animal that has a name of its own is listed photo by photo.
+    misnamed = found["photo"].isin(found["photo"][found["kind"] == WRONG_NAME])
+    found = found[~(misnamed & (found["kind"] == TWO_ANIMALS))]
     here, there = (table.iloc[found[end].to_numpy(int)] for end in ("photo", "other"))
     columns = {"kind": found["kind"]}
     for name in ("identity", "path"):
         columns |= {name: here[name], f"other_{name}": there[name]}
     columns |= {"score": found["score"], "id": here["id"], "other_id": there["id"]}
+    columns["apart_ids"] = found["apart"].map(
+        lambda rows: json.dumps(list(table["id"].iloc[rows])) if isinstance(rows, list) else ""
+    )
     findings = pd.DataFrame({name: values.to_numpy() for name, values in columns.items()})
     if out is not None:
         record = index._record("check", photos, fit, k=k)

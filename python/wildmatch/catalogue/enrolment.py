@@ -9,6 +9,7 @@ import pandas as pd
 from wildmatch.catalogue.aliases import Merges, merged
 from wildmatch.catalogue.answers import answers_of
 from wildmatch.catalogue.changed_photos import require_unchanged, warn_of_changed_gallery
+from wildmatch.catalogue.corrections import corrected
 from wildmatch.catalogue.decisions import DECISIONS, REJECT
 from wildmatch.catalogue.roll import Individual, Roll, individuals_in, put
 from wildmatch.data.columns import GALLERY
@@ -40,13 +41,16 @@ def enrol(
     """Write the run's gallery, or `gallery`, with the run's photos added. Returns the added rows.
 
     `decisions` is what report.html saved: one file, or several of which the later holds. `merge`
-    maps old names to those that they join; for that alone, `run` may also be one of `check`, or a
-    table.
+    maps old names to those that they join. `run` may also be one of `check`, whose corrections are
+    then made; or, for `merge` alone, a table.
     """
     run, out = Path(run), Path(out)
     listed = [decisions] if isinstance(decisions, str | PathLike) else decisions or ()
     files = [Path(file) for file in listed if file]
-    result, own = _opened(run, bool(merge) and not files)
+    is_check = (run / "run.json").exists() and read_run(run).get("command") == "check"
+    if is_check and (run / DECISIONS).exists():
+        files.insert(0, run / DECISIONS)
+    result, own = _opened(run, is_check, bool(merge or (is_check and files)), bool(files))
     old = own if gallery is None else as_photos(gallery)
     queries = own if result is None else matches_of(result)._photos["query"]
     check_table_path(out, [*files, *_inputs(run, out, old, own, queries)])
@@ -60,6 +64,9 @@ def enrol(
         require_unchanged(run, queries, verbs.index[is_named])
         if gallery is None:
             warn_of_changed_gallery(run, own)
+    else:
+        for file in files:
+            table = corrected(table, file, old.source)
 
     table = merged(pd.concat([table, added], ignore_index=True).fillna(""), merge, old.source)
     added = table[len(table) - len(added) :]
@@ -88,12 +95,14 @@ def _require_photos(gallery: Photos) -> None:
         raise InputError(f"Many photos of {path} are not in {gallery.root}. {cure(path)}")
 
 
-def _opened(run: Path, only_merges: bool) -> tuple[IdentifyResult | MatchResult | None, Photos]:
+def _opened(
+    run: Path, is_check: bool, corrects: bool, has_files: bool
+) -> tuple[IdentifyResult | MatchResult | None, Photos]:
     """Its answers, if it has any, and its gallery."""
-    if only_merges and not (run / "run.json").exists():
+    if corrects and not (has_files or (run / "run.json").exists()):
         return None, as_photos(run)
-    if only_merges and (record := read_run(run)).get("command") == "check":
-        checked = read_photos(run, record, "gallery")
+    if corrects and is_check:
+        checked = read_photos(run, read_run(run), "gallery")
         if not Path(checked.source).is_file():
             return None, checked
         # The table may have been corrected since, and has rows that were not checked.

@@ -15,11 +15,14 @@ class Content:
     paragraphs: list[str]
     table: list[list[str]] = field(default_factory=list)  # The first row is the header.
     figures: list[tuple[str, str]] = field(default_factory=list)  # A file, and its caption.
+    asides: list[tuple[str, str]] = field(default_factory=list)  # The same, for small square ones.
     # One of these two. A query has `candidates`; a sheet has a `title`, a `note` and `photos`.
     queries: list[Record] = field(default_factory=list)
     sheets: list[Record] = field(default_factory=list)
     filters: list[str] = field(default_factory=list)  # Values of their `kind`.
-    choices: int = 0  # Candidates that a reviewer can pick from. With 0 there is no review.
+    # The keys that decide on a row, besides Accept, and their labels. With none, no review.
+    choices: dict[str, str] = field(default_factory=dict)
+    known: list[Record] = field(default_factory=list)  # What a typed name is checked against.
 
 
 def photo(picture: str | None, path: str, label: str = "", **rest: Any) -> Record:

@@ -1,6 +1,7 @@
 """The reports of `match` and `identify`."""
 
 import base64
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,18 +16,18 @@ from wildmatch.openset.clustering import KNOWN, NEW, UNCERTAIN, UNIDENTIFIABLE
 from wildmatch.openset.result import IdentifyResult
 from wildmatch.ops.scoring import find_correspondences
 from wildmatch.report.content import Content, Record, chance, labels_of, photo
+from wildmatch.report.marks import marks_to_draw
 from wildmatch.report.pictures import Pictures
 from wildmatch.report.reopening import reopened
+from wildmatch.report.reviewing import known_names, mark_those_alone
 from wildmatch.runs.result import MatchResult
 from wildmatch.search.labels import Labels
 from wildmatch.search.presets import scores_keypoints
 from wildmatch.search.setup import Setup
 
-POINT_STEP = 3  # Pixels of a view, so that a coordinate fits a byte.
 _INDIVIDUALS, _EXAMPLES = 4, 3
 _BASELINE_CANDIDATES = 20  # Candidates that show which matches are distinctive.
-_POINTS, _FAINTEST = 30, 0.02  # Of the query's strongest match with any candidate.
-_POINT_SPACING = 24  # One to a cell of this many pixels, so that the coat stays visible.
+_RELIABILITY = "reliability.png", "How often a first suggestion is right, against its percentage."
 _QUERIES_PER_CALL = 512
 _NOTES = {
     UNCERTAIN: "Fits more than one known animal. Please look closely.",
@@ -36,7 +37,9 @@ _NOTES = {
 }
 
 
-def match_content(result: MatchResult, pictures: Pictures, marks: list[Record]) -> Content:
+def match_content(
+    result: MatchResult, pictures: Pictures, marks: list[Record], folder: Path
+) -> Content:
     setup, photos = _reopened(result, result.record["settings"]["enhance"])
     places = _best_individuals(result)
     shown = np.take_along_axis(result.candidates, places.clip(0), axis=1)
@@ -45,7 +48,7 @@ def match_content(result: MatchResult, pictures: Pictures, marks: list[Record]) 
     files = pictures.of_views(setup.store, photos, [*upright, *shown[shown >= 0].tolist()])
     marked: dict[tuple[int, int], Record] = {}
     if scores_keypoints(result.record["settings"]["preset"]):
-        marked = _matched_points(result, setup, photos, pictures, places, shown)
+        marked = _matched_points(result, setup, photos, pictures, files, places, shown)
 
     names, paths = (
         full_names(result._photos["gallery"].table).tolist(),
@@ -78,7 +81,7 @@ def match_content(result: MatchResult, pictures: Pictures, marks: list[Record]) 
         about = {
             "kind": kind,
             "candidates": candidates,
-            "guess": candidates[0]["name"] if candidates else None,
+            "guess": truths[row] or (candidates[0]["name"] if candidates else None),
         }
         queries.append(photo(picture, own_paths[row], label, **about, **marks[row]))
 
@@ -95,7 +98,13 @@ def match_content(result: MatchResult, pictures: Pictures, marks: list[Record]) 
         )
     filters = ["right", "wrong"] if metrics else []
     return Content(
-        "Who is this?", paragraphs, queries=queries, filters=filters, choices=_INDIVIDUALS
+        "Who is this?",
+        paragraphs,
+        asides=[_RELIABILITY] * (folder / _RELIABILITY[0]).is_file(),
+        queries=queries,
+        filters=filters,
+        choices=_choices(_INDIVIDUALS),
+        known=known_names(result._photos["gallery"]),
     )
 
 
@@ -135,6 +144,7 @@ def identify_content(result: IdentifyResult, pictures: Pictures, marks: list[Rec
             )
             for row, path, score in zip(rows.index, rows["query"], rows["score"], strict=True)
         ]
+        mark_those_alone(photos[len(examples) :], name)
         note = f"{counted(len(rows), 'photo')}. {_NOTES[status]}"
         about = {"title": name or "No name", "kind": status, "note": note, "photos": photos}
         return about | {"guess": name if status in (KNOWN, NEW) else None}
@@ -155,8 +165,19 @@ def identify_content(result: IdentifyResult, pictures: Pictures, marks: list[Rec
     filters = [status for status in _NOTES if counts[status]["photos"]]
     rows = [sheet(*parts) for parts in sheets]
     return Content(
-        "Who was seen?", paragraphs, table, sheets=rows, filters=filters, choices=_EXAMPLES
+        "Who was seen?",
+        paragraphs,
+        table,
+        sheets=rows,
+        filters=filters,
+        choices=_choices(_EXAMPLES),
+        known=known_names(result.gallery),
     )
+
+
+def _choices(candidates: int) -> dict[str, str]:
+    numbers = dict.fromkeys(map(str, range(1, candidates + 1)), "")
+    return {"r": "Reject", "n": "New", "t": "Type a name", **numbers}
 
 
 def _examples(
@@ -194,6 +215,7 @@ def _matched_points(
     setup: Setup,
     photos: FeatureSet,
     pictures: Pictures,
+    files: dict[int, str],
     places: np.ndarray,
     shown: np.ndarray,
 ) -> dict[tuple[int, int], Record]:
@@ -232,18 +254,16 @@ def _matched_points(
                 strongest = terms["score"][bounds[0] : bounds[-1]].max(initial=0)
                 for rank in np.flatnonzero(wanted[row] & (lists[row, :_INDIVIDUALS] >= 0)).tolist():
                     ends = own[index].keypoints, bank[lists[row, rank]].keypoints
-                    found = terms[bounds[rank] : bounds[rank + 1]]
-                    points = _packed(found, *ends, strongest)
-                    marked[row, rank] = {"points": points, "turned": turned.get(first_query + row)}
+                    found = marks_to_draw(terms[bounds[rank] : bounds[rank + 1]], *ends, strongest)
+                    pair = (turned or files).get(first_query + row), files.get(shown[row, rank])
+                    if pair[0] and pair[1]:
+                        sizes = [*pictures.size_of(pair[0]), *pictures.size_of(pair[1]), 1]
+                        points = _packed(found / sizes)
+                        marked[row, rank] = {"points": points, "turned": pair[0] if angle else None}
     return marked
 
 
-def _packed(terms: np.ndarray, here: np.ndarray, there: np.ndarray, strongest: float) -> str:
-    """Five bytes a match: both ends, and its strength."""
-    terms = terms[terms["score"] > _FAINTEST * strongest]
-    terms = terms[np.argsort(-terms["score"])]
-    cells = here[terms["query_keypoint"]] // _POINT_SPACING @ [1, 1024]
-    terms = terms[np.sort(np.unique(cells, return_index=True)[1])[:_POINTS]]
-    ends = np.hstack([here[terms["query_keypoint"]], there[terms["gallery_keypoint"]]])
-    values = np.column_stack([ends / POINT_STEP, 255 * np.sqrt(terms["score"] / strongest)])
-    return base64.b64encode(np.rint(values).clip(0, 255).astype(np.uint8).tobytes()).decode()
+def _packed(fractions: np.ndarray) -> str:
+    """A byte each."""
+    values = np.rint(255 * fractions).clip(0, 255).astype(np.uint8)
+    return base64.b64encode(values.tobytes()).decode()

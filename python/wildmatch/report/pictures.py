@@ -1,6 +1,7 @@
 """The small pictures that lie in a folder beside report.html."""
 
 import hashlib
+import io
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -8,6 +9,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from PIL import Image
 
 from wildmatch.cache import Arrays
 from wildmatch.data.files import PICTURES
@@ -18,7 +20,6 @@ from wildmatch.features.store import FeatureStore
 from wildmatch.features.views import Foreground, Subject
 from wildmatch.parallel import map_in_threads
 
-SCALE = 0.75  # Of a view.
 _OUTLINED_SIDE = 320
 _OUTLINE, _BOX = (255, 230, 0), (0, 220, 255)
 
@@ -57,11 +58,14 @@ class Pictures:
                 if crop.mask is not None:
                     inside, square = crop.mask.astype(np.uint8), np.ones((3, 3), np.uint8)
                     pixels[cv2.morphologyEx(inside, cv2.MORPH_GRADIENT, square) > 0] = _OUTLINE
-                return _jpeg(pixels)
+                return jpeg(pixels)
             return None
 
         made = zip(animals, map_in_threads(make, animals.values(), threads), strict=True)
         return {row: self._named(content) for row, content in made if content}
+
+    def size_of(self, name: str) -> tuple[int, int]:
+        return Image.open(io.BytesIO(self._contents[name])).size
 
     def write(self) -> None:
         """The page is written after this, so no page names a picture that is cut short."""
@@ -80,13 +84,12 @@ class Pictures:
 @dataclass(frozen=True)
 class _Picture(Extractor):
     name, activity = "picture", "Making the report's pictures"
+    revision = 2
 
     def read(self, subject: Subject, foreground: Foreground) -> Arrays:
-        pixels = foreground.view(subject).pixels
-        size = [max(1, round(SCALE * side)) for side in pixels.shape[1::-1]]
-        return as_bytes(_jpeg(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)))
+        return as_bytes(jpeg(foreground.view(subject).pixels))
 
 
-def _jpeg(pixels: np.ndarray) -> bytes:
+def jpeg(pixels: np.ndarray, quality: int = 70) -> bytes:
     colours = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
-    return cv2.imencode(".jpg", colours, [cv2.IMWRITE_JPEG_QUALITY, 70])[1].tobytes()
+    return cv2.imencode(".jpg", colours, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()

@@ -1,10 +1,12 @@
 """`wildmatch.write_report`: report.html, from what a run folder holds."""
 
+import base64
 from os import PathLike
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader
 
+from wildmatch.data.columns import UNLABELLED
 from wildmatch.data.files import PICTURES
 from wildmatch.data.tables import read_table
 from wildmatch.errors import InputError
@@ -12,11 +14,12 @@ from wildmatch.openset.evaluation import evaluate
 from wildmatch.openset.result import IdentifyResult
 from wildmatch.report import catalogues, detections, diagnoses, matches
 from wildmatch.report.content import Content
-from wildmatch.report.pictures import SCALE, Pictures
-from wildmatch.report.reviewing import review_marks
+from wildmatch.report.pictures import Pictures
+from wildmatch.report.reviewing import review_marks, run_key
 from wildmatch.runs.folders import adding, mark_as_finished, read_run
 from wildmatch.storage import locked, writing
 
+PAGE = Path(__file__).with_name("page")
 _DIAGNOSES = {
     "check": catalogues.check_content,
     "detect": detections.detect_content,
@@ -46,9 +49,7 @@ def _page(folder: Path) -> str:
     content = _content(folder, record, pictures)
     skipped = read_table(folder / "skipped.csv", ["path"])
     pictures.write()
-    templates = Environment(
-        loader=FileSystemLoader(Path(__file__).with_name("page")), autoescape=True
-    )
+    templates = Environment(loader=FileSystemLoader(PAGE), autoescape=True)
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return templates.get_template("report.html").render(
         content=content,
@@ -59,9 +60,21 @@ def _page(folder: Path) -> str:
             "queries": content.queries,
             "sheets": content.sheets,
             "folder": PICTURES,
-            "pointStep": matches.POINT_STEP * SCALE,
+            "known": content.known,
+            "nameless": sorted(UNLABELLED),
+            "run": run_key(folder),
         },
+        modules={"imports": _modules()},
     )
+
+
+def _modules() -> dict[str, str]:
+    """A page on disk may not import files, so it holds its scripts as addresses."""
+    return {
+        file.relative_to(PAGE).as_posix(): "data:text/javascript;base64,"
+        + base64.b64encode(file.read_bytes()).decode()
+        for file in sorted(PAGE.rglob("*.js"))
+    }
 
 
 def _content(folder: Path, record: dict, pictures: Pictures) -> Content:
@@ -70,7 +83,7 @@ def _content(folder: Path, record: dict, pictures: Pictures) -> Content:
         marks = review_marks(result, folder)
         if isinstance(result, IdentifyResult):
             return matches.identify_content(result, pictures, marks)
-        return matches.match_content(result, pictures, marks)
+        return matches.match_content(result, pictures, marks, folder)
     try:
         return _DIAGNOSES[record["command"]](folder, record, pictures)
     except InputError:

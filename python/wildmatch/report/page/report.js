@@ -1,70 +1,59 @@
-"use strict";
-// Users' text reaches the page only as text nodes. Only one page of rows exists at a time.
-const data = JSON.parse(document.getElementById("data").textContent);
+// The rows of report.html. Only one page of them exists at a time.
+import { Comparison } from "shared/comparison.js";
+import { button, element, fill, find, number, once, shortcut, within } from "shared/dom.js";
+
 const ROWS_PER_PAGE = 20;
 const PHOTOS_AT_FIRST = 12;
-const GAP = 12;
-const everyRow = data.queries.length ? data.queries : data.sheets;
-const state = { rows: everyRow, kind: "", row: 0, photo: 0 };
-const find = (selector) => document.querySelector(selector);
-// review.js adds to these two.
-const FILTERS = { "": () => true };
-let badgeOf = () => null;
 const closer = find("#closer");
+const comparison = new Comparison({ marks: true });
 
-const photosOf = (row) => row.candidates ?? row.photos;
+export const data = JSON.parse(find("#data").textContent);
+export const everyRow = data.queries.length ? data.queries : data.sheets;
+export const state = { rows: everyRow, kind: "", row: 0, photo: 0 };
+// review.js sets these.
+export const hooks = { filters: { "": () => true }, badgeOf: () => null, onMove() {} };
+export const photosOf = (row) => row.candidates ?? row.photos;
+
 const address = (picture) => `${data.folder}/${picture}`;
 const firstOfPage = () => state.row - (state.row % ROWS_PER_PAGE);
+const noteLostPictures = () => (find("#lost").hidden = false);
 
-function element(tag, properties, ...children) {
-  const made = Object.assign(document.createElement(tag), properties);
-  made.append(...children.filter(Boolean));
-  return made;
-}
-
-function shape(tag, attributes) {
-  const made = document.createElementNS(find("svg").namespaceURI, tag);
-  for (const name in attributes) made.setAttribute(name, attributes[name]);
-  return made;
-}
-
-function figure(photo, className) {
-  const picture = photo.picture
-    ? element("img", { src: address(photo.picture), alt: photo.path, onerror: noteLostPictures })
-    : element("div", { className: "missing" }, "Cannot be read");
-  const caption = element(
+function caption(photo) {
+  return element(
     "figcaption",
     {},
     photo.chance && element("span", { className: "chance" }, photo.chance),
     element("strong", {}, photo.label),
     photo.right && element("span", { className: "right" }, " ✓ right"),
     photo.kind === "wrong" && element("span", { className: "wrong" }, " ✗ missed"),
-    photo.chance?.endsWith("%") && element("meter", { value: photo.share }),
-    badgeOf(photo),
-    element("small", { title: photo.path }, photo.path),
+    photo.chance?.endsWith("%") && element("meter", { value: photo.share ?? 0, hidden: !("share" in photo) }),
+    hooks.badgeOf(photo),
+    element("small", {}, photo.path),
   );
-  return element("figure", { className }, picture, caption);
 }
 
-function noteLostPictures() {
-  find("#lost").hidden = false;
+function figure(photo, properties) {
+  const picture = photo.picture
+    ? element("img", { src: address(photo.picture), alt: photo.path, onerror: noteLostPictures })
+    : element("div", { className: "missing" }, "Cannot be read");
+  return element("figure", properties, picture, caption(photo));
 }
 
 function section(row, index) {
   const photos = photosOf(row);
   const shown = row.expanded ? photos : photos.slice(0, PHOTOS_AT_FIRST);
   const figures = shown.map((photo, place) => {
-    const made = figure(photo, photo.example ? "choice example" : "choice");
-    made.onclick = () => {
+    const onclick = once(() => {
       moveTo(index, place);
       lookCloser();
-    };
-    return made;
+    });
+    return figure(photo, { className: photo.example ? "choice example" : "choice", onclick });
   });
+  const onclick = once(() => index === state.row || highlight(index, 0));
   if (row.candidates) {
     const none = !photos.length && element("p", {}, "Nothing in the catalogue looks like this photo.");
-    const all = element("div", { className: "photos" }, figure(row, "asked"), ...figures, none);
-    return element("section", { className: "query" }, all);
+    const all = element("div", { className: "photos" }, figure(row, { className: "asked" }), figures, none);
+    return element("section", { className: "query", onclick }, all);
   }
   const expand = () => {
     row.expanded = true;
@@ -72,106 +61,108 @@ function section(row, index) {
   };
   return element(
     "section",
-    {},
+    { onclick },
     element("h2", {}, row.title),
     element("p", { className: "note" }, row.note),
-    element("div", { className: "photos" }, ...figures),
-    shown.length < photos.length && element("button", { onclick: expand }, "Show the rest"),
+    element("div", { className: "photos" }, figures),
+    shown.length < photos.length && button("Show the rest", expand),
   );
 }
 
-function drawPage() {
+export function drawPage() {
   const first = firstOfPage();
   const rows = state.rows.slice(first, first + ROWS_PER_PAGE);
   const last = first + rows.length;
-  find("#rows").replaceChildren(...rows.map((row, place) => section(row, first + place)));
+  fill(find("#rows"), rows.map((row, place) => section(row, first + place)));
   find("#position").textContent = rows.length
-    ? `${first + 1}–${last} of ${state.rows.length.toLocaleString("en")}`
+    ? `${first + 1}–${last} of ${number(state.rows.length)}`
     : "Nothing found";
   find("#previous").disabled = first === 0;
   find("#next").disabled = last >= state.rows.length;
-  markCurrent();
+  highlight(state.row, state.photo);
 }
 
-function markCurrent() {
+function highlight(row, photo) {
+  Object.assign(state, { row, photo });
   find(".current")?.classList.remove("current");
   find(".chosen")?.classList.remove("chosen");
-  const current = find("#rows").children[state.row - firstOfPage()];
+  const current = find("#rows").children[row - firstOfPage()];
   current?.classList.add("current");
-  current?.querySelectorAll(".choice")[state.photo]?.classList.add("chosen");
-  return current;
+  current?.querySelectorAll(".choice")[photo]?.classList.add("chosen");
+  hooks.onMove();
 }
 
-function moveTo(index, photo) {
+export function moveTo(index, photo) {
   if (!state.rows.length) return;
-  const within = (value, count) => Math.max(0, Math.min(value, count - 1));
   const before = firstOfPage();
-  state.row = within(index, state.rows.length);
+  state.row = within(index, 0, state.rows.length - 1);
   const row = state.rows[state.row];
-  state.photo = within(photo, photosOf(row).length);
-  const opens = state.photo >= PHOTOS_AT_FIRST && !row.expanded;
+  const place = within(photo, 0, photosOf(row).length - 1);
+  const opens = place >= PHOTOS_AT_FIRST && !row.expanded;
   row.expanded ||= opens;
   if (opens || before !== firstOfPage()) drawPage();
-  markCurrent().scrollIntoView({ block: "nearest" });
+  highlight(state.row, place);
+  document.body.style.setProperty("--below-nav", `${find("nav").offsetHeight + 6}px`);
+  for (const part of [find(".current"), find(".chosen")]) part?.scrollIntoView({ block: "nearest" });
   if (closer.open) lookCloser();
 }
 
-function filter() {
+export function reveal(row) {
+  if (!state.rows.includes(row)) {
+    find("#search").value = "";
+    filter("");
+  }
+  moveTo(state.rows.indexOf(row), 0);
+}
+
+// Whether most of it, or as much as the window has room for, can be seen.
+export function isInSight(part) {
+  const { top, bottom, height } = part.getBoundingClientRect();
+  const room = innerHeight - find("nav").offsetHeight;
+  const seen = Math.min(bottom, innerHeight) - Math.max(top, find("nav").getBoundingClientRect().bottom);
+  return seen >= 0.6 * Math.min(height, room);
+}
+
+function followScrolling() {
+  const place = [...find("#rows").children].findIndex(isInSight);
+  if (place >= 0 && !closer.open && !isInSight(find(".current"))) highlight(firstOfPage() + place, 0);
+}
+
+function filter(kind = state.kind) {
+  for (const one of document.querySelectorAll("[data-kind]")) one.ariaPressed = one.dataset.kind === kind;
   const text = find("#search").value.trim().toLowerCase();
   const words = (one) => `${one.title ?? ""} ${one.label ?? ""} ${one.path ?? ""}`.toLowerCase();
   const hasText = (row) => !text || [row, ...photosOf(row)].some((one) => words(one).includes(text));
-  const isOfKind = FILTERS[state.kind] ?? ((row) => row.kind === state.kind);
+  const isOfKind = hooks.filters[kind] ?? ((row) => row.kind === kind);
   const rows = everyRow.filter((row) => isOfKind(row) && hasText(row));
-  Object.assign(state, { rows, row: 0, photo: 0 });
+  Object.assign(state, { rows, kind, row: 0, photo: 0 });
   drawPage();
 }
 
-function matchedMarks(points, shift) {
-  const bytes = Uint8Array.from(atob(points ?? ""), (letter) => letter.charCodeAt(0));
-  const group = shape("g", {});
-  for (let at = 0; at < bytes.length; at += 5) {
-    const [x1, y1, x, y2] = Array.from(bytes.slice(at, at + 4), (step) => step * data.pointStep);
-    const match = shape("g", { opacity: 0.25 + (0.75 * bytes[at + 4]) / 255 });
-    match.append(
-      shape("line", { x1, y1, x2: x + shift, y2 }),
-      shape("circle", { cx: x1, cy: y1, r: 4 }),
-      shape("circle", { cx: x + shift, cy: y2, r: 4 }),
-    );
-    group.append(match);
-  }
-  return group;
+function unpacked(points) {
+  const values = Array.from(atob(points), (letter) => letter.charCodeAt(0) / 255);
+  return Array.from({ length: values.length / 5 }, (_, place) => values.slice(5 * place, 5 * place + 5));
+}
+
+// A known animal is compared with a photo that is in question. They keep their order in the row.
+function pairWith(row, photo) {
+  if (row.candidates) return [row, photo];
+  const others = row.photos.filter((one) => one !== photo);
+  const beside = (photo.example && !photo.key && others.find((one) => one.key)) || others.find((one) => one.example);
+  return row.photos.filter((one) => one === photo || one === beside);
 }
 
 async function lookCloser() {
   const row = state.rows[state.row];
   const photo = row && photosOf(row)[state.photo];
   if (!photo) return closer.close();
-  const others = row.candidates ? [row] : row.photos.filter((one) => one !== photo);
-  const beside = (photo.example && others.find((one) => one.key)) || others[0];
-  const pair = row.candidates || beside?.example || (beside && photo.example) ? [beside, photo] : [photo];
-  const pictures = pair.map((one) => (one === row && photo.turned) || one.picture).filter(Boolean);
-  const images = pictures.map((picture) => element("img", { src: address(picture) }));
-  await Promise.allSettled(images.map((image) => image.decode()));
-  if (photo !== photosOf(state.rows[state.row])[state.photo]) return; // The user has moved on.
-
-  let x = 0;
-  const parts = images.map(({ src, naturalWidth: width, naturalHeight: height }) => {
-    x += width + GAP;
-    return shape("image", { href: src, x: x - width - GAP, width, height });
-  });
-  const hasPoints = typeof photo.points === "string" && images.length === 2;
-  const drawn = hasPoints && find("#marks input").checked;
-  if (drawn) parts.push(matchedMarks(photo.points, images[0].naturalWidth + GAP));
-  const height = Math.max(1, ...images.map((image) => image.naturalHeight));
-  find("svg").setAttribute("viewBox", `0 0 ${Math.max(1, x - GAP)} ${height}`);
-  find("svg").replaceChildren(...parts);
-  find("#marks").hidden = !hasPoints;
-  find("#closer h2").textContent = row.title ?? `Is this ${photo.label}? ${photo.chance}`;
-  const advice = photo.points
-    ? " A true match has many bright lines, nearly parallel, between the same marks on the coat."
-    : " No marks match.";
-  find("#closer p").textContent = `${pair.map((one) => one.path).join(" and ")}.${drawn ? advice : ""}`;
+  const pair = pairWith(row, photo);
+  const sources = pair.map((one) => address((one === row && photo.turned) || one.picture));
+  if (!(await comparison.show(sources, typeof photo.points === "string" && (() => unpacked(photo.points))))) return;
+  find("#closer h2").textContent = row.title ?? `Is this ${photo.label}?`;
+  fill(find("#captions"), pair.map(caption));
   if (!closer.open) closer.showModal();
+  hooks.onMove();
 }
 
 const turnPage = (pages) => moveTo(firstOfPage() + pages * ROWS_PER_PAGE, 0);
@@ -185,29 +176,32 @@ const KEYS = {
   Home: () => moveTo(0, 0),
   End: () => moveTo(Infinity, 0),
   Enter: () => (closer.open ? closer.close() : lookCloser()),
-  m: () => closer.open && find("#marks input").click(),
 };
 
 document.addEventListener("keydown", (event) => {
-  const action = KEYS[event.key] ?? KEYS[event.key.toLowerCase()];
-  if (!action || event.ctrlKey || event.metaKey || event.altKey) return;
-  if (event.target.id === "search" && event.key !== "ArrowDown") return;
-  if (event.key === "Enter" && event.target.matches("button, summary") && !closer.open) return;
+  if (event.target.id === "search" && event.key === "ArrowDown") {
+    event.preventDefault();
+    event.target.blur();
+    return moveTo(state.row, 0);
+  }
+  const key = shortcut(event);
+  const action = KEYS[key] ?? (closer.open && comparison.keys[key]);
+  if (!action || (key === "Enter" && event.target.matches("button, summary") && !closer.open)) return;
   event.preventDefault();
   if (!closer.open) event.target.blur?.();
   action();
 });
-for (const button of document.querySelectorAll("[data-kind]")) {
-  button.onclick = () => {
-    find("[aria-pressed=true]").ariaPressed = "false";
-    button.ariaPressed = "true";
-    state.kind = button.dataset.kind;
-    button.blur();
-    filter();
+for (const one of document.querySelectorAll("[data-kind]")) {
+  one.onclick = () => {
+    one.blur();
+    filter(one.dataset.kind);
   };
 }
-find("#search").oninput = filter;
+find("#search").oninput = () => filter();
 find("#previous").onclick = () => turnPage(-1);
 find("#next").onclick = () => turnPage(1);
-find("#marks input").onchange = lookCloser;
+find("#captions").before(comparison.element);
+closer.onclose = () => hooks.onMove();
+addEventListener("scroll", followScrolling);
+history.scrollRestoration = "manual";
 drawPage();
