@@ -164,6 +164,12 @@ def test_a_wrong_clock_stops_an_export(export, to, year):
         export("\n".join(["path,identity,station,date", *rows]), to, "out")
 
 
+def test_encounters_report_that_clock_too():
+    table = pd.DataFrame({"path": list("abc"), "station": list("123")})
+    table["date"] = ["2021-04-05 06:00", "2012-04-06 06:00", "2021-04-07 06:00"]
+    assert list(wildmatch.group_encounters(table).table["clock"] != "") == [False, True, False]
+
+
 def test_a_survey_that_returns_has_no_wrong_clock(export):
     table = pd.DataFrame({"path": list("abcd"), "identity": "A", "station": list("1212")})
     table["date"] = ["2019-04-01", "2019-04-02", "2021-04-01", "2021-04-02"]

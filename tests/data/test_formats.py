@@ -175,6 +175,9 @@ def test_addaxai():
     photos = load("\n".join([f"{header},DateTimeOriginal", *rows]))
     assert cells(photos, "path identity species bbox") == [["zebra/cam/1.jpg", "", "zebra", BOX]]
     assert dates(photos).iloc[0] == datetime(2021, 4, 5, 6, 30)
+    photos_at("cards/cam/1.jpg")
+    photos = load(f"{header}\n{Path('cards').absolute()},cam/1.jpg,zebra,10,20,60,60", "out/r.csv")
+    assert locate(photos)[0].samefile("cards/cam/1.jpg")
 
 
 def xmp(name, space, *tags):
@@ -321,6 +324,11 @@ def test_an_unused_folder_or_name_is_warned_of(caplog):
     photos = wildmatch.load("t.csv", columns={"folder": "Card folder", "identity": "Animal ID"})
     assert cells(photos, "path identity") == [["A/1.jpg", "x"], ["B/1.jpg", "y"]]
     assert not caplog.text
+
+
+def test_one_file_at_two_stations_is_warned_of(caplog):
+    load("file,station,bbox\n1.jpg,A,0 0 5 5\n1.jpg,A,5 5 5 5\n2.jpg,A,\n2.jpg,B,")
+    assert "several dates or stations: 2.jpg." in caplog.text
 
 
 def test_a_name_with_a_comma_or_slash_stays_one():

@@ -44,6 +44,7 @@ def test_distances_hold_across_the_edge_of_a_zone(positions, longitudes):
         ("station,lat,lon\nA,604000,526000", "row 2.*decimal degrees"),
         ("station,lat,lon\nA,1,36\nB,1,-36", "too far"),
         ("station,lat,lon\nA,1,36\nA,1.01,36", "row 3: A is in two places"),
+        ("station;x;y\nA;526.000;604.000", "thousands"),
         ("station,x,y\nA,1,?", "row 2"),
         ("station,height\nA,1", "no positions"),
         ("station,x,y\n", "no stations"),

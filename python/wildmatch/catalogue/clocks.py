@@ -1,5 +1,6 @@
 """Camera clocks that are plainly wrong. They are reported, and never corrected."""
 
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 from itertools import combinations
 
@@ -36,6 +37,8 @@ def clock_faults(shots: pd.DataFrame, gap: timedelta) -> tuple[pd.Series, pd.Ser
     is_outlier = size < _OUTLIER_SHARE * size.max()
     was_reset = (start.dt.day_of_year == 1) & (size < size.max())
     faults[era.index[is_outlier | was_reset]] = "is over a year away from most photos"
+    for times, _ in _strays(shots["station"], taken, _LONG_SILENCE):
+        faults[times.index] = "is over a year away from most photos"
     faults[taken < _BEFORE_DIGITAL_CAMERAS] = "is set before 1995"
     faults[taken > datetime.now() + timedelta(days=1)] = "is in the future"
     frames = shots.groupby(["station", "camera", "taken"])["path"].transform("nunique")
@@ -46,27 +49,35 @@ def clock_faults(shots: pd.DataFrame, gap: timedelta) -> tuple[pd.Series, pd.Ser
 def stray_station(rows: pd.DataFrame) -> str:
     """A sentence on a station whose photos lie far from the others', or "".
 
-    A survey that returns to its stations after a year has none. `rows` has `station`, `file` and
-    `taken`. With no stations, folders stand in for them, but only over several years.
+    `rows` has `station`, `file` and `taken`. With no stations, folders stand in for them, but only
+    over several years.
     """
-    has_stations = rows["station"].all()
-    places = rows["station"] if has_stations else rows["file"].map(lambda file: str(file.parent))
-    in_order = rows["taken"].sort_values()
-    silence = _MOST_OF_A_YEAR if has_stations else 5 * _LONG_SILENCE
+    places, silence = rows["station"], _MOST_OF_A_YEAR
+    if not places.all():
+        places, silence = rows["file"].map(lambda file: str(file.parent)), 5 * _LONG_SILENCE
+    for times, main in _strays(places, rows["taken"], silence):
+        return (
+            f"{examples(places[times.index].unique())} has {counted(len(times), 'photo')} from "
+            f"{times.min():%Y-%m-%d} on, but most are from {main.min():%Y-%m-%d} to "
+            f"{main.max():%Y-%m-%d}."
+        )
+    return ""
+
+
+def _strays(
+    places: pd.Series, taken: pd.Series, silence: timedelta
+) -> Iterator[tuple[pd.Series, pd.Series]]:
+    """The times of each stray, and the main survey's. One that returns to its stations is none."""
+    in_order = taken.sort_values()
     eras = [times for _, times in in_order.groupby((in_order.diff() > silence).cumsum())]
     # Of two alike, the later is the main one: a clock that was reset is early.
-    *others, main = sorted(eras, key=lambda times: (places[times.index].nunique(), len(times)))
-    usual = set(places[main.index])
-    for times in others:
-        own, gap = set(places[times.index]), max(main.min() - times.max(), times.min() - main.max())
+    eras.sort(key=lambda times: (places[times.index].nunique(), len(times)))
+    for times in eras[:-1]:
+        own, usual, main = set(places[times.index]), set(places[eras[-1].index]), eras[-1]
+        gap = max(main.min() - times.max(), times.min() - main.max())
         never_returns = own.isdisjoint(usual) and len(own) <= max(1, len(usual) / 2)
         if never_returns or (len(own) == 1 and len(usual) > 2 and gap > 2 * _LONG_SILENCE):
-            return (
-                f"{examples(sorted(own))} has {counted(len(times), 'photo')} from "
-                f"{times.min():%Y-%m-%d} on, but most are from {main.min():%Y-%m-%d} to "
-                f"{main.max():%Y-%m-%d}."
-            )
-    return ""
+            yield times, main
 
 
 def _offset(own: pd.Series, other: pd.Series, gap: timedelta) -> int:

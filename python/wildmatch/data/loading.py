@@ -29,7 +29,7 @@ from wildmatch.data.formats.recognising import (
     translate_table,
 )
 from wildmatch.data.formats.translation import Translation
-from wildmatch.data.formats.unused import warn_of_unused
+from wildmatch.data.formats.unused import warn_of_reused_file_names, warn_of_unused
 from wildmatch.data.manifests import read_manifest
 from wildmatch.data.names import (
     warn_of_letter_case,
@@ -95,6 +95,7 @@ def load(
     if table.empty:
         raise InputError(f"{source} lists no photos. Name a table or folder that has some.")
     _warn_of_doubtful_names(table["identity"])
+    warn_of_reused_file_names(table, source)
     warn_of_letter_case(table["identity"].unique(), source)
     if not clips and (count := table["path"].map(is_clip).sum()):
         command = "prepare table" if "clip_second" in table else "detect"

@@ -80,6 +80,11 @@ def read_stations(given: Path | pd.DataFrame) -> Stations:
         raise InputError(f"{path} lists no stations. It must be {_FORM}.")
     for row in rows.index[rows["station"] == ""]:
         raise InputError(f"{path}, row {row}: the station has no name. Name it, or remove the row.")
+    if rows["x"].str.fullmatch(r"(?!1[0-7]\d)[1-9]\d\d[.,]\d{3}").all():
+        raise InputError(
+            f"{path}: an x such as {rows['x'].iloc[0]} may have decimals or thousands. Write whole "
+            "metres, with no separator."
+        )
     rows = rows.assign(
         **{name: numbers(rows[name]) for name in ("x", "y", "latitude", "longitude")}
     )

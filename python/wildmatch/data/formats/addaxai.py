@@ -3,7 +3,7 @@
 from wildmatch.data.columns import SPELLINGS
 from wildmatch.data.formats.boxes import add_boxes
 from wildmatch.data.formats.detectors import NO_ANIMALS, species_in
-from wildmatch.data.formats.places import found_under
+from wildmatch.data.formats.places import found_under, in_folders
 from wildmatch.data.formats.translation import Translation
 
 
@@ -11,9 +11,11 @@ def read_addaxai(found: Translation) -> bool:
     if not found.has("relative_path", "label", "bbox_left"):
         return False
     found.format, found.day_first = "AddaxAI's table of detections", True
-    # It lists the paths from before it sorted the files into folders.
-    paths = found.cells("relative_path").str.replace("\\", "/")
-    found.put("path", found_under(found.root, paths, found.source), "relative_path")
+    # The table is written to another folder than the photos', and before they are sorted.
+    listed = in_folders(found.cells("absolute_path"), found.cells("relative_path"))
+    found.put(
+        "path", found_under(found.root, listed, found.source), "absolute_path + relative_path"
+    )
     labels = found.cells("label").str.casefold()
     found.leave_out(labels.where(labels.isin(NO_ANIMALS), ""))
     if not found.has("species"):

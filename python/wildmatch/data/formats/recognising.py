@@ -35,7 +35,9 @@ _LEFT_IN_FOLDERS = "timelapsedata.csv", "results_detections.csv", "image_recogni
 
 def translate_table(table: pd.DataFrame, source: str, root: Path) -> Translation:
     found = Translation(table, source, root)
-    if {"path", "identity"} <= set(table) or table.empty:  # Ours carry the other's columns along.
+    if table.empty:
+        raise InputError(f"{source} lists no photos. Name a table or folder that has some.")
+    if {"path", "identity"} <= set(table):  # Ours carry the other's columns along.
         return found
     if not any(read(found) for read in _TABLE_READERS) and found.has("observationID", "mediaID"):
         package = Path(source).with_name(camtrap_dp.PACKAGE)

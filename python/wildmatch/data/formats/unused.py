@@ -20,6 +20,17 @@ _NAME = re.compile(
 )
 
 
+def warn_of_reused_file_names(table: pd.DataFrame, source: str) -> None:
+    """The sign of a folder that the table leaves out, or has under a header that we do not know."""
+    rows = table.filter(["path", "date", "station"])[table["path"].duplicated(keep=False)]
+    paths = rows.drop_duplicates()["path"]
+    if len(reused := paths[paths.duplicated()].unique()):
+        log.warning(
+            f"{source} gives one file several dates or stations: {examples(reused)}. If these are "
+            "photos of different cards, give their whole paths, or add --column folder=NAME."
+        )
+
+
 def warn_of_unused(table: pd.DataFrame, origins: dict[str, str], source: str) -> None:
     """`origins` says what our columns were read from."""
     used = {*origins, *(part for origin in origins.values() for part in origin.split(" + "))}
