@@ -24,7 +24,7 @@ _SHOWN = 5
 def enrol(
     run: Annotated[
         Path,
-        Argument(help="A run of `identify` or `match`. For --merge alone, `check`'s or a table."),
+        Argument(help="A run of `identify`, `match` or `check`. For --merge alone, a table."),
     ],
     merge: Annotated[
         list[str] | None, Option(help="Two names of one animal.", metavar="OLD=NEW")
@@ -47,12 +47,13 @@ def enrol(
 
 @passing_on(*SCORING, k=(options.K, "100"), preset=flag(str, "fast", "fast, accurate or auto."))
 def check(input: options.Input, output: options.Output, **given: Any) -> None:
-    """Find animals with two names, and photos under the wrong name. Nothing is changed."""
-    from wildmatch.catalogue.checking import SAME_ANIMAL, WRONG_NAME
+    """Find animals with two names, names with two animals, and misnamed photos."""
+    from wildmatch.catalogue.checking import SAME_ANIMAL, TWO_ANIMALS, WRONG_NAME
 
     findings = {
         SAME_ANIMAL: ("Names that seem to be one animal", "{identity} and {other_identity}"),
         WRONG_NAME: ("Photos that fit another name", "{path}: {other_identity}, not {identity}"),
+        TWO_ANIMALS: ("Names that seem to be two animals", "{identity}: {path} and {other_path}"),
     }
     with output.folder("check") as folder:
         found = wildmatch.check(photos := input.photos(), folder, force=output.force, **given)
@@ -64,7 +65,7 @@ def check(input: options.Input, output: options.Output, **given: Any) -> None:
         printing.print_flanks(photos)
         print(f"All are in {folder / 'check.csv'}, best first.")
         diagnosing.report(folder)
-    print(f"To join two names: wildmatch enrol {printing.quoted(folder)} --merge OLD=NEW")
+    print(f"Decide there, then: wildmatch enrol {printing.quoted(folder)} --decisions FILE")
 
 
 @passing_on(
@@ -78,7 +79,6 @@ def check(input: options.Input, output: options.Output, **given: Any) -> None:
         list[str] | None, None, "A column that describes individuals, or none. May be repeated."
     ),
     groups=flag(list[str] | None, None, "A column that forms MARK's groups, such as sex."),
-    detector=flag(str, "proximity", "proximity, or count for every independent record."),
     independence=flag(
         str | None, None, "Photos this close in time are one record. For count, 30min by default."
     ),
@@ -90,12 +90,15 @@ def export(
     input: options.Input,
     to: Annotated[str, Option(help="camtrapr, secr, mark, camtrap-dp, wildbook or folders.")],
     out: Annotated[Path, Option(help="The file or folder to write.")],
+    detector_type: Annotated[
+        str, Option("--detector", help="proximity, or count for every independent record.")
+    ] = "proximity",
     **given: Any,
 ) -> None:
     """Write a labelled table as capture histories, for another program, or as folders."""
     from wildmatch.catalogue import flanks
 
-    done = wildmatch.export(input.photos(), out, to=to, **given)
+    done = wildmatch.export(input.photos(), out, to=to, detector=detector_type, **given)
     period = f", in {counted(done['occasions'], 'occasion')}" if done["occasions"] else ""
     individuals = counted(done["individuals"], "individual")
     print(f"{counted(done['photos'], 'photo')} of {individuals}{period}.")

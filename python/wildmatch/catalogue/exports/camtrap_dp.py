@@ -112,7 +112,7 @@ def _deployments(
             f"Camtrap DP needs the latitude and longitude of {name}. Add --stations, with a table "
             "of `station`, `latitude` and `longitude`."
         )
-    names, deployments = pd.Series("", rows.index, object), []
+    names, deployments = pd.Series("", rows.index, object), list[tuple[object, ...]]()
     for station, own in periods.groupby("station", sort=False):
         here = rows[rows["station"] == station]
         taken = here[["taken"]].to_numpy("datetime64[s]")

@@ -54,7 +54,7 @@ def matched_by_end(listed: Collection[str], files: Iterable[Path], moved: bool) 
     folders = {end for levels in distinct for end in _ends(levels[:-1])}
     matched = {}
     for path in listed:
-        end = next((end for end in _ends(_levels(path)) if end in by_end), None)
+        end = next((one for one in _ends(_levels(path)) if one in by_end), ())
         if end and len(by_end[end]) == claims[end] == 1:
             file = by_end[end][0]
             further = _levels(file.as_posix())[:-1][-len(end) :]
