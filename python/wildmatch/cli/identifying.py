@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 Submission = Annotated[
     str | None, Option(help="Also write submission.csv for animalclef2025 or animalclef2026.")
 ]
+_FEW_QUERIES = 20
 _SWALLOWED_SHARE, _SWALLOWED_PHOTOS = 0.5, 10
 
 
@@ -31,13 +32,26 @@ _SWALLOWED_SHARE, _SWALLOWED_PHOTOS = 0.5, 10
     false_match_rate=flag(
         float, 0.05, "The share of new individuals that may get a known one's name."
     ),
+    answers=flag(
+        list[Path] | None,
+        None,
+        "Your answers to questions.csv: query, other, and same as yes, no or unsure. Give the "
+        "files of all rounds.",
+    ),
+    stations=flag(
+        Path | None, None, "A table of the stations' positions. Nearby animals come first."
+    ),
+    max_speed=flag(
+        str | None, None, "How fast an animal can travel between stations, as in 15km/d."
+    ),
 )
 def identify(
     inputs: options.Inputs, output: options.Output, submission: Submission = None, **given: Any
 ) -> None:
     """Say which known individual each query shows, and group the photos of new ones."""
     kind = {"by": given["by"], "submission": _is_wanted(submission)}
-    with output.folder("identify", inputs.data, inputs.query, **kind) as out:
+    files = inputs.data, inputs.query, given["stations"], *(given["answers"] or ())
+    with output.folder("identify", *files, **kind) as out:
         _finish(wildmatch.identify(*inputs.both(), **given), out, output.force, submission)
 
 
@@ -90,11 +104,14 @@ def _finish(result: "IdentifyResult", out: Path, force: bool, submission: str | 
     if submission:
         with adding(out, "submission.csv") as path:
             write_table(path, result.submission(submission))
+    if len(result.queries) <= _FEW_QUERIES:
+        printing.print_identities(result.to_frame())
     rows = [[status, f"{n['photos']:,}", n["individuals"] or ""] for status, n in counts.items()]
     individuals = sum(n["individuals"] for n in counts.values())
     printing.print_table(
         [["", "photos", "individuals"], *rows, ["all", f"{len(result.queries):,}", individuals]]
     )
+    printing.print_census(result.census)
     rate = record["settings"]["false_match_rate"]
     for name, details in record.get("species", {}).items():
         basis = {
@@ -110,6 +127,11 @@ def _finish(result: "IdentifyResult", out: Path, force: bool, submission: str | 
     if record["seconds"]:
         printing.print_seconds(record)
     print(f"The answers are in {out / 'identities.csv'}")
+    if len(result.questions):
+        print(
+            f"{out / 'questions.csv'} has {counted(len(result.questions), 'pair')} in doubt, the "
+            "most useful first. Fill in `same` in a copy, and add --answers FILE."
+        )
     diagnosing.report(out)
     print(f"Review them there, then: wildmatch enrol {printing.quoted(out)} --decisions FILE")
 

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Any
 from wildmatch.messages import counted
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from wildmatch.data.photos import Photos
     from wildmatch.runs.result import MatchResult
 
@@ -83,6 +85,31 @@ def print_open_set_metrics(metrics: Mapping[str, Any]) -> None:
     print(f"Accuracy on {counted(metrics['queries'], 'labelled query', 'labelled queries')}:")
     each = {f"  {name}": one for name, one in metrics.get("by_species", {}).items()}
     print_open_set(each | {"  mean" if each else "": metrics})
+
+
+def print_identities(answers: "pd.DataFrame") -> None:
+    rows = []
+    for one in answers.to_dict("records"):
+        # Rounding must not turn doubt into certainty.
+        chance = one["probability"]
+        chance = f"{chance if chance in (0, 1) else min(max(chance, 0.01), 0.99):.0%}"
+        if one["status"] == "known":
+            remark = chance
+        else:
+            remark = f"likeliest known: {one['candidate']}, {chance}" if one["candidate"] else ""
+        rows.append([one["query"], one["status"], one["identity"], remark])
+    print_table(rows, align_right=False)
+    print()
+
+
+def print_census(census: Mapping[str, Any]) -> None:
+    each = {f"  {name}: ": one for name, one in census.get("by_species", {}).items()}
+    for label, one in ({"The queries show about ": census} | each).items() if census else ():
+        print(
+            f"{label}{counted(one['individuals'], 'animal')} (90% interval {one['low']:,} to "
+            f"{one['high']:,}), of which {one['new']:,} new ({one['new_low']:,} to "
+            f"{one['new_high']:,})."
+        )
 
 
 def quoted(path: object) -> str:

@@ -12,7 +12,7 @@ from wildmatch.data.photos import codes
 from wildmatch.errors import InputError
 from wildmatch.openset.clustering import KNOWN, NEW, UNCERTAIN, UNIDENTIFIABLE, Similarities, decide
 from wildmatch.openset.evaluation import open_identified
-from wildmatch.openset.result import IdentifyResult, answered_individuals, named
+from wildmatch.openset.result import IdentifyResult, answered_individuals, named, with_candidates
 from wildmatch.openset.species import species_of_queries
 from wildmatch.openset.thresholds import Thresholds
 from wildmatch.ops.backends import choose_backend
@@ -69,7 +69,14 @@ def ensemble(runs: Sequence[str | PathLike[str] | IdentifyResult], seed: int = 0
     record = {key: value for key, value in first.record.items() if key != "species"}
     record |= {"command": "ensemble", "runs": [one.record["settings"] for one in results]}
     matches = replace(first.matches, record=record | {"seconds": {}, "extracted": {}})
-    return replace(first, _answers=named(answers, first.gallery, first.queries), matches=matches)
+    answers = named(with_candidates(answers, matches), first.gallery, first.queries)
+    return IdentifyResult(answers, matches, _middle_census(results))
+
+
+def _middle_census(results: Sequence[IdentifyResult]) -> dict[str, int]:
+    """The median of each figure, over the runs that have a census."""
+    table = pd.DataFrame([one.census for one in results if one.census])
+    return table.drop(columns="by_species", errors="ignore").median().round().astype(int).to_dict()
 
 
 def _shares(choices: np.ndarray, options: int) -> sparse.csr_array:

@@ -9,17 +9,22 @@ import numpy as np
 import pandas as pd
 
 from wildmatch.data.loading import Data
-from wildmatch.data.photos import Photos, codes, select
+from wildmatch.data.photos import Photos, codes, column, flanks, select
 from wildmatch.distributed import spreading
 from wildmatch.errors import InputError
 from wildmatch.messages import counted, log
 from wildmatch.models.backbone_names import open_backbone
 from wildmatch.models.tuned import BACKBONE, read_models
-from wildmatch.openset.choosing import choose_thresholds
-from wildmatch.openset.clustering import KNOWN, UNIDENTIFIABLE, decide
-from wildmatch.openset.result import IdentifyResult, named
-from wildmatch.openset.similarities import LEAST_INDIVIDUALS, Batch, score_batch
-from wildmatch.openset.species import Species, divide, species_of_queries
+from wildmatch.openset.answer_tables import AnswerTables, read_answers
+from wildmatch.openset.choosing import USUAL_RATE, cautions, choose_model, odds_of_an_encounter
+from wildmatch.openset.clustering import decide
+from wildmatch.openset.evidence import Evidence, flank_codes
+from wildmatch.openset.inquiry import Part, inquire
+from wildmatch.openset.places import Places, read_places
+from wildmatch.openset.result import IdentifyResult, with_candidates
+from wildmatch.openset.settling import LEVELS, Case
+from wildmatch.openset.similarities import LEAST_INDIVIDUALS, Batch, Scored, score_batch
+from wildmatch.openset.species import Species, divide
 from wildmatch.openset.thresholds import Config, SpeciesConfig, read_config
 from wildmatch.runs.pooling import query_encounters
 from wildmatch.runs.ranking import Ranking
@@ -34,15 +39,19 @@ from wildmatch.search.inputs import (
     require_bearable,
 )
 from wildmatch.search.options import Options
+from wildmatch.search.ranker import Ranker
 from wildmatch.search.setup import Setup
 
 
-class _Part(NamedTuple):
-    answers: pd.DataFrame  # By the row among all queries.
-    ranking: Ranking | None  # Of those rows, among the whole gallery.
+class _Run(NamedTuple):
+    """Of one species. It has only `skipped` if none of its queries can be read."""
+
     skipped: pd.DataFrame
-    record: dict[str, Any]
-    details: dict[str, Any]
+    part: Part | None = None
+    by_config: pd.DataFrame | None = None  # The paper's answers.
+    ranking: Ranking | None = None  # Of its queries, among the whole gallery.
+    record: Any = None
+    details: Any = None
 
 
 def identify(
@@ -50,14 +59,18 @@ def identify(
     query: Data | None = None,
     *,
     config: str | PathLike[str] | None = None,
-    false_match_rate: float = 0.05,
+    false_match_rate: float = USUAL_RATE,
+    answers: AnswerTables = None,
+    stations: str | PathLike[str] | pd.DataFrame | None = None,
+    max_speed: str | None = None,
     scheduler: Any = None,
     **options: Any,
 ) -> IdentifyResult:
     """Name each query as a known individual, or as a new one that it shares with its like.
 
-    The options are those of `match`. With no `config`, the thresholds are chosen on the gallery;
-    where it cannot say, they are set for `false_match_rate`.
+    The options are those of `match`. With no `config`, the gallery shows how strong a match must
+    be. `answers` are a person's to the `questions` of an earlier result. With `stations`, nearby
+    animals are likelier, and none travels faster than `max_speed`.
     """
     settings = Options.of(options)
     if not isinstance(false_match_rate, Real) or not 0 < false_match_rate < 1:
@@ -69,33 +82,39 @@ def identify(
     require_bearable(len(queries), capped([settings.k], len(gallery) + len(queries))[0])
     if settings.by == "encounter":
         query_encounters(queries)  # Stops before the long work if there are none.
+    said = read_answers(answers, queries, gallery)
+    places = read_places(stations, max_speed, queries, gallery)
 
     species = divide(gallery, queries)
     with spreading(scheduler, settings.backend, settings.threads):
-        parts = [
+        runs = [
             _identify_one(
-                one, gallery, queries, settings, given, false_match_rate, len(species) == 1
+                one, gallery, queries, settings, given, false_match_rate, places, len(species) == 1
             )
             for one in species
         ]
-    skipped = pd.concat([part.skipped for part in parts]).drop_duplicates()
+    skipped = pd.concat([run.skipped for run in runs]).drop_duplicates()
     for side, photos in (("gallery photo", gallery), ("query", queries)):
         lost = skipped.merge(photos.table[["path", "id"]])
         if 0 < len(photos) == len(lost):  # Its root is probably wrong.
             raise none_readable(side, photos, lost.iloc[0])
-    named_parts = {one.name: part for one, part in zip(species, parts, strict=True) if part.record}
-    parts = list(named_parts.values())
-    answers = pd.concat([part.answers for part in parts]).reindex(range(len(queries)))
-    answers = answers.fillna({"status": UNIDENTIFIABLE, "identity": "", "score": 0})
-    answers["species"] = answers["species"].fillna(pd.Series(species_of_queries(gallery, queries)))
-    record = parts[0].record | {
-        "species": {name: part.details for name, part in named_parts.items()},
-        TRAINED_ON: [row for part in parts for row in part.record[TRAINED_ON]],
-        **{key: _summed([part.record[key] for part in parts]) for key in ("seconds", "extracted")},
+    runs, parts = [run for run in runs if run.part], [run.part for run in runs if run.part]
+    record = runs[0].record | {
+        "species": {part.name: run.details for part, run in zip(parts, runs, strict=True)},
+        TRAINED_ON: [row for run in runs for row in run.record[TRAINED_ON]],
+        **{key: _summed([run.record[key] for run in runs]) for key in ("seconds", "extracted")},
     }
-    record["settings"] |= {"config": given and given.source, "false_match_rate": false_match_rate}
+    record["settings"] |= {
+        "config": given and given.source,
+        "false_match_rate": false_match_rate,
+        "max_speed": max_speed,
+    }
     zeros = np.zeros((len(queries), 1), np.float32)
-    rankings = [(part.answers.index, part.ranking) for part in parts if part.ranking]
+    rankings = [
+        (part.rows[: part.case.evidence.queries], run.ranking)
+        for part, run in zip(parts, runs, strict=True)
+        if run.ranking
+    ]
     ranking = (
         Ranking.joined(rankings, len(queries))
         if rankings
@@ -111,7 +130,17 @@ def identify(
         None,
         {"gallery": gallery, "query": queries},
     )
-    return IdentifyResult(named(answers, gallery, queries), matches)
+    found = inquire(parts, queries, gallery, said, np.zeros(0, int))
+    if by_config := [run.by_config for run in runs if run.by_config is not None]:
+        if len(said) or places:
+            log.warning(
+                "The paper's thresholds cannot take --answers or --stations, so --config only "
+                "chooses the preset and the backbone here."
+            )
+        else:
+            theirs = with_candidates(pd.concat(by_config), matches)
+            found = found._replace(answers=pd.concat([found.answers.drop(theirs.index), theirs]))
+    return IdentifyResult._of(found, matches, parts)
 
 
 def _identify_one(
@@ -121,9 +150,11 @@ def _identify_one(
     settings: Options,
     config: Config | None,
     rate: float,
+    places: Places | None,
     is_alone: bool,
-) -> _Part:
+) -> _Run:
     """Beside other species, a side with no readable photo does not stop the run."""
+    first_known = len(queries)
     gallery, queries = select(gallery, species.gallery), select(queries, species.queries)
     if species.name:
         log.info(f"{species.name}: {counted(len(queries), 'query', 'queries')}.")
@@ -139,7 +170,7 @@ def _identify_one(
     index._needs_readable_photos = is_alone
     asked, ranker = index._describe(queries, "query"), index._ranker
     if not len(asked):
-        return _Part(pd.DataFrame(), None, index._skipped(queries, asked), {}, {})
+        return _Run(index._skipped(queries, asked))
     index._warn_of_shared_photos(queries, asked)
     k, who = capped([settings.k], max(len(gallery), len(queries)))[0], ranker.labels.individuals
     is_large = len(set(ranker.labels.confirmed) - {-1}) >= LEAST_INDIVIDUALS
@@ -149,19 +180,28 @@ def _identify_one(
         pools = codes(query_encounters(queries, strict=False).iloc[asked.rows])
     frames = codes(queries.table["path"].iloc[asked.rows])
     scored = score_batch(ranker, fit, Batch(ranker.as_queries(asked), frames, pools), k)
-    if given:
-        thresholds, basis = given.thresholds, "config"
-    else:
-        thresholds, basis = choose_thresholds(ranker, fit, scored, k, rate)
-    with ranker.store.stopwatch.stage("clustering"):
-        found = decide(scored.similarities, thresholds, ranker.store.backend, settings.seed)
 
-    # A query that lacks its species takes that of its match, since two species may share a name.
-    names = gallery.table[["identity"]].assign(species=species.gallery_names)
-    names = names.iloc[ranker.gallery.rows].groupby(who).max()
-    answers = names.reindex(np.where(found.status == KNOWN, found.label, -2))
-    answers = answers.assign(status=found.status, cluster=found.label, score=found.score)
-    answers.index = pd.Index(species.queries[asked.rows])
+    sides = select(queries, asked.rows), select(gallery, ranker.gallery.rows)
+    model, basis = choose_model(ranker, None if given else fit, k, flank_codes(flanks(sides[1])))
+    model = replace(model, encounter=odds_of_an_encounter(sides[1], ranker.labels.confirmed))
+    known = ranker.gallery.rows[who >= 0]
+    rows = np.append(species.queries[asked.rows], first_known + species.gallery[known])
+    evidence = _evidence(ranker, scored, *sides, np.isfinite(model.encounter))
+    evidence = evidence.with_caution(*cautions(scored, rate, basis))
+    if places:
+        evidence = evidence.with_places(places.take(rows))
+    names = gallery.table[["identity"]].assign(species=species.gallery_names).iloc[known]
+    names = names.groupby(evidence.individuals).max()
+    part = Part(species.name, Case(evidence, model, settings.seed), rows, names)
+    by_config, thresholds = None, LEVELS
+    if given:
+        found = replace(
+            scored.similarities, individuals=pd.factorize(pd.Series(who).where(who >= 0))[0]
+        )
+        with ranker.store.stopwatch.stage("clustering"):
+            decided = decide(found, given.thresholds, ranker.store.backend, settings.seed)
+        by_config, thresholds, basis = part.table(decided), asdict(given.thresholds), "config"
+
     ranking, fit = scored.ranking, scored.fit
     if ranking:
         fit.note()
@@ -176,9 +216,30 @@ def _identify_one(
             f"The thresholds presume {_listed(given.presumes)}, and this run has {_listed(used)}. "
             "They may not fit. Leave out --config to have thresholds chosen for these photos."
         )
-    details = {**used, "thresholds": asdict(thresholds), "chosen_by": basis}
+    details = {**used, "thresholds": thresholds, "chosen_by": basis, "model": model.to_json()}
     details["fit"] = fit.summary() if ranking else None
-    return _Part(answers, ranking, index._skipped(queries, asked), record, details)
+    return _Run(index._skipped(queries, asked), part, by_config, ranking, record, details)
+
+
+def _evidence(
+    ranker: Ranker, scored: Scored, queries: Photos, gallery: Photos, trusts_encounters: bool
+) -> Evidence:
+    """Both tables hold the photos that could be read."""
+    who, count = ranker.labels.individuals, len(queries)
+    known = np.flatnonzero(who >= 0)
+    place = np.concatenate([np.full(len(who), -1), np.arange(count), [-1]])
+    place[known] = count + np.arange(len(known))
+    bursts = ranker.embedder.groups.burst[known] if len(known) else known
+    evidence = Evidence.of(
+        scored.similarities.nodes,
+        pd.factorize(who[known])[0],
+        np.append(scored.bursts + 1, count + 1 + bursts),
+        flank_codes(pd.concat([flanks(queries), flanks(gallery).iloc[known]])),
+        place[scored.candidates],
+        scored.strengths,
+    )
+    encounters = codes(column(queries, "encounter")) if trusts_encounters else np.arange(count)
+    return evidence.with_frames(scored.similarities.frames, encounters)
 
 
 def _as_presumed(settings: Options, config: SpeciesConfig) -> Options:

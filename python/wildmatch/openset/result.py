@@ -1,6 +1,7 @@
 """The answers of `identify`, and the run folder that stores them."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from os import PathLike
@@ -13,24 +14,47 @@ import pandas as pd
 from wildmatch.data.photos import Photos, column, individuals
 from wildmatch.data.tables import write_table
 from wildmatch.errors import InputError
+from wildmatch.openset.answer_tables import AnswerTables, read_answers, rows_of_new
 from wildmatch.openset.clustering import KNOWN, NEW, UNCERTAIN, UNIDENTIFIABLE
+from wildmatch.openset.inquiry import (
+    CONTRADICTION_COLUMNS,
+    QUESTION_COLUMNS,
+    Findings,
+    Part,
+    inquire,
+    parts_as_arrays,
+    parts_from_arrays,
+)
 from wildmatch.openset.metrics import open_set_metrics
 from wildmatch.openset.species import species_of_queries
 from wildmatch.runs.folders import writing_run
+from wildmatch.runs.ledger import CENSUS, QUESTIONS
 from wildmatch.runs.result import MatchResult
 from wildmatch.storage import write_json
 
 STATUSES = (KNOWN, NEW, UNCERTAIN, UNIDENTIFIABLE)
 SUBMISSIONS = ("animalclef2025", "animalclef2026")
-_ANSWER_COLUMNS = ["identity", "status", "score", "species"]
+_ANSWER_COLUMNS = ["identity", "status", "score", "species", "candidate", "probability"]
 
 
 @dataclass(frozen=True, eq=False)
 class IdentifyResult:
-    """What `wildmatch.identify` found. `matches` has each query's candidates in the gallery."""
+    """What `wildmatch.identify` found. `matches` has each query's candidates in the gallery.
+
+    `census` and `questions` are as in census.json and questions.csv. `contradictions` has the
+    answers that were set aside.
+    """
 
     _answers: pd.DataFrame = field(repr=False)
     matches: MatchResult = field(repr=False)
+    census: dict[str, Any] = field(default_factory=dict)
+    questions: pd.DataFrame = field(
+        default_factory=lambda: pd.DataFrame(columns=QUESTION_COLUMNS), repr=False
+    )
+    contradictions: pd.DataFrame = field(
+        default_factory=lambda: pd.DataFrame(columns=CONTRADICTION_COLUMNS), repr=False
+    )
+    _parts: Sequence[Part] = field(default=(), repr=False)
 
     @property
     def gallery(self) -> Photos:
@@ -50,9 +74,34 @@ class IdentifyResult:
         rows, answers = self.matches.queries, self._answers
         frame = answers[_ANSWER_COLUMNS[:3]].assign(query_id=rows["id"])
         frame.insert(0, "query", rows["path"])
-        return (
-            frame.assign(species=answers["species"]) if answers["species"].nunique() > 1 else frame
+        if answers["species"].nunique() > 1:
+            frame["species"] = answers["species"]
+        return frame.assign(candidate=answers["candidate"], probability=answers["probability"])
+
+    def answered(self, answers: AnswerTables, new: Sequence[str] = ()) -> "IdentifyResult":
+        """The result with these answers, in place of any earlier ones. No photo is read.
+
+        `new` has the id of one query of each animal that is certain not to be in the gallery.
+        """
+        if not self._parts:
+            raise InputError(
+                "This run cannot take answers, since it is an ensemble or is from another version. "
+                "Run `wildmatch identify` again."
+            )
+        sides = self.queries, self.gallery
+        said, rows = read_answers(answers, *sides), rows_of_new(new, self.queries)
+        return self._of(inquire(self._parts, *sides, said, rows), self.matches, self._parts)
+
+    @staticmethod
+    def _of(found: Findings, matches: MatchResult, parts: Sequence[Part]) -> "IdentifyResult":
+        gallery, queries = (matches._photos[side] for side in ("gallery", "query"))
+        answers = found.answers.reindex(range(len(queries)))
+        answers = answers.fillna({"status": UNIDENTIFIABLE, "identity": "", "score": 0})
+        answers["species"] = answers["species"].fillna(
+            pd.Series(species_of_queries(gallery, queries))
         )
+        answers = answers.fillna({"candidate": "", "probability": 0})
+        return IdentifyResult(named(answers, gallery, queries), matches, *found[1:], parts)
 
     @property
     def counts(self) -> dict[str, dict[str, int]]:
@@ -121,20 +170,44 @@ class IdentifyResult:
     def save(self, folder: str | PathLike[str], force: bool = False) -> None:
         """Write a run folder. An earlier run there is replaced only with `force`."""
         folder = Path(folder)
-        with writing_run(folder, self.record, force, self.matches._photos, self.matches._hashes):
+        record = self.record | {"census": self.census}
+        with writing_run(folder, record, force, self.matches._photos, self.matches._hashes):
             # identities.csv is the user's to correct, so the answers are kept apart as well.
-            answers = {
-                f"answer_{key}": np.array(list(self._answers[key])) for key in _ANSWER_COLUMNS
-            }
-            self.matches._write(folder, answers)
+            arrays = parts_as_arrays(self._parts)
+            for prefix, table in (("answer", self._answers), ("question", self.questions)):
+                arrays |= {f"{prefix}_{key}": np.array(list(table[key])) for key in table}
+            self.matches._write(folder, arrays)
             write_table(folder / "identities.csv", self.to_frame())
+            write_table(folder / QUESTIONS, self.questions.assign(same=""))
+            if self.census:
+                write_json(folder / CENSUS, {"kind": "census", "format": 1, **self.census})
             if self.metrics:
                 write_json(folder / "metrics.json", self.metrics)
 
     @staticmethod
     def _of_run(matches: MatchResult, arrays: dict[str, np.ndarray]) -> "IdentifyResult":
-        answers = pd.DataFrame({key: arrays[f"answer_{key}"].tolist() for key in _ANSWER_COLUMNS})
-        return IdentifyResult(answers, matches)
+        def table(prefix: str, keys: Sequence[str]) -> pd.DataFrame:
+            return pd.DataFrame({key: arrays[f"{prefix}_{key}"].tolist() for key in keys})
+
+        if "answer_candidate" not in arrays:  # Version 0.1.
+            return IdentifyResult(
+                with_candidates(table("answer", _ANSWER_COLUMNS[:4]), matches), matches
+            )
+        return IdentifyResult(
+            table("answer", _ANSWER_COLUMNS),
+            matches,
+            matches.record.get("census", {}),
+            table("question", QUESTION_COLUMNS),
+            _parts=parts_from_arrays(arrays),
+        )
+
+
+def with_candidates(answers: pd.DataFrame, matches: MatchResult) -> pd.DataFrame:
+    """For answers that thresholds gave: the name, else that of the best match."""
+    names = np.append(matches.gallery["identity"].to_numpy(object), "")[matches.candidates]
+    best = names[np.arange(len(names)), (names != "").argmax(axis=1)][answers.index]
+    candidates = answers["identity"].where(answers["status"] == KNOWN, best)
+    return answers.assign(candidate=candidates, probability=answers["score"])
 
 
 def answered_individuals(*results: IdentifyResult) -> np.ndarray:
@@ -165,7 +238,7 @@ def named(answers: pd.DataFrame, gallery: Photos, queries: Photos) -> pd.DataFra
         mark = hashlib.sha256(mark.encode(errors="replace")).hexdigest()[:6]
         if not taken.str.casefold().str.contains(f"-{mark}-").any():
             break
-    answers = answers.assign(score=answers["score"].astype(np.float32))
+    answers = answers.astype({"score": np.float32, "probability": np.float32})
     names = [f"{s}-{mark}-{n:03}" for s, n in zip(unnamed["status"], numbers, strict=True)]
     answers.loc[unnamed.index, "identity"] = names
     return answers[_ANSWER_COLUMNS]

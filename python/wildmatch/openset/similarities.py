@@ -42,6 +42,10 @@ class Scored:
     ranking: Ranking | None  # Of the gallery.
     fit: Fit
     cohort: int  # The individuals, or rough clusters, that the fit rests on.
+    # (queries, n) photos, through the gallery and then the queries, and their standardised scores.
+    candidates: np.ndarray
+    strengths: np.ndarray
+    bursts: np.ndarray  # Per query.
 
     @property
     def calibration(self) -> Calibration:
@@ -65,15 +69,22 @@ def score_batch(ranker: Ranker, fit: Fit | None, batch: Batch, k: int) -> Scored
         first, both = ranker.rank(queries, joined, dict.fromkeys(widths, fit))
         both = ranker.with_probability(both, joined, fit)
         ranking = ranker.with_probability(first, joined, fit)
+        among_queries = np.where(both.candidates >= len(gallery), both.candidates, -1)
+        candidates = np.hstack([first.candidates, among_queries])
+        strengths = np.hstack([standardised(ranker, one, joined, fit) for one in (first, both)])
     else:
         joined = replace(joined, groups=_rough_clusters(peers, queries, joined))
         cohort, (both, fit) = joined.groups.max() + 1, _among_clusters(peers, queries, joined)
         ranking = _of_gallery(both, len(gallery), lists.width) if lists else None
+        candidates, strengths = both.candidates, standardised(ranker, both, joined, fit)
 
     among = _matrix(both, len(joined.photos))[:, len(gallery) :]
     among = (among + among.T) / 2
     known = _matrix(ranking, len(gallery)) if ranking else sparse.csr_array((count, 0))
-    nodes = _nodes(batch, peers.embedder.groups.burst, among)
+    leaders = peers.embedder.groups.burst
+    nodes, bursts = (
+        _nodes(one, leaders, among) for one in (batch, replace(batch, pools=np.arange(count)))
+    )
     found = Similarities(
         nodes,
         _strongest(among, nodes, nodes),
@@ -81,7 +92,13 @@ def score_batch(ranker: Ranker, fit: Fit | None, batch: Batch, k: int) -> Scored
         ranker.labels.individuals,
         batch.frames,
     )
-    return Scored(found, ranking, fit, cohort)
+    return Scored(found, ranking, fit, cohort, candidates, strengths, bursts)
+
+
+def standardised(ranker: Ranker, ranking: Ranking, lists: Shortlists, fit: Fit) -> np.ndarray:
+    """The scores, on the scale of the best that a wrong candidate usually gets."""
+    null, evidence = _calibration(fit).null, ranker.cascade.first.evidence(ranking, lists, fit)
+    return np.where(ranking.score > 0, (evidence - null.location) / null.scale, -np.inf)
 
 
 def _calibration(fit: Fit) -> Calibration:

@@ -45,33 +45,44 @@ class ValidationSplit:
         return open_set_metrics(self.truth, answers.clusters, is_known, is_right)
 
 
+def sightings(ranker: Ranker) -> pd.DataFrame:
+    """Each confirmed photo's `individual`, `burst`, `encounter`, and whether it is `unseen`."""
+    labels, bursts = ranker.labels, ranker.embedder.groups.burst
+    photos = pd.DataFrame({"individual": labels.individuals, "unseen": labels.unseen})
+    # Frames of one burst are one encounter, whatever the table says.
+    return photos.assign(burst=bursts, encounter=labels.encounters[bursts])[labels.certain]
+
+
+def held_out(photos: pd.DataFrame, random: np.random.Generator, third: int = 0) -> pd.DataFrame:
+    """Adds `is_held`, for a third of the individuals and a third of the others' encounters."""
+    # Only photos that no model was trained on may be queries, so those are held out first.
+    draw = random.random(photos["encounter"].max() + 1)[photos["encounter"]] + ~photos["unseen"]
+    place = draw.groupby(photos["individual"]).rank(method="dense")
+    encounters = place.groupby(photos["individual"]).transform("max")
+    turn = random.permutation(photos["individual"].max() + 1)[photos["individual"]]
+    is_held = (turn % 3 == third) | (place <= np.floor(encounters / 3).clip(1) * (encounters > 1))
+    return photos.assign(draw=draw, turn=turn, is_held=is_held)
+
+
+def seen_twice(photos: pd.DataFrame) -> int:
+    twice = photos.groupby("individual")["encounter"].transform("nunique") > 1
+    return photos["individual"][twice & photos["unseen"]].nunique()
+
+
 def validation_split(ranker: Ranker, fit: Fit, k: int, most_queries: int) -> ValidationSplit | None:
     """None if too few individuals were seen twice. It keeps the whole gallery's calibration."""
     labels, seed = ranker.labels, ranker.cascade.options.seed
-    random = np.random.default_rng([seed, 4])
-    photos = pd.DataFrame({"individual": labels.individuals, "unseen": labels.unseen})
-    # Frames of one burst are one encounter, whatever the table says.
-    photos["encounter"] = labels.encounters[ranker.embedder.groups.burst]
-    photos = photos[labels.certain]
-    # Only photos that no model was trained on may be queries, so those are held out first.
-    photos["draw"] = (
-        random.random(labels.encounters.max() + 1)[photos["encounter"]] + ~photos["unseen"]
-    )
-    place = photos.groupby("individual")["draw"].rank(method="dense")
-    encounters = place.groupby(photos["individual"]).transform("max")
-    if photos["individual"][(encounters > 1) & photos["unseen"]].nunique() < LEAST_SEEN_TWICE:
+    if seen_twice(photos := sightings(ranker)) < LEAST_SEEN_TWICE:
         return None
-
-    turn = random.permutation(labels.individuals.max() + 1)[photos["individual"]]
-    is_held = (turn % 3 == 0) | (place <= np.floor(encounters / 3).clip(1) * (encounters > 1))
-    asked = photos.assign(turn=turn)[is_held & photos["unseen"]]
+    photos = held_out(photos, np.random.default_rng([seed, 4]))
+    asked = photos[photos["is_held"] & photos["unseen"]]
     asked = (
         asked.sort_values(["turn", "draw"], kind="stable")
         .groupby("turn")
         .head(_PHOTOS_PER_INDIVIDUAL)
     )
     asked = asked[asked["turn"].isin(asked["turn"][:most_queries])]
-    gone = is_held & photos["individual"].isin(asked["individual"])
+    gone = photos["is_held"] & photos["individual"].isin(asked["individual"])
     kept = np.flatnonzero(labels.individuals == labels.confirmed)  # A guess is no truth.
     rows, smaller = np.sort(asked.index), ranker.take(np.setdiff1d(kept, photos.index[gone]))
 

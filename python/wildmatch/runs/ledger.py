@@ -12,13 +12,14 @@ from wildmatch.messages import log
 from wildmatch.storage import content_hash, holds, in_the_way, read_json, write_json, writing
 
 ANSWERS, HASHES, UNFINISHED = "identities.csv", "photo-hashes.json", ".unfinished"
+CENSUS, QUESTIONS = "census.json", "questions.csv"
 _KIND, _FORMAT = "list of files", 1
 _GALLERY, _QUERIES = "gallery-photos.csv", "query-photos.csv"
 _RANKING = {"matches.csv", "scores.npz", "metrics.json", _GALLERY, _QUERIES, HASHES}
 _OF_COMMAND = {
     "match": _RANKING | {"reliability.png"},
-    "identify": _RANKING | {ANSWERS},
-    "ensemble": _RANKING | {ANSWERS},
+    "identify": _RANKING | {ANSWERS, CENSUS, QUESTIONS},
+    "ensemble": _RANKING | {ANSWERS, CENSUS, QUESTIONS},
     "sweep": {"sweep.csv", "sweep.png"},
     "check": {"check.csv", _GALLERY, HASHES},
     "audit": {"audit.csv", _QUERIES, HASHES},
@@ -32,6 +33,8 @@ _SIGNS = {
     "metrics.json": b'"queries"',
     "reliability.png": b"Matplotlib",
     "submission.csv": b"image_id,",
+    CENSUS: b'"kind": "census"',
+    QUESTIONS: b"other_id,other_identity,same",
 }
 _ANY_CONTENT = ""
 

@@ -1,0 +1,155 @@
+"""A run's evidence, species by species, and what follows from it and a person's answers."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from wildmatch.data.photos import Photos
+from wildmatch.messages import counted, examples, log
+from wildmatch.openset.clustering import KNOWN, Answers
+from wildmatch.openset.constraints import YES, Verdicts
+from wildmatch.openset.evidence import Evidence
+from wildmatch.openset.odds import Model
+from wildmatch.openset.settling import Case, Settled
+
+QUESTION_COLUMNS = ["query", "other", "probability", "query_id", "other_id", "other_identity"]
+CONTRADICTION_COLUMNS = ["query", "other", "query_id", "other_id", "where", "contradicts"]
+_INTERVAL = 0.05, 0.5, 0.95
+_PREFIX, _FORMAT = "evidence", 1
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    """One species."""
+
+    name: str
+    case: Case
+    rows: np.ndarray  # Of its evidence's photos, through all queries and then the whole gallery.
+    names: pd.DataFrame  # The `identity` and `species` of each known individual.
+
+    def table(self, found: Answers) -> pd.DataFrame:
+        """By the row of each query. One that lacks its species takes that of its match."""
+        table = self.names.reindex(np.where(found.status == KNOWN, found.label, -1))
+        table = table.assign(status=found.status, cluster=found.label, score=found.score)
+        return table.set_axis(self.rows[: len(table)])
+
+
+class Findings(NamedTuple):
+    answers: pd.DataFrame  # By the row of each query that could be read.
+    census: dict[str, Any]
+    questions: pd.DataFrame
+    contradictions: pd.DataFrame
+
+
+def inquire(
+    parts: Sequence[Part], queries: Photos, gallery: Photos, said: pd.DataFrame, new: np.ndarray
+) -> Findings:
+    """`said` is from `read_answers`, and `new` has rows of the queries."""
+    photos = pd.concat([queries.table.assign(identity=""), gallery.table], ignore_index=True)
+    ends, is_used = said[["first", "second"]].to_numpy(int).T, np.zeros(len(said), bool)
+    settled, tables, refused = {}, [], {}
+    for part in parts:
+        place = np.full(len(photos), -1)
+        place[part.rows] = np.arange(len(part.rows))
+        own = np.flatnonzero((place[ends] >= 0).all(axis=0))
+        verdicts = Verdicts(
+            place[ends[:, own]], said["same"].to_numpy(str)[own], place[new][place[new] >= 0]
+        )
+        settled[part] = found = part.case.settled(verdicts)
+        is_used[own] = True
+        refused |= {own[answer]: own[others] for answer, others in found.set_aside.items()}
+        tables.append(
+            part.table(found.answers).assign(
+                candidate=part.names["identity"].reindex(found.candidates).to_numpy(),
+                probability=found.chances,
+            )
+        )
+    if len(idle := said["where"][~is_used & (said["same"] == YES)]):
+        log.warning(
+            f"Passed over {counted(len(idle), 'answer')} about two species, an unreadable photo, "
+            f"or a gallery photo with no name: {examples(idle)}"
+        )
+    return Findings(
+        pd.concat(tables),
+        _census({part.name: found for part, found in settled.items()}),
+        _questions(settled, photos),
+        _contradictions(refused, said, photos),
+    )
+
+
+def _census(settled: Mapping[str, Settled]) -> dict[str, Any]:
+    def summary(*parts: Settled) -> dict[str, Any]:
+        (low, middle, high), new = (
+            np.quantile(sum(samples), _INTERVAL, method="nearest").tolist()
+            for samples in zip(*((p.census.individuals, p.census.new) for p in parts), strict=True)
+        )
+        counts = {"individuals": middle, "low": low, "high": high}
+        return counts | {"new": new[1], "new_low": new[0], "new_high": new[2]}
+
+    each = {name: summary(found) for name, found in settled.items()}
+    return summary(*settled.values()) | ({"by_species": each} if len(each) > 1 else {})
+
+
+def _pairs(photos: pd.DataFrame, first: Any, second: Any) -> pd.DataFrame:
+    query, other = (photos.iloc[rows].reset_index(drop=True) for rows in (first, second))
+    table = pd.DataFrame({"query": query["path"], "other": other["path"], "query_id": query["id"]})
+    return table.assign(other_id=other["id"], other_identity=other["identity"])
+
+
+def _questions(settled: Mapping[Part, Settled], photos: pd.DataFrame) -> pd.DataFrame:
+    tables = []
+    for part, found in settled.items():
+        ends = (part.rows[found.questions[end]] for end in ("first", "second"))
+        chances, worth = found.questions[["probability", "worth"]].to_numpy().T
+        tables.append(_pairs(photos, *ends).assign(probability=chances.round(3), worth=worth))
+    table = pd.concat(tables).sort_values("worth", ascending=False, kind="stable")
+    return table[QUESTION_COLUMNS].reset_index(drop=True)
+
+
+def _contradictions(
+    refused: Mapping[int, np.ndarray], said: pd.DataFrame, photos: pd.DataFrame
+) -> pd.DataFrame:
+    rows = said.iloc[list(refused)]
+    reasons = ["; ".join(said["where"][others]) for others in refused.values()]
+    table = _pairs(photos, rows["first"], rows["second"])
+    table = table.assign(where=rows["where"].to_numpy(), contradicts=reasons)
+    for (_, row), others in zip(table.iterrows(), refused.values(), strict=True):
+        if (said["same"][others] == YES).all():
+            cause = "would join two individuals that are known to differ"
+            cause += f" (by way of {row['contradicts']})" * bool(len(others))
+        else:
+            cause = f"contradicts {row['contradicts']}"
+        log.warning(
+            f"{row['where']}: the yes for {row['query']} and {row['other']} {cause}. It is set "
+            "aside. Look again, and correct the wrong row."
+        )
+    return table[CONTRADICTION_COLUMNS]
+
+
+def parts_as_arrays(parts: Sequence[Part]) -> dict[str, np.ndarray]:
+    arrays, about = {}, []
+    for number, part in enumerate(parts):
+        prefix, case = f"{_PREFIX}{number}_", part.case
+        arrays |= case.evidence.to_arrays(prefix) | {f"{prefix}rows": part.rows}
+        about.append([part.name, case.model.to_json(), case.seed, part.names.to_dict("list")])
+    return arrays | {_PREFIX: np.array(json.dumps({"format": _FORMAT, "parts": about}))}
+
+
+def parts_from_arrays(arrays: Mapping[str, np.ndarray]) -> tuple[Part, ...]:
+    """None for a run that stores no evidence, or stores it in another format."""
+    stored = json.loads(arrays[_PREFIX].item()) if _PREFIX in arrays else {}
+    return tuple(
+        Part(
+            name,
+            Case(Evidence.from_arrays(arrays, f"{_PREFIX}{number}_"), Model.from_json(model), seed),
+            arrays[f"{_PREFIX}{number}_rows"],
+            pd.DataFrame(names, dtype=object),
+        )
+        for number, (name, model, seed, names) in enumerate(
+            stored["parts"] if stored.get("format") == _FORMAT else ()
+        )
+    )
