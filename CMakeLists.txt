@@ -22,6 +22,7 @@ find_package(Threads REQUIRED)
 add_library(kernels STATIC
   csrc/common/isa.cpp
   csrc/common/parallel.cpp
+  csrc/features/histograms.cpp
   csrc/graph/chinese_whispers.cpp
   csrc/graph/k_core.cpp
   csrc/graph/sparse.cpp
@@ -73,7 +74,8 @@ if(SKBUILD OR WILDMATCH_MODULES)
   set(PYBIND11_FINDPYTHON ON)
   find_package(pybind11 CONFIG REQUIRED)
   pybind11_add_module(_core NO_EXTRAS
-    csrc/bindings/core.cpp csrc/bindings/graph.cpp csrc/bindings/matching.cpp)
+    csrc/bindings/core.cpp csrc/bindings/features.cpp csrc/bindings/graph.cpp
+    csrc/bindings/matching.cpp)
   target_link_libraries(_core PRIVATE kernels)
   install(TARGETS _core DESTINATION wildmatch)
   include(cmake/cuda.cmake)

@@ -37,6 +37,7 @@ inline Workers interruptible(int threads) {
           }};
 }
 
+void bind_features(py::module_& module);
 void bind_matching(py::module_& module);
 void bind_graph(py::module_& module);
 

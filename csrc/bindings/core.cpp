@@ -1,6 +1,7 @@
 #include "bindings/common.h"
 
 PYBIND11_MODULE(_core, module) {
+  wildmatch::bind_features(module);
   wildmatch::bind_matching(module);
   wildmatch::bind_graph(module);
 }

@@ -13,6 +13,7 @@ import cv2
 import numpy as np
 
 from wildmatch.ops.bank import Features
+from wildmatch.ops.histograms import ORIENTATIONS, orientation_histograms
 from wildmatch.vectors import unit
 
 KEYPOINTS = 512
@@ -24,7 +25,6 @@ _LEAST_CONTRAST = 0.3  # In grey levels; low, for night frames.
 _CONTRAST_POWER = 0.3  # Faint marks deep in the coat are worth more than the strong outline.
 _CELL = 4  # A histogram cell's width, in scales.
 _POOLING = 1.32  # The blur that makes a cell, in pixels of the halved histograms.
-_BINS = 8
 _CLIP = 0.2
 _LIGHT_REACH = 16  # In pixels.
 _CONTRAST, _FAINT = 30, 0.02  # After evening, in grey levels; and what is not raised to that.
@@ -63,7 +63,7 @@ def at_angles(
     angles = np.radians(degrees)
     cos, sin = np.cos(angles), np.sin(angles)
     turns = np.array([[cos, -sin], [sin, cos]]).transpose(2, 0, 1)
-    cells = np.zeros((len(keypoints), len(angles), len(_CELLS), _BINS), np.float32)
+    cells = np.zeros((len(keypoints), len(angles), len(_CELLS), ORIENTATIONS), np.float32)
     for scale in np.unique(scales):
         offsets = (_CELLS @ turns.swapaxes(1, 2)).reshape(-1, 2) * _CELL * scale
         found = _histograms(grey, keypoints[scales == scale, None] + offsets, scale)
@@ -71,10 +71,10 @@ def at_angles(
     weights, features = np.sqrt(depth[keypoints[:, 1], keypoints[:, 0]]), []
     for angle, turn, own in zip(angles, turns, cells.swapaxes(0, 1), strict=True):
         # The orientations shift by part of a bin, which a Fourier transform does without blur.
-        phases = np.exp(1j * angle * np.arange(_BINS // 2 + 1))
-        shift = np.fft.irfft(np.fft.rfft(np.eye(_BINS)) * phases).astype(np.float32)
-        own = (own.reshape(-1, _BINS) @ shift).reshape(own.shape).clip(0) * _WINDOW
-        descriptors = unit(own.reshape(len(own), len(_CELLS) * _BINS))
+        phases = np.exp(1j * angle * np.arange(ORIENTATIONS // 2 + 1))
+        shift = np.fft.irfft(np.fft.rfft(np.eye(ORIENTATIONS)) * phases).astype(np.float32)
+        own = (own.reshape(-1, ORIENTATIONS) @ shift).reshape(own.shape).clip(0) * _WINDOW
+        descriptors = unit(own.reshape(len(own), len(_CELLS) * ORIENTATIONS))
         descriptors = _centred(unit(np.sqrt(np.minimum(descriptors, _CLIP))))
         features.append(Features(descriptors, keypoints @ turn if angle else keypoints, weights))
     return features
@@ -101,7 +101,7 @@ def _centred(descriptors: np.ndarray) -> np.ndarray:
     """Without what says little about the individual: the way its stripes run, and its mean."""
     if not len(descriptors):
         return descriptors
-    cells = descriptors.reshape(len(descriptors), len(_CELLS), _BINS)
+    cells = descriptors.reshape(len(descriptors), len(_CELLS), ORIENTATIONS)
     window = np.sqrt(_WINDOW / _WINDOW.sum())
     per_orientation = (cells * window).sum(axis=1, keepdims=True)
     overall = per_orientation.mean(axis=2, keepdims=True)
@@ -115,21 +115,6 @@ def _histograms(grey: np.ndarray, centres: np.ndarray, scale: float) -> np.ndarr
     height, width = grey.shape
     size = [2 * max(1, round(side * _SCALES[0] / scale / 2)) for side in (width, height)]
     level = cv2.resize(cv2.GaussianBlur(grey, (0, 0), 0.65 * scale), size)
-    dx, dy = (cv2.Sobel(level, -1, *order, ksize=1) for order in ((1, 0), (0, 1)))
-    # Squared gradients let the edges of marks outvote fur and noise.
-    energy = (dx * dx + dy * dy).ravel()
-    angle = cv2.phase(dx, dy).ravel() * np.float32(_BINS / (2 * np.pi))
-    lower = angle.astype(np.int32)
-    upper_share = (angle - np.floor(angle)) * energy
-    votes = np.zeros(level.size * _BINS, np.float32)
-    first_bin = np.arange(0, len(votes), _BINS, dtype=np.int32)
-    votes[first_bin + (lower & (_BINS - 1))] = energy - upper_share
-    votes[first_bin + ((lower + 1) & (_BINS - 1))] = upper_share
     # They are about to be blurred widely, so half the resolution loses nothing.
-    size = [side // 2 for side in size]
-    rows = votes.reshape(size[1], 2, size[0], 2, _BINS)
-    rows = rows[:, 0] + rows[:, 1]
-    halves = np.split(rows[:, :, 0] + rows[:, :, 1], 2, axis=2)  # OpenCV takes four channels.
-    places = ((centres + 0.5) * size / [width, height] - 0.5).astype(np.float32)
-    pooled = (cv2.GaussianBlur(np.ascontiguousarray(half), (0, 0), _POOLING) for half in halves)
-    return np.dstack([cv2.remap(half, places, None, cv2.INTER_LINEAR) for half in pooled])
+    places = (centres + 0.5) * size / [2 * width, 2 * height] - 0.5
+    return orientation_histograms(level, places, _POOLING)

@@ -1,0 +1,66 @@
+"""Orientation histograms without the extension. It follows csrc/features, with the same bits."""
+
+import math
+
+import numpy as np
+from numba import float32, njit
+
+_BINS = 8
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def _orientation(dx: float, dy: float) -> float:
+    one, two = float32(1), float32(2)
+    ratio = (abs(dy) - abs(dx)) / (abs(dy) + abs(dx) + float32(1e-30))
+    within_quadrant = one + ratio + float32(0.3476) * ratio * (one - abs(ratio))
+    return float32(4) - math.copysign(two + math.copysign(two - within_quadrant, dx), dy)
+
+
+@njit(nogil=True, cache=True)
+def _votes(grey: np.ndarray) -> np.ndarray:
+    height, width = grey.shape
+    votes = np.zeros((height // 2, width // 2 * _BINS), np.float32)
+    for y in range(1, height - 1):
+        for x in range(1, width - 1):
+            dx, dy = grey[y, x + 1] - grey[y, x - 1], grey[y + 1, x] - grey[y - 1, x]
+            angle, energy = _orientation(dx, dy), dx * dx + dy * dy
+            if angle >= 0:
+                lower = int(angle)
+                upper_share = (angle - float32(lower)) * energy
+                votes[y // 2, x // 2 * _BINS + lower % _BINS] += energy - upper_share
+                votes[y // 2, x // 2 * _BINS + (lower + 1) % _BINS] += upper_share
+    return votes
+
+
+@njit(nogil=True, cache=True)
+def _add_scaled(source: np.ndarray, scale: float, target: np.ndarray) -> None:
+    for i in range(min(len(source), len(target))):
+        target[i] += scale * source[i]
+
+
+@njit(nogil=True, cache=True)
+def _blurred(votes: np.ndarray, taps: np.ndarray) -> np.ndarray:
+    result, radius = np.zeros_like(votes), len(taps) // 2
+    for y in range(len(votes)):
+        padded = np.zeros(votes.shape[1] + 2 * radius * _BINS, np.float32)
+        for tap in range(max(radius - y, 0), min(len(votes) + radius - y, len(taps))):
+            _add_scaled(votes[y + tap - radius], taps[tap], padded[radius * _BINS :])
+        for tap in range(len(taps)):
+            _add_scaled(padded[tap * _BINS :], taps[tap], result[y])
+    return result
+
+
+@njit(nogil=True, cache=True)
+def orientation_histograms(grey: np.ndarray, taps: np.ndarray, places: np.ndarray) -> np.ndarray:
+    blocks, one = _blurred(_votes(grey), taps), float32(1)
+    height, width = len(blocks), blocks.shape[1] // _BINS
+    histograms = np.zeros((len(places), _BINS), np.float32)
+    for place in range(len(places)):
+        x, y = places[place, 0], places[place, 1]
+        if -1 < x < width and -1 < y < height:
+            left, top = math.floor(x), math.floor(y)
+            for row in range(max(top, 0), min(top + 2, height)):
+                for at in range(max(left, 0), min(left + 2, width)):
+                    share = (one - abs(x - float32(at))) * (one - abs(y - float32(row)))
+                    _add_scaled(blocks[row, at * _BINS :], share, histograms[place])
+    return histograms
