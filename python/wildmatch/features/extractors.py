@@ -17,10 +17,12 @@ from wildmatch.keys import unkeyed
 from wildmatch.models import dinov2
 from wildmatch.models.backbones import Backbone
 from wildmatch.models.resolving import Descriptor
+from wildmatch.models.sift import Sift
 from wildmatch.ops.bank import Bank, pack
 from wildmatch.vectors import unit
 
 _GPU_BATCH = 32
+_SPARE = 768
 
 
 class Extractor:
@@ -57,6 +59,20 @@ class Keypoints(Extractor):
     def extract(self, views: Sequence[View]) -> list[Arrays]:
         found = [self.model.describe(view.pixels, view.depth) for view in views]
         return keypoint_arrays(pack(*zip(*found, strict=True)))
+
+
+@dataclass(frozen=True)
+class SpareKeypoints(Extractor):
+    """More of SIFT's keypoints than are scored, for each gallery's focus to choose among."""
+
+    model: Sift = Sift()  # noqa: RUF009 (frozen)
+    activity = Keypoints.activity
+
+    def read(self, subject: Subject, foreground: Foreground) -> Arrays:
+        view = foreground.view(subject)
+        found = self.model.describe(view.pixels, view.depth, _SPARE)
+        (arrays,) = keypoint_arrays(pack(*zip(found, strict=True)))
+        return {**arrays, "to_box": view.to_box.astype(np.float32)}
 
 
 def keypoint_arrays(bank: Bank) -> list[Arrays]:

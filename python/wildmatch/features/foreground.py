@@ -1,6 +1,6 @@
 """Where the animal is, and how deep inside it each pixel lies."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import cv2
@@ -27,6 +27,8 @@ class View:
     pixels: np.ndarray  # (height, width, 3) uint8, the longer side SIDE
     depth: np.ndarray  # (height, width) float32: 0 outside the animal, 1 at its thickest
     outline: Literal["given", "estimated"] | None = None
+    # From its pixels to fractions of the box or photo, as a 3 x 3 matrix.
+    to_box: np.ndarray = field(default_factory=lambda: np.eye(3))
 
 
 def estimate(tokens: Tokens, padding: np.ndarray | None = None) -> np.ndarray:
@@ -82,21 +84,25 @@ def padding_of(pixels: np.ndarray) -> np.ndarray | None:
 
 def read_view(animal: Animal, mask: str, estimated: np.ndarray | None = None) -> View:
     """Use the given mask, else the estimate, else the centre; with mask="none", all of it."""
-    if estimated is None:
-        crop = read_crop(animal, SIDE, use_mask=mask != "none")
-    else:
-        # Closing in on the animal brings it to a like size in every photo.
-        extent = extent_of(estimated)
-        crop = read_crop(animal, SIDE, within=extent)
-    shape = crop.pixels.shape[:2]
+    # Closing in on the animal brings it to a like size in every photo.
+    left, top, right, bottom = extent = (0, 0, 1, 1) if estimated is None else extent_of(estimated)
+    crop = read_crop(animal, SIDE, mask != "none", None if estimated is None else extent)
+    height, width = shape = crop.pixels.shape[:2]
+    to_box = np.diag([(right - left) / width, (bottom - top) / height, 1])
+    to_box[:2, 2] = left, top
     if mask == "none":
-        return View(crop.pixels, np.ones(shape, np.float32))
+        return View(crop.pixels, np.ones(shape, np.float32), None, to_box)
     if crop.mask is not None:
-        return View(crop.pixels, depth_in(crop.mask), "given")
+        return View(crop.pixels, depth_in(crop.mask), "given", to_box)
     if estimated is not None:
         inside = _without_holes(enlarged(estimated, extent, shape))
-        return View(crop.pixels, depth_in(inside), "estimated")
-    return View(crop.pixels, _central_depth(shape))
+        return View(crop.pixels, depth_in(inside), "estimated", to_box)
+    return View(crop.pixels, _central_depth(shape), None, to_box)
+
+
+def mirrored(view: View) -> View:
+    flip = [[-1, 0, view.depth.shape[1] - 1], [0, 1, 0], [0, 0, 1]]
+    return View(cv2.flip(view.pixels, 1), cv2.flip(view.depth, 1), view.outline, view.to_box @ flip)
 
 
 def turned(view: View, degrees: float) -> View:
@@ -111,7 +117,8 @@ def turned(view: View, degrees: float) -> View:
     size = np.rint(scale * extent).astype(int).tolist()
     turn[:, 2] = (extent - places.min(axis=0) - places.max(axis=0)) / 2
     pixels = cv2.warpAffine(view.pixels, scale * turn, size, borderMode=cv2.BORDER_REPLICATE)
-    return View(pixels, cv2.warpAffine(view.depth, scale * turn, size), view.outline)
+    to_box = view.to_box @ np.linalg.inv([*(scale * turn), [0, 0, 1]])
+    return View(pixels, cv2.warpAffine(view.depth, scale * turn, size), view.outline, to_box)
 
 
 def close_up(view: View) -> View:

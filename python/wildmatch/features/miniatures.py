@@ -37,6 +37,8 @@ class Miniature(Extractor):
 
 @dataclass(frozen=True)
 class MiniatureKeypoints(Miniature):
+    revision = sift.Sift.revision
+
     def read(self, subject: Subject, foreground: Foreground) -> Arrays:
         return keypoint_arrays(in_poses(super().read(subject, foreground), [0]))[0]
 

@@ -6,15 +6,18 @@ from typing import Any, Literal
 
 import numpy as np
 
+from wildmatch.features.focus import Focus
 from wildmatch.features.foreground import View
 from wildmatch.features.views import Foreground, Pose
 from wildmatch.keys import row_keys, unkeyed
 from wildmatch.models.resolving import Descriptor
+from wildmatch.models.sift import Sift
 from wildmatch.ops.bank import Bank
 
 ANGLES = 12  # Upright features bear half the step between them.
 DEGREES = tuple(360 * step / ANGLES for step in range(ANGLES))
 Turning = Literal["always", "if unclear"] | None
+Origin = tuple[Foreground, Descriptor, Focus | None]
 _PER_PHOTO = "content", "subjects", "rows", "embeddings", "traits"
 
 
@@ -36,6 +39,7 @@ class FeatureSet:
     turned: tuple["FeatureSet", ...] = ()  # The same photos at other angles.
     # For queries that are not all `turned`: when the angles that suit each are looked for.
     turning: Turning = None
+    focus: Focus | None = None  # It chose SIFT's keypoints. Otherwise they are the deepest.
 
     def __len__(self) -> int:
         return len(self.content)
@@ -47,6 +51,10 @@ class FeatureSet:
     def main(self) -> str:
         """The bank that weighs most."""
         return max(self.weights, key=self.weights.__getitem__)
+
+    @property
+    def has_spare_keypoints(self) -> bool:
+        return bool(self.foreground.estimator) and isinstance(self.descriptors.get(Sift.name), Sift)
 
     @property
     def angles(self) -> tuple["FeatureSet", ...]:
@@ -78,10 +86,16 @@ class FeatureSet:
         distinct, places[wanted] = np.unique(pairs, return_inverse=True)
         return self.take(distinct // ANGLES).at(distinct % ANGLES), places
 
+    def origin_of(self, bank: str) -> Origin:
+        """All that a bank depends on beside the photos, for a cache key."""
+        return self.foreground, self.descriptors[bank], self.focus
+
     def only(self, bank: str) -> "FeatureSet":
         """Without what else would go into a cache key."""
         kept: Any = {name: {bank: getattr(self, name)[bank]} for name in ("descriptors", "banks")}
-        return FeatureSet(self.foreground, self.content, self.subjects, self.rows, **kept)
+        return FeatureSet(
+            self.foreground, self.content, self.subjects, self.rows, focus=self.focus, **kept
+        )
 
     def take(self, photos: Any) -> "FeatureSet":
         arrays = {n: a[photos] for n in _PER_PHOTO if (a := getattr(self, n)) is not None}

@@ -13,14 +13,16 @@ from wildmatch import distributed
 from wildmatch.cache import Arrays, Cache, Entry, Job, Shard
 from wildmatch.data.images import Animal, Unreadable
 from wildmatch.errors import InputError
-from wildmatch.features.extractors import Extractor, FirstLook, Keypoints
+from wildmatch.features.extractors import Extractor, FirstLook, Keypoints, SpareKeypoints
+from wildmatch.features.focus import Focus
 from wildmatch.features.sets import DEGREES, FeatureSet
 from wildmatch.features.views import Foreground, Hashes, Pose, Subject
 from wildmatch.messages import Stopwatch, progress
+from wildmatch.models import sift
 from wildmatch.models.dinov2 import Dinov2
 from wildmatch.models.resolving import Descriptor
 from wildmatch.ops.backends import Backend
-from wildmatch.ops.bank import Bank, Features
+from wildmatch.ops.bank import MAX_KEYPOINTS, Bank, Features
 from wildmatch.storage import content_hash
 
 _FILES_PER_TASK = 32
@@ -111,10 +113,36 @@ class FeatureStore:
         return replace(photos, subjects=subjects, foreground=foreground)
 
     def with_keypoints(self, photos: FeatureSet, models: Mapping[str, Descriptor]) -> FeatureSet:
-        for name, model in models.items():
-            photos, found = self.get_readable(Keypoints(model), photos)
-            photos = replace(photos, banks={**photos.banks, name: _bank(found)})
-        return replace(photos, descriptors={**photos.descriptors, **models})
+        photos = replace(photos, descriptors={**photos.descriptors, **models})
+        for name in models:
+            photos, found = self.get_readable(_extractor(name, photos), photos)
+            photos = replace(
+                photos, banks={**photos.banks, name: self._scored(name, photos, found)}
+            )
+        return photos
+
+    def keypoints(self, name: str, photos: FeatureSet) -> Bank:
+        """By one of their descriptors, as the photos now lie."""
+        return self._scored(name, photos, self.get(_extractor(name, photos), photos))
+
+    def _scored(self, name: str, photos: FeatureSet, found: Sequence[Entry]) -> Bank:
+        if not isinstance(_extractor(name, photos), SpareKeypoints):
+            return _bank(found)
+        if not photos.focus:
+            return _bank(found, sift.KEYPOINTS)
+        chosen: Any = self.cache.get(
+            _Choosing(photos.focus, _Extraction(SpareKeypoints(), photos.foreground)),
+            photos.content,
+            lambda rows: [(found[row], photos.subjects[row].patches) for row in rows],
+            _FILES_PER_TASK,
+        )
+        return _bank(chosen)
+
+    def focused(self, photos: FeatureSet, focus: Focus | None) -> FeatureSet:
+        if focus is photos.focus or not photos.has_spare_keypoints:
+            return photos
+        photos, name = replace(photos, focus=focus), sift.Sift.name
+        return replace(photos, banks={**photos.banks, name: self.keypoints(name, photos)})
 
     def bank(self, extractor: Extractor, photos: FeatureSet) -> Bank:
         """For an extractor that gives keypoints."""
@@ -122,8 +150,9 @@ class FeatureStore:
 
     def described(self, posed: FeatureSet) -> FeatureSet:
         """With the keypoints of the photos as they now lie."""
-        banks = {name: self.bank(Keypoints(one), posed) for name, one in posed.descriptors.items()}
-        return replace(posed, banks=banks)
+        return replace(
+            posed, banks={name: self.keypoints(name, posed) for name in posed.descriptors}
+        )
 
     def posed(self, photos: FeatureSet, pose: Pose) -> FeatureSet:
         """The same photos and descriptors, turned or mirrored."""
@@ -136,6 +165,21 @@ class FeatureStore:
 
 
 _STRICT = "cannot be used: {}. Replace it, or leave out --strict to skip it."
+
+
+def _extractor(name: str, photos: FeatureSet) -> Extractor:
+    has_spare = name == sift.Sift.name and photos.has_spare_keypoints
+    return SpareKeypoints() if has_spare else Keypoints(photos.descriptors[name])
+
+
+@dataclass(frozen=True)
+class _Choosing(Job):
+    focus: Focus
+    among: Job  # It only makes the cache key.
+    name, activity, per_shard = "focus", "Choosing keypoints", 512
+
+    def __call__(self, task: Sequence[tuple[Arrays, Arrays]], _: Backend) -> list[Arrays]:
+        return [self.focus.chosen(*one) for one in task]
 
 
 @dataclass(frozen=True)
@@ -230,11 +274,11 @@ def _read_segment(path: Path) -> _Segment:
     return _segment(Shard.read(path, verify=False))
 
 
-def _bank(entries: Sequence[Entry]) -> Bank:
-    """It copies no features."""
+def _bank(entries: Sequence[Entry], most: int = MAX_KEYPOINTS) -> Bank:
+    """Of each photo's first keypoints. It copies no features."""
     shards: dict[Shard, int] = {}
     spans = [(shards.setdefault(one.shard, len(shards)), *one.span("weights")) for one in entries]
     places = np.array(spans, np.int64).reshape(-1, 3)
-    places[:, 2] -= places[:, 1]
+    places[:, 2] = np.minimum(places[:, 2] - places[:, 1], most)
     dimensions = int(entries[0]["dimensions"][0]) if entries else 0
     return Bank(tuple(map(_segment, shards)), places, dimensions)

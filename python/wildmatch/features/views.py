@@ -3,13 +3,12 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from wildmatch.cache import Arrays
 from wildmatch.data.images import Animal
 from wildmatch.features.enhancement import ENHANCEMENTS
-from wildmatch.features.foreground import View, read_view, turned
+from wildmatch.features.foreground import View, mirrored, read_view, turned
 from wildmatch.features.parts import Part
 from wildmatch.models.dinov2 import Dinov2
 
@@ -47,7 +46,5 @@ class Foreground:
             view = read_view(subject.animal, "auto" if self.masks else "none", subject.estimate)
         if self.enhance:
             view = replace(view, pixels=ENHANCEMENTS[self.enhance](view.pixels, view.depth))
-        degrees, mirrored = subject.pose
-        if mirrored:
-            view = replace(view, pixels=cv2.flip(view.pixels, 1), depth=cv2.flip(view.depth, 1))
-        return turned(view, degrees) if degrees else view
+        view = mirrored(view) if subject.pose.mirrored else view
+        return turned(view, subject.pose.degrees) if subject.pose.degrees else view

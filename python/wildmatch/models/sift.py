@@ -17,6 +17,8 @@ from wildmatch.ops.histograms import ORIENTATIONS, orientation_histograms
 from wildmatch.vectors import unit
 
 KEYPOINTS = 512
+DIMENSIONS = 64
+_APART = 9  # In pixels. A keypoint is the highest peak in a square of this side.
 _BLURS = (1.6, 2.55, 4.05)  # In pixels. Keypoints are peaks of their differences.
 # Each difference's descriptor scale. The two lie close, so that a mark found in one still matches
 # itself in the other; the view has already brought the animal to a like size.
@@ -26,6 +28,7 @@ _CONTRAST_POWER = 0.3  # Faint marks deep in the coat are worth more than the st
 _CELL = 4  # A histogram cell's width, in scales.
 _POOLING = 1.32  # The blur that makes a cell, in pixels of the halved histograms.
 _CLIP = 0.2
+_SHRINKAGE = 150  # Whitening adds the mean variance, times this over the count of keypoints.
 _LIGHT_REACH = 16  # In pixels.
 _CONTRAST, _FAINT = 30, 0.02  # After evening, in grey levels; and what is not raised to that.
 
@@ -33,12 +36,29 @@ _CELLS = np.stack(np.meshgrid(np.arange(4) - 1.5, np.arange(4) - 1.5), axis=-1).
 _WINDOW = np.exp(-(_CELLS**2).sum(axis=1, keepdims=True) / 8).astype(np.float32)
 
 
+def _smooth_patterns() -> np.ndarray:
+    """(128, DIMENSIONS): the waves over cells and orientations that a shift changes least."""
+    waves = unit(np.cos(np.pi * np.outer(np.arange(4), np.arange(4) + 0.5) / 4))
+    harmonics, is_sine = np.divmod(np.arange(1, ORIENTATIONS + 1), 2)
+    is_sine[0] = 0
+    phases = 2 * np.pi * np.outer(harmonics, np.arange(ORIENTATIONS)) / ORIENTATIONS
+    turns = unit(np.cos(phases - np.pi / 2 * is_sine[:, None]))
+    across = np.add.outer(np.arange(4) ** 2, np.arange(4) ** 2)
+    roughness = np.add.outer(across, np.array([0, 0, 1.5, 8.2, 9.7])[harmonics])
+    best = np.argsort(roughness.ravel(), kind="stable")[:DIMENSIONS]
+    return np.kron(np.kron(waves, waves), turns)[best].T.astype(np.float32)
+
+
+_PATTERNS = _smooth_patterns()
+
+
 @dataclass(frozen=True)
 class Sift:
-    name, revision = "sift", 1
+    name, revision = "sift", 2
 
-    def describe(self, pixels: np.ndarray, depth: np.ndarray) -> Features:
-        return at_angles(evened(pixels, _LIGHT_REACH), depth, KEYPOINTS, [0])[0]
+    def describe(self, pixels: np.ndarray, depth: np.ndarray, spare: int = 0) -> Features:
+        """The best keypoints, and after them `spare` more, which do not change the first."""
+        return at_angles(evened(pixels, _LIGHT_REACH), depth, KEYPOINTS, [0], _APART, spare)[0]
 
 
 def evened(pixels: np.ndarray, reach: float) -> np.ndarray:
@@ -56,10 +76,15 @@ def _local_mean(layer: np.ndarray, reach: float) -> np.ndarray:
 
 
 def at_angles(
-    grey: np.ndarray, depth: np.ndarray, count: int, degrees: Sequence[float]
+    grey: np.ndarray,
+    depth: np.ndarray,
+    count: int,
+    degrees: Sequence[float],
+    apart: int = 5,
+    spare: int = 0,
 ) -> list[Features]:
     """The features that the picture would have if it were turned anticlockwise by each angle."""
-    keypoints, scales = _detect(grey, depth, count)
+    keypoints, scales = _detect(grey, depth, count + spare, apart)
     angles = np.radians(degrees)
     cos, sin = np.cos(angles), np.sin(angles)
     turns = np.array([[cos, -sin], [sin, cos]]).transpose(2, 0, 1)
@@ -75,18 +100,20 @@ def at_angles(
         shift = np.fft.irfft(np.fft.rfft(np.eye(ORIENTATIONS)) * phases).astype(np.float32)
         own = (own.reshape(-1, ORIENTATIONS) @ shift).reshape(own.shape).clip(0) * _WINDOW
         descriptors = unit(own.reshape(len(own), len(_CELLS) * ORIENTATIONS))
-        descriptors = _centred(unit(np.sqrt(np.minimum(descriptors, _CLIP))))
+        descriptors = _whitened(unit(np.sqrt(np.minimum(descriptors, _CLIP))), count)
         features.append(Features(descriptors, keypoints @ turn if angle else keypoints, weights))
     return features
 
 
-def _detect(grey: np.ndarray, depth: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+def _detect(
+    grey: np.ndarray, depth: np.ndarray, count: int, apart: int
+) -> tuple[np.ndarray, np.ndarray]:
     """The best peaks of the difference of Gaussians: their pixels, and their scales."""
     blurred = [cv2.GaussianBlur(grey, (0, 0), blur) for blur in _BLURS]
     points, scales, merits = [], [], []
     for scale, (fine, coarse) in zip(_SCALES, pairwise(blurred), strict=True):
         contrast = cv2.absdiff(fine, coarse)
-        peaks = contrast == cv2.dilate(contrast, np.ones((5, 5), np.uint8))
+        peaks = contrast == cv2.dilate(contrast, np.ones((apart, apart), np.uint8))
         y, x = np.divmod(
             np.flatnonzero(peaks & (contrast > _LEAST_CONTRAST) & (depth > 0)), grey.shape[1]
         )
@@ -97,16 +124,24 @@ def _detect(grey: np.ndarray, depth: np.ndarray, count: int) -> tuple[np.ndarray
     return np.concatenate(points)[best], np.concatenate(scales)[best]
 
 
-def _centred(descriptors: np.ndarray) -> np.ndarray:
-    """Without what says little about the individual: the way its stripes run, and its mean."""
+def _whitened(descriptors: np.ndarray, count: int) -> np.ndarray:
+    """What the photo's first `count` descriptors have in common says little about the individual.
+
+    So the way in which its stripes run is taken out, and what varies most among them is turned
+    down. The whitening is symmetric (ZCA), which keeps the axes the same in every photo.
+    """
     if not len(descriptors):
-        return descriptors
+        return descriptors @ _PATTERNS
     cells = descriptors.reshape(len(descriptors), len(_CELLS), ORIENTATIONS)
     window = np.sqrt(_WINDOW / _WINDOW.sum())
     per_orientation = (cells * window).sum(axis=1, keepdims=True)
     overall = per_orientation.mean(axis=2, keepdims=True)
     cells = cells - window * (0.7 * per_orientation + 0.3 * overall)
-    return (cells - cells.mean(axis=0)).reshape(descriptors.shape)
+    values = cells.reshape(descriptors.shape) @ _PATTERNS
+    own = (values := unit(values - values[:count].mean(axis=0)))[:count]
+    variances, axes = np.linalg.eigh(own.T @ own)
+    floor = _SHRINKAGE / len(own) * variances.mean() + 1e-9
+    return values @ (axes / np.sqrt(variances + floor) @ axes.T)
 
 
 def _histograms(grey: np.ndarray, centres: np.ndarray, scale: float) -> np.ndarray:

@@ -28,6 +28,7 @@ from wildmatch.runs.result import ROW_COLUMNS, TRAINED_ON, MatchResult
 from wildmatch.runs.stations import STATIONS, check_stations
 from wildmatch.search import index_files
 from wildmatch.search.calibration import Fit
+from wildmatch.search.focusing import focused
 from wildmatch.search.folds import fitted_rankings
 from wildmatch.search.given_pairs import given_candidates, readable_candidates
 from wildmatch.search.inputs import (
@@ -203,7 +204,9 @@ class Index:
     def _ranker(self) -> Ranker:
         gallery = self._describe(self._photos, "gallery photo", self._known)
         labels = Labels.of(select(self._photos, gallery.rows), ~self._is_trained_on(gallery))
-        return Ranker(gallery, labels, self._cascade, self._setup.store, lasting=True)
+        store = self._setup.store
+        gallery = focused(store, gallery, labels, self._setup.options.seed)
+        return Ranker(gallery, labels, self._cascade, store, lasting=True)
 
     def _is_trained_on(self, photos: FeatureSet) -> np.ndarray:
         if not len(seen := self._setup.models.trained_on):

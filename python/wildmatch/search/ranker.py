@@ -62,6 +62,7 @@ class Ranker:
             self._miniature_embedder  # noqa: B018
 
     def as_queries(self, photos: FeatureSet) -> FeatureSet:
+        photos = self.store.focused(photos, self.gallery.focus)
         if self.cascade.options.rotations:
             return self.store.at_all_angles(photos)
         return replace(photos, turning=self._turning)

@@ -7,12 +7,11 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from wildmatch.cache import Arrays, Job
-from wildmatch.features.extractors import Description, Extractor, Keypoints
-from wildmatch.features.sets import FeatureSet
+from wildmatch.features.extractors import Description, Extractor
+from wildmatch.features.sets import FeatureSet, Origin
 from wildmatch.features.store import FeatureStore
-from wildmatch.features.views import Foreground
 from wildmatch.models.coat_picture import CoatPicture, agreement
-from wildmatch.models.resolving import Descriptor, Models
+from wildmatch.models.resolving import Models
 from wildmatch.ops.backends import Backend
 from wildmatch.ops.bank import Bank
 from wildmatch.ops.scoring import find_correspondences
@@ -62,10 +61,10 @@ class Alignment(Stage):
 
         with store.stopwatch.stage(self.name):
             asked, own = queries.in_pairs(angles, wanted)
-            turned = store.bank(Keypoints(photos.descriptors[bank]), asked)
+            turned = store.keypoints(bank, asked)
             shown = asked.followed_by(photos.take(np.unique(chosen[wanted])))
             pictures = dict(zip(shown.content, store.get(_PICTURE, shown), strict=True))
-            job = _Aligning(photos.foreground, photos.descriptors[bank], _PICTURE, wanted.shape[1])
+            job = _Aligning(photos.origin_of(bank), _PICTURE, wanted.shape[1])
             scores = store.scores.stacked(job, lists.keys(queries, angles, wanted), task)
         return scores.reshape(wanted.shape)
 
@@ -80,8 +79,7 @@ class _AtOneAngle(NamedTuple):
 
 @dataclass(frozen=True)
 class _Aligning(Job):
-    foreground: Foreground
-    descriptor: Descriptor
+    keypoints: Origin
     pictures: Description
     width: int
     activity = "Aligning coats"

@@ -9,10 +9,8 @@ import numpy as np
 from wildmatch.cache import Arrays, Job
 from wildmatch.features.extractors import Extractor
 from wildmatch.features.miniatures import MiniatureKeypoints
-from wildmatch.features.sets import FeatureSet
+from wildmatch.features.sets import FeatureSet, Origin
 from wildmatch.features.store import FeatureStore
-from wildmatch.features.views import Foreground
-from wildmatch.models.resolving import Descriptor
 from wildmatch.ops import score_pairs
 from wildmatch.ops.backends import Backend
 from wildmatch.ops.bank import Bank, narrowed
@@ -99,8 +97,7 @@ class _Pairs(NamedTuple):
 
 @dataclass(frozen=True)
 class _Scoring(Job):
-    foreground: Foreground
-    descriptor: Descriptor
+    keypoints: Origin
     budgets: tuple[int, ...]
     angles: int
     backend: Backend
@@ -129,9 +126,7 @@ def _support(
             asked, photos.banks[name].take(used)._trimmed(), candidates, lists.groups[used]
         )
 
-    job = _Scoring(
-        photos.foreground, photos.descriptors[name], tuple(budgets), len(angles), backend
-    )
+    job = _Scoring(photos.origin_of(name), tuple(budgets), len(angles), backend)
     pairs = _PAIRS_ON_A_GPU if backend.name == "cuda" else _PAIRS_PER_THREAD * backend.threads
     with store.stopwatch.stage("scoring"):
         size = max(1, pairs // (max(budgets) * len(angles)))

@@ -1,0 +1,89 @@
+"""The gallery shows where on the body the marks are."""
+
+import cv2
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+import wildmatch
+from wildmatch.data import synthetic
+from wildmatch.data.images import Animal
+from wildmatch.features import foreground
+from wildmatch.models import dinov2, resolving, sift
+from wildmatch.vectors import unit
+
+
+class ByColour(dinov2.Dinov2):
+    """It stands in for the network: a patch is described by its colour."""
+
+    def __init__(self):
+        self.name = dinov2.NAME
+
+    network, sha256, on_gpu = "none", "by colour", False
+
+    def _cache_key(self):
+        return self.sha256
+
+    def tokens(self, pictures):
+        colours = [cv2.resize(one, (16, 16), interpolation=cv2.INTER_AREA) for one in pictures]
+        patches = [one.reshape(256, 3) / 1.0 for one in colours]
+        return [dinov2.Tokens(np.ones(3, np.float32), one, np.ones(256)) for one in patches]
+
+
+@pytest.fixture
+def red_marks(tmp_path, monkeypatch):
+    """Only a red strip at one side is the same in each photo. The thick of the body is not."""
+    monkeypatch.setattr(resolving, "open_backbone", lambda *_: ByColour())
+    rows = []
+    for who, when in np.ndindex(12, 3):
+        own, passing = (np.random.default_rng(seed) for seed in ([who], [who, when, 1]))
+        red, green = (
+            128 + 40 * synthetic._noise(one, 7)[..., None].clip(-3, 3) for one in (own, passing)
+        )
+        pixels = np.hstack([(red * [1, 0.4, 0.4])[:, :128], (green * [0.4, 1, 0.4])[:, 128:]])
+        Image.fromarray(pixels.astype(np.uint8)).save(tmp_path / f"{who}-{when}.jpg")
+        rows.append([f"{who}-{when}.jpg", who, f"{who}-{when}", "[[0,0,512,0,512,384,0,384]]"])
+    table = pd.DataFrame(rows, columns=["path", "identity", "encounter", "mask"])
+    return wildmatch.load(table, root=tmp_path)
+
+
+def test_keypoints_go_where_the_gallery_matches(red_marks, empty_cache, tmp_path):
+    table = red_marks.to_frame()
+    known, later = (wildmatch.load(part, root=tmp_path) for part in (table[:33], table[33:]))
+    index = wildmatch.Index(known, preset="fast", backbone="dinov2-small", k=8)
+    ranker = index._ranker
+
+    def share_on_red(photo):
+        return photo.weights[photo.keypoints[:, 0] < 128].sum() / photo.weights.sum()
+
+    plain = ranker.store.focused(ranker.gallery, None)
+    assert share_on_red(plain.banks["sift"][0]) < 0.15
+    assert share_on_red(ranker.gallery.banks["sift"][0]) > 0.7
+    assert share_on_red(ranker.as_queries(index._describe(later, "query")).banks["sift"][0]) > 0.7
+
+    ranker.store.restart()
+    index.add(later)  # The focus changes, and yet no photo is described again.
+    assert index._ranker.gallery.focus.offset != ranker.gallery.focus.offset
+    assert ranker.store.cache.computed["sift"] == 0
+
+
+@pytest.mark.parametrize(("degrees", "is_mirrored"), [(0, False), (0, True), (120, True)])
+def test_a_view_knows_its_place_in_the_box(tmp_path, degrees, is_mirrored):
+    pixels = np.zeros((400, 800, 3), np.uint8)
+    pixels[148:152, 498:502] = 255
+    Image.fromarray(pixels).save(tmp_path / "a.png")
+    estimate = -np.ones((16, 16), np.float32)
+    estimate[3:10, 8:14] = 1
+    view = foreground.read_view(Animal(tmp_path / "a.png"), "auto", estimate)
+    view = foreground.turned(foreground.mirrored(view) if is_mirrored else view, degrees)
+    y, x = np.mean(np.nonzero(view.pixels[..., 0] > 128), axis=1)
+    assert (view.to_box @ [x, y, 1])[:2] == pytest.approx([500 / 800, 150 / 400], abs=0.005)
+
+
+def test_spare_keypoints_do_not_change_the_first(drawn):
+    pixels = np.array(Image.open(drawn / "cat-01/1.jpg"))
+    depth = foreground.depth_in(np.ones(pixels.shape[:2], bool))
+    few, many = (sift.Sift().describe(pixels, depth, spare) for spare in (0, 100))
+    assert len(many.weights) == len(few.weights) + 100
+    np.testing.assert_allclose(unit(many.descriptors[:-100]), unit(few.descriptors), atol=1e-4)
