@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
-from tests.browsing import browser, open_page  # noqa: F401
+from tests.browsing import browser, open_page, window  # noqa: F401
 from wildmatch.cli.app import main
 from wildmatch.data.synthetic import draw_collection
 from wildmatch.models.registry import MODELS

@@ -16,9 +16,10 @@ from wildmatch.cli.app import app
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-# These need the network, a cluster or large weights. Their like runs in the tests of each.
+# These need the network, a cluster or large weights, or never end.
+# Their like runs in the tests of each.
 ONLY_PARSED = re.compile(
-    r"download|sweep|wildlifereid|czechlynx|mask|heatmap|umap|arcface|glue|scheduler"
+    r"^open|download|sweep|wildlifereid|czechlynx|mask|heatmap|umap|arcface|glue|scheduler"
 )
 QUICK = {"backbone": NO_WEIGHTS_FLAGS, "steps": ["--steps=2"], "detector": ["--detector=motion"]}
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "python/wildmatch"
 LAYERS = """version errors messages vectors parallel storage plots ops schedulers distributed keys
-cache data models features runs detection search openset catalogue training diagnostics report cli
-__main__ __init__""".split()  # noqa: SIM905
+cache data models features runs detection search openset catalogue training study diagnostics report
+app cli __main__ __init__""".split()  # noqa: SIM905
 MODULES = {file.relative_to(PACKAGE).with_suffix("").parts: file for file in PACKAGE.rglob("*.py")}
 
 

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from wildmatch.runs.result import MatchResult as MatchResult
     from wildmatch.search.index import Index as Index
     from wildmatch.search.index import match as match
+    from wildmatch.study.study import Study as Study
     from wildmatch.training.backbone import finetune_backbone as finetune_backbone
     from wildmatch.training.descriptor import finetune_descriptor as finetune_descriptor
     from wildmatch.training.matcher import finetune_matcher as finetune_matcher
@@ -42,6 +43,7 @@ _HOMES = {
     "MatchResult": "runs.result",
     "Matcher": "models.matcher",
     "Photos": "data.photos",
+    "Study": "study.study",
     "audit": "diagnostics.auditing",
     "cfr": "diagnostics.counterfactuals",
     "check": "catalogue.checking",

@@ -63,3 +63,17 @@ def test_an_index(drawn, monkeypatch, tmp_path):
     found = index.search(wildmatch.load(drawn, where={"identity": "cat-02", "split": "query"}))
     assert list(index.gallery.table["identity"]) == ["cat-01", "cat-02"]
     assert list(found.to_frame(1)["identity"]) == ["cat-02"] * 2
+
+
+def test_a_study():
+    shutil.copytree(Path(__file__).with_name("study-1"), "project")
+    study = wildmatch.Study("project/study")
+    table = study.to_frame()
+    assert list(table["identity"]) == ["Zoë", "Zoë", "Zoë", "", "", "ID-001", ""]
+    assert list(table.loc[0, ["sex", "alias", "session", "viewpoint", "bbox"]]) == [
+        *("F", "cat-01 | twin", "2024", "left", "[4, 4, 40, 30]")
+    ]
+    assert study.questions()["photos"].tolist() == [["4", "5"]]
+    assert list(study.history()["undone"]).count(True) == 1
+    assert (wildmatch.load(study).root / table["path"][0]).is_file()
+    study.undo(study.new(4))

@@ -36,8 +36,7 @@ def group_encounters(
     pause, photos = parse_duration(gap, "--gap"), as_photos(data)
     if out is not None:
         check_table_path(Path(out), [photos.source])
-    folders = photos.table["path"].map(lambda path: path.replace("\\", "/").split("/")[:-1])
-    stations = _stations(photos, folders, station_from)
+    folders, stations = _folders(photos), stations_of(photos, station_from)
     taken, has_time = moments(photos)
     if not has_time.any():
         raise InputError(
@@ -69,7 +68,7 @@ def group_encounters(
     table = photos.table.copy()
     if column(photos, "encounter").any():
         table["original_encounter"] = table["encounter"]
-    if station_from and Path(photos.source).is_dir():
+    if station_from and Path(photos.source).is_dir() and "folder" not in table:
         table["identity"] = ""  # These folders are places, and not individuals.
     stamps = taken.dt.strftime("%Y-%m-%d %H:%M:%S")
     table = table.assign(
@@ -85,7 +84,11 @@ def group_encounters(
     return replace(photos, table=table)
 
 
-def _stations(photos: Photos, folders: pd.Series, level: int | None) -> pd.Series:
+def _folders(photos: Photos) -> pd.Series:
+    return photos.table["path"].map(lambda path: path.replace("\\", "/").split("/")[:-1])
+
+
+def stations_of(photos: Photos, level: int | None) -> pd.Series:
     if level is None:
         if not column(photos, "station").any():
             raise InputError(
@@ -96,7 +99,7 @@ def _stations(photos: Photos, folders: pd.Series, level: int | None) -> pd.Serie
     if not isinstance(level, Integral) or level == 0:
         raise InputError(f"--station-from counts folders from 1, or back from -1, not {level!r}.")
     place = level - (level > 0)
-    stations = folders.map(lambda names: names[place] if len(names) >= abs(level) else "")
+    stations = _folders(photos).map(lambda names: names[place] if len(names) >= abs(level) else "")
     if not stations.any():
         raise InputError(
             f"No path of {photos.source} is {counted(abs(level), 'folder')} deep, as "

@@ -16,6 +16,7 @@ from wildmatch.cli import (
     matching,
     models,
     prepare,
+    studying,
     training,
 )
 from wildmatch.cli.options import with_option_groups
@@ -31,6 +32,8 @@ app = typer.Typer(
 )
 for command in (
     about.demo,
+    studying.add,
+    studying.open,
     diagnosing.detect,
     matching.match,
     identifying.identify,

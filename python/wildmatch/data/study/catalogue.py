@@ -13,7 +13,7 @@ class Decision(NamedTuple):
     time: str
     who: str
     action: str  # "undo", or a method of `Catalogue` without its `_on_`.
-    details: dict[str, Any]  # That method's arguments.
+    details: dict[str, Any]  # That method's arguments, and what else a history shows.
 
 
 @dataclass(eq=False)
@@ -46,7 +46,10 @@ def undone_in(decisions: Sequence[Decision]) -> set[int]:
 class Catalogue:
     """Photos are their numbers. It holds what people said, and no guess."""
 
-    def __init__(self, entered: Iterable[Individual], decisions: Sequence[Decision]) -> None:
+    def __init__(
+        self, entered: Iterable[Individual], decisions: Sequence[Decision], gone: set[int]
+    ) -> None:
+        """`gone` are the photos of an `add` that was undone."""
         self.entered = {one.id: one for one in entered}
         self.undone = undone_in(decisions)
         self.owner: dict[int, Individual] = {}
@@ -65,6 +68,7 @@ class Catalogue:
         for decision in decisions:
             if decision.action != "undo" and decision.id not in self.undone:
                 self.apply(decision)
+        self._release(list(gone))
 
     @property
     def individuals(self) -> list[Individual]:
@@ -99,7 +103,7 @@ class Catalogue:
         for content, name in rejected:
             self.rejected[content].add(name)
 
-    def _on_name(self, photos: Sequence[int], individual: int) -> None:
+    def _on_name(self, photos: Sequence[int], individual: int, **_: Any) -> None:
         self._release(photos)
         one = self.now(individual)
         one.photos.update(photos)
@@ -112,7 +116,7 @@ class Catalogue:
         if other is not None:
             self._on_different(photos, other)
 
-    def _on_same(self, photos: Sequence[int], others: Sequence[int]) -> None:
+    def _on_same(self, photos: Sequence[int], others: Sequence[int], **_: Any) -> None:
         self.regrouped.update(dict.fromkeys([*photos, *others], self._deciding))
 
     def _on_different(self, photos: Sequence[int], other: int) -> None:
@@ -125,7 +129,7 @@ class Catalogue:
         self._release(photos)
         self.unusable.update(photos)
 
-    def _on_rename(self, individual: int, name: str) -> None:
+    def _on_rename(self, individual: int, name: str, **_: Any) -> None:
         one = self.now(individual)
         former, one.name = one.name, name
         one.also_called([former])
@@ -133,7 +137,7 @@ class Catalogue:
     def _on_describe(self, individual: int, **fields: Any) -> None:
         vars(self.now(individual)).update(fields)
 
-    def _on_merge(self, individual: int, into: int) -> None:
+    def _on_merge(self, individual: int, into: int, **_: Any) -> None:
         old, new = self.now(individual), self.now(into)
         if old is new:
             return

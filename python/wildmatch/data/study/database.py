@@ -22,11 +22,12 @@ _SCHEMA = [
         content TEXT PRIMARY KEY, size INTEGER, folder INTEGER REFERENCES folders, path TEXT)""",
     """CREATE TABLE decisions (
         id INTEGER PRIMARY KEY, time TEXT, who TEXT, action TEXT, details TEXT)""",
+    # Photos with one `pool` are taken for one animal, until a person says otherwise.
     """CREATE TABLE photos (
         id INTEGER PRIMARY KEY, added_by INTEGER REFERENCES decisions,
-        content TEXT REFERENCES files, bbox TEXT, mask TEXT, mask_content TEXT, session TEXT,
-        station TEXT, encounter TEXT, date TEXT, viewpoint TEXT, species TEXT, dataset TEXT,
-        guess TEXT, other_columns TEXT)""",
+        content TEXT REFERENCES files, bbox TEXT, theta TEXT, mask TEXT, mask_content TEXT,
+        session TEXT, station TEXT, encounter TEXT, date TEXT, viewpoint TEXT, species TEXT,
+        dataset TEXT, guess TEXT, other_columns TEXT, pool INTEGER)""",
     # Frames and clips that were searched for animals, whether or not they have photos.
     "CREATE TABLE searched (added_by INTEGER REFERENCES decisions, content TEXT)",
     # As each was first entered. The decisions say what became of it.

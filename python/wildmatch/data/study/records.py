@@ -8,8 +8,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from wildmatch.data.photos import Photos
-from wildmatch.data.study.catalogue import BETWEEN_ALIASES, Catalogue, Decision, Individual
+from wildmatch.data.photos import Photos, flanks
+from wildmatch.data.study.catalogue import (
+    BETWEEN_ALIASES,
+    Catalogue,
+    Decision,
+    Individual,
+    undone_in,
+)
 from wildmatch.data.study.database import DATABASE, Database, folder_of
 
 GIVEN = ["session", "station", "encounter", "date", "viewpoint", "species", "dataset"]
@@ -29,11 +35,40 @@ class Records:
                 Decision._make([*row, json.loads(details)])
                 for *row, details in database.table("decisions").itertuples(name=None)
             ]
-        self.catalogue = self.replayed(self.decisions)
-        self.photos = self._every_photo[~self._every_photo["added_by"].isin(self.catalogue.undone)]
+            self._searched = database.table("searched")["content"]
+        self._withdrawn: set[int] | None = None
+        self.replay()
 
-    def replayed(self, decisions: list[Decision]) -> Catalogue:
-        return Catalogue((as_individual(*row) for row in self.entered), decisions)
+    def replay(self) -> None:
+        """Work out the catalogue from the start."""
+        undone, every = undone_in(self.decisions), self._every_photo
+        withdrawn = {number for number in undone if self.decisions[number - 1].action == "add"}
+        if withdrawn != self._withdrawn:
+            self._withdrawn, self.photos = withdrawn, every[~every["added_by"].isin(withdrawn)]
+            self.searched = set(self._searched[~self._searched.index.isin(withdrawn)])
+            self.pools: dict[int, int] = self.photos["pool"].to_dict()
+            self.beside = _neighbours(self.photos)
+        gone = set(every.index[every["added_by"].isin(withdrawn)]) if withdrawn else set()
+        entered = (as_individual(*row) for row in self.entered)
+        self.catalogue = Catalogue(entered, self.decisions, gone)
+
+    def path_of(self, photo: int) -> str:
+        return self.paths[self.photos.at[photo, "content"]]
+
+    def sides(self, photos: Iterable[int]) -> list[str]:
+        """Which flank each shows: "left", "right" or ""."""
+        given, corrected = self._sides, self.catalogue.flanks
+        return [corrected[photo] if photo in corrected else given[photo] for photo in photos]
+
+    @cached_property
+    def _sides(self) -> dict[int, str]:
+        return flanks(self.as_photos(self._every_photo)).to_dict()
+
+    def kind_of(self, photo: int) -> tuple[str, str]:
+        """Its data set and species."""
+        if one := self.catalogue.owner.get(photo):
+            return one.dataset, one.species
+        return self.photos.at[photo, "dataset"], self.photos.at[photo, "species"]
 
     @cached_property
     def _places(self) -> dict[int, Path]:
@@ -71,20 +106,19 @@ class Records:
         stored, catalogue = self.photos, self.catalogue
         wanted = stored.index.difference(list(catalogue.unusable)) if photos is None else photos
         stored = stored.loc[list(wanted)]
-        columns = ["content", "bbox", "mask", "mask_content", "viewpoint"]
-        each = [
-            (
-                self.paths[content],
-                str(photo),
-                catalogue.boxes.get(photo, box),
-                # A mask belongs to the box that it was made in.
-                "" if photo in catalogue.boxes else mask or self.paths.get(mask_content, ""),
-                catalogue.flanks.get(photo, viewpoint),
-            )
-            for photo, content, box, mask, mask_content, viewpoint in stored[columns].itertuples()
-        ]
-        rows = pd.DataFrame(each, stored.index, ["path", "id", "bbox", "mask", "viewpoint"], object)
-        return rows.join(stored[[name for name in GIVEN if name not in rows]])
+        paths = [self.paths[one] for one in stored["content"]]
+        rows = pd.DataFrame(
+            {"path": paths, "id": stored.index.astype(str)}, stored.index, dtype=object
+        )
+        rows = rows.join(stored[[*GIVEN, "bbox", "theta", "mask"]])
+        masked = stored["mask_content"][stored["mask_content"] != ""]
+        rows.loc[masked.index, "mask"] = [self.paths[one] for one in masked]
+        for name, corrected in (("viewpoint", catalogue.flanks), ("bbox", catalogue.boxes)):
+            changed = rows.index.intersection(list(corrected))
+            rows.loc[changed, name] = [corrected[photo] for photo in changed]
+        # These belong to the box that they were given with.
+        rows.loc[rows.index.isin(list(catalogue.boxes)), ["theta", "mask"]] = ""
+        return rows
 
     def table(self) -> pd.DataFrame:
         """As `wildmatch.load` gives it. Only a confirmed photo has an `identity`."""
@@ -105,6 +139,15 @@ class Records:
 
     def as_photos(self, table: pd.DataFrame) -> Photos:
         return Photos(table, self.root, str(self.folder / DATABASE))
+
+
+def _neighbours(photos: pd.DataFrame) -> dict[int, set[int]]:
+    """For each photo that shares its frame, the other animals in it."""
+    placed = photos[(photos[["bbox", "mask", "mask_content"]] != "").any(axis=1)]
+    placed = placed.drop_duplicates(["content", "bbox", "mask", "mask_content"])
+    contents = placed["content"][placed["content"].duplicated(keep=False)]
+    frames = [set(rows.tolist()) for rows in contents.groupby(contents).groups.values()]
+    return {photo: frame - {photo} for frame in frames for photo in frame}
 
 
 def as_individual(

@@ -13,8 +13,13 @@ function read(name) {
 
 function ofOtherRuns(own) {
   try {
-    const names = Object.keys(localStorage).filter((name) => name.startsWith(PREFIX) && name !== own);
-    return names.map(read).filter(Boolean).sort((one, other) => other.time - one.time);
+    const names = Object.keys(localStorage).filter(
+      (name) => name.startsWith(PREFIX) && name !== own,
+    );
+    return names
+      .map(read)
+      .filter(Boolean)
+      .sort((one, other) => other.time - one.time);
   } catch {
     return [];
   }
@@ -30,8 +35,16 @@ export class Decisions {
     this.#name = PREFIX + run;
     this.#keys = photos.map((photo) => photo.key);
     const replaced = ofOtherRuns(this.#name).find((one) => one.address === location.pathname);
-    const earlier = this.#keys.map((key) => [key, replaced ? replaced.held[key] : read(FORMAT_1 + key)]);
-    this.#kept = { held: Object.fromEntries(earlier.filter(([, made]) => made !== undefined && (made || replaced))), steps: [] };
+    const earlier = this.#keys.map((key) => [
+      key,
+      replaced ? replaced.held[key] : read(FORMAT_1 + key),
+    ]);
+    this.#kept = {
+      held: Object.fromEntries(
+        earlier.filter(([, made]) => made !== undefined && (made || replaced)),
+      ),
+      steps: [],
+    };
     this.reload();
   }
 
@@ -47,7 +60,9 @@ export class Decisions {
   // What another run's page decided of photos that are undecided here, by key.
   get elsewhere() {
     const open = this.#keys.filter((key) => !(key in this.#kept.held));
-    const each = ofOtherRuns(this.#name).map(({ held }) => open.filter((key) => held[key]).map((key) => [key, held[key]]));
+    const each = ofOtherRuns(this.#name).map(({ held }) =>
+      open.filter((key) => held[key]).map((key) => [key, held[key]]),
+    );
     return new Map(each.find((found) => found.length));
   }
 

@@ -26,7 +26,8 @@ function caption(photo) {
     element("strong", {}, photo.label),
     photo.right && element("span", { className: "right" }, " ✓ right"),
     photo.kind === "wrong" && element("span", { className: "wrong" }, " ✗ missed"),
-    photo.chance?.endsWith("%") && element("meter", { value: photo.share ?? 0, hidden: !("share" in photo) }),
+    photo.chance?.endsWith("%") &&
+      element("meter", { value: photo.share ?? 0, hidden: !("share" in photo) }),
     hooks.badgeOf(photo),
     element("small", {}, photo.path),
   );
@@ -51,8 +52,15 @@ function section(row, index) {
   });
   const onclick = once(() => index === state.row || highlight(index, 0));
   if (row.candidates) {
-    const none = !photos.length && element("p", {}, "Nothing in the catalogue looks like this photo.");
-    const all = element("div", { className: "photos" }, figure(row, { className: "asked" }), figures, none);
+    const none =
+      !photos.length && element("p", {}, "Nothing in the catalogue looks like this photo.");
+    const all = element(
+      "div",
+      { className: "photos" },
+      figure(row, { className: "asked" }),
+      figures,
+      none,
+    );
     return element("section", { className: "query", onclick }, all);
   }
   const expand = () => {
@@ -73,7 +81,10 @@ export function drawPage() {
   const first = firstOfPage();
   const rows = state.rows.slice(first, first + ROWS_PER_PAGE);
   const last = first + rows.length;
-  fill(find("#rows"), rows.map((row, place) => section(row, first + place)));
+  fill(
+    find("#rows"),
+    rows.map((row, place) => section(row, first + place)),
+  );
   find("#position").textContent = rows.length
     ? `${first + 1}–${last} of ${number(state.rows.length)}`
     : "Nothing found";
@@ -103,7 +114,8 @@ export function moveTo(index, photo) {
   if (opens || before !== firstOfPage()) drawPage();
   highlight(state.row, place);
   document.body.style.setProperty("--below-nav", `${find("nav").offsetHeight + 6}px`);
-  for (const part of [find(".current"), find(".chosen")]) part?.scrollIntoView({ block: "nearest" });
+  for (const part of [find(".current"), find(".chosen")])
+    part?.scrollIntoView({ block: "nearest" });
   if (closer.open) lookCloser();
 }
 
@@ -119,20 +131,24 @@ export function reveal(row) {
 export function isInSight(part) {
   const { top, bottom, height } = part.getBoundingClientRect();
   const room = innerHeight - find("nav").offsetHeight;
-  const seen = Math.min(bottom, innerHeight) - Math.max(top, find("nav").getBoundingClientRect().bottom);
+  const seen =
+    Math.min(bottom, innerHeight) - Math.max(top, find("nav").getBoundingClientRect().bottom);
   return seen >= 0.6 * Math.min(height, room);
 }
 
 function followScrolling() {
   const place = [...find("#rows").children].findIndex(isInSight);
-  if (place >= 0 && !closer.open && !isInSight(find(".current"))) highlight(firstOfPage() + place, 0);
+  if (place >= 0 && !closer.open && !isInSight(find(".current")))
+    highlight(firstOfPage() + place, 0);
 }
 
 function filter(kind = state.kind) {
-  for (const one of document.querySelectorAll("[data-kind]")) one.ariaPressed = one.dataset.kind === kind;
+  for (const one of document.querySelectorAll("[data-kind]"))
+    one.ariaPressed = one.dataset.kind === kind;
   const text = find("#search").value.trim().toLowerCase();
   const words = (one) => `${one.title ?? ""} ${one.label ?? ""} ${one.path ?? ""}`.toLowerCase();
-  const hasText = (row) => !text || [row, ...photosOf(row)].some((one) => words(one).includes(text));
+  const hasText = (row) =>
+    !text || [row, ...photosOf(row)].some((one) => words(one).includes(text));
   const isOfKind = hooks.filters[kind] ?? ((row) => row.kind === kind);
   const rows = everyRow.filter((row) => isOfKind(row) && hasText(row));
   Object.assign(state, { rows, kind, row: 0, photo: 0 });
@@ -141,14 +157,18 @@ function filter(kind = state.kind) {
 
 function unpacked(points) {
   const values = Array.from(atob(points), (letter) => letter.charCodeAt(0) / 255);
-  return Array.from({ length: values.length / 5 }, (_, place) => values.slice(5 * place, 5 * place + 5));
+  return Array.from({ length: values.length / 5 }, (_, place) =>
+    values.slice(5 * place, 5 * place + 5),
+  );
 }
 
 // A known animal is compared with a photo that is in question. They keep their order in the row.
 function pairWith(row, photo) {
   if (row.candidates) return [row, photo];
   const others = row.photos.filter((one) => one !== photo);
-  const beside = (photo.example && !photo.key && others.find((one) => one.key)) || others.find((one) => one.example);
+  const beside =
+    (photo.example && !photo.key && others.find((one) => one.key)) ||
+    others.find((one) => one.example);
   return row.photos.filter((one) => one === photo || one === beside);
 }
 
@@ -158,7 +178,13 @@ async function lookCloser() {
   if (!photo) return closer.close();
   const pair = pairWith(row, photo);
   const sources = pair.map((one) => address((one === row && photo.turned) || one.picture));
-  if (!(await comparison.show(sources, typeof photo.points === "string" && (() => unpacked(photo.points))))) return;
+  if (
+    !(await comparison.show(
+      sources,
+      typeof photo.points === "string" && (() => unpacked(photo.points)),
+    ))
+  )
+    return;
   find("#closer h2").textContent = row.title ?? `Is this ${photo.label}?`;
   fill(find("#captions"), pair.map(caption));
   if (!closer.open) closer.showModal();
@@ -186,7 +212,8 @@ document.addEventListener("keydown", (event) => {
   }
   const key = shortcut(event);
   const action = KEYS[key] ?? (closer.open && comparison.keys[key]);
-  if (!action || (key === "Enter" && event.target.matches("button, summary") && !closer.open)) return;
+  if (!action || (key === "Enter" && event.target.matches("button, summary") && !closer.open))
+    return;
   event.preventDefault();
   if (!closer.open) event.target.blur?.();
   action();

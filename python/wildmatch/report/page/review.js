@@ -1,6 +1,16 @@
 // Deciding on the rows of report.html, and saving decisions.csv.
 import { Decisions } from "keeping.js";
-import { data, drawPage, everyRow, hooks, isInSight, moveTo, photosOf, reveal, state } from "report.js";
+import {
+  data,
+  drawPage,
+  everyRow,
+  hooks,
+  isInSight,
+  moveTo,
+  photosOf,
+  reveal,
+  state,
+} from "report.js";
 import { askName, choose } from "shared/asking.js";
 import { counted, element, find, number, once, shortcut } from "shared/dom.js";
 
@@ -34,14 +44,17 @@ const naming = (row, name) => [row.verb ?? (name === row.guess ? "accept" : "pic
 
 // Each gets the row, and gives a decision; null to clear it; or a hint, and nothing is decided.
 const CHOICES = {
-  a: (row) => (offered(row) ? naming(row, offered(row)) : "Pick a candidate by its number, or say new."),
+  a: (row) =>
+    offered(row) ? naming(row, offered(row)) : "Pick a candidate by its number, or say new.",
   r: (row) => ["reject", row.guess ?? ""],
   n: (row, alone) => {
     if (alone) return ["new", `new-${alone.key.slice(0, 10)}-alone`];
     return ["new", row.kind === "new" ? row.guess : `new-${askedIn(row)[0].key.slice(0, 10)}`];
   },
   t: async (row) => {
-    const others = [...new Set(everyAsked.map(nameOf))].filter((name) => name && !catalogued.has(name));
+    const others = [...new Set(everyAsked.map(nameOf))].filter(
+      (name) => name && !catalogued.has(name),
+    );
     const known = [...data.known, ...others.map((name) => ({ name }))];
     const typed = await askName({ title: "Who is this?", known, nameless: data.nameless });
     return typed ? [row.verb === "merge" ? "merge" : "pick", typed.name] : "";
@@ -59,7 +72,9 @@ for (const place of [0, 1, 2, 3]) {
 async function joinedTo(row, name) {
   const before = togetherIn(row).map(nameOf).find(Boolean);
   if (!before || before === name || catalogued.has(before) || row.verb) return [];
-  const joined = everyAsked.filter((one) => nameOf(one) === before && !togetherIn(row).includes(one));
+  const joined = everyAsked.filter(
+    (one) => nameOf(one) === before && !togetherIn(row).includes(one),
+  );
   const isFresh = !catalogued.has(name) && !everyAsked.some((one) => nameOf(one) === name);
   if (!joined.length || isFresh || before === row.guess) return joined;
   const text = `This row is joined to ${counted(joined.length, "other photo")} under the name ${before}.`;
@@ -107,17 +122,20 @@ function changed(hint) {
 
 function tell(hint) {
   const done = everyAsked.filter((one) => decisions.of(one)).length;
-  find("#progress").textContent = `${number(done)} of ${number(everyAsked.length)} decided. ${hint}`;
+  find("#progress").textContent =
+    `${number(done)} of ${number(everyAsked.length)} decided. ${hint}`;
 }
 
 function save() {
   // As in wildmatch's other tables, an apostrophe keeps a spreadsheet from running a cell.
   const isFormula = /^'*(?![+-]\d+(\.\d+)?$)[=+\-@\s]/;
   const cell = (text) => `"${isFormula.test(text) ? "'" : ""}${text.replaceAll('"', '""')}"`;
-  const lines = everyAsked.filter((one) => decisions.of(one)).map((one) => {
-    const [word, name] = decisions.of(one);
-    return `${[one.path, word, name, one.id].map(cell)},1\n`;
-  });
+  const lines = everyAsked
+    .filter((one) => decisions.of(one))
+    .map((one) => {
+      const [word, name] = decisions.of(one);
+      return `${[one.path, word, name, one.id].map(cell)},1\n`;
+    });
   const file = new Blob(["\ufeffquery,decision,identity,query_id,format\n", ...lines]);
   element("a", { href: URL.createObjectURL(file), download: "decisions.csv" }).click();
   unsaved = false;
@@ -127,9 +145,12 @@ function offerThoseOfAnotherRun() {
   const found = decisions.elsewhere;
   const photos = everyAsked.filter((one) => found.has(one.key) && !decisions.of(one));
   find("#elsewhere").hidden = !photos.length;
-  find("#elsewhere span").textContent = `In another run, you decided on ${counted(photos.length, "photo")} of these.`;
+  find("#elsewhere span").textContent =
+    `In another run, you decided on ${counted(photos.length, "photo")} of these.`;
   find("#elsewhere button").onclick = once(() => {
-    decisions.record(photos.filter((one) => !decisions.of(one)).map((one) => [one, found.get(one.key)]));
+    decisions.record(
+      photos.filter((one) => !decisions.of(one)).map((one) => [one, found.get(one.key)]),
+    );
     find("#elsewhere").hidden = true;
     changed("");
   });
@@ -143,7 +164,9 @@ function act(key, event) {
 
 hooks.badgeOf = (photo) => {
   const [word, name] = (photo.key && decisions.of(photo)) || [];
-  return word && element("span", { className: `decided ${word}` }, `${WORDS[word]} ${name || "used"}`);
+  return (
+    word && element("span", { className: `decided ${word}` }, `${WORDS[word]} ${name || "used"}`)
+  );
 };
 hooks.filters.undecided = (row) => askedIn(row).some((one) => !decisions.of(one));
 hooks.onMove = () => {
@@ -154,7 +177,9 @@ hooks.onMove = () => {
   if (find("#review").parentElement !== home) home.append(find("#review"));
 };
 
-const buttons = new Map([...document.querySelectorAll("[data-key]")].map((one) => [one.dataset.key, one]));
+const buttons = new Map(
+  [...document.querySelectorAll("[data-key]")].map((one) => [one.dataset.key, one]),
+);
 for (const [key, one] of buttons) one.onclick = once((event) => act(key, event));
 document.addEventListener("keydown", (event) => {
   const key = shortcut(event);

@@ -3,7 +3,11 @@ import { button, element, fill } from "shared/dom.js";
 
 const SUGGESTIONS = 8;
 const folded = (name) => name.normalize("NFC").toLowerCase();
-const lettersOf = (name) => name.normalize("NFD").toLowerCase().replace(/[^\p{L}\p{N}]/gu, "");
+const lettersOf = (name) =>
+  name
+    .normalize("NFD")
+    .toLowerCase()
+    .replace(/[^\p{L}\p{N}]/gu, "");
 
 // `content` gets the function that closes the dialog with an answer, and gives its parts.
 export function ask(title, content, className = "") {
@@ -25,7 +29,9 @@ export function ask(title, content, className = "") {
 export function choose(title, text, labels) {
   return ask(title, (answer) => [
     element("p", {}, text),
-    ...labels.map((label, place) => button(label, () => answer(place), { className: place ? "" : "main" })),
+    ...labels.map((label, place) =>
+      button(label, () => answer(place), { className: place ? "" : "main" }),
+    ),
   ]);
 }
 
@@ -61,9 +67,16 @@ export function askName({ title, known, nameless, mustExist = false, fresh = "a 
       const letters = lettersOf(name);
       const meant = meantBy(name, known);
       const slips = letters ? known.filter((one) => isSlip(letters, lettersOf(one.name))) : [];
-      const holds = (one) => [one.name, ...(one.aliases ?? [])].some((n) => folded(n).includes(folded(name)));
-      const offered = [...new Set([...meant, ...known.filter(holds), ...slips])].slice(0, SUGGESTIONS);
-      fill(list, offered.map((one) => button(one.name, () => answer({ name: one.name, isKnown: true }))));
+      const holds = (one) =>
+        [one.name, ...(one.aliases ?? [])].some((n) => folded(n).includes(folded(name)));
+      const offered = [...new Set([...meant, ...known.filter(holds), ...slips])].slice(
+        0,
+        SUGGESTIONS,
+      );
+      fill(
+        list,
+        offered.map((one) => button(one.name, () => answer({ name: one.name, isKnown: true }))),
+      );
       const say = (text, action) => {
         verdict.textContent = text;
         onEnter = action;
@@ -71,12 +84,17 @@ export function askName({ title, known, nameless, mustExist = false, fresh = "a 
       const create = () => answer({ name, isKnown: false });
       if (!name) say("Type a name, or choose one.");
       else if (meant.length > 1) say("Several animals have that name. Choose one.");
-      else if (meant.length) say(`This is ${meant[0].name}.`, () => answer({ name: meant[0].name, isKnown: true }));
+      else if (meant.length)
+        say(`This is ${meant[0].name}.`, () => answer({ name: meant[0].name, isKnown: true }));
       else if (nameless.includes(folded(name))) say(`“${name}” names no animal.`);
       else if (mustExist) say(`No individual is called ${name}.`);
       else {
-        const doubt = () => say(`Did you mean ${slips[0].name}? To use ${name}, press Enter again.`, create);
-        say(`${name} is not in the catalogue, and will be ${fresh}.`, slips.length ? doubt : create);
+        const doubt = () =>
+          say(`Did you mean ${slips[0].name}? To use ${name}, press Enter again.`, create);
+        say(
+          `${name} is not in the catalogue, and will be ${fresh}.`,
+          slips.length ? doubt : create,
+        );
       }
     }
 
@@ -87,6 +105,10 @@ export function askName({ title, known, nameless, mustExist = false, fresh = "a 
 
     input.oninput = update;
     update();
-    return [element("form", { onsubmit }, input, element("button", { className: "main" }, "OK")), verdict, list];
+    return [
+      element("form", { onsubmit }, input, element("button", { className: "main" }, "OK")),
+      verdict,
+      list,
+    ];
   });
 }

@@ -14,15 +14,33 @@ class Pane {
     filter.append(shape("feComponentTransfer", {}, this.curves));
     this.filter = `url(#${id})`;
     this.window = element("div", { className: "window" });
-    this.slider = element("input", { type: "range", min: 0.6, max: 4, step: 0.1, ariaLabel: "Brightness" });
+    this.slider = element("input", {
+      type: "range",
+      min: 0.6,
+      max: 4,
+      step: 0.1,
+      ariaLabel: "Brightness",
+    });
     this.slider.oninput = () => this.brighten(this.slider.value);
     this.slider.onpointerup = () => this.slider.blur();
     const turn = () => {
       this.degrees += 90;
       redraw();
     };
-    const tools = element("div", { className: "own" }, "Brightness", this.slider, button("Turn", turn));
-    this.element = element("div", { className: "pane" }, this.window, tools, shape("svg", {}, filter));
+    const tools = element(
+      "div",
+      { className: "own" },
+      "Brightness",
+      this.slider,
+      button("Turn", turn),
+    );
+    this.element = element(
+      "div",
+      { className: "pane" },
+      this.window,
+      tools,
+      shape("svg", {}, filter),
+    );
     this.brighten(1);
   }
 
@@ -92,10 +110,16 @@ export class Comparison {
       b: () => this.#brighten(),
       m: () => this.#toggleMarks(),
     };
-    const repeatable = (label, key) => button(label, null, { key, onclick: this.keys[key.toLowerCase()] });
+    const repeatable = (label, key) =>
+      button(label, null, { key, onclick: this.keys[key.toLowerCase()] });
     const tools = [repeatable("Zoom in", "+"), repeatable("Out", "-"), repeatable("Fit", "0")];
     tools.push(repeatable("Brighter", "B"), this.#toggle, this.#note);
-    this.element = element("div", { className: "comparison" }, this.#stage, element("div", { className: "tools" }, tools));
+    this.element = element(
+      "div",
+      { className: "comparison" },
+      this.#stage,
+      element("div", { className: "tools" }, tools),
+    );
     this.#panes.forEach((pane) => this.#listenTo(pane));
     new ResizeObserver(() => this.#draw()).observe(this.#stage);
   }
@@ -104,12 +128,18 @@ export class Comparison {
   // picture, x and y in the second, and strength, all from 0 to 1. False if a later call overtook it.
   async show(sources, findMarks, { keepView = false } = {}) {
     const showing = ++this.#showings;
-    const images = sources.map((src) => element("img", { src, alt: "The animal", draggable: false }));
+    const images = sources.map((src) =>
+      element("img", { src, alt: "The animal", draggable: false }),
+    );
     await Promise.allSettled(images.map((image) => image.decode()));
     if (showing !== this.#showings) return false;
     this.#shown = this.#panes.slice(0, images.length);
     this.#shown.forEach((pane, place) => pane.show(images[place]));
-    fill(this.#stage, this.#shown.map((pane) => pane.element), this.#lines);
+    fill(
+      this.#stage,
+      this.#shown.map((pane) => pane.element),
+      this.#lines,
+    );
     if (!keepView) {
       this.#panes.forEach((pane) => pane.brighten(1));
       this.#fit();
@@ -133,7 +163,8 @@ export class Comparison {
       this.#note.textContent = note;
       this.#draw();
     };
-    if (!finder) return set([], "Scroll to zoom, and drag to move. With Shift, one photo moves alone.");
+    if (!finder)
+      return set([], "Scroll to zoom, and drag to move. With Shift, one photo moves alone.");
     set([], "Looking for marks…");
     try {
       const marks = await finder();
@@ -176,7 +207,8 @@ export class Comparison {
       this.#zoomBy(Math.exp(-within(pixels, -200, 200) / 400), pointer(event));
     };
     pane.window.addEventListener("wheel", onWheel, { passive: false });
-    pane.window.ondblclick = (event) => (this.#zoom > 1 ? this.#fit() : this.#zoomBy(3, pointer(event)));
+    pane.window.ondblclick = (event) =>
+      this.#zoom > 1 ? this.#fit() : this.#zoomBy(3, pointer(event));
     let last;
     pane.window.onpointerdown = (event) => {
       pane.window.setPointerCapture(event.pointerId);
@@ -196,13 +228,20 @@ export class Comparison {
     const reach = 0.5 - 0.5 / this.#zoom ** 2;
     this.#pan = this.#pan.map((part) => within(part, -reach, reach));
     this.#shown.forEach((pane) => pane.place(this.#zoom, this.#pan));
-    const matches = this.#shown.length < 2 ? [] : this.#marks.map((mark) => {
-      const ends = this.#shown.map((pane, side) => pane.locate(mark[2 * side], mark[2 * side + 1]));
-      const [[x1, y1], [x2, y2]] = ends.map((end) => end ?? []);
-      const rings = ends.map((end) => end && shape("circle", { cx: end[0], cy: end[1], r: 7 }));
-      const line = ends.every(Boolean) && shape("line", { x1, y1, x2, y2 });
-      return shape("g", { opacity: 0.25 + 0.75 * mark[4] }, line, rings);
-    });
+    const matches =
+      this.#shown.length < 2
+        ? []
+        : this.#marks.map((mark) => {
+            const ends = this.#shown.map((pane, side) =>
+              pane.locate(mark[2 * side], mark[2 * side + 1]),
+            );
+            const [[x1, y1], [x2, y2]] = ends.map((end) => end ?? []);
+            const rings = ends.map(
+              (end) => end && shape("circle", { cx: end[0], cy: end[1], r: 7 }),
+            );
+            const line = ends.every(Boolean) && shape("line", { x1, y1, x2, y2 });
+            return shape("g", { opacity: 0.25 + 0.75 * mark[4] }, line, rings);
+          });
     fill(this.#lines, matches);
   }
 }

@@ -39,7 +39,9 @@ export function button(label, action, { key, ...properties } = {}) {
 
 // The key that was pressed, or "" if it is meant for a field, a question or the browser.
 export function shortcut(event) {
-  const isTyped = event.target.matches?.("input:not([type=range], [type=checkbox]), textarea, select");
+  const isTyped = event.target.matches?.(
+    "input:not([type=range], [type=checkbox]), textarea, select",
+  );
   if (isTyped || event.ctrlKey || event.metaKey || event.altKey || find(".asking[open]")) return "";
   if (/^Digit[1-9]$/.test(event.code)) return event.code.slice(5);
   return event.key.length === 1 ? event.key.toLowerCase() : event.key;

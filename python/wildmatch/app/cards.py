@@ -1,0 +1,57 @@
+"""Photos and decisions, as every screen shows them."""
+
+from collections.abc import Iterable
+from typing import Any
+from zlib import crc32
+
+from wildmatch.data.study.catalogue import Decision
+from wildmatch.data.study.records import Records
+from wildmatch.study.telling import in_words
+
+Card = dict[str, Any]
+_SHOWN = ["date", "station", "session", "encounter"]
+
+
+def picture_of(records: Records, photo: int) -> Card:
+    """`version` changes with the box, so that a browser may keep each picture."""
+    return {"id": photo, "version": crc32(records.catalogue.boxes.get(photo, "").encode())}
+
+
+def cards_of(records: Records, photos: Iterable[int]) -> list[Card]:
+    rows = records.photos.loc[list(photos)]
+    return [
+        picture_of(records, photo) | about | {"path": records.paths[content], "flank": side}
+        for photo, about, content, side in zip(
+            rows.index.tolist(),
+            rows[_SHOWN].to_dict("records"),
+            rows["content"],
+            records.sides(rows.index),
+            strict=True,
+        )
+    ]
+
+
+def lines_of(records: Records, decisions: Iterable[Decision]) -> list[Card]:
+    """`undoneBy` is the decision to undo in order to restore one."""
+    undone = records.catalogue.undone
+    undos = {
+        one.details["decision"]: one.id
+        for one in records.decisions
+        if one.action == "undo" and one.id not in undone
+    }
+    return [
+        {
+            "id": one.id,
+            "time": one.time,
+            "who": one.who,
+            "action": one.action,
+            "text": in_words(records, one),
+            "undoneBy": undos.get(one.id),
+            "photos": [
+                picture_of(records, photo)
+                for photo in (*one.details.get("photos", ())[:1], one.details.get("other"))
+                if photo in records.pools
+            ],
+        }
+        for one in decisions
+    ]

@@ -1,0 +1,113 @@
+"""The screens of the catalogue: its individuals, the doubts about them, and its history."""
+
+from collections import Counter
+
+import pandas as pd
+
+from wildmatch.app.cards import Card, cards_of, lines_of, picture_of
+from wildmatch.data.study.catalogue import Catalogue, Individual
+from wildmatch.data.study.records import Records
+from wildmatch.errors import InputError
+from wildmatch.study import naming
+from wildmatch.study.findings import Finding, standing
+from wildmatch.study.reviewing import Review
+from wildmatch.study.study import Study
+from wildmatch.study.telling import history_of
+
+_LINES, _FINDINGS, _NAMESAKES = 100, 50, 4
+
+
+def _about(one: Individual, name: str) -> Card:
+    return {"id": one.id, "name": name, "aliases": one.aliases, "sex": one.sex, "notes": one.notes}
+
+
+def sightings(records: Records) -> pd.DataFrame:
+    """The confirmed photos, with their `individual` and a `sighting` that an encounter shares."""
+    owner = records.catalogue.owner
+    rows = records.photos.loc[list(owner), ["date", "station", "session", "encounter"]]
+    names = [
+        encounter or date[:10] or photo
+        for photo, date, _, _, encounter in rows.itertuples(name=None)
+    ]
+    rows["sighting"] = pd.factorize(pd.Series(names, dtype=object))[0]
+    return rows.assign(individual=[one.id for one in owner.values()])
+
+
+def everyone(review: Review) -> list[Card]:
+    records, seen = review.records, sightings(review.records)
+    seen = seen.assign(side=records.sides(seen.index), day=seen["date"].str[:10])
+    values: dict[str, dict[int, list[str]]] = {}
+    for name in ("day", "station", "session", "side"):
+        values[name] = {}
+        for number, value in set(
+            zip(seen["individual"].tolist(), seen[name].tolist(), strict=True)
+        ):
+            values[name].setdefault(number, []).extend(filter(None, [value]))
+    counts = seen.groupby("individual")["sighting"].nunique().to_dict()
+    return [
+        _about(one, name)
+        | {f"{key}s": sorted(values[key][one.id]) for key in ("station", "session", "side")}
+        | {
+            "photos": len(one.photos),
+            "encounters": counts[one.id],
+            "first": min(values["day"][one.id], default=""),
+            "last": max(values["day"][one.id], default=""),
+            # A burst's first and last frames seldom show all of the animal.
+            "cover": picture_of(records, sorted(one.photos)[len(one.photos) // 2]),
+        }
+        for one, name in naming.full_names(review.catalogue).items()
+    ]
+
+
+def page_of(review: Review, number: int) -> Card:
+    records, catalogue = review.records, review.catalogue
+    if number not in catalogue.entered or not (one := catalogue.now(number)).photos:
+        raise InputError("This individual has no photos now. The History says what became of it.")
+    guessed = [photo for group in review.guessed_as(one) for photo in group]
+    sexes = Counter(other.sex for other in catalogue.individuals if other.sex)
+    return _about(one, naming.full_names(catalogue)[one]) | {
+        "species": one.species,
+        "photos": sorted(cards_of(records, sorted(one.photos)), key=lambda card: card["date"]),
+        "guessed": cards_of(records, guessed),
+        "places": {name: place for name, *place in records.stations.itertuples(name=None)},
+        "sexes": list(sexes),
+        "history": lines_of(records, history_of(records, one)[::-1][:_LINES]),
+    }
+
+
+def history(records: Records, before: int | None) -> Card:
+    earlier = [one for one in records.decisions[: before and before - 1] if one.action != "undo"]
+    return {"lines": lines_of(records, earlier[::-1][:_LINES]), "hasMore": len(earlier) > _LINES}
+
+
+def standing_in(study: Study, catalogue: Catalogue) -> list[Finding]:
+    stored = study._setting("checked", {}).get("findings", [])
+    return list(standing(map(Finding._make, stored), catalogue))
+
+
+def checks(study: Study) -> Card:
+    with study._reading() as records:
+        catalogue, checked = records.catalogue, study._setting("checked")
+        found, names, shown = standing_in(study, catalogue), naming.full_names(catalogue), []
+
+        def side(photo: int, rest: set[int]) -> Card:
+            one = catalogue.owner[photo]
+            cards = cards_of(records, [photo, *sorted(rest - {photo})[:_NAMESAKES]])
+            return _about(one, names[one]) | {"photos": cards, "count": len(rest)}
+
+        for kind in dict.fromkeys(one.kind for one in found):
+            for one in [one for one in found if one.kind == kind][:_FINDINGS]:
+                own, other = (catalogue.owner[photo].photos for photo in (one.photo, one.other))
+                sides = (
+                    side(one.photo, set(one.apart) or own),
+                    side(one.other, other - {*one.apart}),
+                )
+                shown.append({"kind": kind, "key": one.key, "apart": one.apart, "sides": sides})
+        later = records.decisions[checked["decisions"] :] if checked else []
+        return {
+            "findings": shown,
+            "count": len(found),
+            "canCheck": len(names) > 1,
+            "isChecked": bool(checked),
+            "since": sum(one.action in ("add", "name", "merge") for one in later),
+        }

@@ -1,0 +1,106 @@
+// Pieces that several screens show.
+import { ask, askName } from "shared/asking.js";
+import { Comparison } from "shared/comparison.js";
+import { button, element } from "shared/dom.js";
+import { decide, get } from "./study.js";
+
+export const pictureOf = (photo, size) => `pictures/${photo.id}/${size}?v=${photo.version}`;
+export const marksOf =
+  (photo, other, size = "large") =>
+  () =>
+    get(`marks/${photo.id}/${other.id}`, { size });
+export const linkTo = (id, name) => element("a", { href: `#individual/${id}` }, name);
+export const dayOf = (date) => new Date(`${date.slice(0, 10)}T12:00`);
+export const joined = (...parts) => parts.filter(Boolean).join(" · ");
+
+// Never 0% or 100%, which no calibration can promise.
+export function chance(probability) {
+  if (probability === null) return "";
+  return probability < 0.01 ? "under 1%" : `${Math.round(100 * Math.min(probability, 0.99))}%`;
+}
+
+export function when(date) {
+  if (!date) return "";
+  const day = dayOf(date).toLocaleDateString("en-GB", {
+    day: "numeric",
+    month: "short",
+    year: "numeric",
+  });
+  return date.length > 10 ? `${day}, ${date.slice(11, 16)}` : day;
+}
+
+export function whenAndWhere(photo) {
+  const flank = photo.flank && `${photo.flank} flank`;
+  return joined(when(photo.date), photo.station, flank) || photo.path;
+}
+
+export function thumbnail(photo, properties = {}) {
+  const title = photo.path ? joined(when(photo.date), photo.station, photo.path) : "";
+  return element("img", {
+    className: "thumbnail",
+    loading: "lazy",
+    alt: "No picture",
+    title,
+    ...properties,
+    src: pictureOf(photo, "small"),
+  });
+}
+
+export async function chooseName(title, options = {}) {
+  return askName({ title, ...(await get("names")), ...options });
+}
+
+// One or two photos, large.
+export function enlarge(photos, title) {
+  const comparison = new Comparison();
+  comparison.show(
+    photos.map((one) => pictureOf(one, "large")),
+    photos[1] && marksOf(...photos),
+  );
+  const onKey = (event) =>
+    event.ctrlKey || event.metaKey || comparison.keys[event.key.toLowerCase()]?.();
+  const captions = photos.map((one) => element("p", {}, one.path ? whenAndWhere(one) : ""));
+  document.addEventListener("keydown", onKey);
+  const shown = ask(
+    title,
+    () => [comparison.element, element("div", { className: "halves" }, captions)],
+    "large",
+  );
+  return shown.then(() => document.removeEventListener("keydown", onKey));
+}
+
+export function historyTable(lines) {
+  const row = (line) => {
+    const pictures = line.photos.map((photo) =>
+      thumbnail(photo, { onclick: () => enlarge(line.photos, line.text) }),
+    );
+    const undo = () => decide("undo", { decision: line.undoneBy ?? line.id });
+    const cells = [
+      when(line.time),
+      line.who,
+      pictures,
+      line.text,
+      button(line.undoneBy ? "Restore" : "Undo", undo),
+    ];
+    return element(
+      "tr",
+      { className: line.undoneBy ? "undone" : "" },
+      cells.map((cell) => element("td", {}, cell)),
+    );
+  };
+  return element("table", { className: "history" }, lines.map(row));
+}
+
+export const panel = (title, ...children) =>
+  element("section", { className: "panel" }, element("h2", {}, title), ...children);
+export const field = (label, input) =>
+  element("label", { className: "field" }, element("span", {}, label), input);
+export const menu = (choices, properties) =>
+  Object.assign(
+    element(
+      "select",
+      {},
+      choices.map(([value, label]) => element("option", { value }, label)),
+    ),
+    properties,
+  );

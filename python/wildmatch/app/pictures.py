@@ -1,0 +1,135 @@
+"""The pictures that the app serves. They are named by a photo's number, and never by a path."""
+
+import hashlib
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
+from itertools import count
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from wildmatch.data.files import PHOTO_SUFFIXES
+from wildmatch.data.images import Animal, Unreadable, read_crop, read_size, upright_box
+from wildmatch.data.photos import Photos, animals
+from wildmatch.data.regions import Box, parse_box
+from wildmatch.errors import InputError
+from wildmatch.report.pictures import jpeg
+from wildmatch.storage import content_hash, writing
+from wildmatch.study.deciding import box_within
+from wildmatch.study.study import Study
+
+Size = Literal["small", "large", "frame"]
+_SIDES = {"small": 360, "large": 2000, "frame": 2000}
+_MARGIN = 0.08  # Of the box's longer side, since a detector often cuts off a tail or an ear.
+_THUMBNAILS = ".thumbnails"
+_MOST_BYTES = 200 * 2**20
+
+
+class Pictures:
+    """A photo that was dropped on the app has a number under 0, and lasts as long as the app."""
+
+    def __init__(self, study: Study, scratch: Path) -> None:
+        self._study, self._scratch, self._numbers = study, scratch, count(-1, -1)
+        self._dropped: dict[int, dict[str, str]] = {}
+
+    def table_of(self, photo: int) -> Photos:
+        if photo in self._dropped:
+            row = self._dropped[photo] | {"id": str(photo), "identity": ""}
+            return Photos(pd.DataFrame([row], dtype=object), self._scratch, "The photo")
+        with self._study._reading() as records:
+            self._place_of(photo)
+            return records.as_photos(records.rows([photo]))
+
+    def _place_of(self, photo: int) -> tuple[Animal, str | None]:
+        """With what its file must hold."""
+        if photo in self._dropped:
+            return animals(self.table_of(photo))[0], None
+        with self._study._reading() as records:
+            if photo not in records.pools:
+                raise InputError(f"The study has no photo {photo}.")
+            row, corrected = records.photos.loc[photo], records.catalogue.boxes.get(photo)
+            file, box = records.root / records.path_of(photo), parse_box(corrected or row["bbox"])
+            theta = 0 if corrected or not box else float(row["theta"] or 0)
+            return Animal(file, box, theta=theta), row["content"]
+
+    def jpeg(self, photo: int, size: Size) -> bytes:
+        animal, content = self._place_of(photo)
+        name = hashlib.sha256(repr([content, animal.box, animal.theta]).encode()).hexdigest()[:24]
+        kept = (
+            self._study.folder / _THUMBNAILS / f"{name}.jpg"
+            if content and size == "small"
+            else None
+        )
+        if kept and kept.is_file():
+            return kept.read_bytes()
+        with _reading(animal.file):
+            # Another photo under its name would be taken for this animal.
+            if content and content_hash(animal.file) != content:
+                raise Unreadable("it has been replaced")
+            shown = self.extent(photo, size)
+            side = min(_SIDES[size], round(max(shown[2] - shown[0], shown[3] - shown[1])))
+            made = jpeg(
+                read_crop(
+                    Animal(animal.file, shown, theta=animal.theta * (size != "frame")),
+                    side,
+                    use_mask=False,
+                ).pixels,
+                88,
+            )
+        with suppress(OSError):  # The study may be read-only.
+            if kept:
+                with writing(kept) as temporary:
+                    temporary.write_bytes(made)
+        return made
+
+    def extent(self, photo: int, size: Size) -> Box:
+        """What the picture shows, in pixels of the frame. It is turned as the box is."""
+        animal, _ = self._place_of(photo)
+        with _reading(animal.file):
+            width, height = read_size(animal.file)
+        if (box := animal.box) is None or size == "frame":
+            return 0, 0, width, height
+        if animal.theta:
+            return box
+        margin = _MARGIN * max(box[2] - box[0], box[3] - box[1]) * np.array([-1, -1, 1, 1])
+        left, top, right, bottom = np.clip(box + margin, 0, [width, height] * 2).tolist()
+        return left, top, right, bottom
+
+    def frame_of(self, photo: int) -> dict[str, Any]:
+        return {
+            "size": self.extent(photo, "frame")[2:],
+            "box": upright_box(self._place_of(photo)[0]),
+        }
+
+    async def receive(self, chunks: AsyncIterator[bytes], name: str) -> int:
+        photo, suffix = next(self._numbers), Path(name).suffix.lower()
+        file = self._scratch / f"{-photo}{suffix if suffix in PHOTO_SUFFIXES else '.jpg'}"
+        with file.open("wb") as stream:
+            async for chunk in chunks:
+                if stream.tell() + len(chunk) > _MOST_BYTES:
+                    raise InputError(f"{name} is over the limit of 200 MB. Choose a photo.")
+                stream.write(chunk)
+        with _reading(Path(name)):
+            read_size(file)
+        self._dropped[photo] = {"path": file.name}
+        return photo
+
+    def boxed(self, photo: int, box: list[float]) -> int:
+        """A part of a dropped photo."""
+        if photo not in self._dropped:
+            raise InputError("That photo is no longer here. Drop it again.")
+        cell = box_within(box, self.extent(photo, "frame")[2:])
+        self._dropped[number := next(self._numbers)] = self._dropped[photo] | {"bbox": cell}
+        return number
+
+
+@contextmanager
+def _reading(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except (Unreadable, OSError) as error:
+        raise InputError(
+            f"{file} cannot be read: {getattr(error, 'strerror', None) or error}."
+        ) from None
