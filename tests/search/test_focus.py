@@ -1,34 +1,17 @@
 """The gallery shows where on the body the marks are."""
 
-import cv2
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
 
 import wildmatch
+from tests.search.stand_ins import ByColour
 from wildmatch.data import synthetic
 from wildmatch.data.images import Animal
 from wildmatch.features import foreground
-from wildmatch.models import dinov2, resolving, sift
+from wildmatch.models import resolving, sift
 from wildmatch.vectors import unit
-
-
-class ByColour(dinov2.Dinov2):
-    """It stands in for the network: a patch is described by its colour."""
-
-    def __init__(self):
-        self.name = dinov2.NAME
-
-    network, sha256, on_gpu = "none", "by colour", False
-
-    def _cache_key(self):
-        return self.sha256
-
-    def tokens(self, pictures):
-        colours = [cv2.resize(one, (16, 16), interpolation=cv2.INTER_AREA) for one in pictures]
-        patches = [one.reshape(256, 3) / 1.0 for one in colours]
-        return [dinov2.Tokens(np.ones(3, np.float32), one, np.ones(256)) for one in patches]
 
 
 @pytest.fixture

@@ -66,6 +66,7 @@ class Models:
     tuned: Mapping[str, TunedModel]
     matcher: str | Matcher | None  # If one was asked for, or tuned.
     device: str = unkeyed()
+    contender: Backbone | None = unkeyed(default=None)  # A dearer backbone, used where it pays.
 
     @property
     def backbone_name(self) -> str:
@@ -104,8 +105,11 @@ class Models:
         return matcher
 
 
-def resolve(choices: ModelChoices, cache: Cache) -> Models:
-    """`auto` takes the best that can be loaded. A model that is named loads, or the run stops."""
+def resolve(choices: ModelChoices, cache: Cache, scores_keypoints: bool = False) -> Models:
+    """`auto` takes the best that can be loaded. A model that is named loads, or the run stops.
+
+    In a preset that `scores_keypoints`, the backbone only helps to make the shortlist.
+    """
     device, own, lacking = choices.device, is_own(choices.backbone), {}
     if device == "cuda":
         torch_device(device, 1)
@@ -140,6 +144,11 @@ def resolve(choices: ModelChoices, cache: Cache) -> Models:
         is_it = backbone and backbone.name == dinov2.NAME
         estimator = backbone if is_it else if_it_loads(dinov2.NAME)
 
+    contender = None
+    if named == "auto" and scores_keypoints and estimator and estimator is not backbone:
+        # DINOv2's embedding comes free with the foreground. On a GPU, another costs little.
+        backbone, contender = (backbone, None) if estimator.on_gpu else (estimator, backbone)
+
     models = Models(
         backbone,
         own,
@@ -151,6 +160,7 @@ def resolve(choices: ModelChoices, cache: Cache) -> Models:
         tuned,
         matcher,
         device,
+        contender,
     )
     if lacking:
         log.warning(

@@ -22,12 +22,14 @@ from wildmatch.features.sets import FeatureSet
 from wildmatch.features.store import unmasked_content
 from wildmatch.features.views import Hashes
 from wildmatch.messages import counted, examples, log
+from wildmatch.models.resolving import Models
 from wildmatch.runs.pooling import query_encounters
 from wildmatch.runs.ranking import Exclusion, Ranking
 from wildmatch.runs.result import ROW_COLUMNS, TRAINED_ON, MatchResult
 from wildmatch.runs.stations import STATIONS, check_stations
 from wildmatch.search import index_files
 from wildmatch.search.calibration import Fit
+from wildmatch.search.contending import contender_pays
 from wildmatch.search.focusing import focused
 from wildmatch.search.folds import fitted_rankings
 from wildmatch.search.given_pairs import given_candidates, readable_candidates
@@ -137,13 +139,14 @@ class Index:
         index_files.check_folder(folder, force or folder.resolve() == self._home)
         with self._spreading():
             self._ranker.fit(k := capped([self._setup.options.k], len(self._ranker))[0])
+            setup = replace(self._chosen, models=replace(self._chosen.models, contender=None))
             # Building it again, from the cache, shows which results it rests on.
             with cache.listing() as used:
-                ranker = Index._of(self._photos, self._setup, self._hashes())._built()._ranker
+                ranker = Index._of(self._photos, setup, self._hashes())._built()._ranker
                 for stage in (ranker.cascade.first, *ranker.stages(ranker.fit(k))):
                     for extractor in stage.extractors:
                         ranker.store.get(extractor, ranker.gallery)
-        index_files.write(folder, self._photos, self._setup, self._hashes(), used)
+        index_files.write(folder, self._photos, setup, self._hashes(), used)
         self._home = folder.resolve()
 
     @classmethod
@@ -181,15 +184,19 @@ class Index:
             for row, one in zip(gallery.rows.tolist(), gallery.subjects, strict=True)
         }
 
-    @cached_property
-    def _cascade(self) -> Cascade:
-        options = self._setup.options
-        return Cascade.of(options.preset, self._setup.models, options.part(ScoringOptions))
+    @property
+    def _chosen(self) -> Setup:
+        """With the models that the gallery has shown to be worth their time."""
+        return replace(self._setup, models=self._ranker.cascade.models)
 
-    def _describe(self, photos: Photos, side: str, known: Mapping[int, Hashes] = {}) -> FeatureSet:
-        found = describe(
-            self._setup.store, self._setup.models, photos, self._cascade.first.local, known
-        )
+    def _describe(self, photos: Photos, side: str) -> FeatureSet:
+        return self._described_by(self._chosen.models, photos, side, {})
+
+    def _described_by(
+        self, models: Models, photos: Photos, side: str, known: Mapping[int, Hashes]
+    ) -> FeatureSet:
+        is_local = self._cascade(models).first.local
+        found = describe(self._setup.store, models, photos, is_local, known)
         skipped = skipped_table(photos.table, found.skipped)
         if len(skipped) and not len(found) and self._needs_readable_photos:
             raise none_readable(side, photos, skipped.iloc[0])
@@ -202,11 +209,20 @@ class Index:
 
     @cached_property
     def _ranker(self) -> Ranker:
-        gallery = self._describe(self._photos, "gallery photo", self._known)
+        models, k = self._setup.models, capped([self._setup.options.k], len(self))[0]
+        if contender_pays(ranker := self._ranker_with(models), k):
+            return self._ranker_with(replace(models, backbone=models.contender, contender=None))
+        return ranker
+
+    def _ranker_with(self, models: Models) -> Ranker:
+        gallery = self._described_by(models, self._photos, "gallery photo", self._known)
         labels = Labels.of(select(self._photos, gallery.rows), ~self._is_trained_on(gallery))
-        store = self._setup.store
-        gallery = focused(store, gallery, labels, self._setup.options.seed)
-        return Ranker(gallery, labels, self._cascade, store, lasting=True)
+        gallery = focused(self._setup.store, gallery, labels, self._setup.options.seed)
+        return Ranker(gallery, labels, self._cascade(models), self._setup.store, lasting=True)
+
+    def _cascade(self, models: Models) -> Cascade:
+        options = self._setup.options
+        return Cascade.of(options.preset, models, options.part(ScoringOptions))
 
     def _is_trained_on(self, photos: FeatureSet) -> np.ndarray:
         if not len(seen := self._setup.models.trained_on):
@@ -238,7 +254,7 @@ class Index:
         if own is not None:
             used["hashes"]["embeddings"] = sha256(own.to_numpy().tobytes()).hexdigest()
         roots = {"gallery": self._photos.root, "query": queries.root}
-        return self._setup.record(command, roots, **resolved | used)
+        return self._chosen.record(command, roots, **resolved | used)
 
     def _warn_of_shared_photos(self, queries: Photos, asked: FeatureSet) -> None:
         shared = np.isin(asked.content, self._ranker.gallery.content)
