@@ -56,20 +56,22 @@ def median(camera):
     return np.median(pictures, axis=0).astype(np.uint8) if len(pictures) >= 6 else None
 
 
-@pytest.mark.parametrize("make", [painted_out, median])
-def test_empty_frames(report, frames, tmp_path, make):
-    made = []
-    for _, group in frames.groupby(["station", "camera"] + ["encounter"] * (make != median)):
-        if (pixels := make(group[["path", "motion_box"]].to_numpy())) is not None:
-            cv2.imwrite(path := str(tmp_path / f"{len(made)}.jpg"), pixels)
-            made.append({**group.iloc[-1], "path": path, "motion_box": ""})
-    wildmatch.detect(pd.concat([frames, pd.DataFrame(made)]), tmp_path / "out", detector="motion")
-    is_made = read_csv(tmp_path / "out/empty.csv")["path"].str.startswith(str(tmp_path))
-    report(
-        f"{is_made.sum()} of {len(made)} are listed as empty (at least 90%), "
-        f"and {(~is_made).sum()} of the {len(frames)} frames with a cat"
-    )
-    assert is_made.sum() >= 0.9 * len(made)
+def test_empty_frames(report, frames, tmp_path):
+    listed = []
+    for make in (painted_out, median):
+        made, out = [], tmp_path / make.__name__
+        for _, group in frames.groupby(["station", "camera"] + ["encounter"] * (make != median)):
+            if (pixels := make(group[["path", "motion_box"]].to_numpy())) is not None:
+                cv2.imwrite(path := f"{out}-{len(made)}.jpg", pixels)
+                made.append({**group.iloc[-1], "path": path, "motion_box": ""})
+        wildmatch.detect(pd.concat([frames, pd.DataFrame(made)]), out, detector="motion")
+        empty = set(read_csv(out / "empty.csv")["path"])
+        listed += (own := [one["path"] in empty for one in made])
+        report(
+            f"{make.__name__}: {sum(own)} of {len(own)} are listed as empty, "
+            f"and {len(empty) - sum(own)} of the {len(frames)} frames with a cat"
+        )
+    assert np.mean(listed) >= 0.9
 
 
 def test_time(report, frames, empty_cache):

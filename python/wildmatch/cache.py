@@ -21,7 +21,7 @@ from wildmatch.errors import InputError
 from wildmatch.keys import key_of
 from wildmatch.messages import log, progress
 from wildmatch.ops.backends import Backend
-from wildmatch.storage import Damaged, map_arrays, mark_as_used, write_arrays
+from wildmatch.storage import Damaged, cache_folder, map_arrays, mark_as_used, write_arrays
 
 Arrays = Mapping[str, np.ndarray]
 
@@ -184,6 +184,11 @@ class Cache:
         self.computed: dict[str, int] = {}  # Per job, the items that the cache lacked.
         self._used: dict[str, dict[int, Entry]] | None = None
         self._stores: dict[str, _Store] = {}
+
+    @staticmethod
+    def on_disk(backend: Backend, also: Path | None = None) -> "Cache":
+        """The user's own."""
+        return Cache(backend, cache_folder() / "features", also)
 
     def get(
         self,

@@ -217,3 +217,11 @@ def map_arrays(
             f"{path} is damaged or is not a wildmatch {kind} ({error}). Make it again."
         ) from None
     return arrays
+
+
+def write_by_content(folder: Path, content: bytes, suffix: str) -> Path:
+    """The file is named by its content, so it never replaces another."""
+    path = folder / f"{hashlib.sha256(content).hexdigest()[:16]}{suffix}"
+    with writing(path) as temporary:
+        temporary.write_bytes(content)
+    return path

@@ -55,6 +55,20 @@ def test_an_animal_that_stands_through_its_burst(tmp_path, knock):
     assert [is_around(box, 300, 150) for box in found["bbox"]] == [True] * 8
 
 
+def test_a_caption_over_a_dark_scene_is_no_animal(tmp_path):
+    burst = [frame(0, caption=text) for text in ("M 1/10", "M 2/10", "888888888888")]
+    for pixels in burst:
+        pixels[36:200] = 10
+    assert detected(written(tmp_path, burst)).empty
+
+
+def test_ground_that_has_changed_since_other_bursts_is_no_animal(tmp_path):
+    earlier = frame(0)
+    earlier[200:320, 420:600] = frame(3)[200:320, 420:600]
+    table = written(tmp_path, [frame(0), frame(0, (1, 20, 200))], [earlier], [earlier // 10 * 9])
+    assert table["path"][0] not in list(detected(table)["path"])
+
+
 def test_two_animals_are_two_rows_and_share_no_name(tmp_path):
     table = written(tmp_path, [frame(0), frame(0, (1, 20, 30), (2, 400, 300))])
     found = detected(table.assign(identity="Ada"))

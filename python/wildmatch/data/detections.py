@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from wildmatch.data.files import Locator, is_clip, resolved
-from wildmatch.data.formats.boxes import box_cell as box_cell
 from wildmatch.data.formats.detected_animals import STAYS_PUT, animals_in
 from wildmatch.data.formats.detectors import Frames, read_detections
 from wildmatch.data.formats.places import matched_by_end

@@ -23,7 +23,6 @@ from wildmatch.models.detectors import DETECTORS, Detector
 from wildmatch.models.weights import WeightsUnavailable
 from wildmatch.ops.backends import choose_backend
 from wildmatch.runs.folders import check_table_run, writing_run
-from wildmatch.storage import cache_folder
 from wildmatch.version import __version__
 
 _CHOICES = {
@@ -67,7 +66,7 @@ def detect(
         raise InputError(f"{photos.source} has clips. Give `out`, a folder for their stills.")
 
     backend, stopwatch = choose_backend("auto", threads), Stopwatch()
-    cache = Cache(backend, cache_folder() / "features")
+    cache = Cache.on_disk(backend)
     with spreading(scheduler, "auto", threads), stopwatch.stage("detection"):
         network = _network(detector, device)
         least = network.sure if network and least is None else least

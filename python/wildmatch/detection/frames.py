@@ -60,7 +60,7 @@ def list_frames(photos: Photos, threads: int) -> tuple[pd.DataFrame, dict[int, s
     if photos.table["path"].map(is_clip).any():
         require_extra("av", "video", "Reading video clips")
     taken, has_time = moments(photos)
-    times, camera, encounters = taken.where(has_time), cameras(photos), column(photos, "encounter")
+    times, camera = taken.where(has_time).tolist(), cameras(photos)
     listed, skipped = [], {}
     with progress("Listing frames", len(photos)) as advance:
         files: list[Any] = locate(photos)
@@ -70,18 +70,20 @@ def list_frames(photos: Photos, threads: int) -> tuple[pd.DataFrame, dict[int, s
                 skipped[row] = found
                 continue
             (digest, clip), file = found, files[row]
-            seconds = np.linspace(0, clip.seconds, 2 * _PER_CLIP + 1)[1::2].round(2).tolist()
-            time = times.iloc[row] if pd.notna(times.iloc[row]) else clip.taken
+            seconds = [None]
+            if is_clip(file.name):
+                seconds = np.linspace(0, clip.seconds, 2 * _PER_CLIP + 1)[1::2].round(2).tolist()
+            time = times[row] if pd.notna(times[row]) else clip.taken
             listed += [
                 (row, Frame(file, second), digest + place, *clip.size, time)
-                for place, second in enumerate(seconds if is_clip(file.name) else [None])
+                for place, second in enumerate(seconds)
             ]
     frames = pd.DataFrame(listed, columns=["row", "frame", "content", "width", "height", "taken"])
     rows = frames["row"].to_numpy(int)
     frames = frames.assign(
         taken=pd.to_datetime(frames["taken"]),
         camera=camera.to_numpy()[rows],
-        encounter=encounters.to_numpy()[rows],
+        encounter=column(photos, "encounter").to_numpy()[rows],
         path=photos.table["path"].to_numpy()[rows],
     )
     frames["view"] = frames.groupby(["camera", "width", "height"]).ngroup()

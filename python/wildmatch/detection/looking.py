@@ -40,6 +40,7 @@ class Movement(NamedTuple):
 @dataclass(frozen=True)
 class _Comparing(Job):
     name, activity, per_shard = "motion", "Comparing stretches of frames", 4
+    revision = 1
 
     def __call__(self, task: tuple[list[Frame], np.ndarray], backend: Backend) -> list[Arrays]:
         frames, bursts = task
@@ -84,6 +85,7 @@ def movements(frames: pd.DataFrame, cache: Cache) -> list[Movement | str]:
         for _, view in distinct.groupby("view")
         for part in np.array_split(np.arange(len(view)), -(-len(view) // _STRETCH))
     ]
+    stretches.sort(key=len, reverse=True)  # So that no thread is left with a long one at the end.
     # Counted from the stretch's start, so that further cameras leave its key as it is.
     bursts = [
         np.where(one["burst"] == UNTIMED, UNTIMED, pd.factorize(one["burst"])[0])

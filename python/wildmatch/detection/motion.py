@@ -22,8 +22,10 @@ _OF_ITS_BURST, _OF_OTHER_BURSTS = 5, 4  # Frames to compare with.
 _SLACK = 0.2  # Agreement that a still background may lose between two bursts.
 _LEAST_CHANGE, _OUTLINE = 0.35, 0.45
 _LEAST_AREA = 0.004  # Of the frame.
+_CAPTION = 0.12  # Of the frame's height.
 _SECOND_ANIMAL = 0.5  # Of the first one's change.
 _LEAST_SHADING, _GHOST = 0.07**2, 0.28
+_STANDS_OUT = 0.2  # What a second animal must do, if it keeps perfectly still.
 _DISC = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (5, 5))
 
 
@@ -48,6 +50,7 @@ class Texture:
     def __init__(self, band: np.ndarray, shade: np.ndarray) -> None:
         """`shade` is a map of what is coarser than the `band`."""
         self.band, self.shade, self.energy = band, shade, _local(band * band)
+        self._strength, self._has_texture = cv2.sqrt(self.energy + _NOISE), self.energy > 2 * _NOISE
 
     @staticmethod
     def of(pixels: np.ndarray) -> "Texture":
@@ -68,16 +71,16 @@ class Texture:
     def compared(self, other: "Texture") -> _Comparison:
         """The likeness is what the best quarter of the places with texture in both reaches."""
         shared = _local(self.band * other.band)
-        agreement = (shared + _NOISE) / cv2.sqrt((self.energy + _NOISE) * (other.energy + _NOISE))
-        values = agreement[np.minimum(self.energy, other.energy) > 2 * _NOISE]
+        agreement = (shared + _NOISE) / (self._strength * other._strength)
+        values = agreement[self._has_texture & other._has_texture]
         cut, is_enough = 3 * len(values) // 4, len(values) > agreement.size / 50
         likeness = float(np.partition(values, cut)[cut]) if is_enough else 0
         return _Comparison(agreement, likeness, other)
 
-    def contrast(self, inside: np.ndarray, around: np.ndarray) -> float:
-        """How much one part of the map stands out from another, in shade and in texture."""
-        layers = self.shade, np.log(self.energy + _NOISE) / 4
-        return float(sum(abs(one[inside].mean() - one[around].mean()) for one in layers))
+    @cached_property
+    def looks(self) -> np.ndarray:
+        """Two flattened maps: its shade, and how strong its texture is."""
+        return np.stack([self.shade.ravel(), np.log(self.energy.ravel() + _NOISE) / 4])
 
     def shift_to(self, other: "Texture") -> tuple[float, float]:
         x, y = cv2.phaseCorrelate(self.even, other.even)[0]
@@ -135,19 +138,21 @@ def _change(frame: Texture, near: list[_Comparison], far: list[_Comparison]) -> 
     # Another frame may show part of the animal in the same place, so its outline goes by the second
     # best agreement. Whether it is one goes by the best, as what an animal uncovers differs too.
     maps = [one.agreement for one in every]
-    outline = moved(np.sort(maps, axis=0)[-1 if len(maps) < 4 else -2])
+    best = second = np.full_like(maps[0], -np.inf)
+    for one in maps:
+        best, second = np.maximum(best, one), np.maximum(second, np.minimum(best, one))
+    outline = moved(best if len(maps) < 4 else second)
     if len(maps) > 2 and near:
         differs = [(moved(one.agreement) > 0.5).mean() for one in near]
         if min(differs) < _LEAST_AREA:  # The animal may have kept still for one frame.
             del maps[np.argmin(differs)]
     evidence = moved(np.max(maps, axis=0))
-    parts = [
-        (outline[inside].sum(), Blob(box, float(evidence[inside].max()), inside))
-        for box, inside in _parts(outline)
-        if _is_a_body(frame, inside, [one.other for one in near + alike or far])
-    ]
-    parts.sort(key=lambda part: -part[0])
-    blobs = [blob for mass, blob in parts if mass >= _SECOND_ANIMAL * parts[0][0]]
+    parts = [(outline[inside].sum(), box, inside) for box, inside in _parts(outline)]
+    others, blobs, least = [one.other for one in near + alike or far], [], 0
+    for mass, box, inside in sorted(parts, key=lambda part: -part[0]):
+        if mass >= least and _is_a_body(frame, inside, others, _is_scenery(inside, near)):
+            blobs.append(Blob(box, float(evidence[inside].max()), inside))
+            least = least or _SECOND_ANIMAL * mass
     return Change(max(one.likeness for one in every), blobs)
 
 
@@ -158,20 +163,35 @@ def _parts(moved: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     closed = cv2.morphologyEx(inside, cv2.MORPH_CLOSE, _DISC)
     _, parts, boxes, _ = cv2.connectedComponentsWithStats(closed)
     for part, (left, top, width, height, area) in enumerate(boxes[1:], 1):
-        if area >= _LEAST_AREA * moved.size:
+        # A caption cannot be told from a dark scene, and its numbers change.
+        is_at_edge = min(top + height, len(moved) - top) <= _CAPTION * len(moved)
+        if area >= _LEAST_AREA * moved.size and not is_at_edge:
             corners = np.array([left, top, left + width, top + height])
             yield corners / (moved.shape[::-1] * 2), parts == part
 
 
-def _is_a_body(frame: Texture, inside: np.ndarray, others: list[Texture]) -> bool:
+def _is_scenery(inside: np.ndarray, near: list[_Comparison]) -> bool:
+    """Whether a frame of the burst shows this place unchanged, and an animal elsewhere."""
+    return any(
+        one.agreement[inside].mean() > _ALIGNED
+        and (one.agreement[~inside] < _LEAST_CHANGE).mean() > 2 * _LEAST_AREA
+        for one in near
+    )
+
+
+def _is_a_body(frame: Texture, inside: np.ndarray, others: list[Texture], is_still: bool) -> bool:
     """Waving grass keeps its shade. The place that an animal has left stood out only before."""
     around = (cv2.dilate(inside.astype(np.uint8), _DISC, iterations=2) > 0) & ~inside
     if not around.any():
         return True
-    shifts = (frame.shade - other.shade for other in others)
-    shading = np.max([np.mean((one[inside] - np.median(one[around])) ** 2) for one in shifts])
-    before = np.median([other.contrast(inside, around) for other in others])
-    return bool(shading > _LEAST_SHADING and frame.contrast(inside, around) > _GHOST * before)
+    within, beside = inside.ravel(), around.ravel()
+    looks = np.stack([one.looks for one in (frame, *others)])
+    shifts = looks[0, 0] - looks[1:, 0]
+    shading = np.square(shifts[:, within] - np.median(shifts[:, beside], axis=1)[:, None])
+    weights = (within / within.sum() - beside / beside.sum()).astype(np.float32)
+    now, *before = np.abs(looks @ weights).sum(axis=1)  # How much the place stands out.
+    least = max(_GHOST * np.median(before), _STANDS_OUT * is_still)
+    return bool(shading.mean(axis=1).max() > _LEAST_SHADING and now > least)
 
 
 def _cells(layer: np.ndarray) -> np.ndarray:

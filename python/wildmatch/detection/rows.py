@@ -1,6 +1,5 @@
 """From verdicts on frames to a table with a row per animal."""
 
-import hashlib
 import io
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,8 +10,9 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from wildmatch.data.detections import box_cell, with_animals
+from wildmatch.data.detections import with_animals
 from wildmatch.data.files import STILLS, is_clip
+from wildmatch.data.formats.boxes import box_cell
 from wildmatch.data.images import Unreadable
 from wildmatch.data.manifests import relative_path
 from wildmatch.data.photos import Photos, column, skipped_table
@@ -21,7 +21,7 @@ from wildmatch.detection.frames import read_frames
 from wildmatch.detection.looking import Movement
 from wildmatch.errors import InputError
 from wildmatch.messages import log
-from wildmatch.storage import writing
+from wildmatch.storage import write_by_content
 
 _BEST_OF_A_CLIP = 3
 _A_STEP = 0.1  # Of the frame's width. An animal that moves less across it has no direction.
@@ -36,7 +36,8 @@ class Rows(NamedTuple):
 def with_folders_as_stations(photos: Photos) -> Photos:
     """The folders of fixed cameras are places, though `load` takes them for individuals."""
     names = photos.table["identity"]
-    if not Path(photos.source).is_dir() or "split" in photos.table or not names.any():
+    are_real = "split" in photos.table or "folder" in photos.table  # Such names come from tags.
+    if not Path(photos.source).is_dir() or are_real or not names.any():
         return photos
     log.info(f"The folders in {photos.source} are taken for stations, and not for individuals.")
     return replace(photos, table=photos.table.assign(station=names, identity=""))
@@ -85,9 +86,9 @@ def as_rows(
 
 def _flanks(frames: pd.DataFrame, moved: Sequence[Movement | str]) -> np.ndarray:
     """An animal that crosses to the right shows its right flank."""
-    flanks = np.full(len(frames), "", object)
+    flanks, shown = np.full(len(frames), "", object), frames["animals"].tolist()
     for one in range(len(moved) - 1):
-        pair, animals = moved[one : one + 2], frames["animals"].iloc[one : one + 2].tolist()
+        pair, animals = moved[one : one + 2], shown[one : one + 2]
         bursts = {movement.burst for movement in pair if not isinstance(movement, str)}
         if len(bursts) == 1 and all(len(finds) == 1 for finds in animals):
             before, after = (np.array(finds[0].box) for finds in animals)
@@ -98,15 +99,12 @@ def _flanks(frames: pd.DataFrame, moved: Sequence[Movement | str]) -> np.ndarray
 
 
 def _write_stills(frames: pd.DataFrame, folder: Path) -> dict[int, Path]:
-    """Files are named by their content, so they never replace another."""
     of_clips, files = frames["frame"][frames["path"].map(is_clip)], {}
     for place, pixels in zip(of_clips.index, read_frames(of_clips.tolist(), None), strict=True):
         if isinstance(pixels, Unreadable):
             raise InputError(f"{of_clips[place].file} has changed: {pixels}. Run this again.")
         Image.fromarray(pixels).save(content := io.BytesIO(), "JPEG", quality=95)
-        files[place] = folder / f"{hashlib.sha256(content.getvalue()).hexdigest()[:16]}.jpg"
-        with writing(files[place]) as temporary:
-            temporary.write_bytes(content.getvalue())
+        files[place] = write_by_content(folder, content.getvalue(), ".jpg")
     return files
 
 

@@ -16,7 +16,7 @@ from wildmatch.detection.frames import cameras, list_frames
 from wildmatch.detection.rows import as_rows, with_folders_as_stations
 from wildmatch.messages import counted, log
 from wildmatch.ops.backends import Backend
-from wildmatch.storage import cache_folder, content_hash
+from wildmatch.storage import content_hash
 
 _PAIRS = 16  # Of photos that follow each other, to tell whether the cameras are fixed.
 _LEAST_SIDE = 640  # No trap camera takes smaller frames.
@@ -52,7 +52,7 @@ def with_animals_found(photos: Photos, backend: Backend, folders_are_stations: b
     if not are_whole_frames(photos):
         return photos
     frames, unreadable = list_frames(photos, backend.threads)
-    verdicts, moved = decide(frames, Cache(backend, cache_folder() / "features"), True, None, 0)
+    verdicts, moved = decide(frames, Cache.on_disk(backend), True, None, 0)
     if not any(verdict.animals for verdict in verdicts):
         log.warning(
             f"{photos.source} seems to hold frames of fixed cameras in which nothing moves."

@@ -1,6 +1,5 @@
 """`wildmatch.mask`: a mask for each animal, and a table that names them."""
 
-import hashlib
 import io
 from dataclasses import replace
 from os import PathLike
@@ -25,7 +24,7 @@ from wildmatch.runs.folders import check_table_run, writing_run
 from wildmatch.search.inputs import none_readable
 from wildmatch.search.options import Options
 from wildmatch.search.setup import Setup
-from wildmatch.storage import writing
+from wildmatch.storage import write_by_content
 
 
 def destinations(out: Path) -> tuple[Path, Path]:
@@ -118,8 +117,6 @@ def mask(
 
 
 class _MaskFiles:
-    """Files are named by their content, so they never replace another."""
-
     def __init__(self, folder: Path, threads: int) -> None:
         self._folder, self._threads = folder, threads
         self.written: dict[int, Path | None] = {}  # None for an empty mask.
@@ -141,7 +138,4 @@ class _MaskFiles:
 
     def _save(self, image: Any) -> Path:
         image.convert("1").save(content := io.BytesIO(), "PNG")
-        path = self._folder / f"{hashlib.sha256(content.getvalue()).hexdigest()[:16]}.png"
-        with writing(path) as temporary:
-            temporary.write_bytes(content.getvalue())
-        return path
+        return write_by_content(self._folder, content.getvalue(), ".png")

@@ -15,7 +15,6 @@ from wildmatch.models.tuned import DESCRIPTOR
 from wildmatch.ops.backends import choose_backend
 from wildmatch.search.options import Options
 from wildmatch.search.presets import scores_keypoints
-from wildmatch.storage import cache_folder
 from wildmatch.version import __version__
 
 
@@ -29,7 +28,7 @@ class Setup:
     def of(options: Options, saved: Path | None = None) -> "Setup":
         """`saved` is a further folder of cached results, as a saved index holds."""
         backend = choose_backend(options.backend, options.threads)
-        cache = Cache(backend, cache_folder() / "features", saved)
+        cache = Cache.on_disk(backend, saved)
         models = resolve(options.part(ModelChoices), cache, scores_keypoints(options.preset))
         return Setup(options, models, FeatureStore(cache, cache, options.strict))
 
