@@ -4,6 +4,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import wildmatch
 from tests.helpers import NO_WEIGHTS
@@ -41,12 +42,17 @@ def test_points_are_carried_across_a_bend():
     assert np.abs(carried - bent(points)).max() < 1.5
 
 
-def test_a_batchs_points_show_the_same_place_in_both_crops(monkeypatch):
-    # Each pixel holds its own coordinates, in a second photo that is shifted.
+@pytest.mark.parametrize("is_upside_down", [False, True])
+def test_a_batchs_points_show_the_same_place_in_both_crops(monkeypatch, is_upside_down):
+    def moved(x, y):
+        return (400 - x, 400 - y) if is_upside_down else (x, y)
+
+    # Each pixel holds its coordinates in the first photo.
     y, x = np.indices((400, 400), np.float32)
-    views = [View(np.dstack([x - shift, y, x * 0]), np.ones_like(x)) for shift in (0, 30)]
+    views = [View(np.dstack([*at, x * 0]), np.ones_like(x)) for at in ((x, y), moved(x - 30, y))]
     here = np.random.default_rng(0).uniform(130, 270, (40, 2))
-    pairs = Pairs(np.array([[0, 1]]), np.array([40]), np.hstack([here, here + np.array([30, 0])]))
+    there = np.column_stack(moved(*here.T)) + np.array([30, 0])
+    pairs = Pairs(np.array([[0, 1]]), np.array([40]), np.hstack([here, there]))
     monkeypatch.setattr(batches, "relit", lambda pixels, _: pixels)
     monkeypatch.setattr(batches, "local_contrast", lambda pixels: pixels)
     sampler = batches.Sampler(views, np.zeros(2, int), np.arange(2), pairs)
@@ -83,10 +89,23 @@ def test_mining_finds_true_pairs_and_passes_over_a_wrong_label(drawn):
     gallery = read_gallery(
         wildmatch.load(table, root=drawn), Setup.of(Options(**NO_WEIGHTS)), 100, 10
     )
-    pairs = mine_pairs(gallery, "sift")
+    pairs = mine_pairs(gallery.with_views(), "sift")
     assert len(pairs) >= 20
     # The wrong label offers three false pairs. With so few impostors, one may win by chance.
     assert (truth[pairs.photos[:, 0]] != truth[pairs.photos[:, 1]]).sum() <= 1
+
+
+def test_mining_finds_a_turned_photo(drawn, tmp_path):
+    table = wildmatch.load(drawn).to_frame().query("split == 'database'").copy()
+    Image.open(drawn / table["path"][1]).rotate(180).save(tmp_path / "turned.png")
+    table.loc[0, "path"] = str(tmp_path / "turned.png")
+    setup = Setup.of(Options(**NO_WEIGHTS))
+    pairs = mine_pairs(
+        read_gallery(wildmatch.load(table, root=drawn), setup, 100, 10).with_views(), "sift"
+    )
+    found = pairs.matches[np.repeat(pairs.photos.sum(axis=1) == 1, pairs.counts)]
+    assert len(found) > 50
+    assert np.median(found[:, :2] + found[:, 2:], axis=0) == pytest.approx([511, 383], abs=2)
 
 
 def test_synthetic_queries_need_no_embedding(drawn):

@@ -23,6 +23,11 @@ def warp(image: np.ndarray, to_output: np.ndarray, size: tuple[int, int]) -> np.
 
 def relit(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
     """The logarithm of the pixels, blurred, with other contrast and with shadows."""
+    if random.random() < 0.1:  # Small, dark and noisy, as from a camera trap at night.
+        scale = random.uniform(0.4, 0.8)
+        small = cv2.resize(pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA)
+        small = small * random.uniform(0.2, 0.6) + random.normal(0, 1.5, (*small.shape[:2], 1))
+        pixels = cv2.resize(small.clip(0, 255).astype(np.uint8), pixels.shape[1::-1])
     if random.random() < 0.3:
         pixels = cv2.GaussianBlur(pixels, (0, 0), random.uniform(0.5, 1.5))
     gains = np.exp(random.uniform(-0.35, 0.35) + random.uniform(-0.08, 0.08, 3))

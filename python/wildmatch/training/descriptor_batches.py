@@ -15,6 +15,7 @@ PAIRS = 16
 POINTS = 64
 _FIT_RADIUS = 25
 _SCATTER = 10
+_BORNE_ZOOM, _BORNE_TURN = 0.35, np.radians(25)  # The first is a logarithm.
 _MARGIN = 6
 _NEAR_A_MATCH = 12
 # Against a pair from two encounters, which shows how the coat really changes.
@@ -42,6 +43,17 @@ def carry_across(points: np.ndarray, matches: np.ndarray) -> np.ndarray:
     # Matches along one stripe fix no stretch across it, so the fit leans towards a pure shift.
     normal = weighted @ design + np.diag([0, 0.1, 0.1])
     return points + np.linalg.solve(normal, weighted @ (there - here))[:, 0]
+
+
+def _excess_undone(matches: np.ndarray) -> np.ndarray:
+    """A 2 x 2 matrix that leaves the second photo no more turned or scaled than the net bears."""
+    here, there = ((one - one.mean(axis=0)) @ [1, 1j] for one in np.hsplit(matches, 2))
+    change = np.log((np.vdot(here, there) + 1e-3) / (np.vdot(here, here) + 1e-3))
+    borne = change.real.clip(-_BORNE_ZOOM, _BORNE_ZOOM) + 1j * change.imag.clip(
+        -_BORNE_TURN, _BORNE_TURN
+    )
+    undo = np.exp(borne - change)
+    return np.array([[undo.real, -undo.imag], [undo.imag, undo.real]])
 
 
 class Sampler:
@@ -79,14 +91,17 @@ class Sampler:
             len(matches), POINTS, p=nearness.astype(float) / nearness.sum(dtype=float)
         )
         scattered = matches[seeds, :2] + random.normal(0, _SCATTER, (POINTS, 2))
-        ends = scattered, carry_across(scattered, matches)
+        undo = _excess_undone(matches)
+        alike = np.hstack([matches[:, :2], matches[:, 2:] @ undo.T])
+        ends = scattered, carry_across(scattered, alike) @ np.linalg.inv(undo).T
 
         shared = random_linear(random, 20, 0.2, 0) * [random.choice([-1, 1]), 1]
         # Two encounters differ already. Anything less needs the difference made up.
         separate = (5, 0.08, 0.06) if self._across[item] else (12, 0.2, 0.18)
         crops, points, matched = [], [], []
-        for view, end, found in zip(views, ends, np.hsplit(matches, 2), strict=True):
-            linear = random_linear(random, *separate) @ shared
+        sides = zip(views, ends, np.hsplit(matches, 2), (np.eye(2), undo), strict=True)
+        for view, end, found, own in sides:
+            linear = random_linear(random, *separate) @ shared @ own
             shift = CROP / 2 + random.uniform(-12, 12, 2) - linear @ end.mean(axis=0)
             pixels = warp(view.pixels, np.column_stack([linear, shift]), (CROP, CROP))
             crops.append(local_contrast(relit(pixels, random)))

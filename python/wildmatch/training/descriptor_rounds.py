@@ -49,6 +49,7 @@ class Rounds:
         self._seconds, self._given_steps = seconds, steps
         self.trainer = DescriptorTrainer(device, gallery.seed)
         self.history = History()
+        self._pairs: Pairs
         if checkpoint.resume():
             self.history = History(**checkpoint.notes)
             self.trainer.restore(checkpoint)
@@ -72,7 +73,7 @@ class Rounds:
         started = time.monotonic()
         if history.steps:
             gallery, name = gallery.described_by(LEARNED, self.describer()), LEARNED
-        self._pairs = mine_pairs(gallery, name)
+        self._pairs = mine_pairs(gallery, name, self._pairs if history.steps else None)
         history.pause_seconds = time.monotonic() - started
         history.pairs.append(len(self._pairs))
         if self._given_steps:
