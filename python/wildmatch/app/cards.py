@@ -18,16 +18,11 @@ def picture_of(records: Records, photo: int) -> Card:
 
 
 def cards_of(records: Records, photos: Iterable[int]) -> list[Card]:
-    rows = records.photos.loc[list(photos)]
     return [
-        picture_of(records, photo) | about | {"path": records.paths[content], "flank": side}
-        for photo, about, content, side in zip(
-            rows.index.tolist(),
-            rows[_SHOWN].to_dict("records"),
-            rows["content"],
-            records.sides(rows.index),
-            strict=True,
-        )
+        picture_of(records, photo)
+        | {name: getattr(records.given[photo], name) for name in _SHOWN}
+        | {"path": records.path_of(photo), "flank": records.flank_of(photo)}
+        for photo in photos
     ]
 
 

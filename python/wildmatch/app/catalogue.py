@@ -2,8 +2,6 @@
 
 from collections import Counter
 
-import pandas as pd
-
 from wildmatch.app.cards import Card, cards_of, lines_of, picture_of
 from wildmatch.data.study.catalogue import Catalogue, Individual
 from wildmatch.data.study.records import Records
@@ -21,42 +19,30 @@ def _about(one: Individual, name: str) -> Card:
     return {"id": one.id, "name": name, "aliases": one.aliases, "sex": one.sex, "notes": one.notes}
 
 
-def sightings(records: Records) -> pd.DataFrame:
-    """The confirmed photos, with their `individual` and a `sighting` that an encounter shares."""
-    owner = records.catalogue.owner
-    rows = records.photos.loc[list(owner), ["date", "station", "session", "encounter"]]
-    names = [
-        encounter or date[:10] or photo
-        for photo, date, _, _, encounter in rows.itertuples(name=None)
-    ]
-    rows["sighting"] = pd.factorize(pd.Series(names, dtype=object))[0]
-    return rows.assign(individual=[one.id for one in owner.values()])
+def sighting_of(records: Records, photo: int) -> str | int:
+    """Its encounter, or else its day. With neither, a photo is a sighting of its own."""
+    given = records.given[photo]
+    return given.encounter or given.date[:10] or photo
 
 
-def everyone(review: Review) -> list[Card]:
-    records, seen = review.records, sightings(review.records)
-    seen = seen.assign(side=records.sides(seen.index), day=seen["date"].str[:10])
-    values: dict[str, dict[int, list[str]]] = {}
-    for name in ("day", "station", "session", "side"):
-        values[name] = {}
-        for number, value in set(
-            zip(seen["individual"].tolist(), seen[name].tolist(), strict=True)
-        ):
-            values[name].setdefault(number, []).extend(filter(None, [value]))
-    counts = seen.groupby("individual")["sighting"].nunique().to_dict()
-    return [
-        _about(one, name)
-        | {f"{key}s": sorted(values[key][one.id]) for key in ("station", "session", "side")}
-        | {
-            "photos": len(one.photos),
-            "encounters": counts[one.id],
-            "first": min(values["day"][one.id], default=""),
-            "last": max(values["day"][one.id], default=""),
+def everyone(records: Records) -> list[Card]:
+    def summary(one: Individual) -> Card:
+        photos = sorted(one.photos)
+        given = [records.given[photo] for photo in photos]
+        dates = {row.date for row in given} - {""}
+        return {
+            "stations": sorted({row.station for row in given} - {""}),
+            "sessions": sorted({row.session for row in given} - {""}),
+            "sides": sorted(set(map(records.flank_of, photos))),
+            "encounters": len({sighting_of(records, photo) for photo in photos}),
+            "first": min(dates, default="")[:10],
+            "last": max(dates, default="")[:10],
             # A burst's first and last frames seldom show all of the animal.
-            "cover": picture_of(records, sorted(one.photos)[len(one.photos) // 2]),
+            "cover": picture_of(records, photos[len(photos) // 2]),
         }
-        for one, name in naming.full_names(review.catalogue).items()
-    ]
+
+    named = naming.full_names(records.catalogue)
+    return [_about(one, name) | summary(one) for one, name in named.items()]
 
 
 def page_of(review: Review, number: int) -> Card:

@@ -1,11 +1,14 @@
 """The screen that sums a study up."""
 
-import numpy as np
-import pandas as pd
+from collections import Counter
+
+from natsort import natsorted
 
 from wildmatch.app.cards import Card
-from wildmatch.app.catalogue import sightings
+from wildmatch.app.catalogue import sighting_of
 from wildmatch.data.study.database import stations_file
+from wildmatch.data.study.records import Records
+from wildmatch.study.reviewing import Review
 from wildmatch.study.study import Study
 from wildmatch.study.whereabouts import missing_in
 
@@ -15,15 +18,8 @@ _POINTS = 400
 def screen(study: Study) -> Card:
     with study._reviewing(wait=False) as review:
         records, catalogue = review.records, review.catalogue
-        seen = sightings(records).sort_index().sort_values("date", kind="stable")
-        waiting = records.photos["session"][list(review.group_of)].value_counts()
-        photos = records.photos["session"].value_counts(sort=False)
-        animals = seen.groupby("session")["individual"].nunique()
-        firsts = seen.drop_duplicates("individual")["session"].value_counts()
-        sessions = pd.DataFrame(
-            {"photos": photos, "waiting": waiting, "individuals": animals, "first": firsts}
-        )
-        sessions = sessions.fillna(0).astype(int).sort_index().rename_axis("name").reset_index()
+        given = records.given
+        seen = sorted(catalogue.owner, key=lambda photo: (given[photo].date, photo))
         return {
             "census": review.census(),
             "oneSided": review.one_sided,
@@ -34,8 +30,8 @@ def screen(study: Study) -> Card:
             },
             "groups": len(review.groups),
             "unmatched": len(review.unmatched),
-            "sessions": sessions.to_dict("records"),
-            "curve": _discovery(seen),
+            "sessions": _sessions(review, seen),
+            "curve": _discovery(records, seen),
             "shouldLearn": study.should_learn,
             "learned": study._setting("learned"),
             "hasStations": bool(stations_file(study.folder)),
@@ -43,13 +39,29 @@ def screen(study: Study) -> Card:
         }
 
 
-def _discovery(seen: pd.DataFrame) -> list[list]:
-    """Encounters and individuals so far, the day and the session. `seen` is in order of time."""
-    seen = seen.drop_duplicates(["individual", "sighting"])
-    counts = (~seen["individual"].duplicated()).cumsum().tolist()
-    places = np.unique(np.linspace(0, len(seen) - 1, min(len(seen), _POINTS)).astype(int))
-    rows = seen[["date", "session"]].to_numpy()
-    return [[n + 1, counts[n], rows[n, 0][:10], rows[n, 1]] for n in places.tolist()]
+def _sessions(review: Review, seen: list[int]) -> list[Card]:
+    given, owner = review.records.given, review.catalogue.owner
+    firsts = {owner[photo]: photo for photo in reversed(seen)}
+    each = {(owner[photo], given[photo].session): photo for photo in seen}
+    sets = {"photos": review.records.pools, "waiting": review.group_of}
+    counts = {
+        key: Counter(given[photo].session for photo in photos)
+        for key, photos in {**sets, "individuals": each.values(), "first": firsts.values()}.items()
+    }
+    return [
+        {"name": name} | {key: counts[key][name] for key in counts}
+        for name in natsorted(counts["photos"])
+    ]
+
+
+def _discovery(records: Records, seen: list[int]) -> list[list]:
+    """Encounters and individuals so far, and the session. `seen` is in order of time."""
+    owner, individuals, curve = records.catalogue.owner, set(), []
+    sightings = {(owner[photo], sighting_of(records, photo)): photo for photo in seen}
+    for count, ((one, _), photo) in enumerate(sightings.items(), 1):
+        individuals.add(one)
+        curve.append([count, len(individuals), records.given[photo].session])
+    return curve[:: -1 - len(curve) // _POINTS][::-1]
 
 
 def missing(study: Study) -> Card:

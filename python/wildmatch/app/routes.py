@@ -97,8 +97,8 @@ def routes_for(study: Study, scratch: Path) -> FastAPI:
 
     @app.get("/api/individuals")
     def individuals() -> Response:
-        with study._reviewing(wait=False) as review:
-            return _json(catalogue.everyone(review))
+        with study._reading() as records:
+            return _json(catalogue.everyone(records))
 
     @app.get("/api/individuals/{number}")
     def individual(number: int) -> Response:

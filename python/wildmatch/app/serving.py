@@ -6,6 +6,7 @@ import os
 import re
 import secrets
 import socket
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +20,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from wildmatch.app.questions import upcoming
 from wildmatch.app.routes import routes_for
 from wildmatch.errors import InputError
 from wildmatch.report import writing
@@ -69,7 +71,10 @@ def server_for(study: Study, port: int = 0) -> Iterator[tuple[uvicorn.Server, so
     """The server, the socket to run it on, and the app's address. Port 0 is any that is free."""
     with _listening(port) as listener, TemporaryDirectory(prefix="wildmatch-") as scratch:
         port, token = listener.getsockname()[1], secrets.token_urlsafe(24)
-        study._updated_outlook()
+        with study._reviewing() as review:
+            upcoming(review)  # So that the first screen has nothing to wait for.
+        # Working an answer in takes a thread for a while, and the next answer must get past it.
+        sys.setswitchinterval(0.0005)
         inner, app = routes_for(study, Path(scratch)), FastAPI(openapi_url=None)
         inner.mount("/shared", _Files(directory=writing.PAGE / "shared"))
         inner.mount("/", _Files(directory=PAGE, html=True))

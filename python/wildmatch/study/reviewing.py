@@ -51,9 +51,9 @@ class Review:
         return own.is_of_kind(kind)
 
     def _rejects(self, photos: list[int], *names: str) -> bool:
-        rejected, contents = self.catalogue.rejected, self.records.photos["content"]
+        rejected, given = self.catalogue.rejected, self.records.given
         return bool(rejected) and any(
-            not rejected.get(contents[photo], set()).isdisjoint(names) for photo in photos
+            not rejected.get(given[photo].content, set()).isdisjoint(names) for photo in photos
         )
 
     def question(self, photo: int, other: int | None = None, again: bool = False) -> Question:
@@ -169,7 +169,7 @@ class Review:
     def one_sided(self) -> list[int]:
         """How many individuals have only photos of the left flank, and only of the right."""
         owner = self.catalogue.owner
-        seen = set(zip(owner.values(), self.records.sides(owner), strict=True))
+        seen = set(zip(owner.values(), map(self.records.flank_of, owner), strict=True))
         kinds = Counter(one for one, _ in seen)
         sides = Counter(side for one, side in seen if kinds[one] == 1)
         return [sides["left"], sides["right"]]

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 from wildmatch.data.manifests import relative_path
@@ -38,8 +39,18 @@ def unseen(file: Path) -> str:
 def missing_in(records: Records) -> list[str]:
     """The contents of the files that are not where they were."""
     used = {*records.photos["content"], *records.photos["mask_content"]} - {""}
-    start = os.path.join(records.root, "")  # noqa: PTH118 (Path is slow for 50,000 files)
-    return [one for one in used if not os.path.exists(os.path.join(start, records.paths[one]))]  # noqa: PTH110, PTH118
+    root, paths = records.root, records.paths
+
+    @cache
+    def names_in(folder: str) -> set[str]:
+        with suppress(OSError):
+            return {file.name for file in os.scandir(root / folder)}
+        return set()
+
+    # Listing a folder is far quicker than asking for each file, but knows only one spelling.
+    parts = ((content, *paths[content].rpartition("/")) for content in used)
+    unlisted = (one for one, folder, _, name in parts if name not in names_in(folder))
+    return [one for one in unlisted if not os.path.lexists(root / paths[one])]
 
 
 def is_in_place(records: Records, content: str) -> bool:

@@ -16,7 +16,7 @@ const wanted = { text: "", order: "Name", session: "" }; // It lasts while an in
 const plain = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
 
 function card(one) {
-  const sides = one.sides.length === 1 && `${one.sides[0]} flank only`;
+  const sides = one.sides.length === 1 && one.sides[0] && `${one.sides[0]} flank only`;
   return element(
     "a",
     { className: "card", href: `#individual/${one.id}` },

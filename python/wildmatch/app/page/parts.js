@@ -3,6 +3,7 @@ import { ask, askName } from "shared/asking.js";
 import { Comparison } from "shared/comparison.js";
 import { button, element } from "shared/dom.js";
 import { decide, get } from "./study.js";
+import { loadInTurn } from "./loading.js";
 
 export const pictureOf = (photo, size) => `pictures/${photo.id}/${size}?v=${photo.version}`;
 export const marksOf =
@@ -36,14 +37,14 @@ export function whenAndWhere(photo) {
 
 export function thumbnail(photo, properties = {}) {
   const title = photo.path ? joined(when(photo.date), photo.station, photo.path) : "";
-  return element("img", {
+  const image = element("img", {
     className: "thumbnail",
-    loading: "lazy",
-    alt: "No picture",
+    alt: "",
     title,
+    draggable: false,
     ...properties,
-    src: pictureOf(photo, "small"),
   });
+  return loadInTurn(image, pictureOf(photo, "small"));
 }
 
 export async function chooseName(title, options = {}) {

@@ -29,12 +29,12 @@ function ticks(most) {
   return Array.from({ length: Math.ceil(most / step) + 1 }, (_, place) => place * step);
 }
 
-// `curve` has the encounters so far, the individuals so far, the day and the session.
+// `curve` has the encounters so far, the individuals so far, and the session.
 export function discoveryCurve(curve) {
   const [across, up] = [0, 1].map((axis) => ticks(curve.at(-1)[axis]));
   const [x, y] = [scale(0, across.at(-1), 56, WIDE - 24), scale(0, up.at(-1), 222, 24)];
   const starts = curve.filter(
-    (point, place) => point[3] && curve.findIndex((one) => one[3] === point[3]) === place,
+    (point, place) => point[2] && curve.findIndex((one) => one[2] === point[2]) === place,
   );
   return plot(
     "Individuals against encounters",
@@ -44,7 +44,7 @@ export function discoveryCurve(curve) {
       text(x(0) - 8, y(value) + 4, number(value), "end"),
     ]),
     across.map((value) => text(x(value), 242, number(value))),
-    starts.flatMap(([at, , , session]) => [
+    starts.flatMap(([at, , session]) => [
       rule(x(at - 1), 8, x(at - 1), y(0)),
       text(x(at - 1) + 4, 16, session, "start"),
     ]),

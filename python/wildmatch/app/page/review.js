@@ -17,18 +17,18 @@ import { get, save } from "./study.js";
 
 const UNLIKELY = 0.1;
 const comparison = new Comparison();
-let isPreparing = false;
+let preparing = 0; // How often it was asked for since it last began.
 
 // While the user looks, the study works the last answer in, and the next pictures are fetched.
 async function prepare() {
-  if (isPreparing) return;
-  isPreparing = true;
-  const photos = await get("upcoming").catch(() => []);
-  for (const photo of photos)
-    await element("img", { src: pictureOf(photo, "large") })
-      .decode()
-      .catch(() => {});
-  isPreparing = false;
+  if (preparing++) return;
+  for (const photo of await get("upcoming").catch(() => [])) {
+    const image = element("img", { src: pictureOf(photo, "large") });
+    await image.decode().catch(() => {});
+  }
+  const isBehind = preparing > 1;
+  preparing = 0;
+  if (isBehind) prepare();
 }
 
 function apart(photo, other, places) {

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
+from typing import NamedTuple
 
 import pandas as pd
 
@@ -20,6 +21,17 @@ from wildmatch.data.study.database import DATABASE, Database, folder_of
 
 GIVEN = ["session", "station", "encounter", "date", "viewpoint", "species", "dataset"]
 _SAMPLE = 20
+
+
+class Given(NamedTuple):
+    content: str
+    date: str
+    station: str
+    session: str
+    encounter: str
+    flank: str  # "left", "right" or "".
+    species: str
+    dataset: str
 
 
 class Records:
@@ -52,23 +64,24 @@ class Records:
         entered = (as_individual(*row) for row in self.entered)
         self.catalogue = Catalogue(entered, self.decisions, gone)
 
-    def path_of(self, photo: int) -> str:
-        return self.paths[self.photos.at[photo, "content"]]
-
-    def sides(self, photos: Iterable[int]) -> list[str]:
-        """Which flank each shows: "left", "right" or ""."""
-        given, corrected = self._sides, self.catalogue.flanks
-        return [corrected[photo] if photo in corrected else given[photo] for photo in photos]
-
     @cached_property
-    def _sides(self) -> dict[int, str]:
-        return flanks(self.as_photos(self._every_photo)).to_dict()
+    def given(self) -> dict[int, Given]:
+        """By photo. Looking one up here is far quicker than in `photos`."""
+        every = self._every_photo.assign(flank=flanks(self.as_photos(self._every_photo)))
+        rows = zip(*(every[name].tolist() for name in Given._fields), strict=True)
+        return dict(zip(every.index.tolist(), map(Given._make, rows), strict=True))
+
+    def path_of(self, photo: int) -> str:
+        return self.paths[self.given[photo].content]
+
+    def flank_of(self, photo: int) -> str:
+        return self.catalogue.flanks.get(photo, self.given[photo].flank)
 
     def kind_of(self, photo: int) -> tuple[str, str]:
         """Its data set and species."""
         if one := self.catalogue.owner.get(photo):
             return one.dataset, one.species
-        return self.photos.at[photo, "dataset"], self.photos.at[photo, "species"]
+        return self.given[photo].dataset, self.given[photo].species
 
     @cached_property
     def _places(self) -> dict[int, Path]:
