@@ -12,7 +12,7 @@ from wildmatch.study.reviewing import Review
 from wildmatch.study.study import Study
 from wildmatch.study.telling import history_of
 
-_LINES, _FINDINGS, _NAMESAKES = 100, 50, 4
+_LINES, _FINDINGS, _NAMESAKES = 50, 12, 4
 
 
 def _about(one: Individual, name: str) -> Card:

@@ -3,7 +3,7 @@ import { counted, element, fill } from "shared/dom.js";
 import { joined, menu, thumbnail, when } from "./parts.js";
 import { get } from "./study.js";
 
-const AT_A_TIME = 48;
+const AT_A_TIME = 36;
 const natural = new Intl.Collator("en", { numeric: true }).compare;
 const ORDERS = {
   Name: (one, other) => natural(one.name, other.name),

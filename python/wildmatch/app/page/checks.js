@@ -75,6 +75,7 @@ export async function checks() {
   let verdict = found.count
     ? `${counted(found.count, "doubt")}, the likeliest of each kind first.`
     : "Nothing looks wrong.";
+  if (found.count > found.findings.length) verdict += " More appear as you settle these.";
   if (found.since)
     verdict += ` The catalogue has had ${counted(found.since, "change")} since it was checked.`;
   if (!found.isChecked)

@@ -1,7 +1,7 @@
 // Thumbnails are fetched a few at a time, as they come into sight. A browser has only six
 // connections to the app, and a decision must never wait for one of them.
 const AT_ONCE = 2;
-const BLANK = "data:image/svg+xml,<svg xmlns='http://www.w3.org/2000/svg' viewBox='0 0 4 3'/>";
+const BLANK = "data:image/gif;base64,R0lGODlhAQABAAAAACH5BAEKAAEALAAAAAABAAEAAAICTAEAOw==";
 const fetched = new Set();
 const waiting = new Set();
 let running = 0;
