@@ -114,6 +114,11 @@ def test_two_animals_of_one_frame_stay_two(run, drawn):
             decide()
 
 
+def test_an_option_that_fails_is_not_remembered(run, study):
+    assert "next `add`" in run("add", "study", "new.csv", "--max-speed", "fast", status=2).err
+    run("add", "study", "new.csv")
+
+
 def test_what_is_not_a_study_is_left_alone(run, study):
     assert "Name the study first" in run("add", "photos", "known.csv", status=2).err
     assert "neither a study nor a run" in run("open", "photos", status=2).err

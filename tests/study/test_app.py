@@ -135,13 +135,13 @@ def test_only_its_own_page_gets_only_the_studys_photos(study, address):
     assert ask(address, f"{start[:-2]}/api/status")[0] == 403
     assert ask(address, f"{start}api/status", Host="other.test")[0] == 403
     assert ask(address, f"{start}api/decisions/discard", *discard, Origin="null")[0] == 403
-    assert ask(address, f"{start}api/decisions/discard?unnamed=true", *discard)[0] == 400
+    assert ask(address, f"{start}api/decisions/discard?answering=true", *discard)[0] == 400
     assert ask(address, f"{start}api/decisions/close", "POST", "{}")[0] == 400
     for path in ("pictures/999/large", "shared/../../writing.py", "exports/0/study.sqlite"):
         assert ask(address, start + path)[0] in (400, 404)
     assert len(study.history()) == 2
     shutil.copy("photos/cat-02/1.jpg", "photos/cat-01/1.jpg")
-    assert b"has been replaced" in ask(address, f"{start}pictures/1/large")[1]
+    assert b"has been replaced" in ask(address, f"{start}pictures/1/frame")[1]
 
 
 def test_a_run_opens_with_its_decisions(run, study):

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 from itertools import count
 from pathlib import Path
 from typing import Any, Literal
@@ -24,6 +25,7 @@ Size = Literal["small", "large", "frame"]
 _SIDES = {"small": 360, "large": 2000, "frame": 2000}
 _MARGIN = 0.08  # Of the box's longer side, since a detector often cuts off a tail or an ear.
 _THUMBNAILS = ".thumbnails"
+_QUALITY = 88
 _MOST_BYTES = 200 * 2**20
 
 
@@ -56,46 +58,18 @@ class Pictures:
 
     def jpeg(self, photo: int, size: Size) -> bytes:
         animal, content = self._place_of(photo)
+        if not content or size != "small":
+            return _recently_made(animal, content, size)
         name = hashlib.sha256(repr([content, animal.box, animal.theta]).encode()).hexdigest()[:24]
-        kept = (
-            self._study.folder / _THUMBNAILS / f"{name}.jpg"
-            if content and size == "small"
-            else None
-        )
-        if kept and kept.is_file():
+        if (kept := self._study.folder / _THUMBNAILS / f"{name}.jpg").is_file():
             return kept.read_bytes()
-        with _reading(animal.file):
-            # Another photo under its name would be taken for this animal.
-            if content and content_hash(animal.file) != content:
-                raise Unreadable("it has been replaced")
-            shown = self.extent(photo, size)
-            side = min(_SIDES[size], round(max(shown[2] - shown[0], shown[3] - shown[1])))
-            made = jpeg(
-                read_crop(
-                    Animal(animal.file, shown, theta=animal.theta * (size != "frame")),
-                    side,
-                    use_mask=False,
-                ).pixels,
-                88,
-            )
-        with suppress(OSError):  # The study may be read-only.
-            if kept:
-                with writing(kept) as temporary:
-                    temporary.write_bytes(made)
+        made = _made(animal, content, size)
+        with suppress(OSError), writing(kept) as temporary:  # The study may be read-only.
+            temporary.write_bytes(made)
         return made
 
     def extent(self, photo: int, size: Size) -> Box:
-        """What the picture shows, in pixels of the frame. It is turned as the box is."""
-        animal, _ = self._place_of(photo)
-        with _reading(animal.file):
-            width, height = read_size(animal.file)
-        if (box := animal.box) is None or size == "frame":
-            return 0, 0, width, height
-        if animal.theta:
-            return box
-        margin = _MARGIN * max(box[2] - box[0], box[3] - box[1]) * np.array([-1, -1, 1, 1])
-        left, top, right, bottom = np.clip(box + margin, 0, [width, height] * 2).tolist()
-        return left, top, right, bottom
+        return _extent(self._place_of(photo)[0], size)
 
     def frame_of(self, photo: int) -> dict[str, Any]:
         return {
@@ -123,6 +97,33 @@ class Pictures:
         cell = box_within(box, self.extent(photo, "frame")[2:])
         self._dropped[number := next(self._numbers)] = self._dropped[photo] | {"bbox": cell}
         return number
+
+
+def _extent(animal: Animal, size: Size) -> Box:
+    """What the picture shows, in pixels of the frame. It is turned as the box is."""
+    with _reading(animal.file):
+        width, height = read_size(animal.file)
+    if (box := animal.box) is None or size == "frame":
+        return 0, 0, width, height
+    if animal.theta:
+        return box
+    margin = _MARGIN * max(box[2] - box[0], box[3] - box[1]) * np.array([-1, -1, 1, 1])
+    left, top, right, bottom = np.clip(box + margin, 0, [width, height] * 2).tolist()
+    return left, top, right, bottom
+
+
+def _made(animal: Animal, content: str | None, size: Size) -> bytes:
+    left, top, right, bottom = box = _extent(animal, size)
+    side = min(_SIDES[size], round(max(right - left, bottom - top)))
+    with _reading(animal.file):
+        # Another photo under its name would be taken for this animal.
+        if content and content_hash(animal.file) != content:
+            raise Unreadable("it has been replaced")
+        shown = Animal(animal.file, box, theta=animal.theta * (size != "frame"))
+        return jpeg(read_crop(shown, side, use_mask=False).pixels, _QUALITY)
+
+
+_recently_made = lru_cache(32)(_made)
 
 
 @contextmanager

@@ -3,12 +3,13 @@
 import json
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from fastapi import Body, FastAPI, Request
 from fastapi.responses import FileResponse, Response
-from pydantic import ValidationError, validate_call
+from pydantic import TypeAdapter, ValidationError, validate_call
 
 from wildmatch.app import catalogue, overview, questions
 from wildmatch.app.exports import Export, Exports
@@ -22,6 +23,7 @@ from wildmatch.study.study import Study
 from wildmatch.study.telling import in_words
 
 _Text = Annotated[str, Body(embed=True)]
+_PHOTOS = TypeAdapter(set[int])
 _DECISIONS = "answer name new unname discard rename describe merge correct_box set_flank undo"
 _FOR_GOOD = {"cache-control": "private, max-age=31536000, immutable"}
 
@@ -45,6 +47,10 @@ def routes_for(study: Study, scratch: Path) -> FastAPI:
     }
     for kind in (InputError, ValidationError, OSError):
         app.add_exception_handler(kind, lambda _, error: _json({"detail": str(error)}, 400))
+
+    with study._reviewing() as review, suppress(InputError):
+        for first in questions.upcoming(review)[:2]:  # So that the first screen need not wait.
+            pictures.jpeg(first["id"], "large")
 
     @app.get("/api/status")
     def status() -> Response:
@@ -79,20 +85,23 @@ def routes_for(study: Study, scratch: Path) -> FastAPI:
             return _json(questions.upcoming(review))
 
     @app.post("/api/decisions/{action}")
-    def decide(action: str, arguments: dict[str, Any], unnamed: bool = False) -> Response:
+    def decide(action: str, arguments: dict[str, Any], answering: bool = False) -> Response:
+        """One who is `answering` a question changes no name, and gets the next question."""
         if action not in deciders:
             raise InputError(f"There is no decision {action!r}.")
         with study._writing() as records:
-            settled = {*records.catalogue.owner, *records.catalogue.unusable} if unnamed else set()
-            if any(
-                isinstance(one, int) and one in settled for one in arguments.get("photos") or ()
+            if (
+                answering
+                and not _PHOTOS.validate_python(arguments.get("photos")) <= records.groups.keys()
             ):
                 raise InputError("That was decided in another window meanwhile, and is unchanged.")
             made = records.decisions[deciders[action](**arguments) - 1]
             about = records.decisions[made.details["decision"] - 1] if action == "undo" else made
-            individual = about.details.get("into", about.details.get("individual"))
-            reply = {"decision": made.id, "text": in_words(records, made), "individual": individual}
-            reply |= {key: about.details.get(key) for key in ("photos", "other")}
+            reply = {key: about.details.get(key) for key in ("photos", "other")}
+            reply |= {"decision": made.id, "text": in_words(records, made)}
+        if answering:
+            with study._reviewing(wait=False) as review:
+                reply["next"] = questions.screen(review, None, None)
         return _json(reply)
 
     @app.get("/api/individuals")

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import logging
 import os
 import re
 import secrets
@@ -20,7 +21,6 @@ from fastapi.staticfiles import StaticFiles
 from starlette.datastructures import Headers, MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from wildmatch.app.questions import upcoming
 from wildmatch.app.routes import routes_for
 from wildmatch.errors import InputError
 from wildmatch.report import writing
@@ -71,8 +71,6 @@ def server_for(study: Study, port: int = 0) -> Iterator[tuple[uvicorn.Server, so
     """The server, the socket to run it on, and the app's address. Port 0 is any that is free."""
     with _listening(port) as listener, TemporaryDirectory(prefix="wildmatch-") as scratch:
         port, token = listener.getsockname()[1], secrets.token_urlsafe(24)
-        with study._reviewing() as review:
-            upcoming(review)  # So that the first screen has nothing to wait for.
         # Working an answer in takes a thread for a while, and the next answer must get past it.
         sys.setswitchinterval(0.0005)
         inner, app = routes_for(study, Path(scratch)), FastAPI(openapi_url=None)
@@ -86,7 +84,10 @@ def server_for(study: Study, port: int = 0) -> Iterator[tuple[uvicorn.Server, so
             log_level="warning",
             timeout_graceful_shutdown=2,
         )
-        yield uvicorn.Server(config), listener, f"http://{HOST}:{port}/{token}/"
+        server = uvicorn.Server(config)
+        # A request that Ctrl-C cuts off is no fault.
+        logging.getLogger("uvicorn.error").filters = [lambda _: not server.should_exit]
+        yield server, listener, f"http://{HOST}:{port}/{token}/"
 
 
 class _Files(StaticFiles):

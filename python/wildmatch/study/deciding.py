@@ -12,7 +12,6 @@ from wildmatch.data.study.catalogue import Individual
 from wildmatch.data.study.records import Records
 from wildmatch.errors import InputError
 from wildmatch.study import naming
-from wildmatch.study.grouping import group_of
 from wildmatch.study.logbook import Logbook
 
 # One or several values of the study's column `id`.
@@ -28,6 +27,10 @@ class Deciding(Logbook):
         with self._writing() as records:
             own, catalogue = _numbers(records, photos), records.catalogue
             theirs = None if other is None else _numbers(records, other)[0]
+            if theirs in catalogue.unusable:
+                raise InputError(
+                    f"{records.path_of(theirs)} is marked as unusable. Choose another."
+                )
             if theirs in own:
                 raise InputError("A photo cannot be compared with itself. Choose another.")
             for photo in catalogue.owner.keys() & own:
@@ -41,7 +44,7 @@ class Deciding(Logbook):
             if theirs in catalogue.owner:
                 # So that the photos go with the other one, should a merge be undone.
                 return self._give(records, own, catalogue.given_to[theirs], other=theirs)
-            others = [one for one in group_of(records, theirs) if one not in own]
+            others = [one for one in records.groups[theirs] if one not in own]
             _require_one_animal(records, own, others, _kind(records, others))
             return self._on_group(records, "same", own, others=others, other=theirs)
 
@@ -143,7 +146,7 @@ class Deciding(Logbook):
         return self._on_group(records, "name", photos, individual=individual, **rest)
 
     def _on_group(self, records: Records, action: str, photos: list[int], **details: Any) -> int:
-        if left_out := sorted(set(group_of(records, photos[0])) - set(photos)):
+        if left_out := sorted(set(records.groups.get(photos[0], ())) - set(photos)):
             details["left_out"] = left_out
         return self._record(action, photos=photos, **details)
 

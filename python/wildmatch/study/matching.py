@@ -31,7 +31,6 @@ from wildmatch.storage import locked
 from wildmatch.study import naming
 from wildmatch.study.deciding import Deciding
 from wildmatch.study.findings import findings_in
-from wildmatch.study.grouping import groups_in
 from wildmatch.study.outlook import Matching, Outlook, briefing
 from wildmatch.study.whereabouts import UNSEEN
 from wildmatch.training.descriptor import finetune_descriptor
@@ -58,7 +57,7 @@ class Matcher(Deciding):
         with locked(self.folder):
             with self._reading() as records:
                 gallery = references(records)
-                groups = groups_in(records)
+                groups = records.groups
                 queries = for_matching(records, groups)
                 # Photos that a person joined are told to `identify` as answers instead.
                 pools = {photo: f"{records.pools[photo]} {groups[photo][0]}" for photo in groups}

@@ -12,7 +12,6 @@ from wildmatch.data.study.catalogue import Individual
 from wildmatch.data.study.records import Records
 from wildmatch.openset.clustering import KNOWN
 from wildmatch.openset.result import IdentifyResult
-from wildmatch.study.grouping import groups_in
 
 
 class Matching:
@@ -57,7 +56,7 @@ def briefing(records: Records, matching: Matching) -> Briefing:
     for photo in matching.queries:
         if (owner := catalogue.owner.get(photo)) and anchors.setdefault(owner, photo) != photo:
             rows.append((photo, anchors[owner], "yes"))
-    groups = groups_in(records)
+    groups = records.groups
     for photo in sorted(queries & groups.keys() & catalogue.regrouped.keys()):
         if photo != (first := next(one for one in groups[photo] if one in queries)):
             rows.append((photo, first, "yes"))

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from wildmatch.catalogue import roll
 from wildmatch.data.study.catalogue import Individual
 from wildmatch.data.study.records import Records
-from wildmatch.study.grouping import groups_in
 from wildmatch.study.outlook import Outlook
 
 LIKELY = 0.5
@@ -29,7 +28,7 @@ class Question(NamedTuple):
 class Review:
     def __init__(self, records: Records, outlook: Outlook) -> None:
         self.records, self.catalogue, self.outlook = records, records.catalogue, outlook
-        self.group_of = groups_in(records)
+        self.group_of = records.groups
         self.groups = [group for photo, group in self.group_of.items() if photo == group[0]]
 
     def animal(self, photo: int) -> Collection[int]:

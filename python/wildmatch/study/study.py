@@ -79,14 +79,24 @@ class Study(Matcher):
                 self._keep_stations(Path(table.source), positions)
             elif {"station", "latitude", "longitude"} <= {*photos.table}:
                 self._place_stations_by_photos()
-            before = self._setting("options", {})
-            with self._writing():
-                if before | chosen != before:
-                    self._database.set("options", before | chosen)
-                    self._database.set("unmatched", True)
+            self._match_if_due(chosen)
+        return counts
+
+    def _match_if_due(self, chosen: dict[str, Any]) -> None:
+        """Options that do not work are not remembered."""
+        with self._writing():
+            if (before := self._setting("options", {})) | chosen != before:
+                self._database.set("options", before | chosen)
+                self._database.set("unmatched", True)
+        try:
             if self._setting("unmatched"):
                 self.match()
-        return counts
+        except InputError as error:
+            with self._writing():
+                self._database.set("options", before)
+            raise InputError(
+                f"{error} The photos are added, and the next `add` matches them."
+            ) from None
 
     def _enter_photos(
         self,

@@ -90,7 +90,7 @@ async function sign() {
 
 document.addEventListener("keydown", (event) => {
   const key = shortcut(event);
-  if (!screen.keys || !Object.hasOwn(screen.keys, key)) return;
+  if (find("main").inert || !screen.keys || !Object.hasOwn(screen.keys, key)) return;
   event.preventDefault();
   if (!event.repeat || REPEATING.has(key)) screen.keys[key]();
 });
@@ -108,7 +108,10 @@ addEventListener("unhandledrejection", (event) => {
 });
 addEventListener("hashchange", () => show(true));
 events.addEventListener("stale", () => show(false));
-events.addEventListener("decided", updateBar);
+events.addEventListener("decided", () => {
+  clearTimeout(poll);
+  poll = setTimeout(updateBar, 300); // The next question comes first.
+});
 find("#signer").onclick = sign;
 
 if (!location.hash)

@@ -1,5 +1,5 @@
 // One question at a time. A key or a click counts only once its pictures are on the screen.
-import { Comparison } from "shared/comparison.js";
+import { Comparison, decoded } from "shared/comparison.js";
 import { button, counted, element, fill, number, within } from "shared/dom.js";
 import { drawBox } from "./box.js";
 import {
@@ -23,8 +23,7 @@ let preparing = 0; // How often it was asked for since it last began.
 async function prepare() {
   if (preparing++) return;
   for (const photo of await get("upcoming").catch(() => [])) {
-    const image = element("img", { src: pictureOf(photo, "large") });
-    await image.decode().catch(() => {});
+    await decoded(pictureOf(photo, "large"));
   }
   const isBehind = preparing > 1;
   preparing = 0;
@@ -108,7 +107,11 @@ export class Review {
   }
 
   async #ask(query) {
-    this.#question = await get("question", query);
+    await this.#show(await get("question", query));
+  }
+
+  async #show(question) {
+    this.#question = question;
     this.#leftOut = new Set();
     this.#size = "large";
     if (!this.#question.photos.length) return this.#finish();
@@ -162,13 +165,14 @@ export class Review {
       .filter((id) => !this.#leftOut.has(id));
     if (!photos.length) return;
     return this.#alone(async () => {
-      try {
-        this.#said.textContent = `Saved. ${(await save(action, { photos, ...content }, "?unnamed=true")).text}.`;
-      } catch (error) {
-        await this.#ask({ photo: photos[0] }).catch(() => {});
-        throw error;
-      }
-      await this.#ask({});
+      const saved = await save(action, { photos, ...content }, "?answering=true").catch(
+        async (error) => {
+          await this.#ask({ photo: photos[0] }).catch(() => {});
+          throw error;
+        },
+      );
+      this.#said.textContent = `Saved. ${saved.text}.`;
+      await this.#show(saved.next);
     });
   }
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
@@ -49,6 +50,7 @@ class Records:
             ]
             self._searched = database.table("searched")["content"]
         self._withdrawn: set[int] | None = None
+        self._grouped: tuple[int, dict[int, list[int]]] = -1, {}
         self.replay()
 
     def replay(self) -> None:
@@ -70,6 +72,21 @@ class Records:
         every = self._every_photo.assign(flank=flanks(self.as_photos(self._every_photo)))
         rows = zip(*(every[name].tolist() for name in Given._fields), strict=True)
         return dict(zip(every.index.tolist(), map(Given._make, rows), strict=True))
+
+    @property
+    def groups(self) -> dict[int, list[int]]:
+        """For each photo that waits for a name, all those that are decided together with it.
+
+        They are its encounter, or what a person has joined it to.
+        """
+        if self._grouped[0] != len(self.decisions):
+            catalogue, members = self.catalogue, defaultdict(list)
+            for photo in sorted(self.pools.keys() - catalogue.owner.keys() - catalogue.unusable):
+                decision = catalogue.regrouped.get(photo)
+                members[decision, None if decision else self.pools[photo]].append(photo)
+            groups = {photo: group for group in members.values() for photo in group}
+            self._grouped = len(self.decisions), groups
+        return self._grouped[1]
 
     def path_of(self, photo: int) -> str:
         return self.paths[self.given[photo].content]

@@ -4,7 +4,19 @@ import { button, element, fill, shape, within } from "shared/dom.js";
 const MOST_ZOOM = 12;
 const ZOOM_STEP = 1.5;
 const GAMMAS = [1, 1.6, 2.4];
+const KEPT = 12;
+const recent = new Map();
 let filters = 0;
+
+// The picture, ready to be painted. Ask early, and `show` has nothing to wait for.
+export async function decoded(src) {
+  const image = recent.get(src) ?? element("img", { src, alt: "The animal", draggable: false });
+  recent.delete(src);
+  recent.set(src, image);
+  if (recent.size > KEPT) recent.delete(recent.keys().next().value);
+  await image.decode().catch(() => recent.delete(src));
+  return image;
+}
 
 class Pane {
   constructor(redraw) {
@@ -128,10 +140,9 @@ export class Comparison {
   // picture, x and y in the second, and strength, all from 0 to 1. False if a later call overtook it.
   async show(sources, findMarks, { keepView = false } = {}) {
     const showing = ++this.#showings;
-    const images = sources.map((src) =>
-      element("img", { src, alt: "The animal", draggable: false }),
-    );
-    await Promise.allSettled(images.map((image) => image.decode()));
+    const images = await Promise.all(sources.map(decoded));
+    // One file may stand on both sides.
+    if (images[0] === images[1]) await (images[1] = images[0].cloneNode()).decode().catch(() => {});
     if (showing !== this.#showings) return false;
     this.#shown = this.#panes.slice(0, images.length);
     this.#shown.forEach((pane, place) => pane.show(images[place]));
