@@ -11,7 +11,7 @@ from wildmatch.openset.places import Places
 
 LEFT, RIGHT = 1, 2
 NO_LIKENESS, _STRONGEST = -6.0, 14.0
-_CLEAR_MATCH = 3
+_CLEAR_MATCH, USUAL_MATCH = 3, 7
 _CANDIDATES = 30  # Kept for each query, of the gallery and again of the other queries.
 _ONE_WAY = -2.0  # What a pair of queries is taken to score in a direction that did not keep it.
 _no_pairs = partial(np.zeros, (2, 0), int)
@@ -46,13 +46,19 @@ class Evidence:
         return ~_are_opposite(self.flanks, self.pairs) & usable[self.pairs].all(axis=0)
 
     @cached_property
-    def matched(self) -> np.ndarray:
-        """The log odds that a query has a clear match: among the queries, and in the gallery."""
-        bursts = np.append(self.nodes, np.full(len(self.individuals), -1))
-        one, other = bursts[self.pairs[:, self.strengths > _CLEAR_MATCH]]
-        among = (one != other) & (other >= 0)
-        hits = np.array([len(np.union1d(one[among], other[among])), len(np.unique(one[other < 0]))])
-        return np.log((hits + 1) / (len(np.unique(self.nodes)) - hits + 1))
+    def matched(self) -> float:
+        """The log odds that a burst has a clear match among the other queries."""
+        is_clear = (self.strengths > _CLEAR_MATCH) & (self.pairs[1] < self.queries)
+        ends = self.nodes[self.pairs[:, is_clear]]
+        hits = len(np.unique(ends[:, ends[0] != ends[1]]))
+        return float(np.log((hits + 1) / (len(np.unique(self.nodes)) - hits + 1)))
+
+    @cached_property
+    def usual_match(self) -> float:
+        """The mean strength of the clear matches."""
+        return float(
+            np.append(self.strengths[self.strengths > _CLEAR_MATCH], [USUAL_MATCH] * 5).mean()
+        )
 
     @staticmethod
     def of(

@@ -134,7 +134,7 @@ class _Graph:
 
         comparable = size[one] * size[other] - left[one] * right[other] - right[one] * left[other]
         is_known = (self.total(~is_query) > 0)[large]
-        features = features_of(edges.sums, comparable, size[small], is_known, evidence.matched)
+        features = features_of(edges.sums, comparable, size[small], is_known, evidence)
         log_odds = features @ self.model.weights
         log_odds = np.where(
             edges.sums[-1] > 0, np.maximum(log_odds, self.model.encounter), log_odds

@@ -6,17 +6,19 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import expit
 
+from wildmatch.openset.evidence import USUAL_MATCH, Evidence
+
 # The weight of each feature of two clusters. docs/methods.md has their origin.
 _SHIPPED = {
-    "constant": -1.32,
-    "best match": 0.94,
-    "matches": 0.54,
-    "comparable pairs": -0.79,
-    "smaller size": -1.1,
-    "known": -2.9,
-    "best match, if known": 0.46,
-    "matched among queries": 0.87,
-    "matched to the gallery": -0.42,
+    "constant": -1.21,
+    "best match": 1.04,
+    "matches": 0.5,
+    "comparable pairs": -0.44,
+    "smaller size": -0.65,
+    "known": -2.79,
+    "best match, if known": 0.47,
+    "matched among queries": 1.07,
+    "comparable pairs, where matches are strong": -0.35,
 }
 FAINT = -1.5  # A standardised score that says next to nothing.
 _MISTAKES = 0.01  # The share of a gallery's names, or of a person's answers, taken to be wrong.
@@ -79,14 +81,12 @@ def features_of(
     comparable: np.ndarray,
     smaller: np.ndarray,
     is_known: np.ndarray,
-    matched: np.ndarray,
+    evidence: Evidence,
 ) -> np.ndarray:
-    """(n, features). Pairs of one flank that do not match count against two clusters.
-
-    `matched` is as in `Evidence`: a middling match means less in a batch of strangers.
-    """
+    """(n, features). Pairs of one flank that do not match count against two clusters."""
     # A soft maximum of the scores, which levels off since some animals look alike.
     best = 4 * np.arcsinh(np.log(sums[0]) / 4)
     counts = np.log([1 + sums[1], comparable.clip(1), smaller.clip(1)])
-    kinds = is_known, best * is_known, matched[0] * ~is_known, matched[1] * is_known
-    return np.stack([np.ones(len(best)), best, *counts, *kinds], axis=1)
+    # A middling match means less in a batch of strangers, and where true matches are strong.
+    batch = evidence.matched * ~is_known, (evidence.usual_match - USUAL_MATCH) * counts[1]
+    return np.stack([np.ones(len(best)), best, *counts, is_known, best * is_known, *batch], axis=1)
