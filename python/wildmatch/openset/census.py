@@ -1,23 +1,20 @@
 """How many animals the clusters stand for.
 
 A cluster with no known name is a new animal, or a stray: photos that failed to match their own
-animal. The gallery shows how common strays are, and the batch shows what sizes its new animals
-have. Each sample draws those rates from their posterior, and then decides every cluster.
+animal. Each sample draws the rates of both, and then decides every cluster and every link.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import gammaln
 
 from wildmatch.openset.evidence import LEFT, RIGHT, Evidence
 from wildmatch.openset.linking import Clusters
 from wildmatch.openset.odds import Model
+from wildmatch.openset.strays import SAMPLES, Rates
 
-SAMPLES = 400
-_STEPS = 60
-UNSEEN = 0.03  # Beside the chances of a cluster's links: that its animal is not among them.
-_MOST_FLANK_EVIDENCE = 30  # Individuals.
+_LEAST_UNSEEN = 0.03
+_MOST_FLANKS = 20  # Known animals are only a rough guide to new ones, however many there are.
 
 
 @dataclass(frozen=True)
@@ -25,154 +22,104 @@ class Census:
     individuals: np.ndarray  # Per sample.
     new: np.ndarray  # Per sample: those of them that the gallery lacks.
     is_stray: np.ndarray  # Per cluster, as a chance.
+    unseen: float  # Beside a cluster's leads: the chance of an animal that is not among them.
 
 
 def take_census(
     evidence: Evidence, clusters: Clusters, unaided: Clusters, model: Model, seed: int
 ) -> Census:
     """`unaided` are the clusters before any answer, to show how many strays were found."""
-    random, count = np.random.default_rng([seed, 5]), len(clusters.sizes)
-    asked, known = np.split(clusters.labels, [evidence.queries])
-    seen = np.bincount(asked + 1, evidence.shares[: len(asked)], count + 1)[1:]
-    is_known, loose = np.isin(np.arange(count), known), _loose(clusters)
-    sizes, bursts, made = _whole(clusters.sizes[loose]), max(seen.sum(), 1), clusters.made
+    random, made, loose = np.random.default_rng([seed, 5]), clusters.made, clusters.loose
+    is_query = np.arange(len(clusters.labels)) < evidence.queries
+    seen, is_known = clusters.total(evidence.shares * is_query), clusters.total(~is_query) > 0
+    is_seen, bursts = seen > 0, np.rint(seen).clip(1)
 
-    typical = np.median(leads(unaided)[_loose(unaided)]) if len(_loose(unaided)) else 0
-    likeness = (UNSEEN + leads(clusters)[loose]) / (UNSEEN + typical)
-    called_new = _whole(seen[clusters.anchored & ~is_known])
-    found = max(len(_loose(unaided)) - len(loose) - len(called_new), 0)
-    rates = _Rates(model, bursts, found, np.append(sizes, called_new), likeness, random)
-    chances = rates.of_a_stray(sizes, likeness)
-    is_stray = random.random(chances.shape) < chances
-    new = len(called_new) + (~is_stray).sum(axis=1)
-
-    # A link that was made may be wrong, and what it brought may be an animal of its own.
-    alone = (1 - made.chances) * (1 - rates.of_a_stray(_whole(made.moved), 1))
-    parted = random.random(alone.shape) < alone
-    new += parted.sum(axis=1)
-    is_only_link = is_known[made.large] & (
-        made.moved == np.bincount(asked + 1, None, count + 1)[1:][made.large]
+    leads = unaided.leads[unaided.loose].clip(0, 1) if unaided.loose.any() else np.zeros(1)
+    unseen = max(min(model.strays * seen.sum() / len(leads), 1) - leads.mean(), _LEAST_UNSEEN)
+    likeness = (unseen + clusters.leads) / (unseen + np.median(leads)) * loose
+    unnamed = is_seen & ~is_known
+    found = max(unaided.loose.sum() - unnamed.sum(), 0)
+    rates = Rates(
+        model,
+        seen.sum(),
+        found,
+        bursts[unnamed],
+        likeness[unnamed],
+        bursts[is_seen & is_known],
+        random,
     )
-    present = (is_known & (seen > 0)).sum() - parted[:, is_only_link].sum(axis=1)
+    chances = rates.of_a_stray(bursts[unnamed], likeness[unnamed])
+    is_animal = np.tile(is_seen, (SAMPLES, 1))
+    is_animal[:, unnamed] = random.random(chances.shape) >= chances
 
-    # A stray may be the only sign of a known animal. By Good and Turing, that is as likely as a
-    # placed burst is to be its known animal's only one.
-    is_once = is_known & (seen > 0) & (_whole(seen) == 1)
-    placed = seen[clusters.anchored].sum() + (~is_stray * (sizes > 1)) @ sizes
-    once, twice = is_once.sum(), (is_known & (_whole(seen) == 2)).sum()
-    if absent := min((is_known & (seen == 0)).sum(), (once + 1) ** 2 // (2 * twice + 1)):
-        share = random.beta(once + 0.5, np.maximum(placed - once, 0) + 0.5)
-        hits = random.binomial(is_stray.sum(axis=1), share)
-        present += np.minimum(random.binomial(hits, (1 + hits.clip(1) / absent) ** -0.5), absent)
+    # A link may be wrong, and what it brought may be an animal of its own.
+    doubtful = made.take(made.chances < 0.999)
+    is_wrong = random.random((SAMPLES, len(doubtful.moved))) > doubtful.chances
+    parted = is_wrong & (random.random(is_wrong.shape) > rates.of_a_stray(doubtful.moved, 1))
+    is_only_link = doubtful.moved == clusters.total(is_query)[doubtful.large]
+    present = (is_seen & is_known).sum() - is_wrong[:, is_only_link].sum(axis=1)
+    new = is_animal[:, unnamed].sum(axis=1) + parted.sum(axis=1)
 
-    new -= _both_sides(evidence, clusters, loose, ~is_stray, seen > 0, random)
-    new = np.maximum(new, seen.any() and not len(known))
-    per_cluster = np.zeros(count)
-    per_cluster[loose] = chances.mean(axis=0)
-    return Census(np.maximum(new + present, seen.any()), new, per_cluster)
-
-
-def leads(clusters: Clusters) -> np.ndarray:
-    """Per cluster, the sum of its chances with those that it could join."""
-    return np.bincount(clusters.left.small, clusters.left.chances, len(clusters.sizes))
+    strays = (is_seen & ~is_animal).sum(axis=1) + (is_wrong & ~parted).sum(axis=1)
+    hidden = _hidden(strays, bursts[is_seen], is_known[is_seen], is_animal[:, is_seen], random)
+    absent = np.minimum(hidden, (is_known & ~is_seen).sum())
+    new += hidden - absent - _counted_twice(evidence, clusters, is_animal, model, random)
+    new = np.maximum(new, is_seen.any() and not is_known.any())
+    is_stray = np.zeros(len(seen))
+    is_stray[unnamed] = chances.mean(axis=0)
+    return Census(np.maximum(new + present + absent, is_seen.any()), new, is_stray, unseen)
 
 
-def _loose(clusters: Clusters) -> np.ndarray:
-    return np.flatnonzero((clusters.sizes > 0) & ~clusters.anchored)
+def _hidden(
+    strays: np.ndarray,
+    bursts: np.ndarray,
+    is_known: np.ndarray,
+    is_animal: np.ndarray,
+    random: np.random.Generator,
+) -> np.ndarray:
+    """Per sample, the known animals whose only photos are strays.
 
-
-def _whole(sizes: np.ndarray) -> np.ndarray:
-    return np.rint(sizes).clip(1)
-
-
-class _Rates:
-    """Samples of how many strays and new animals to expect of each size, as Poisson counts.
-
-    Strays follow a power law. The bursts of a new animal, less one, are negative binomial.
+    A stray is one of theirs as often as a placed burst is its animal's only one (Good and Turing),
+    and Chao's estimate says among how many animals those are spread.
     """
-
-    def __init__(
-        self,
-        model: Model,
-        bursts: float,
-        found: int,
-        sizes: np.ndarray,
-        likeness: np.ndarray,
-        random: np.random.Generator,
-    ) -> None:
-        self._decay = model.stray_decay
-        likeness = np.append(
-            np.exp(np.round(2 * np.log(likeness)) / 2), [0] * (len(sizes) - len(likeness))
-        )
-        kinds, counts = np.unique([sizes, likeness], axis=1, return_counts=True)
-        # The logarithms of: the strays, the new animals, their mean size less one, and its shape.
-        centre = np.log([model.strays * bursts, max(len(sizes) / 2, 0.5), 2, 1.5])
-        spread = np.array([model.stray_spread, 1.5, 1.7, 0.8])
-
-        def posterior(points: np.ndarray) -> np.ndarray:
-            strays, animals = self._expected(points, kinds[0])
-            density = np.log(strays * kinds[1] + animals + 1e-300) @ counts + found * points[:, 0]
-            density -= np.exp(points[:, :2]).sum(axis=1)
-            return density - (((points - centre) / spread) ** 2).sum(axis=1) / 2
-
-        # Differential evolution (ter Braak 2006): a step is the difference of two other samples.
-        points = centre + spread * random.standard_normal((8 * SAMPLES, 4))
-        density = posterior(points)
-        best = np.argsort(-density)[:SAMPLES]
-        points, density = points[best], density[best]
-        for _ in range(_STEPS):
-            trial = points + 0.6 * (random.permutation(points) - random.permutation(points))
-            theirs = posterior(trial)
-            moves = np.log(random.random(SAMPLES)) < theirs - density
-            points[moves], density[moves] = trial[moves], theirs[moves]
-        self._points = points
-
-    def _expected(self, points: np.ndarray, sizes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        strays, animals, mean, shape = np.exp(points.clip(-12, 14)).T[:, :, None]
-        sizes, place = np.unique(sizes, return_inverse=True)
-        of_strays = sizes ** (1 - self._decay) - (sizes + 1) ** (1 - self._decay)
-        more = sizes - 1
-        log_share = gammaln(more + shape) - gammaln(shape) - gammaln(sizes)
-        log_share -= shape * np.log1p(mean / shape) + more * np.log1p(shape / mean)
-        return (strays * of_strays)[:, place], (animals * np.exp(log_share))[:, place]
-
-    def of_a_stray(self, sizes: np.ndarray, likeness: np.ndarray | float) -> np.ndarray:
-        """(samples, clusters) chances."""
-        strays, animals = self._expected(self._points, sizes)
-        return strays * likeness / (strays * likeness + animals)
+    once, twice = ((bursts[is_known] == count).sum() for count in (1, 2))
+    placed = is_animal @ (bursts * (is_known | (bursts > 1)))
+    share = random.beta(once + 0.5, placed - once + 0.5) * is_known.any()
+    hits = random.binomial(strays, share)
+    crowding = (hits - 1).clip(1e-6) * (2 * twice + 1) / (once + 1) ** 2
+    return random.binomial(hits, -np.expm1(-crowding) / crowding)
 
 
-def _both_sides(
+def _counted_twice(
     evidence: Evidence,
     clusters: Clusters,
-    loose: np.ndarray,
-    is_new: np.ndarray,
-    is_seen: np.ndarray,
+    is_animal: np.ndarray,
+    model: Model,
     random: np.random.Generator,
 ) -> np.ndarray:
     """Per sample, the animals that were counted once from the left and once from the right."""
-    count, shares = len(clusters.sizes), evidence.shares
-    left, right = (
-        np.bincount(clusters.labels + 1, shares * (evidence.flanks == side), count + 1)[1:]
-        for side in (LEFT, RIGHT)
+    is_query = np.arange(len(clusters.labels)) < evidence.queries
+    asked, known = (
+        np.array(
+            [
+                clusters.total(evidence.shares * part * (evidence.flanks == side))
+                for side in (LEFT, RIGHT)
+            ]
+        )
+        for part in (is_query, ~is_query)
     )
-    is_known = np.isin(np.arange(count), clusters.labels[evidence.queries :])
-    # Whether an animal that is seen often shows both sides. A gallery in which none does may only
-    # have them under two names.
-    often = is_known & (left + right >= 3)
-    both = (often & (left > 0) & (right > 0)).sum()
-    votes = np.array([both, often.sum() - both]) * bool(both)
-    shown = random.beta(
-        *(0.5 + votes * min(1, _MOST_FLANK_EVIDENCE / max(votes.sum(), 1))), (SAMPLES, 1)
-    )
+    # An animal that shows one side often will have shown the other too, if animals turn at all.
+    # Those that the gallery has from both sides tell whether they do.
+    would_show, is_whole = 1 - 0.5**asked, known.all(axis=0)
+    both = asked[:, is_whole].all(axis=0).sum()
+    expected = would_show[:, is_whole].sum() / 2 * (1 - model.strays)
+    votes = np.array([both, max(expected - both, 0)])
+    turns = random.beta(*(0.5 + votes / max(votes.sum() / _MOST_FLANKS, 1)), (SAMPLES, 1))
 
-    heads = np.tile(clusters.anchored & is_seen, (SAMPLES, 1))
-    heads[:, loose] = is_new
-    sides = [heads & (own > 0) & (other == 0) for own, other in ((left, right), (right, left))]
-    one_sided = (left > 0) != (right > 0)
-    has_other = random.random((SAMPLES, one_sided.sum())) < shown * (
-        1 - 0.5 ** (left + right)[one_sided]
-    )
-    wanted = (heads[:, one_sided] & has_other).sum(axis=1) + random.integers(2, size=SAMPLES)
-    unnamed = (heads & one_sided & ~is_known).sum(axis=1)
-    return np.min([wanted // 2, unnamed, *(side.sum(axis=1) for side in sides)], axis=0)
+    shown = asked + known > 0
+    halves = np.flatnonzero(shown.sum(axis=0) == 1)
+    is_animal, is_named = is_animal[:, halves], known[:, halves].any(axis=0)
+    has_other = random.random(is_animal.shape) < turns * would_show[:, halves].sum(axis=0)
+    pairs = ((is_animal & has_other).sum(axis=1) + random.integers(2, size=SAMPLES)) // 2
+    limits = ((is_animal & kind).sum(axis=1) for kind in (*shown[:, halves], ~is_named))
+    return np.min([pairs, *limits], axis=0)

@@ -21,9 +21,9 @@ REHEARSED = "held-out individuals"
 _LINKS_PER_MATCH = 2  # A wrong link is often outvoted, so links may be wrong this much more often.
 _QUORUM = 0.7
 # A small cohort seldom holds a lookalike, so it understates how high a stranger can score.
-# So a name needs a standardised score this much higher, by the number of individuals. A link needs
-# half as much more.
+# So a name needs a standardised score this much higher, by the number of individuals.
 _CAUTION = {15: 2.2, 30: 0}
+_MORE_AMONG_QUERIES = 1.45  # Since a link between queries is made on less than a name.
 _LEAST_ENCOUNTERS, _MOST_TOGETHER = 20, 0.98
 
 
@@ -38,7 +38,8 @@ def choose_model(ranker: Ranker, fit: Fit | None, k: int, flanks: np.ndarray) ->
 def cautions(scored: Scored, rate: float, basis: str) -> tuple[float, float]:
     """What to take off the standardised scores among queries, and off those with the gallery."""
     caution = _caution(scored) * (basis != REHEARSED)
-    return caution, caution + standardised_score_for(rate) - standardised_score_for(USUAL_RATE)
+    stricter = standardised_score_for(rate) - standardised_score_for(USUAL_RATE)
+    return _MORE_AMONG_QUERIES * caution, caution + stricter
 
 
 def odds_of_an_encounter(gallery: Photos, individuals: np.ndarray) -> float:

@@ -6,7 +6,7 @@ from itertools import chain, repeat
 
 import numpy as np
 from scipy import sparse
-from scipy.special import expit, logit
+from scipy.special import expit
 
 from wildmatch.openset.constraints import NO, UNSURE, Constraints, Verdicts
 from wildmatch.openset.evidence import LEFT, NO_LIKENESS, RIGHT, Evidence
@@ -31,6 +31,10 @@ class Links:
     shown: np.ndarray  # The best of the evidence's pairs to ask about, or -1.
     moved: np.ndarray  # The queries in `small`.
 
+    @property
+    def keys(self) -> np.ndarray:
+        return pair_keys(np.stack([self.small, self.large]))
+
     def take(self, rows: np.ndarray) -> "Links":
         return Links(*(getattr(self, one.name)[rows] for one in fields(self)))
 
@@ -49,16 +53,38 @@ class Clusters:
     made: Links
     left: Links  # Those that could still be made.
 
+    def total(self, values: np.ndarray) -> np.ndarray:
+        return _total(self.labels, values, len(self.sizes))
+
+    @property
+    def loose(self) -> np.ndarray:
+        return (self.sizes > 0) & ~self.anchored
+
+    @property
+    def leads(self) -> np.ndarray:
+        """Per cluster, the sum of its chances with those that it could join."""
+        return _total(self.left.small, self.left.chances, len(self.sizes))
+
+
+def pair_keys(ends: np.ndarray) -> np.ndarray:
+    """For (2, n) labels: equal for the same two in either order, and negative if one is -1."""
+    return ends.min(axis=0).astype(np.int64) * 2**32 + ends.max(axis=0).clip(0)
+
+
+def _total(labels: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
+    """The sum of the values of each label but -1."""
+    return np.bincount(labels + 1, values, count + 1)[1:].astype(float)
+
 
 def link(evidence: Evidence, given: Constraints, verdicts: Verdicts, model: Model) -> Clusters:
     graph = _Graph(evidence, given, verdicts, model)
     # Faint pairs are most of all, so they are left out until the rounds are over.
     edges, certainty, made = graph.edges(FAINT), np.ones(len(given.groups)), []
-    for level in chain(_LEVELS, repeat(logit(JOIN))):
+    for level in chain(expit(_LEVELS), repeat(JOIN)):
         edges = graph.contracted(edges)
         links = graph.links(edges)
-        made.append(chosen := graph.compatible(links.take(links.chances > expit(level))))
-        if level < 0 and not len(chosen.small):
+        made.append(chosen := graph.compatible(links.take(links.chances > level)))
+        if level <= JOIN and not len(chosen.small):
             break
         factors = np.ones(graph.count + 1)
         factors[chosen.small] = chosen.chances
@@ -86,13 +112,10 @@ class _Graph:
         self._barred = np.hstack([evidence.same_frame, verdicts.that_say(NO)])
 
     def total(self, values: np.ndarray) -> np.ndarray:
-        """From a value per photo to their sum per cluster."""
-        return np.bincount(self.labels + 1, values, self.count + 1)[1:]
+        return _total(self.labels, values, self.count)
 
-    def _keys(self, photos: np.ndarray, labels: np.ndarray | None = None) -> np.ndarray:
-        """Equal for pairs between the same two clusters, and negative for a photo in none."""
-        one, other = (self.labels if labels is None else labels)[photos]
-        return np.minimum(one, other) * self.count + np.maximum(one, other).clip(0)
+    def _keys(self, photos: np.ndarray) -> np.ndarray:
+        return pair_keys(self.labels[photos])
 
     def edges(self, least: float) -> _Edges:
         evidence, groups = self.evidence, self.given.groups
@@ -101,8 +124,8 @@ class _Graph:
         strengths = np.append(evidence.strengths[kept], [NO_LIKENESS] * together.shape[1])
         photos = np.hstack([pairs, together])
         sums = summands(strengths) * evidence.shares[photos].prod(axis=0)
-        unsure = self._keys(self.verdicts.that_say(UNSURE), groups)
-        askable = evidence.is_comparable[kept] & ~np.isin(self._keys(pairs, groups), unsure)
+        unsure = pair_keys(groups[self.verdicts.that_say(UNSURE)])
+        askable = evidence.is_comparable[kept] & ~np.isin(pair_keys(groups[pairs]), unsure)
         shown = np.append(np.where(askable, kept, _NONE), np.full(together.shape[1], _NONE))
         return _Edges(photos, np.vstack([sums, np.arange(len(shown)) >= len(kept)]), shown)
 

@@ -101,9 +101,9 @@ def learned(draws: Sequence[Draw], start: Model) -> Model:
     larger = ((sizes > 1.5).sum() / repeats + 5 * 2 ** (1 - start.stray_decay)) / (count + 4)
     return replace(
         model,
-        strays=round(count * repeats / bursts, 4),
+        strays=round(float(count * repeats / bursts), 4),
         stray_spread=round(float(np.hypot(_NEXT_SEASON, count**-0.5)), 3),
-        stray_decay=round(float(1 - np.log2(larger)), 3),
+        stray_decay=round(float(1 - np.log2(min(larger, 0.9))), 3),
     )
 
 

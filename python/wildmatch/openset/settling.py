@@ -9,16 +9,19 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from wildmatch.openset.census import UNSEEN, Census, leads, take_census
+from wildmatch.openset.census import Census, take_census
 from wildmatch.openset.clustering import KNOWN, NEW, UNCERTAIN, UNIDENTIFIABLE, Answers
 from wildmatch.openset.constraints import UNSURE, YES, Verdicts, constrain
 from wildmatch.openset.evidence import Evidence
-from wildmatch.openset.linking import JOIN, Clusters, Links, link
+from wildmatch.openset.linking import JOIN, Clusters, Links, link, pair_keys
 from wildmatch.openset.odds import Model
+from wildmatch.openset.surprises import held_back
 
 # The least chance of a known individual for `known`, and the most of any for `new`.
 LEVELS = {"join": JOIN, KNOWN: 0.75, NEW: 0.3}
-_WORTH_ASKING = 0.002  # The least chance that an answer changes anything.
+# The least doubt for a question: that a link is missing, and that one which was made is wrong.
+_WORTH_ASKING, _WORTH_CHECKING = 0.004, 0.02
+_SAID_ONCE = 0.5  # The chance of a link that has one surprising `yes`.
 _LEAST_QUESTIONS = 50  # Room for them. A larger batch has room for one per query.
 
 
@@ -46,15 +49,17 @@ class Case:
 
     def settled(self, verdicts: Verdicts) -> Settled:
         evidence, model, clusters = self.evidence, self.model, self.unaided
-        given = constrain(evidence, verdicts)
+        given, checks = constrain(evidence, verdicts), np.zeros((2, 0), int)
         if len(verdicts):
             model = model.taught(*self._examples(verdicts))
+            evidence, checks = held_back(evidence, clusters, verdicts)
             clusters = link(evidence, given, verdicts, model)
         census = take_census(evidence, clusters, self.unaided, model, self.seed)
         # A cluster that is probably a stray belongs somewhere, however poor its leads are.
         left = clusters.left
-        boost = (census.is_stray / (UNSEEN + leads(clusters))).clip(1)
-        chances = left.chances * boost[left.small]
+        boost = (census.is_stray / (census.unseen + clusters.leads)).clip(1)
+        is_check = np.isin(left.keys, pair_keys(clusters.labels[checks]))
+        chances = np.maximum(left.chances * boost[left.small], _SAID_ONCE * is_check)
         return Settled(
             *_named(evidence, clusters, chances, census),
             census,
@@ -66,17 +71,12 @@ class Case:
         """The features of the links that were answered, as they stood before any answer."""
         clusters, is_judged = self.unaided, verdicts.same != UNSURE
         made, left = clusters.made.take(clusters.made.shown >= 0), clusters.left
-        pairs, count = verdicts.pairs[:, is_judged], len(clusters.labels) + len(clusters.sizes)
-
-        def keys(ends: np.ndarray) -> np.ndarray:
-            return ends.min(axis=0).astype(int) * count + ends.max(axis=0)
-
-        features, is_same = [], []
-        for links, ends, answered in (
-            (made, self.evidence.pairs[:, made.shown], pairs),
-            (left, np.stack([left.small, left.large]), clusters.labels[pairs]),
+        pairs, features, is_same = verdicts.pairs[:, is_judged], [], []
+        for links, keys, answered in (
+            (made, pair_keys(self.evidence.pairs[:, made.shown]), pairs),
+            (left, left.keys, clusters.labels[pairs]),
         ):
-            _, rows, answers = np.intersect1d(keys(ends), keys(answered), return_indices=True)
+            _, rows, answers = np.intersect1d(keys, pair_keys(answered), return_indices=True)
             features.append(links.features[rows])
             is_same.append(verdicts.same[is_judged][answers] == YES)
         return np.vstack(features), np.concatenate(is_same)
@@ -95,7 +95,9 @@ def _named(
     rows = rows[np.unique(left.small[rows], return_index=True)[1]]
     likeliest[left.small[rows]], chance[left.small[rows]] = own[left.large[rows]], chances[rows]
     is_named = own[asked] >= 0
-    of_any[:-1] += census.is_stray * UNSEEN / (UNSEEN + leads(clusters)) * is_named.mean()
+    of_any[:-1] += (
+        census.is_stray * census.unseen / (census.unseen + clusters.leads) * is_named.mean()
+    )
 
     certainty = clusters.certainty[: len(asked)]
     status = np.select(
@@ -130,5 +132,5 @@ def _questions(evidence: Evidence, clusters: Clusters, chances: np.ndarray) -> p
     doubt = np.where(is_made, 1 - chances, chances)
     table = pd.DataFrame(
         {"first": pairs[0], "second": pairs[1], "probability": chances, "worth": doubt * stake}
-    )[doubt >= _WORTH_ASKING]
+    )[doubt >= np.where(is_made, _WORTH_CHECKING, _WORTH_ASKING)]
     return table.nlargest(max(evidence.queries, _LEAST_QUESTIONS), "worth")
