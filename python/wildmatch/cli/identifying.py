@@ -17,6 +17,7 @@ Submission = Annotated[
     str | None, Option(help="Also write submission.csv for animalclef2025 or animalclef2026.")
 ]
 _FEW_QUERIES = 20
+_MANY_STRAYS = 0.1
 _SWALLOWED_SHARE, _SWALLOWED_PHOTOS = 0.5, 10
 
 
@@ -120,6 +121,7 @@ def _finish(result: "IdentifyResult", out: Path, force: bool, submission: str | 
             "false-match rate": f"set for a false-match rate of {rate:.1%}",
         }[details["chosen_by"]]
         print(f"{name + ': ' if name else ''}Preset {details['preset']}, with thresholds {basis}.")
+    _suggest_learning(record)
     printing.print_flanks(result.queries, result._answers["identity"])
     _warn_of_one_large_cluster(result)
     if result.metrics:
@@ -134,6 +136,15 @@ def _finish(result: "IdentifyResult", out: Path, force: bool, submission: str | 
         )
     diagnosing.report(out)
     print(f"Review them there, then: wildmatch enrol {printing.quoted(out)} --decisions FILE")
+
+
+def _suggest_learning(record: dict[str, Any]) -> None:
+    rates = [one["model"]["strays"] for one in record.get("species", {}).values()]
+    if max(rates, default=0) > _MANY_STRAYS and not record["settings"]["tuned"]:
+        print(
+            f"Within the gallery, {max(rates):.0%} of the photos fail to match their own animal. "
+            "`wildmatch finetune descriptor` and then --tuned may find more of them."
+        )
 
 
 def _warn_of_one_large_cluster(result: "IdentifyResult") -> None:

@@ -34,9 +34,14 @@ def take_census(
     seen, is_known = clusters.total(evidence.shares * is_query), clusters.total(~is_query) > 0
     is_seen, bursts = seen > 0, np.rint(seen).clip(1)
 
-    leads = unaided.leads[unaided.loose].clip(0, 1) if unaided.loose.any() else np.zeros(1)
-    unseen = max(min(model.strays * seen.sum() / len(leads), 1) - leads.mean(), _LEAST_UNSEEN)
-    likeness = (unseen + clusters.leads) / (unseen + np.median(leads)) * loose
+    before, now = (
+        one.leads[one.loose] if one.loose.any() else np.zeros(1) for one in (unaided, clusters)
+    )
+    unseen = min(model.strays * seen.sum() / len(before), 1) - before.clip(0, 1).mean()
+    unseen = max(unseen, _LEAST_UNSEEN)
+    likeness = (unseen + clusters.leads) / (unseen + np.median(now)) * loose
+    # Answers take leads away. They also recalibrate those that are left, so the loss counts half.
+    remaining = min((unseen + np.median(now)) / (unseen + np.median(before)), 1) ** 0.5
     unnamed = is_seen & ~is_known
     found = max(unaided.loose.sum() - unnamed.sum(), 0)
     rates = Rates(
@@ -48,7 +53,7 @@ def take_census(
         bursts[is_seen & is_known],
         random,
     )
-    chances = rates.of_a_stray(bursts[unnamed], likeness[unnamed])
+    chances = rates.of_a_stray(bursts[unnamed], remaining * likeness[unnamed])
     is_animal = np.tile(is_seen, (SAMPLES, 1))
     is_animal[:, unnamed] = random.random(chances.shape) >= chances
 

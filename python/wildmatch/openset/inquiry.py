@@ -65,7 +65,8 @@ def inquire(
         tables.append(
             part.table(found.answers).assign(
                 candidate=part.names["identity"].reindex(found.candidates).to_numpy(),
-                probability=found.chances,
+                probability=found.answers.score,
+                score=np.nan,
             )
         )
     if len(idle := said["where"][~is_used & (said["same"] == YES)]):

@@ -37,15 +37,20 @@ class Model:
     stray_spread: float = 1.0
     stray_decay: float = 2.5
 
-    def taught(self, features: np.ndarray, is_same: np.ndarray, repeats: float = 1) -> Self:
-        """`repeats` says how many of these examples rest on the same photos."""
+    def taught(
+        self, features: np.ndarray, is_same: np.ndarray, typical: np.ndarray, repeats: float = 1
+    ) -> Self:
+        """The odds of `typical` features are held back from changing.
+
+        `repeats` says how many of the examples rest on the same photos.
+        """
         from scipy.optimize import minimize
 
         if not len(is_same):
             return self
         start, signs = np.array(self.weights), 2.0 * is_same - 1
-        # The prior is as if examples like these, all in doubt, had agreed with the weights so far.
-        stiffness = _PRIOR_EXAMPLES / 4 * features.T @ features / len(signs) + np.eye(len(start))
+        # The prior is as if typical examples, all in doubt, had agreed with the weights so far.
+        stiffness = _PRIOR_EXAMPLES / 4 * typical.T @ typical / len(typical) + np.eye(len(start))
 
         def loss(step: np.ndarray) -> tuple[float, np.ndarray]:
             right = expit(signs * (features @ (start + step)))

@@ -94,7 +94,8 @@ def learned(draws: Sequence[Draw], start: Model) -> Model:
     model, repeats = start, max(len(draws) / 2, 1)
     for _ in range(_PASSES):
         found = [examples(draw, Case(draw.evidence, model).unaided) for draw in draws]
-        model = start.taught(*map(np.concatenate, zip(*found, strict=True)), repeats)
+        features, is_same = map(np.concatenate, zip(*found, strict=True))
+        model = start.taught(features, is_same, features, repeats)
     sizes = np.concatenate([strays(draw, Case(draw.evidence, model).unaided) for draw in draws])
     bursts = sum(draw.evidence.shares[: draw.evidence.queries].sum() for draw in draws)
     count = len(sizes) / repeats + 1

@@ -96,11 +96,15 @@ class IdentifyResult:
     def _of(found: Findings, matches: MatchResult, parts: Sequence[Part]) -> "IdentifyResult":
         gallery, queries = (matches._photos[side] for side in ("gallery", "query"))
         answers = found.answers.reindex(range(len(queries)))
-        answers = answers.fillna({"status": UNIDENTIFIABLE, "identity": "", "score": 0})
+        answers = answers.fillna({"status": UNIDENTIFIABLE, "identity": "", "probability": 0})
         answers["species"] = answers["species"].fillna(
             pd.Series(species_of_queries(gallery, queries))
         )
-        answers = answers.fillna({"candidate": "", "probability": 0})
+        best = with_candidates(answers, matches)["candidate"]
+        answers["candidate"] = answers["candidate"].fillna(
+            best.where(answers["status"] == UNIDENTIFIABLE, "")
+        )
+        answers["score"] = answers["score"].fillna(_own_scores(answers, matches))
         return IdentifyResult(named(answers, gallery, queries), matches, *found[1:], parts)
 
     @property
@@ -204,10 +208,19 @@ class IdentifyResult:
 
 def with_candidates(answers: pd.DataFrame, matches: MatchResult) -> pd.DataFrame:
     """For answers that thresholds gave: the name, else that of the best match."""
-    names = np.append(matches.gallery["identity"].to_numpy(object), "")[matches.candidates]
-    best = names[np.arange(len(names)), (names != "").argmax(axis=1)][answers.index]
+    names = np.append(matches.gallery["identity"].to_numpy(object), "")
+    ranked = matches.candidates[answers.index]
+    best = names[ranked[np.arange(len(ranked)), (names != "")[ranked].argmax(axis=1)]]
     candidates = answers["identity"].where(answers["status"] == KNOWN, best)
     return answers.assign(candidate=candidates, probability=answers["score"])
+
+
+def _own_scores(answers: pd.DataFrame, matches: MatchResult) -> pd.Series:
+    """What each photo's best match with its candidate is worth by itself."""
+    numbers = pd.factorize(pd.concat([answers["candidate"], matches.gallery["identity"]]))[0]
+    own, theirs = numbers[: len(answers), None], np.append(numbers[len(answers) :], -1)
+    chances = np.nan_to_num(matches.probabilities) * (matches.scores > 0)
+    return pd.Series((chances * (theirs[matches.candidates] == own)).max(axis=1))
 
 
 def answered_individuals(*results: IdentifyResult) -> np.ndarray:

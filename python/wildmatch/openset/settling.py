@@ -27,9 +27,8 @@ _LEAST_QUESTIONS = 50  # Room for them. A larger batch has room for one per quer
 
 @dataclass(frozen=True)
 class Settled:
-    answers: Answers
+    answers: Answers  # Its `score` is the chance of the candidate.
     candidates: np.ndarray  # Per query, the likeliest known individual, or -1.
-    chances: np.ndarray  # Of those.
     census: Census
     questions: pd.DataFrame  # The photos `first` and `second`, their `probability` and `worth`.
     set_aside: dict[int, list[int]]  # As in `Constraints`.
@@ -51,7 +50,8 @@ class Case:
         evidence, model, clusters = self.evidence, self.model, self.unaided
         given, checks = constrain(evidence, verdicts), np.zeros((2, 0), int)
         if len(verdicts):
-            model = model.taught(*self._examples(verdicts))
+            features, is_same = self._examples(verdicts)
+            model = model.taught(features, is_same, np.vstack([features, clusters.made.features]))
             evidence, checks = held_back(evidence, clusters, verdicts)
             clusters = link(evidence, given, verdicts, model)
         census = take_census(evidence, clusters, self.unaided, model, self.seed)
@@ -84,7 +84,7 @@ class Case:
 
 def _named(
     evidence: Evidence, clusters: Clusters, chances: np.ndarray, census: Census
-) -> tuple[Answers, np.ndarray, np.ndarray]:
+) -> tuple[Answers, np.ndarray]:
     asked, known = np.split(clusters.labels, [evidence.queries])
     left, count = clusters.left, len(clusters.sizes)
     own, likeliest, chance = np.full(count + 1, -1), np.full(count + 1, -1), np.zeros(count + 1)
@@ -111,7 +111,7 @@ def _named(
     )
     chance = certainty * np.where(is_named, 1, chance[asked])
     answers = Answers(status, np.where(status == KNOWN, own[asked], asked), chance)
-    return answers, np.where(is_named, own[asked], likeliest[asked]), chance
+    return answers, np.where(is_named, own[asked], likeliest[asked])
 
 
 def _questions(evidence: Evidence, clusters: Clusters, chances: np.ndarray) -> pd.DataFrame:

@@ -23,7 +23,9 @@ _LEAST_CLUSTERS = 7  # The kernel's baseline needs five besides the query's own.
 _LEAST_KEYPOINTS = 8
 _NEGLIGIBLE = 0.005
 _SURE = 0.8  # That two frames which look alike are a burst.
-_UNMISTAKABLE = 1000  # A support score at the kernel's fixed baseline.
+# A support score at the kernel's fixed baseline is unmistakable at this many times a low one,
+# within these limits. Different zebras, whose coats are the most alike, stay below the upper.
+_UNMISTAKABLE_RATIO, _UNMISTAKABLE = 100, (100, 400)
 _ROUGH_NEIGHBOURS = (8, 4, 2, 1, 0)
 
 
@@ -154,7 +156,8 @@ def _rough_clusters(peers: Ranker, queries: FeatureSet, lists: Shortlists) -> np
     scores = _matrix(replace(rough, probability=np.sqrt(rough.score)), len(nodes), 0)
     scores = _strongest(scores, nodes[known:], nodes)
     scores, backend = scores.maximum(scores.T), peers.store.backend.name
-    sure = scores * (scores > _UNMISTAKABLE**0.5)
+    low = np.quantile(scores.data, 0.25) ** 2 if scores.nnz else 0
+    sure = scores * (scores > np.clip(_UNMISTAKABLE_RATIO * low, *_UNMISTAKABLE) ** 0.5)
     for knn in _ROUGH_NEIGHBOURS:
         near = ops.mutual_graph(scores, 0, knn, backend=backend) if knn else sure
         labels = ops.chinese_whispers(

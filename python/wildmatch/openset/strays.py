@@ -37,14 +37,15 @@ class Rates:
         weights = weights / max(len(known_sizes) / _MOST_KNOWN, 1)
         # The logarithms of: the strays, the new animals, their mean size less one, its shape,
         # and the power less one.
-        centre = np.log(
-            [model.strays * max(bursts, 1), max(len(sizes) / 2, 0.5), 2, 1.5, model.stray_decay - 1]
-        )
-        spread = np.array([model.stray_spread, 1.5, 1.7, 0.8, 0.4])
+        usual = max(bursts / max(len(sizes) + len(known_sizes), 1) - 1, 0.2)
+        expected, animals = model.strays * max(bursts, 1), max(len(sizes) / 2, 1)
+        strays = expected**2 / (expected + found + found**2 / expected)  # Fewer, but never none.
+        centre = np.log([strays, animals, usual, 2.5, model.stray_decay - 1])
+        spread = np.array([model.stray_spread * (expected / strays) ** 0.5, 1.5, 1.7, 1.2, 0.4])
 
         def posterior(points: np.ndarray) -> np.ndarray:
             strays, animals = self._expected(points, kinds[0])
-            density = np.log(strays * kinds[1] + animals) @ counts + found * points[:, 0]
+            density = np.log(strays * kinds[1] + animals) @ counts
             density += _log_shares(points, guides) @ weights - np.exp(points[:, :2]).sum(axis=1)
             return density - (((points - centre) / spread) ** 2).sum(axis=1) / 2
 
