@@ -23,6 +23,7 @@ add_library(kernels STATIC
   csrc/common/isa.cpp
   csrc/common/parallel.cpp
   csrc/features/histograms.cpp
+  csrc/features/peaks.cpp
   csrc/graph/chinese_whispers.cpp
   csrc/graph/k_core.cpp
   csrc/graph/sparse.cpp

@@ -1,5 +1,6 @@
 #include "bindings/common.h"
 #include "features/histograms.h"
+#include "features/peaks.h"
 
 namespace wildmatch {
 namespace {
@@ -19,8 +20,20 @@ Array<float> bind_histograms(const Array<float>& grey, const Array<float>& taps,
   return histograms;
 }
 
+Array<float> bind_peaks(const Array<float>& contrast, int radius, float least) {
+  require(contrast.ndim() == 2 && radius > 0, "peaks need a picture and a radius above 0");
+  const std::vector<Peak> peaks = unlocked([&] {
+    return find_peaks({contrast.data(), contrast.shape(0), contrast.shape(1)}, radius, least);
+  });
+  return Array<float>({static_cast<py::ssize_t>(peaks.size()), py::ssize_t{3}},
+                      reinterpret_cast<const float*>(peaks.data()));
+}
+
 }  // namespace
 
-void bind_features(py::module_& module) { module.def("orientation_histograms", &bind_histograms); }
+void bind_features(py::module_& module) {
+  module.def("orientation_histograms", &bind_histograms);
+  module.def("find_peaks", &bind_peaks);
+}
 
 }  // namespace wildmatch

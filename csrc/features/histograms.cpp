@@ -4,6 +4,8 @@
 #include <cmath>
 #include <vector>
 
+#include "common/isa.h"
+
 namespace wildmatch {
 namespace {
 
@@ -41,31 +43,44 @@ void add_scaled(const float* from, float scale, int64_t count, float* to) {
   for (int64_t i = 0; i < count; ++i) to[i] += scale * from[i];
 }
 
-// Row by row, so that all that it works on stays in the nearest cache.
-std::vector<float> blurred(const std::vector<float>& votes, int64_t height, const float* taps,
-                           int64_t tap_count) {
-  const int64_t length = static_cast<int64_t>(votes.size()) / height, radius = tap_count / 2;
-  std::vector<float> result(votes.size()), padded(length + 2 * radius * kOrientations);
-  for (int64_t y = 0; y < height; ++y) {
-    std::fill(padded.begin(), padded.end(), 0.0f);
+// to[i] is the sum of taps[t] x from[i + t x stride]. A stretch of sums stays in registers.
+void filter(const float* from, int64_t stride, const float* taps, int64_t tap_count, int64_t count,
+            float* to) {
+  constexpr int64_t kStretch = 32;
+  int64_t start = 0;
+  for (; start + kStretch <= count; start += kStretch) {
+    float sums[kStretch] = {};
     for (int64_t tap = 0; tap < tap_count; ++tap) {
-      const int64_t source = y + tap - radius;
-      if (source < 0 || source >= height) continue;
-      add_scaled(&votes[source * length], taps[tap], length, &padded[radius * kOrientations]);
+      add_scaled(from + tap * stride + start, taps[tap], kStretch, sums);
     }
-    for (int64_t tap = 0; tap < tap_count; ++tap) {
-      add_scaled(&padded[tap * kOrientations], taps[tap], length, &result[y * length]);
-    }
+    std::copy_n(sums, kStretch, to + start);
   }
-  return result;
+  std::fill(to + start, to + count, 0.0f);
+  for (int64_t tap = 0; tap < tap_count; ++tap) {
+    add_scaled(from + tap * stride + start, taps[tap], count - start, to + start);
+  }
 }
 
-}  // namespace
+// In place. Each row is kept aside until the rows that need it are done.
+void blur(std::vector<float>& votes, int64_t height, const float* taps, int64_t tap_count) {
+  const int64_t length = static_cast<int64_t>(votes.size()) / height, radius = tap_count / 2;
+  std::vector<float> waiting((radius + 1) * length), padded(length + 2 * radius * kOrientations);
+  for (int64_t y = 0; y <= height + radius; ++y) {
+    float* slot = &waiting[y % (radius + 1) * length];
+    if (y > radius) std::copy_n(slot, length, &votes[(y - radius - 1) * length]);
+    if (y >= height) continue;
+    const int64_t top = std::max<int64_t>(y - radius, 0), end = std::min(y + radius + 1, height);
+    filter(&votes[top * length], length, taps + (top - y + radius), end - top, length,
+           &padded[radius * kOrientations]);
+    filter(padded.data(), kOrientations, taps, tap_count, length, slot);
+  }
+}
 
-void orientation_histograms(const Picture& picture, const float* taps, int64_t tap_count,
-                            const float* places, int64_t count, float* histograms) {
+void sample(const Picture& picture, const float* taps, int64_t tap_count, const float* places,
+            int64_t count, float* histograms) {
   const int64_t height = picture.height / 2, width = picture.width / 2;
-  const std::vector<float> blocks = blurred(votes_of(picture), height, taps, tap_count);
+  std::vector<float> blocks = votes_of(picture);
+  blur(blocks, height, taps, tap_count);
   std::fill_n(histograms, count * kOrientations, 0.0f);
   for (int64_t place = 0; place < count; ++place) {
     const float x = places[2 * place], y = places[2 * place + 1];
@@ -82,6 +97,24 @@ void orientation_histograms(const Picture& picture, const float* taps, int64_t t
       }
     }
   }
+}
+
+#if defined(__x86_64__) && defined(__GNUC__)
+// The same sums in the same order, on wider vectors.
+template <typename... Arguments>
+__attribute__((target("avx2"), flatten)) void sample_with_avx2(const Arguments&... arguments) {
+  sample(arguments...);
+}
+#endif
+
+}  // namespace
+
+void orientation_histograms(const Picture& picture, const float* taps, int64_t tap_count,
+                            const float* places, int64_t count, float* histograms) {
+#if defined(__x86_64__) && defined(__GNUC__)
+  if (has_avx2()) return sample_with_avx2(picture, taps, tap_count, places, count, histograms);
+#endif
+  sample(picture, taps, tap_count, places, count, histograms);
 }
 
 }  // namespace wildmatch

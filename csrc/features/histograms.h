@@ -3,19 +3,14 @@
 // summed in blocks of 2 x 2 pixels, blurred, and read between the blocks by linear interpolation.
 #pragma once
 
-#include <cstdint>
+#include "features/picture.h"
 
 namespace wildmatch {
 
 constexpr int kOrientations = 8;
 
-struct Picture {
-  const float* grey;  // height x width, both even and above 0
-  int64_t height, width;
-};
-
 // `places` is count x 2, in blocks, and `histograms` count x kOrientations. `taps` is the blur, of
-// an odd length. There are no votes beyond the picture's edge.
+// an odd length. The picture's sides are even, and there are no votes beyond them.
 void orientation_histograms(const Picture& picture, const float* taps, int64_t tap_count,
                             const float* places, int64_t count, float* histograms);
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import cv2
 import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
@@ -18,6 +19,7 @@ MAX_PIXELS = 160_000_000  # Under the size at which Pillow refuses a file by its
 _TOO_LARGE = f"it is over the limit of {MAX_PIXELS // 10**6} megapixels"
 FILL = (123, 116, 103)
 _MASK_MARGIN = 0.04
+_FEW_PIXELS = 128  # Along a side of a crop, for half a pixel to matter.
 
 
 class Unreadable(Exception):
@@ -140,14 +142,24 @@ def _crop(
             to_photo = _turning(turned, animal.theta) @ [[1, 0, left], [0, 1, top], [0, 0, 1]]
             return _cut_aslant(layer, to_photo / [[width], [height]], scale, size)
         corners = np.array([left, top, right, bottom]) / [width, height, width, height]
-        box = tuple(corners.clip(0, 1) * [*layer.size, *layer.size])
-        return np.asarray(layer.resize(size, Image.Resampling.BICUBIC, box, reducing_gap=3))
+        return _resized(layer, corners.clip(0, 1) * [*layer.size, *layer.size], size)
 
-    photo = _eight_bit(ImageOps.exif_transpose(image)).convert("RGB")
+    ImageOps.exif_transpose(image, in_place=True)
+    photo = image if image.mode == "RGB" else _eight_bit(image).convert("RGB")
     if hiding and animal.shown != "full":
         photo = _partly_filled(photo, hiding, animal.shown)
     inside = None if mask is None else cut(mask) > 127
     return Crop(cut(photo), inside, (left, top, right, bottom), (width, height))
+
+
+def _resized(layer: Image.Image, box: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """OpenCV is several times faster than Pillow, but it cuts only between pixels."""
+    edges = np.rint(box).astype(int)
+    if (edges[2:] - edges[:2]).min() < _FEW_PIXELS:
+        return np.asarray(layer.resize(size, Image.Resampling.BICUBIC, tuple(box), reducing_gap=3))
+    pixels = np.asarray(layer)[edges[1] : edges[3], edges[0] : edges[2]]
+    is_smaller = size[0] < 0.8 * pixels.shape[1]
+    return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if is_smaller else cv2.INTER_CUBIC)
 
 
 def _turning(box: Box, theta: float) -> np.ndarray:

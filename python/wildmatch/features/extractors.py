@@ -4,17 +4,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import cv2
 import numpy as np
 from safetensors.numpy import load, save
 
 from wildmatch.cache import Arrays, Job
-from wildmatch.data.images import Crop, filled, read_crop
-from wildmatch.features.foreground import View, close_up, estimate, padding_of
-from wildmatch.features.parts import compact_patches
+from wildmatch.data.images import filled
+from wildmatch.features.foreground import View, close_up
 from wildmatch.features.views import Foreground, Subject
 from wildmatch.keys import unkeyed
-from wildmatch.models import dinov2
 from wildmatch.models.backbones import Backbone
 from wildmatch.models.resolving import Descriptor
 from wildmatch.models.sift import Sift
@@ -96,32 +93,6 @@ class Embedding(Extractor):
 
     def extract(self, views: Sequence[Any]) -> list[Arrays]:
         return [{"embedding": one} for one in unit(self.model.embed(views))]
-
-
-@dataclass(frozen=True)
-class FirstLook(Embedding):
-    """DINOv2 on the whole box: an embedding, where the animal is, and the patches on it."""
-
-    model: dinov2.Dinov2
-    activity, revision = "Finding the animals", 1
-
-    def read(self, subject: Subject, foreground: Foreground) -> Crop:
-        return read_crop(subject.animal, 2 * dinov2.SIDE, foreground.masks)
-
-    def extract(self, views: Sequence[Crop]) -> list[Arrays]:
-        found = self.model.tokens([filled(crop.pixels, crop.mask) for crop in views])
-        results: list[Arrays] = []
-        for tokens, crop in zip(found, views, strict=True):
-            if crop.mask is None:
-                inside = (margin := estimate(tokens, padding_of(crop.pixels))) > 0
-            else:
-                margin = np.ones((dinov2.GRID, dinov2.GRID), np.float32)
-                inside = (
-                    cv2.resize(1.0 * crop.mask, margin.shape, interpolation=cv2.INTER_AREA) > 0.3
-                )
-            patches = compact_patches(tokens.patches, inside, crop.pixels.shape[:2])
-            results.append({"embedding": unit(tokens.embedding), "estimate": margin, **patches})
-        return results
 
 
 @dataclass(frozen=True)

@@ -44,7 +44,7 @@ def describe(
 ) -> FeatureSet:
     """With the backbone's embeddings and, if `local`, keypoints to score."""
     photos = find_animals(store, models, animals(table), known)
-    if not _as_first_look(models):
+    if not (local and _as_first_look(models)):  # A glance is too rough to rank by.
         photos = replace(photos, embeddings=None)
         if models.backbone:
             with store.stopwatch.stage("backbone"):

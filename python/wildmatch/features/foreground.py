@@ -9,7 +9,7 @@ from scipy import ndimage
 
 from wildmatch.data.images import Animal, read_crop
 from wildmatch.data.regions import Box
-from wildmatch.models.dinov2 import GRID, Tokens
+from wildmatch.models.dinov2 import Tokens
 from wildmatch.vectors import unit
 
 SIDE = 512
@@ -32,13 +32,14 @@ class View:
 
 
 def estimate(tokens: Tokens, padding: np.ndarray | None = None) -> np.ndarray:
-    """(GRID, GRID), above 0 on the animal: two-means over the patches.
+    """(grid, grid), above 0 on the animal: two-means over the patches.
 
     It starts from what the model attends to against the border that it ignores. Starting from the
     centre instead loses an animal that stands to one side.
     """
-    offsets = np.abs(np.indices((GRID, GRID)).reshape(2, -1) - (GRID - 1) / 2)
-    salience = tokens.attention * np.exp(-(offsets**2).sum(axis=0) / (2 * (GRID / 3.2) ** 2))
+    grid = tokens.grid
+    offsets = np.abs(np.indices((grid, grid)).reshape(2, -1) - (grid - 1) / 2)
+    salience = tokens.attention * np.exp(-(offsets**2).sum(axis=0) / (2 * (grid / 3.2) ** 2))
     on_border = offsets.max(axis=0) == offsets.max()
     ignored = on_border & (tokens.attention <= np.median(tokens.attention[on_border]))
     patches = unit(tokens.patches)
@@ -55,12 +56,12 @@ def estimate(tokens: Tokens, padding: np.ndarray | None = None) -> np.ndarray:
             margin = np.minimum(margin, closer) if is_scenery else margin
     inside = margin > 0
 
-    parts, count = ndimage.label(inside.reshape(GRID, GRID), np.ones((3, 3)))
+    parts, count = ndimage.label(inside.reshape(grid, grid), np.ones((3, 3)))
     if count == 0:
-        return np.ones((GRID, GRID), np.float32)
+        return np.ones((grid, grid), np.float32)
     weight = np.bincount(parts.ravel(), salience * inside)
     stray = weight[parts.ravel()] < weight.max() / 3
-    return np.where(stray, -np.abs(margin), margin).reshape(GRID, GRID).astype(np.float32)
+    return np.where(stray, -np.abs(margin), margin).reshape(grid, grid).astype(np.float32)
 
 
 def _two_means(
@@ -72,14 +73,14 @@ def _two_means(
     return margin
 
 
-def padding_of(pixels: np.ndarray) -> np.ndarray | None:
+def padding_of(pixels: np.ndarray, grid: int) -> np.ndarray | None:
     """Each patch's share of the flat colour that surrounds a turned picture, if there is one."""
     edge = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
     colour = np.median(edge, axis=0)
     if (np.abs(edge - colour).max(axis=1) <= 1).mean() < 0.4:
         return None
     is_flat = cv2.inRange(pixels, colour - 1, colour + 1)
-    return cv2.resize(is_flat, (GRID, GRID), interpolation=cv2.INTER_AREA).ravel() / 255
+    return cv2.resize(is_flat, (grid, grid), interpolation=cv2.INTER_AREA).ravel() / 255
 
 
 def read_view(animal: Animal, mask: str, estimated: np.ndarray | None = None) -> View:
@@ -95,8 +96,9 @@ def read_view(animal: Animal, mask: str, estimated: np.ndarray | None = None) ->
     if crop.mask is not None:
         return View(crop.pixels, depth_in(crop.mask), "given", to_box)
     if estimated is not None:
-        inside = _without_holes(enlarged(estimated, extent, shape))
-        return View(crop.pixels, depth_in(inside), "estimated", to_box)
+        # An estimate has no finer detail.
+        inside = _without_holes(enlarged(estimated, extent, (-(-height // 4), -(-width // 4))))
+        return View(crop.pixels, cv2.resize(depth_in(inside), (width, height)), "estimated", to_box)
     return View(crop.pixels, _central_depth(shape), None, to_box)
 
 
@@ -138,7 +140,7 @@ def estimated_mask(estimated: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:
 
 
 def enlarged(estimated: np.ndarray, extent: Box, shape: tuple[int, ...]) -> np.ndarray:
-    left, top, right, bottom = (GRID * edge for edge in extent)
+    left, top, right, bottom = (len(estimated) * edge for edge in extent)
     step_x, step_y = (right - left) / shape[1], (bottom - top) / shape[0]
     to_grid = [[step_x, 0, left + step_x / 2 - 0.5], [0, step_y, top + step_y / 2 - 0.5]]
     margin = cv2.warpAffine(

@@ -13,7 +13,7 @@ from scipy import ndimage
 from wildmatch.cache import Arrays
 from wildmatch.data.images import Animal, read_crop
 from wildmatch.features.foreground import View, depth_in
-from wildmatch.models.dinov2 import GRID
+from wildmatch.features.patches import as_grid, directions, in_box
 from wildmatch.vectors import unit
 
 RADIUS = 72  # In pixels. A part is shown as large as a disc of this radius.
@@ -22,13 +22,6 @@ _MAP_SIDE = 128
 _RIM = 7  # In pixels. A patch is too coarse to follow the part's outline.
 _BACKGROUND = -0.1  # The membership of a patch that is not on the animal.
 _LEAST_RANGE = 0.15  # A faint part also takes in the patches that are this near to its best.
-
-
-def compact_patches(patches: np.ndarray, inside: np.ndarray, shape: tuple[int, ...]) -> Arrays:
-    """The patches on the animal in 8 bits, with their places and the shape of their picture."""
-    cells = np.flatnonzero(inside)
-    values = patches[cells] * (127 / np.abs(patches[cells]).max(axis=1, keepdims=True).clip(1e-6))
-    return {"patches": np.rint(values).astype(np.int8), "cells": cells, "shape": np.array(shape)}
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +44,9 @@ class Part:
         return [Part(mean, np.roll(best, -first, axis=0)) for first in range(_PARTS)]
 
     def membership(self, photo: Arrays) -> np.ndarray:
-        """(GRID, GRID), above 0 on the part."""
-        alike = unit(unit(photo["patches"].astype(np.float32)) - self.mean) @ self.centres.T
-        grid = np.full(GRID * GRID, _BACKGROUND, np.float32)
-        grid[photo["cells"]] = alike[:, 0] - alike[:, 1:].max(axis=1)
-        return grid.reshape(GRID, GRID)
+        """A grid that is above 0 on the part."""
+        alike = unit(directions(photo) - self.mean) @ self.centres.T
+        return as_grid(photo, alike[:, 0] - alike[:, 1:].max(axis=1), _BACKGROUND)
 
     def view(self, animal: Animal, photo: Arrays) -> View:
         """Its strongest piece, read from the full-size photo, and of the same area in each."""
@@ -77,7 +68,7 @@ class Part:
         )
         box = left / shape[1], top / shape[0], right / shape[1], bottom / shape[0]
         side = round(zoom * max(right - left, bottom - top))
-        pixels = read_crop(animal, side, within=box).pixels
+        pixels = read_crop(animal, side, within=in_box(photo, box)).pixels
         inside = cv2.resize(255 * piece[top:bottom, left:right], pixels.shape[1::-1])
         return View(pixels, depth_in(cv2.dilate(inside, np.ones((2 * _RIM + 1,) * 2)) > 127))
 

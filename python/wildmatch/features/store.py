@@ -13,7 +13,8 @@ from wildmatch import distributed
 from wildmatch.cache import Arrays, Cache, Entry, Job, Shard
 from wildmatch.data.images import Animal, Unreadable
 from wildmatch.errors import InputError
-from wildmatch.features.extractors import Extractor, FirstLook, Keypoints, SpareKeypoints
+from wildmatch.features.extractors import Extractor, Keypoints, SpareKeypoints
+from wildmatch.features.first_look import FirstLook
 from wildmatch.features.focus import Focus
 from wildmatch.features.sets import DEGREES, FeatureSet
 from wildmatch.features.views import Foreground, Hashes, Pose, Subject
@@ -22,7 +23,7 @@ from wildmatch.models import sift
 from wildmatch.models.dinov2 import Dinov2
 from wildmatch.models.resolving import Descriptor
 from wildmatch.ops.backends import Backend
-from wildmatch.ops.bank import MAX_KEYPOINTS, Bank, Features
+from wildmatch.ops.bank import Bank, Features
 from wildmatch.storage import content_hash
 
 _FILES_PER_TASK = 32
@@ -129,7 +130,7 @@ class FeatureStore:
         if not isinstance(_extractor(name, photos), SpareKeypoints):
             return _bank(found)
         if not photos.focus:
-            return _bank(found, sift.KEYPOINTS)
+            return _bank(found)._first(sift.KEYPOINTS)
         chosen: Any = self.cache.get(
             _Choosing(photos.focus, _Extraction(SpareKeypoints(), photos.foreground)),
             photos.content,
@@ -274,11 +275,11 @@ def _read_segment(path: Path) -> _Segment:
     return _segment(Shard.read(path, verify=False))
 
 
-def _bank(entries: Sequence[Entry], most: int = MAX_KEYPOINTS) -> Bank:
-    """Of each photo's first keypoints. It copies no features."""
+def _bank(entries: Sequence[Entry]) -> Bank:
+    """It copies no features."""
     shards: dict[Shard, int] = {}
     spans = [(shards.setdefault(one.shard, len(shards)), *one.span("weights")) for one in entries]
     places = np.array(spans, np.int64).reshape(-1, 3)
-    places[:, 2] = np.minimum(places[:, 2] - places[:, 1], most)
+    places[:, 2] -= places[:, 1]
     dimensions = int(entries[0]["dimensions"][0]) if entries else 0
     return Bank(tuple(map(_segment, shards)), places, dimensions)

@@ -27,7 +27,7 @@ class Subject:
     animal: Animal
     hashes: Hashes
     estimate: np.ndarray | None = None  # As `foreground.estimate` gives it.
-    patches: Arrays | None = None  # As `parts.compact_patches` gives them.
+    patches: Arrays | None = None  # As `patches.compact_patches` gives them.
     pose: Pose = Pose()  # noqa: RUF009 (a tuple)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from wildmatch.errors import InputError
 from wildmatch.models.backbones import Backbone, TunedBackbone
-from wildmatch.models.dinov2 import Dinov2
+from wildmatch.models.dinov2 import NAME, Dinov2, SmallDinov2
 from wildmatch.models.registry import MIEWID, MODELS, TIMM_FILES
 from wildmatch.models.tuned import BACKBONE, CARD, read_model
 from wildmatch.models.weights import CONFIG, Source, loading
@@ -17,7 +17,7 @@ def open_backbone(name: str, device: str) -> Backbone:
     if name.startswith("timm:"):
         return Backbone(name, timm_source(name).find(), device)
     if name in MODELS and MODELS[name].role.startswith("backbone"):
-        kind = Dinov2 if name.startswith("dinov2") else Backbone
+        kind = SmallDinov2 if name == NAME else Dinov2 if name.startswith("dinov2") else Backbone
         return kind(name, MODELS[name].sources[0].find(), device)
 
     if Path(name, CARD).is_file() and (model := read_model(Path(name))).card["type"] == BACKBONE:

@@ -1,22 +1,30 @@
 """DINOv2: a global embedding, and patch tokens from which the foreground is estimated."""
 
+import math
 from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from wildmatch.models.backbones import Backbone, as_batch
+from wildmatch.models.weights import loading
 
 NAME = "dinov2-small"
-SIDE = 224
-GRID = 16
+GRID = 16  # Patches along each side, as it was trained.
+PATCH = 14
 _ATTENTION = "wildmatch"
 
 
 class Tokens(NamedTuple):
     embedding: np.ndarray  # (dimensions,)
-    patches: np.ndarray  # (GRID², dimensions)
-    attention: np.ndarray  # (GRID²,): how much the embedding draws on each patch
+    patches: np.ndarray  # (grid², dimensions)
+    attention: np.ndarray  # (grid²,): how much the embedding draws on each patch
+
+    @property
+    def grid(self) -> int:
+        return math.isqrt(len(self.patches))
 
 
 def _attend(
@@ -51,11 +59,11 @@ class Dinov2(Backbone):
             raise ValueError("its tensors are another model's")
         return network
 
-    def tokens(self, pictures: Sequence[np.ndarray]) -> list[Tokens]:
-        return self._in_batches(self._tokens, pictures)
+    def tokens(self, pictures: Sequence[np.ndarray], grid: int = GRID) -> list[Tokens]:
+        return self._in_batches(partial(self._tokens, PATCH * grid), pictures)
 
-    def _tokens(self, network: Any, pictures: Sequence[np.ndarray]) -> list[Tokens]:
-        output = network(as_batch(pictures, SIDE).to(self.place), output_attentions=True)
+    def _tokens(self, side: int, network: Any, pictures: Sequence[np.ndarray]) -> list[Tokens]:
+        output = network(as_batch(pictures, side).to(self.place), output_attentions=True)
         hidden = output.last_hidden_state.float().cpu().numpy()
         first = 1 + getattr(network.config, "num_register_tokens", 0)  # The patches come last.
         attention = output.attentions[-1][:, :, 0, first:].float().mean(1).cpu().numpy()
@@ -65,6 +73,31 @@ class Dinov2(Backbone):
         return np.stack([tokens.embedding for tokens in self.tokens(pictures)])
 
     def maps(self, picture: np.ndarray) -> np.ndarray:
-        patches = self.tokens([picture])[0].patches
-        side = round(len(patches) ** 0.5)
-        return patches.T.reshape(-1, side, side)
+        (tokens,) = self.tokens([picture])
+        return tokens.patches.T.reshape(-1, tokens.grid, tokens.grid)
+
+
+class SmallDinov2(Dinov2):
+    """The one that every photo meets. On a processor it runs in 8 bits, and needs no torch."""
+
+    def __init__(self, name: str, weights: Path, device: str) -> None:
+        super().__init__(name, weights, device)
+        self.precision = self.precision if self.on_gpu else "int8"
+
+    @property
+    def network(self) -> Any:
+        if self.on_gpu:
+            return super().network
+        with self._lock:
+            if self._network is None:
+                from wildmatch.models.dinov2_runtime import QuantisedDinov2
+
+                with loading(self.weights, self.name):
+                    self._network = QuantisedDinov2(self.weights)
+            return self._network
+
+    def tokens(self, pictures: Sequence[np.ndarray], grid: int = GRID) -> list[Tokens]:
+        if self.on_gpu:
+            return super().tokens(pictures, grid)
+        found = (self.network(picture, grid) for picture in pictures)
+        return [Tokens(tokens[0], tokens[1:], attention[1:]) for tokens, attention in found]

@@ -61,6 +61,11 @@ class Bank:
         spans = self._spans[indices if indices.size else []].reshape(-1, 3)
         return Bank(self._segments, spans, self.dimensions)
 
+    def _first(self, count: int) -> "Bank":
+        """With only each photo's first keypoints."""
+        spans = np.column_stack([self._spans[:, :2], self._spans[:, 2].clip(max=count)])
+        return Bank(self._segments, spans, self.dimensions)
+
     def _trimmed(self) -> "Bank":
         """Without the segments that hold none of its photos."""
         used, places = np.unique(self._spans[:, 0], return_inverse=True)

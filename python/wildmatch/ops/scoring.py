@@ -12,6 +12,7 @@ from wildmatch.ops import arrays, cuda, cuda_scoring, host_scoring
 from wildmatch.ops.backends import choose_backend
 from wildmatch.ops.bank import Bank, common_dimensions
 from wildmatch.ops.hardware import host_backend, thread_count
+from wildmatch.ops.pruning import in_two_passes
 
 
 def score_pairs(
@@ -22,6 +23,7 @@ def score_pairs(
     groups: ArrayLike | None = None,
     budgets: Sequence[int] | None = None,
     *,
+    prune: bool = False,
     backend: str = "auto",
     threads: int | None = None,
 ) -> Any:
@@ -31,6 +33,9 @@ def score_pairs(
     per gallery photo, the same for photos of one individual. With `budgets`, the result has one
     array per budget b, equal to scoring `candidates[:, :b]`, from one pass over the pairs. The
     scores are in the library, and on the device, of `candidates`.
+
+    With `prune`, each photo's best keypoints must come first. All candidates are scored on those,
+    and only the promising ones on all. That is about three times as fast, and not exact.
     """
     if method not in ("support", "mutual"):
         raise InputError(f"There is no method {method!r}. Use 'support' or 'mutual'.")
@@ -43,13 +48,20 @@ def score_pairs(
         raise InputError(f"budgets must be whole numbers from 1 to k = {k}, not {widths}.")
     chosen = choose_backend(backend, threads, candidates)
     within_budget = candidates[:, : max(widths, default=0)]
-    arguments = queries, gallery, within_budget, groups, method == "mutual", widths
+
+    def score(own: Bank, theirs: Bank, pairs: Any, sizes: Sequence[int]) -> list[Any]:
+        arguments = own, theirs, pairs, groups, method == "mutual", sizes
+        if chosen.name == "cuda":
+            return cuda_scoring.score_pairs(cuda.Gpu(cuda.place_of(pairs)), *arguments)
+        return host_scoring.score_pairs(chosen, *arguments)
+
     if not (queries.dimensions and gallery.dimensions and len(queries)):
         scores = [np.zeros((len(queries), width), np.float32) for width in widths]
-    elif chosen.name == "cuda":
-        scores = cuda_scoring.score_pairs(cuda.Gpu(cuda.place_of(candidates)), *arguments)
+    elif prune:
+        on_host = (np.asarray(arrays.on_host(one), np.int64) for one in (within_budget, groups))
+        scores = in_two_passes(score, queries, gallery, *on_host, widths)
     else:
-        scores = host_scoring.score_pairs(chosen, *arguments)
+        scores = score(queries, gallery, within_budget, widths)
     scores = [arrays.like(candidates, one) for one in scores]
     return scores[0] if budgets is None else scores
 

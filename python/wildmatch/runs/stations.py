@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.stats import binom
+from scipy.special import bdtrc
 
 from wildmatch.data.photos import Photos, codes, column, encounter_codes, individuals
 from wildmatch.messages import log
@@ -44,7 +44,7 @@ def check_stations(
         pd.DataFrame(found.values(), dtype=float).groupby(encounter_codes(queries)[[*found]]).mean()
     )
     (share, chance), count = each.mean().tolist(), len(each)
-    surprise = binom.sf(round(share * count) - 1, count, chance)
+    surprise = bdtrc(round(share * count) - 1, count, chance)
     if is_suspect := bool(surprise < _SURPRISE and share > _EXCESS * chance):
         log.warning(
             f"The best match to another animal comes from the query's own station {share:.0%} of "

@@ -6,7 +6,7 @@ import numpy as np
 
 from wildmatch.cache import Arrays
 from wildmatch.features.extractors import SpareKeypoints
-from wildmatch.features.focus import Focus, in_grid
+from wildmatch.features.focus import Focus, as_fractions
 from wildmatch.features.sets import FeatureSet
 from wildmatch.features.store import FeatureStore
 from wildmatch.keys import unkeyed
@@ -54,7 +54,7 @@ def _fit(trial: _Trial) -> Arrays:
     patches = [photos.subjects[row].patches for row in places]
     if not any(len(one["cells"]) for one in patches):
         return {"slopes": np.zeros(0, np.float32), "offset": np.zeros(1, np.float32)}
-    focus = Focus.on(patches, [in_grid(spare[row], pixels) for row, pixels in places.items()])
+    focus = Focus.on(patches, [as_fractions(spare[row], pixels) for row, pixels in places.items()])
     return {"slopes": focus.slopes, "offset": np.array([focus.offset], np.float32)}
 
 

@@ -28,6 +28,9 @@ _WORTH_TRYING = 0.03  # The share of validation queries that later stages could 
 _LEAST_UNTRIED = 40  # Photos, to tell what wrong candidates score at each stage.
 _TRIAL_PHOTOS = 30, 128  # The least and the most.
 _TURNED_SHARE = 0.1  # Of the sure matches, for a gallery to count as lying at any angle.
+_COST_OF_TURNING = 4  # In times the cost of scoring upright.
+# In a larger upright gallery, a turned query's own animal is seldom on its shortlist.
+_MOST_FOR_STRAY_TURNS = 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,7 +79,7 @@ class Ranker:
             return "if unclear"
         with self.store.stopwatch.stage("calibration"):
             if (share := self.remembered(_turned_share)) < _TURNED_SHARE:
-                return "if unclear"
+                return "if unclear" if len(self) <= _MOST_FOR_STRAY_TURNS else None
         if self.lasting:
             log.info(
                 f"The animals lie at any angle: {share:.0%} of the gallery's sure matches are "
@@ -201,6 +204,8 @@ class Ranker:
         content, labels = self.gallery.content, self._too_alike
         rows = self.labels.validation_rows(content, count, self.cascade.options.seed)
         queries = self.as_queries(self.gallery.take(rows))
+        if self.trial and queries.turning == "if unclear":  # These are known to be upright.
+            queries = replace(queries, turning=None)
         lists = self.shortlists(queries, k, Exclusion(labels[rows], labels))
         return Validation(rows, queries, lists, self.labels)
 
@@ -222,7 +227,8 @@ def _fit(
     ranker: Ranker, k: int, first: FirstStage, later: tuple[Stage, ...], wants_a_gain: bool
 ) -> dict[str, Any]:
     options = ranker.cascade.options
-    on = ranker.validation(first.validation_size(k * (ANGLES if options.rotations else 1)), k)
+    angles = ANGLES if options.rotations else _COST_OF_TURNING if ranker._turning == "always" else 1
+    on = ranker.validation(first.validation_size(k * angles), k)
     fit, ranking = first.validate(ranker.store, on, options)
     if later:
         if ranker.trial:

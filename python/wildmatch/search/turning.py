@@ -22,13 +22,15 @@ _SHARE_OF_BEST = 0.2  # Of its best angle's score, for a further angle to be tri
 # leads by `_CLEAR` times, and is turned if it then scores `_GAIN` times as well.
 _CLEAR, _GAIN, _FALLBACK_CANDIDATES = 5, 3, 250
 _NOISE = 3  # A support score that a wrong candidate may reach even where the others score nothing.
-_TRIAL_QUERIES, _LEAST_SURE = 48, 20
+_TRIAL_QUERIES, _TRIAL_IMPOSTORS, _LEAST_SURE = 48, 40, 20
+_FIRST_CANDIDATES = 24
 _BLOCK = 64
 
 
 def turned_share(store: FeatureStore, trial: Validation) -> float:
     """Of the right pairs that clearly beat every wrong one, the share that is far from upright."""
     rows = np.unique(np.linspace(0, len(trial.rows) - 1, _TRIAL_QUERIES).astype(int))
+    trial = trial.with_impostors(_TRIAL_IMPOSTORS)
     scores = pose_scores(store, trial.queries.take(rows), trial.lists.of_queries(rows))
     right, wrong = (one[rows] for one in trial.truth(trial.lists.candidates))
     best = scores.max(axis=1)
@@ -46,12 +48,23 @@ def promising_angles(
         first, second = upright.best_per_group(lists.groups, 2).T
         rows, gain = np.flatnonzero(first <= _CLEAR * second + _NOISE), _GAIN
         lists = lists.first(_FALLBACK_CANDIDATES)
-    best = pose_scores(store, queries.take(rows), lists.of_queries(rows)).max(axis=2, initial=0)
+    best = _best_per_angle(store, queries.take(rows), lists.of_queries(rows))
     least = np.maximum(_SHARE_OF_BEST * best.max(axis=1), gain * best[:, 0])
     order = 1 + np.argsort(-best[:, 1:], axis=1, kind="stable")[:, :_MOST_ANGLES]
     angles = np.zeros((len(queries), _MOST_ANGLES), np.int8)
     angles[rows] = order * (np.take_along_axis(best, order, 1) > least[:, None])
     return angles
+
+
+def _best_per_angle(store: FeatureStore, queries: FeatureSet, lists: Shortlists) -> np.ndarray:
+    """(queries, angles). The shortlist's later candidates are tried only if need be."""
+    if lists.width <= 2 * _FIRST_CANDIDATES:
+        return pose_scores(store, queries, lists).max(axis=2, initial=0)
+    scores = pose_scores(store, queries, few := lists.first(_FIRST_CANDIDATES))
+    first, second = few.ranked(scores.max(axis=1), {}).best_per_group(lists.groups, 2).T
+    best, rows = scores.max(axis=2), np.flatnonzero(first <= _CLEAR * second + _NOISE)
+    best[rows] = pose_scores(store, queries.take(rows), lists.of_queries(rows)).max(axis=2)
+    return best
 
 
 def miniatures_of(store: FeatureStore, photos: FeatureSet) -> FeatureSet:

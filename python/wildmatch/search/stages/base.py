@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -38,6 +38,14 @@ class Validation:
 
     def truth(self, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.labels.truth(self.rows, candidates)
+
+    def with_impostors(self, count: int) -> "Validation":
+        """With only so many of each query's wrong candidates, drawn at random."""
+        candidates = self.lists.candidates
+        right, wrong = self.truth(candidates)
+        draw = np.random.default_rng(0).random(candidates.shape) - wrong
+        is_kept = right | (wrong & (draw.argsort(axis=1).argsort(axis=1) < count))
+        return replace(self, lists=replace(self.lists, candidates=np.where(is_kept, candidates, -1)))
 
 
 class _AnyStage:

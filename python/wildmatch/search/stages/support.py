@@ -106,6 +106,7 @@ class _Scoring(Job):
     def __call__(self, task: _Pairs, backend: Backend) -> list[Arrays]:
         """Per query, (angles, the budgets end to end)."""
         how: Any = {"budgets": self.budgets, "backend": backend.name, "threads": backend.threads}
+        how["prune"] = True
         found = [
             np.hstack(score_pairs(queries, task.photos, task.candidates, groups=task.groups, **how))
             for queries in task.angles

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from wildmatch.ops.histograms import orientation_histograms
+from wildmatch.ops.keypoints import find_peaks, orientation_histograms
 
 
 def slowly(grey, places, blur):
@@ -43,3 +43,24 @@ def test_places_and_pixels_that_are_no_numbers(backend):
 def test_an_odd_side_is_refused():
     with pytest.raises(ValueError, match="even"):
         orientation_histograms(np.ones((3, 4)), np.ones((1, 2)), 1, "cpu")
+
+
+@pytest.mark.parametrize("radius", [1, 2, 9])
+@pytest.mark.parametrize("shape", [(1, 1), (3, 3), (2, 30), (41, 57)])
+def test_peaks_against_the_reference(shape, radius):
+    contrast = np.random.default_rng(1).integers(0, 9, shape).astype(np.float32)  # With ties.
+    untied = contrast - np.arange(contrast.size).reshape(shape) / (2 * contrast.size)
+    is_peak = (untied == ndimage.maximum_filter(untied, 2 * radius + 1)) & (contrast > 6)
+    y, x = 1 + np.array(np.nonzero(is_peak[1:-1, 1:-1]))
+    native, fallback = (find_peaks(contrast, radius, 6, on) for on in ("cpu", "numba"))
+    np.testing.assert_array_equal(native, fallback)
+    np.testing.assert_allclose(native, np.column_stack([x, y, contrast[y, x]]), atol=0.5)
+
+
+@pytest.mark.parametrize("backend", ["cpu", "numba"])
+def test_a_peak_lies_between_pixels(backend):
+    y, x = np.indices((9, 12))
+    contrast = 100 - (x - 6.3) ** 2 - (y - 3.8) ** 2
+    contrast[7, 1], contrast[1, 10] = np.inf, np.nan
+    found = find_peaks(contrast, 1, 0, backend)
+    np.testing.assert_allclose(found[:, :2], [[6.3, 3.8], [1, 7]], atol=1e-4)

@@ -1,4 +1,4 @@
-"""Orientation histograms without the extension. It follows csrc/features, with the same bits."""
+"""SIFT's kernels without the extension. They follow csrc/features, with the same bits."""
 
 import math
 
@@ -6,6 +6,38 @@ import numpy as np
 from numba import float32, njit
 
 _BINS = 8
+
+
+@njit(nogil=True, cache=True)
+def _is_highest(picture: np.ndarray, x: int, y: int, radius: int) -> bool:
+    for row in range(max(y - radius, 0), min(y + radius + 1, picture.shape[0])):
+        for at in range(max(x - radius, 0), min(x + radius + 1, picture.shape[1])):
+            other, is_earlier = picture[row, at], row < y or (row == y and at < x)
+            if other > picture[y, x] or (other == picture[y, x] and is_earlier):
+                return False
+    return True
+
+
+@njit(nogil=True, cache=True, error_model="numpy")
+def _vertex(before: float, own: float, after: float) -> float:
+    offset = (after - before) / (float32(2) * ((own - before) + (own - after)))
+    return offset if -0.5 <= offset <= 0.5 else float32(0)
+
+
+@njit(nogil=True, cache=True)
+def find_peaks(contrast: np.ndarray, radius: int, least: float) -> np.ndarray:
+    peaks, count = np.empty((contrast.size // 2, 3), np.float32), 0
+    for y in range(1, contrast.shape[0] - 1):
+        for x in range(1, contrast.shape[1] - 1):
+            left, own, right = contrast[y, x - 1], contrast[y, x], contrast[y, x + 1]
+            above, below = contrast[y - 1, x], contrast[y + 1, x]
+            is_local = own > least and own > left and own >= right and own > above and own >= below
+            if is_local and _is_highest(contrast, x, y, radius):
+                peaks[count, 0] = float32(x) + _vertex(left, own, right)
+                peaks[count, 1] = float32(y) + _vertex(above, own, below)
+                peaks[count, 2] = own
+                count += 1
+    return peaks[:count].copy()
 
 
 @njit(nogil=True, cache=True, error_model="numpy")
