@@ -107,6 +107,14 @@ def mirrored(view: View) -> View:
     return View(cv2.flip(view.pixels, 1), cv2.flip(view.depth, 1), view.outline, view.to_box @ flip)
 
 
+def scaled(view: View, scale: float) -> View:
+    size = [max(1, round(scale * side)) for side in view.depth.shape[::-1]]
+    pixels = cv2.resize(
+        view.pixels, size, None, 0, 0, cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
+    )
+    return View(pixels, cv2.resize(view.depth, size))
+
+
 def turned(view: View, degrees: float) -> View:
     """As if the camera had been turned. An outline is framed anew; else the scale is kept."""
     y, x = np.nonzero(view.depth[::4, ::4])

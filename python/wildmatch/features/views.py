@@ -41,7 +41,7 @@ class Foreground:
 
     def view(self, subject: Subject, part: Part | None = None) -> View:
         if part and subject.patches:
-            view = part.view(subject.animal, subject.patches)
+            view = part.view(subject.animal, subject.patches, self.estimator)
         else:
             view = read_view(subject.animal, "auto" if self.masks else "none", subject.estimate)
         if self.enhance:

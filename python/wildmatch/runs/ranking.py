@@ -1,6 +1,6 @@
 """Each query's candidates in order, and the pairs that were barred from them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -21,13 +21,15 @@ class Ranking:
         """By the score. Ties keep their order."""
         key = np.where(self.candidates >= 0, -self.score, np.inf)
         order = np.argsort(key, axis=1, kind="stable")
+        return self._mapped(lambda values: np.take_along_axis(values, order, axis=1))
 
-        def ordered(values: np.ndarray | None) -> Any:
-            return None if values is None else np.take_along_axis(values, order, axis=1)
+    def of_queries(self, rows: np.ndarray) -> "Ranking":
+        return self._mapped(lambda values: values[rows])
 
-        branches = {name: ordered(scores) for name, scores in self.branches.items()}
-        rest = map(ordered, (self.probability, self.angles))
-        return Ranking(ordered(self.candidates), ordered(self.score), branches, *rest)
+    def _mapped(self, change: Callable[[np.ndarray], np.ndarray]) -> "Ranking":
+        branches = {name: change(scores) for name, scores in self.branches.items()}
+        rest = (None if one is None else change(one) for one in (self.probability, self.angles))
+        return Ranking(change(self.candidates), change(self.score), branches, *rest)
 
     @staticmethod
     def joined(parts: Sequence[tuple[np.ndarray, "Ranking"]], count: int) -> "Ranking":

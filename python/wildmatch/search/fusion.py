@@ -42,35 +42,47 @@ def weighed(
     plain: Ranking,
     wants_a_gain: bool,
 ) -> tuple[Fit, Ranking]:
-    """Each stage runs on what the stages before it put first, as it will for queries."""
-    ranking, best = plain, np.s_[:, :WITHIN_REACH]
-    right, wrong = on.truth(plain.candidates[best])
-    fit.units[SUPPORT] = _typical_wrong(plain.score[best], wrong)
+    """The fit with its stages' weights, and its ranking of the validation photos."""
+    right, wrong = on.truth(plain.candidates[:, :WITHIN_REACH])
+    fit.units[SUPPORT] = _typical_wrong(plain.score[:, :WITHIN_REACH], wrong)
+    if not wrong.any():
+        return fit, plain
     has_pairs = right.any(axis=1).sum() >= LEAST_WITH_A_MATCH
-    for stage in stages:
-        if not wrong.any():
-            break
-        ranking = looked_at(stage, store, on.queries, on.lists, ranking)
-        name, best = stage.name, np.s_[:, : stage.best]
-        right, wrong = on.truth(ranking.candidates[best])
-        scores = {one: ranking.branches[one][best] for one in (SUPPORT, *fit.weights, name)}
-        ran = wrong & scores[name].any(axis=1, keepdims=True)
-        fit.units[name] = _typical_wrong(scores[name][:, :WITHIN_REACH], ran[:, :WITHIN_REACH])
-        weight = (
-            fit_weight(stage, scores, fit, right, wrong) if has_pairs else stage.cautious_weight
-        )
-        if weight:
-            fit.weights[name] = weight
-            ranking = reranked(ranking, fit)
+    # Only a photo with a right candidate can show what a stage is worth.
+    rows = np.flatnonzero(on.truth(plain.candidates)[0].any(axis=1) | (not has_pairs))
+    telling, ranking = on.take(rows), plain.of_queries(rows)
+    for stage in stages:  # Each runs on what those before it put first, as it will for queries.
+        ranking = _with_stage(stage, store, telling, fit, ranking, has_pairs)
 
-    before, after = (on.truth(one.candidates[:, :1])[0][:, 0] for one in (plain, ranking))
+    before, after = right[rows, 0], telling.truth(ranking.candidates[:, :1])[0][:, 0]
     if has_pairs:
-        fit.top1.update(fast=float(before.mean()), accurate=float(after.mean()))
+        count = len(on.rows)
+        fit.top1.update(fast=float(before.sum() / count), accurate=float(after.sum() / count))
     gained, lost = (after & ~before).sum(), (before & ~after).sum()
     # A gain must be one standard error. Otherwise it is enough that nothing is lost.
     if gained - lost < (max(1, np.sqrt(gained + lost)) if wants_a_gain and has_pairs else 0):
         return replace(fit, weights={}), plain
-    return fit, ranking
+    for stage in stages:
+        if stage.name in fit.weights:
+            plain = reranked(looked_at(stage, store, on.queries, on.lists, plain), fit)
+    return fit, plain
+
+
+def _with_stage(
+    stage: Stage, store: FeatureStore, on: Validation, fit: Fit, ranking: Ranking, has_pairs: bool
+) -> Ranking:
+    """It adds the stage's unit to the fit, and its weight if it has any."""
+    ranking = looked_at(stage, store, on.queries, on.lists, ranking)
+    name, best = stage.name, np.s_[:, : stage.best]
+    right, wrong = on.truth(ranking.candidates[best])
+    scores = {one: ranking.branches[one][best] for one in (SUPPORT, *fit.weights, name)}
+    ran = wrong & scores[name].any(axis=1, keepdims=True)
+    fit.units[name] = _typical_wrong(scores[name][:, :WITHIN_REACH], ran[:, :WITHIN_REACH])
+    weight = fit_weight(stage, scores, fit, right, wrong) if has_pairs else stage.cautious_weight
+    if not (weight and ran.any()):
+        return ranking
+    fit.weights[name] = weight
+    return reranked(ranking, fit)
 
 
 def _typical_wrong(scores: np.ndarray, wrong: np.ndarray) -> float:

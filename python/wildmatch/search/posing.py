@@ -11,7 +11,6 @@ from wildmatch.features.parts import Part
 from wildmatch.features.sets import DEGREES, FeatureSet
 from wildmatch.features.store import FeatureStore
 from wildmatch.features.views import Foreground
-from wildmatch.models.sift import Sift
 from wildmatch.ops import score_pairs
 from wildmatch.ops.backends import Backend, host_backend
 from wildmatch.ops.bank import Bank, narrowed
@@ -59,7 +58,7 @@ class _Posing(Job):
     miniature: Miniature
     degrees: tuple[float, ...]
     scales: tuple[float, ...]
-    activity, revision = "Trying poses", Sift.revision
+    activity, revision = "Trying poses", MiniatureKeypoints.revision
 
     def __call__(self, task: _Task, backend: Backend) -> list[Arrays]:
         poses = in_poses(task.miniature, self.degrees, self.scales)

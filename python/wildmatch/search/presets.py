@@ -18,7 +18,7 @@ from wildmatch.search.stages.support import Support
 
 PRESETS: dict[str, tuple[Any, ...]] = {
     "fast": (Support(),),
-    "accurate": (Support(), BestPart(best=250), Coarse(best=80), Alignment(best=20), Glue()),
+    "accurate": (Support(), BestPart(best=250), Coarse(best=80), Alignment(best=10), Glue()),
     "global": (Cosine(),),
     "wildmatch": (MatcherScore(),),
     "wildfusion": (WildFusion(),),

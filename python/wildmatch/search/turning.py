@@ -30,9 +30,9 @@ _BLOCK = 64
 def turned_share(store: FeatureStore, trial: Validation) -> float:
     """Of the right pairs that clearly beat every wrong one, the share that is far from upright."""
     rows = np.unique(np.linspace(0, len(trial.rows) - 1, _TRIAL_QUERIES).astype(int))
-    trial = trial.with_impostors(_TRIAL_IMPOSTORS)
-    scores = pose_scores(store, trial.queries.take(rows), trial.lists.of_queries(rows))
-    right, wrong = (one[rows] for one in trial.truth(trial.lists.candidates))
+    trial = trial.take(rows).with_impostors(_TRIAL_IMPOSTORS)
+    scores = pose_scores(store, trial.queries, trial.lists)
+    right, wrong = trial.truth(trial.lists.candidates)
     best = scores.max(axis=1)
     is_sure = right & (best > 2 * (best * wrong).max(axis=1, keepdims=True))
     is_far = np.cos(np.radians(DEGREES))[scores.argmax(axis=1)] < np.cos(np.pi / 4)

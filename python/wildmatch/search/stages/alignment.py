@@ -39,7 +39,7 @@ class Alignment(Stage):
     def score(
         self, store: FeatureStore, queries: FeatureSet, lists: Shortlists, ranking: Ranking
     ) -> np.ndarray:
-        (wanted, angles), photos = best_pairs(ranking, self.best), lists.photos
+        (wanted, angles), photos = best_pairs(ranking, lists, self.best), lists.photos
         lists = replace(lists, candidates=ranking.candidates[:, : _CONTEXT * wanted.shape[1]])
         bank, chosen = photos.main, lists.candidates[:, : wanted.shape[1]]
 

@@ -16,6 +16,8 @@ from wildmatch.search.calibration import Fit, Null
 from wildmatch.search.labels import Labels
 from wildmatch.search.shortlist import Shortlists
 
+_CLEAR = 15  # Times the next individual's score.
+
 
 @dataclass(frozen=True)
 class ScoringOptions:
@@ -38,6 +40,10 @@ class Validation:
 
     def truth(self, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.labels.truth(self.rows, candidates)
+
+    def take(self, queries: np.ndarray) -> "Validation":
+        asked, lists = self.queries.take(queries), self.lists.of_queries(queries)
+        return Validation(self.rows[queries], asked, lists, self.labels)
 
     def with_impostors(self, count: int) -> "Validation":
         """With only so many of each query's wrong candidates, drawn at random."""
@@ -127,9 +133,12 @@ class FirstStage(_AnyStage, ABC):
         return None
 
 
-def best_pairs(ranking: Ranking, best: int) -> tuple[np.ndarray, np.ndarray]:
-    """Which of the first candidates are worth a look, and the query's best angle for each."""
-    wanted = (ranking.candidates[:, :best] >= 0) & ranking.score.any(axis=1, keepdims=True)
-    return wanted, np.zeros(wanted.shape, int) if ranking.angles is None else ranking.angles[
-        :, :best
-    ]
+def best_pairs(ranking: Ranking, lists: Shortlists, best: int) -> tuple[np.ndarray, np.ndarray]:
+    """Which of the first candidates are worth a look, and the query's best angle for each.
+
+    None is where the query's answer is clear already.
+    """
+    leaders = ranking.best_per_group(lists.groups, 2)
+    wanted = (ranking.candidates[:, :best] >= 0) & (leaders[:, :1] < _CLEAR * leaders[:, 1:])
+    angles = np.zeros(wanted.shape, int) if ranking.angles is None else ranking.angles[:, :best]
+    return wanted, angles

@@ -19,7 +19,6 @@ from wildmatch.search.stages.base import ScoringOptions, Stage, best_pairs
 from wildmatch.search.stages.matchers import Measure
 
 RECIPE = Recipe(depth_power=1, thrifty=True)
-_CLEAR = 20  # Times the next individual's score.
 
 
 @dataclass(frozen=True)
@@ -45,9 +44,7 @@ class Glue(Stage):
     def score(
         self, store: FeatureStore, queries: FeatureSet, lists: Shortlists, ranking: Ranking
     ) -> np.ndarray:
-        wanted, angles = best_pairs(ranking, self.best)
-        leaders = ranking.best_per_group(lists.groups, 2)
-        wanted &= leaders[:, :1] < _CLEAR * leaders[:, 1:]
+        wanted, angles = best_pairs(ranking, lists, self.best)
         candidates = ranking.candidates[:, : self.best]
         return self.measure.of_pairs(store, queries, angles, lists.photos, candidates, wanted)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,17 @@ from wildmatch.features.miniatures import MiniatureKeypoints
 from wildmatch.features.parts import Part
 from wildmatch.features.sets import DEGREES, FeatureSet
 from wildmatch.features.store import FeatureStore
+from wildmatch.ops import score_pairs
 from wildmatch.runs.ranking import Ranking
 from wildmatch.search.posing import pose_scores
 from wildmatch.search.shortlist import Shortlists
 from wildmatch.search.stages.base import Stage, Validation, best_pairs
 
 _TILTS = (-30.0, 0.0, 30.0)
-_SCALES = (0.72, 1.0, 1.4)
-_PHOTOS_TO_CLUSTER = 128
+_SCALES = (0.75, 1.0, 1.33)
+_PHOTOS_TO_CLUSTER, _IMPOSTORS, _FINALISTS = 128, 40, 2
+# Of the whole animal's merit: for a part to get a closer look, and to be used on every photo.
+_PROMISING, _WORTH_IT = 0.7, 0.85
 
 
 @dataclass(frozen=True)
@@ -37,13 +41,16 @@ class Coarse(Stage):
     def score(
         self, store: FeatureStore, queries: FeatureSet, lists: Shortlists, ranking: Ranking
     ) -> np.ndarray:
-        wanted, angles = best_pairs(ranking, self.best)
+        wanted, angles = best_pairs(ranking, lists, self.best)
         lists = replace(lists, candidates=np.where(wanted, ranking.candidates[:, : self.best], -1))
         if queries.turned or queries.turning == "always":
             degrees = DEGREES
         else:
             queries, degrees = queries.at(angles[:, 0]), _TILTS
-        return pose_scores(store, queries, lists, self.part, degrees, _SCALES).max(axis=1)
+        scores, rows = np.zeros(wanted.shape, np.float32), np.flatnonzero(wanted.any(axis=1))
+        asked = queries.take(rows), lists.of_queries(rows)
+        scores[rows] = pose_scores(store, *asked, self.part, degrees, _SCALES).max(axis=1)
+        return scores
 
 
 @dataclass(frozen=True)
@@ -56,18 +63,33 @@ class BestPart(Coarse):
         if not trial.queries.subjects[0].patches:
             return None
 
-        def merit(part: Part) -> float:
-            scores = pose_scores(store, trial.queries, trial.lists, part, (0.0,))[:, 0]
-            right, wrong = (
-                (scores * one).max(axis=1) for one in trial.truth(trial.lists.candidates)
-            )
-            return np.mean(right / np.maximum(right + wrong, 1e-12))
+        trial = trial.with_impostors(_IMPOSTORS)
+        photos, (right, wrong) = trial.lists.photos, trial.truth(trial.lists.candidates)
 
-        photos = trial.lists.photos
+        def merit_of(scores: np.ndarray) -> float:
+            own, others = ((scores * one).max(axis=1) for one in (right, wrong))
+            return np.mean(own / np.maximum(own + others, 1e-12))
+
+        @cache
+        def merit(part: Part) -> float:
+            return merit_of(pose_scores(store, trial.queries, trial.lists, part, (0.0,))[:, 0])
+
         sample = photos.subjects[np.argsort(photos.content)[:_PHOTOS_TO_CLUSTER]]
-        parts = Part.all_in([one.patches for one in sample])
-        best = max(parts, key=merit, default=None)
-        return best and [best.mean.tolist(), best.centres.tolist()]
+        rough = [replace(part, is_rough=True) for part in Part.all_in([s.patches for s in sample])]
+        banks = (one.banks[photos.main] for one in (trial.queries, photos))
+        how: Any = {"backend": store.backend.name, "threads": store.backend.threads}
+        whole = merit_of(
+            score_pairs(*banks, trial.lists.candidates, groups=trial.lists.groups, **how)
+        )
+        finalists = [
+            replace(part, is_rough=False)
+            for part in sorted(rough, key=merit)[-_FINALISTS:]
+            if merit(part) >= _PROMISING * whole
+        ]
+        best = max(finalists, key=merit, default=None)
+        if not best or merit(best) < _WORTH_IT * whole:
+            return None
+        return [best.mean.tolist(), best.centres.tolist()]
 
     def given(self, choice: Any) -> "BestPart | None":
         return choice and replace(self, part=Part(*(np.array(one, np.float32) for one in choice)))
