@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import asdict, dataclass, field
 
 import numpy as np
@@ -11,8 +12,9 @@ from wildmatch.messages import counted, log, progress
 from wildmatch.models import coat_net
 from wildmatch.models.sift import Sift
 from wildmatch.models.tuned_descriptor import LEARNED
+from wildmatch.parallel import stream_from_threads
 from wildmatch.training.checkpoints import Checkpoint
-from wildmatch.training.descriptor_batches import Sampler
+from wildmatch.training.descriptor_batches import Batch, Sampler
 from wildmatch.training.descriptor_pairs import Pairs, mine_pairs
 from wildmatch.training.descriptor_trainer import DescriptorTrainer
 from wildmatch.training.gallery import Describe, TrainingGallery
@@ -47,7 +49,7 @@ class Rounds:
     ) -> None:
         self._gallery, self._device, self._checkpoint = gallery, device, checkpoint
         self._seconds, self._given_steps = seconds, steps
-        self.trainer = DescriptorTrainer(device, gallery.seed)
+        self.trainer = DescriptorTrainer(device, gallery.seed, gallery.backend.threads)
         self.history = History()
         self._pairs: Pairs
         if checkpoint.resume():
@@ -106,8 +108,8 @@ class Rounds:
 
     def _trial(self) -> tuple[float, float]:
         """Seconds for one step, and for describing the gallery, on a net that is thrown away."""
-        trainer, sampler = DescriptorTrainer(self._device, 0), self._sampler()
-        random = np.random.default_rng(0)
+        trainer = DescriptorTrainer(self._device, 0, self._gallery.backend.threads)
+        sampler, random = self._sampler(), np.random.default_rng(0)
         marks = []
         for _ in range(8):
             trainer.step(sampler.batch(random), 0)
@@ -119,7 +121,6 @@ class Rounds:
 
     def _sampler(self) -> Sampler:
         gallery = self._gallery
-        torch.set_num_threads(gallery.backend.threads)
         return Sampler(gallery.views, gallery.individuals, gallery.encounters, self._pairs)
 
     def _train(self) -> None:
@@ -127,11 +128,17 @@ class Rounds:
         first, count = sum(history.steps[:-1]), history.steps[-1]
         start, end = _span(len(history.steps) - 1, history.round_count)
         remaining = range(len(history.losses), first + count)
-        with progress(f"Training, round {len(history.steps)}", len(remaining)) as advance:
+
+        def drawn(step: int) -> Batch:
+            """Seeded by its number, a step draws the same batch after a resume."""
+            return sampler.batch(np.random.default_rng([self._gallery.seed, 3, step]))
+
+        with (
+            closing(stream_from_threads(drawn, remaining, 1)) as batches,
+            progress(f"Training, round {len(history.steps)}", len(remaining)) as advance,
+        ):
             for step in remaining:
-                started = time.monotonic()
-                # Seeded by its number, a step draws the same batch after a resume.
-                batch = sampler.batch(np.random.default_rng([self._gallery.seed, 3, step]))
+                started, batch = time.monotonic(), next(batches)
                 fraction = start + (end - start) * (step - first) / count
                 history.losses.append(self.trainer.step(batch, fraction))
                 history.training_seconds += time.monotonic() - started

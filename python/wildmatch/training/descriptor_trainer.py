@@ -1,5 +1,7 @@
 """One step of training the descriptor, and the state that a checkpoint must hold."""
 
+from functools import partial
+
 import numpy as np
 import torch
 
@@ -8,6 +10,7 @@ from wildmatch.models.devices import has_bfloat16
 from wildmatch.training.checkpoints import Checkpoint
 from wildmatch.training.descriptor_batches import Batch
 from wildmatch.training.losses import coat_loss
+from wildmatch.training.shards import Shards
 from wildmatch.training.state_dicts import (
     arrays_of,
     optimiser_state,
@@ -28,7 +31,7 @@ class DescriptorTrainer:
     torch's own Muon takes matrices only, and works in bfloat16 even where that is emulated.
     """
 
-    def __init__(self, device: torch.device, seed: int) -> None:
+    def __init__(self, device: torch.device, seed: int, threads: int = 1) -> None:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
             self.net = CoatNet()
@@ -38,6 +41,7 @@ class DescriptorTrainer:
         self.net.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self._device = device
         self.bfloat16 = has_bfloat16(device)
+        self._shards = Shards(self.net, threads, self.bfloat16)
         self._filters = [p for p in self.net.parameters() if p.ndim == 4][1:-1]
         self._velocities = [torch.zeros_like(weight) for weight in self._filters]
         others = [p for p in self.net.parameters() if all(p is not f for f in self._filters)]
@@ -46,11 +50,7 @@ class DescriptorTrainer:
     def step(self, batch: Batch, progress: float) -> float:
         """`progress` runs from 0 to 1 over the whole training. Returns the loss."""
         crops = torch.from_numpy(batch.crops).flatten(0, 1).to(self._device)
-        with torch.autocast(self._device.type, torch.bfloat16, enabled=self.bfloat16):
-            maps, logits = self.net(crops)
-        loss = coat_loss(maps.float(), logits.float(), batch)
-        self.net.zero_grad()
-        loss.backward()
+        loss = self._shards.gradients(crops, partial(coat_loss, batch=batch))
 
         rate = min(0.1 + progress / _WARM_UP, 1 - progress)
         self._adam.param_groups[0]["lr"] = _OTHER_RATE * rate
@@ -62,7 +62,7 @@ class DescriptorTrainer:
                 direction = _orthogonalised((weight.grad + _MOMENTUM * velocity).flatten(1))
                 weight.mul_(1 - _FILTER_RATE * rate * _DECAY)
                 weight.sub_(direction.view(weight.shape), alpha=_FILTER_RATE * rate)
-        return loss.item()
+        return loss
 
     def state(self) -> dict[str, dict[str, np.ndarray]]:
         return {
