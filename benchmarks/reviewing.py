@@ -69,6 +69,9 @@ def _so_far(sets, reached, guesses, truth):
     return adjusted_rand_score(truth, labels), len(set(labels))
 
 
+WAYS = {"questions.csv": with_questions, "down the lists": down_the_lists}
+
+
 def answers_for(curve, ari):
     """How many it takes to reach this ARI and stay there, or infinity."""
     stays = curve["ari"][::-1].cummin()[::-1] >= ari
@@ -85,4 +88,5 @@ def plot(curves, truth, path):
         axes.set(xlabel="Answers", ylabel="ARI" if column == "ari" else "Animals")
     axes.axhline(truth, color="black", linestyle=":", label="truth")
     axes.legend()
+    path.parent.mkdir(exist_ok=True)
     figure.savefig(path)

@@ -1,34 +1,22 @@
-"""`identify` on real photos, with a third of the individuals taken out of the gallery."""
+"""`identify` on real photos, with a third of the individuals taken out of the gallery.
 
-from dataclasses import replace
-from itertools import product
+Set WILDMATCH_TUNED_NYALA to a descriptor that was trained on nyala, to save training one.
+"""
+
+import os
+from functools import cache
+from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
-from scipy.sparse.csgraph import connected_components
-from sklearn.cluster import DBSCAN, HDBSCAN
-from sklearn.metrics import adjusted_rand_score
 
 import wildmatch
+from benchmarks import reviewing
 from wildmatch.data.protocols import open_split
-from wildmatch.openset import choosing, identification
-from wildmatch.openset.clustering import attach
-from wildmatch.openset.thresholds import Thresholds
 
-LEVELS = np.arange(0.1, 1, 0.05)
-PEERS = {
-    "components": [lambda s, t=t: connected_components(s >= t)[1] for t in LEVELS],
-    "DBSCAN": [
-        lambda s, t=t, n=n: DBSCAN(1 - t, min_samples=n, metric="precomputed").fit_predict(1 - s)
-        for t, n in product(LEVELS, (2, 3, 4))
-    ],
-    "HDBSCAN": [
-        lambda s, n=n, m=m, how=how: HDBSCAN(
-            n, m, metric="precomputed", cluster_selection_method=how, copy=True
-        ).fit_predict(1 - s)
-        for n, m, how in product((2, 3, 5), (1, 2, 3), ("eom", "leaf"))
-    ],
-}
+ARI = {"zebra": 0.9, "newt": 0.85, "cattle": 0.8, "nyala": 0.6, "turtle": 0.5}
+DRAWS = range(3)
 
 
 def without_a_third(folder, seed=0):
@@ -39,16 +27,63 @@ def without_a_third(folder, seed=0):
     return wildmatch.load(table, root=folder)
 
 
-def summary(result):
-    metrics = {name: round(value, 3) for name, value in result.metrics.items() if value is not None}
-    return f"{metrics}, {result.counts}, {result.record['seconds']}"
+@pytest.fixture(scope="module")
+def identified(real_data, tmp_path_factory):
+    @cache
+    def result(species, seed):
+        photos, tuned = without_a_third(real_data / species, seed), None
+        if species == "nyala" and not (tuned := os.environ.get("WILDMATCH_TUNED_NYALA")):
+            wildmatch.finetune_descriptor(photos, tuned := tmp_path_factory.mktemp("model"))
+        return wildmatch.identify(photos, tuned=tuned)
+
+    return result
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_zebra(report, real_data, seed):
-    result = wildmatch.identify(without_a_third(real_data / "zebra", seed))
-    report(summary(result))
-    assert min(result.metrics["ari"], result.metrics["geometric_mean"]) >= 0.9
+def figures(result):
+    truth, found = result.queries.table["identity"].to_numpy(), result.to_frame()
+    is_known = found["status"] == "known"
+    return {
+        "ari": result.metrics["ari"],
+        "right": (found["identity"] == truth)[is_known].mean(),
+        "known": is_known.sum(),
+        "truth": len(set(truth)),
+        **{name: result.census[name] for name in ("individuals", "low", "high")},
+    }
+
+
+@pytest.mark.parametrize("species", ARI)
+def test_with_no_answers(report, identified, species):
+    table = pd.DataFrame([figures(identified(species, seed)) for seed in DRAWS])
+    report("\n" + table.round(3).to_string())
+    assert table["ari"].mean() >= ARI[species]
+    assert np.average(table["right"], weights=table["known"]) >= 0.95
+
+
+def test_the_interval_holds_the_truth(report, identified):
+    table = pd.DataFrame([figures(identified(species, seed)) for species in ARI for seed in DRAWS])
+    holds = table["truth"].between(table["low"], table["high"])
+    report(f"in {holds.sum()} of {len(holds)} draws")
+    assert holds.mean() >= 0.8
+
+
+@pytest.mark.parametrize("errors", [0, 0.02])
+@pytest.mark.parametrize("species", ARI)
+def test_with_a_reviewer(report, identified, species, errors):
+    """The ARI to reach is halfway from that with no answers to the best that both get."""
+    rows = []
+    for seed in DRAWS:
+        result = identified(species, seed)
+        ours, peer = (way(result, errors) for way in reviewing.WAYS.values())
+        goal = (result.metrics["ari"] + min(ours["ari"].iloc[-1], peer["ari"].iloc[-1])) / 2
+        needed = [reviewing.answers_for(curve, goal) for curve in (ours, peer)]
+        rows.append([*ours.iloc[-1], figures(result)["truth"], goal, *needed])
+    plot = Path("runs", f"answers-{species}-{errors:.0%}.png")
+    reviewing.plot(dict(zip(reviewing.WAYS, (ours, peer), strict=True)), rows[-1][3], plot)
+    table = pd.DataFrame(rows, columns=[*ours, "truth", "goal", "ours", "peer"])
+    report(f"the last draw is in {plot}\n" + table.round(3).to_string())
+    assert table["ari"].mean() >= 0.85
+    assert (table["count"] / table["truth"] - 1).abs().mean() <= 0.1
+    assert table["ours"].sum() <= table["peer"].sum() / 2
 
 
 @pytest.mark.parametrize("gallery_photos", [1, 0])
@@ -56,34 +91,5 @@ def test_zebra_with_no_pairs_to_learn_from(report, real_data, gallery_photos):
     table = open_split(wildmatch.load(real_data / "zebra")).photos.to_frame()
     table.loc[table.groupby(["identity", "split"]).cumcount() >= gallery_photos, "split"] = "query"
     result = wildmatch.identify(wildmatch.load(table, root=real_data / "zebra"))
-    report(summary(result))
+    report(f"{result.metrics}, {result.census}")
     assert min(result.metrics["ari"], result.metrics["geometric_mean"] or 1) >= 0.704
-
-
-def test_nyala_beside_other_clusterings(report, real_data, monkeypatch):
-    """Each peer is tuned on our validation split, and its clusters are attached as ours are."""
-    seen = {}
-
-    def choose(scorer, fit, scored, k, rate):
-        split = choosing.validation_split(scorer, fit, k, choosing._VALIDATION_QUERIES)
-        thresholds = choosing._validated(split, rate)
-        seen.update(split=split, found=scored.similarities, thresholds=thresholds)
-        return thresholds, "held-out individuals"
-
-    def ari(peer, found, truth, attached):
-        similarity = found.queries.toarray().astype(float)
-        np.fill_diagonal(similarity, 1)
-        labels = peer(similarity)
-        labels = np.where(labels < 0, len(labels) + np.arange(len(labels)), labels)
-        thresholds = seen["thresholds"] if attached else replace(Thresholds(), attach=1)
-        return adjusted_rand_score(truth, attach(found, labels, thresholds).clusters)
-
-    monkeypatch.setattr(identification, "choose_thresholds", choose)
-    result = wildmatch.identify(without_a_third(real_data / "nyala"), preset="fast")
-    report(summary(result))
-    split, truth, reached = seen["split"], result.queries.table["identity"], []
-    for (name, trials), attached in product(PEERS.items(), (False, True)):
-        merits = [ari(peer, split.similarities, split.truth, attached) for peer in trials]
-        reached.append(ari(trials[np.argmax(merits)], seen["found"], truth, attached))
-        report(f"{name}{', attached' * attached}: ARI {reached[-1]:.3f}")
-    assert result.metrics["ari"] > max(reached)

@@ -48,13 +48,13 @@ def test_shade_is_evened_out(coat):
 
 
 def test_the_gallery_shows_that_animals_lie_at_any_angle(drawn, tmp_path, monkeypatch):
-    assert wildmatch.Index(drawn, **NO_WEIGHTS)._ranker._turning == "if unclear"
+    assert wildmatch.Index(drawn, **NO_WEIGHTS)._ranker.turning == "if unclear"
     folder = shutil.copytree(drawn, tmp_path / "photos")
     for file in folder.glob("*/*.jpg"):
         Image.open(file).rotate(70 * int(file.stem), Image.BICUBIC).save(file)
     table = wildmatch.load(folder).to_frame()
     index = wildmatch.Index(folder, preset="fast", k=6, **NO_WEIGHTS)
-    assert index._ranker._turning == "always"
+    assert index._ranker.turning == "always"
     index.save(tmp_path / "index")
     for path in table["path"][table["split"] == "database"]:
         (folder / path).unlink()

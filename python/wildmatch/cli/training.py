@@ -83,7 +83,7 @@ def matcher(input: options.Input, out: Out, **given: Any) -> None:
 @options.with_option_groups
 @passing_on(
     *COMPUTING,
-    "force",
+    *("tuned", "force"),
     **_TUNING,
     loss=flag(str, "arcface", "arcface or sphereface2."),
     foreground_mix=flag(float | None, None, "The share of views with the background filled in."),
@@ -97,7 +97,7 @@ def matcher(input: options.Input, out: Out, **given: Any) -> None:
     batch=flag(int | None, None, "Photos a step: 16, or 32 on a GPU."),
 )
 def backbone(input: options.Input, out: Out, **given: Any) -> None:
-    """Tune a global model: MiewID, or any of timm's."""
+    """Tune a global model: MiewID, any of timm's, or a head on DINOv2."""
     card = wildmatch.finetune_backbone(input.photos(), out, **given)
     _print_validation(card, out, "Top-1 by the backbone alone", "global")
 

@@ -9,7 +9,7 @@ from safetensors.numpy import load, save
 
 from wildmatch.cache import Arrays, Job
 from wildmatch.data.images import filled
-from wildmatch.features.foreground import View, close_up
+from wildmatch.features.foreground import View, framed
 from wildmatch.features.views import Foreground, Subject
 from wildmatch.keys import unkeyed
 from wildmatch.models.backbones import Backbone
@@ -87,8 +87,7 @@ class Embedding(Extractor):
         return _GPU_BATCH if self.model.on_gpu else 1
 
     def read(self, subject: Subject, foreground: Foreground) -> Any:
-        view = foreground.view(subject)
-        view = close_up(view) if self.model.wants_close_ups else view
+        view = framed(foreground.view(subject), **self.model.framing)
         return filled(view.pixels, view.depth > 0 if view.outline == "given" else None)
 
     def extract(self, views: Sequence[Any]) -> list[Arrays]:

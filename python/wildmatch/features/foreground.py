@@ -131,7 +131,16 @@ def turned(view: View, degrees: float) -> View:
     return View(pixels, cv2.warpAffine(view.depth, scale * turn, size), view.outline, to_box)
 
 
-def close_up(view: View) -> View:
+def framed(view: View, close_up: bool = False, level: bool = False) -> View:
+    """For a global model. A `level` animal lies along the picture, with its head either way."""
+    if level and view.outline:
+        spread = cv2.moments(view.depth)
+        slope = np.arctan2(2 * spread["mu11"], spread["mu20"] - spread["mu02"]) / 2
+        view = turned(view, np.degrees(slope))
+    return _body(view) if close_up else view
+
+
+def _body(view: View) -> View:
     """The thick of the body, for a model that has few pixels to spend. It needs an outline."""
     spread = cv2.moments(view.depth**2)
     if not (view.outline and spread["m00"]):

@@ -36,7 +36,8 @@ class Assigner(nn.Module):
             states.append(self.input_proj(descriptors))
         for layer in self.transformers:
             states = layer(*states, *encodings)
-        scores = self.log_assignment[self._last](*states)[0]
+        with torch.autocast(states[0].device.type, enabled=False):  # Chances need the precision.
+            scores = self.log_assignment[self._last](*(one.float() for one in states))[0]
         return scores[:, :-1, :-1].exp() if self._is_lightglue else scores
 
 

@@ -8,7 +8,8 @@ from wildmatch.errors import InputError
 from wildmatch.models.backbones import Backbone, TunedBackbone
 from wildmatch.models.dinov2 import NAME, Dinov2, SmallDinov2
 from wildmatch.models.registry import MIEWID, MODELS, TIMM_FILES
-from wildmatch.models.tuned import BACKBONE, CARD, read_model
+from wildmatch.models.token_head import ARCHITECTURE, TunedHead
+from wildmatch.models.tuned import BACKBONE, CARD, TunedModel, read_model
 from wildmatch.models.weights import CONFIG, Source, loading
 
 
@@ -21,7 +22,7 @@ def open_backbone(name: str, device: str) -> Backbone:
         return kind(name, MODELS[name].sources[0].find(), device)
 
     if Path(name, CARD).is_file() and (model := read_model(Path(name))).card["type"] == BACKBONE:
-        return TunedBackbone(model, device)
+        return open_tuned(model, device)
     weights = Source(name, TIMM_FILES, beside=CONFIG).in_folder(Path(name))
     if not weights:
         named = [key for key, model in MODELS.items() if model.role.startswith("backbone")]
@@ -35,6 +36,15 @@ def open_backbone(name: str, device: str) -> Backbone:
         return Backbone(MIEWID, weights, device)
     kind = Dinov2 if model_type in ("dinov2", "dinov2_with_registers") else Backbone
     return kind(name, weights, device)
+
+
+def open_tuned(model: TunedModel, device: str) -> Backbone:
+    if model.entry("network", dict).get("architecture") != ARCHITECTURE:
+        return TunedBackbone(model, device)
+    base = open_backbone(model.entry("base", str), device)
+    if not isinstance(base, Dinov2):
+        raise model.damaged()
+    return TunedHead(model, base) if model.entry("improved", bool) else base
 
 
 def timm_source(name: str) -> Source:

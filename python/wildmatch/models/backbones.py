@@ -1,9 +1,10 @@
 """Global models, which give one embedding per photo. Each is built on first use."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any
 
 import cv2
@@ -32,7 +33,7 @@ class Backbone(BuiltOnUse):
     place: Any  # The torch device.
     _network: Any
     _batches: Any
-    wants_close_ups = False
+    framing: Mapping[str, bool] = MappingProxyType({})  # As `foreground.framed` takes it.
 
     def __init__(self, name: str, weights: Path, device: str) -> None:
         super().__init__()
@@ -103,6 +104,10 @@ class Backbone(BuiltOnUse):
         return layers[-1][0].float().cpu().numpy()
 
 
+def framing_of(model: TunedModel) -> dict[str, bool]:
+    return {name: bool(model.entry("network", dict).get(name)) for name in ("close_up", "level")}
+
+
 class TunedBackbone(Backbone):
     """It holds all its weights, so its base need not be on disk."""
 
@@ -110,7 +115,7 @@ class TunedBackbone(Backbone):
         name = f"tuned:{model.entry('base', str)}"
         super().__init__(name, model.folder / WEIGHTS, device)
         self._model = model
-        self.wants_close_ups = bool(model.entry("network", dict).get("close_up"))
+        self.framing = framing_of(model)
 
     @property
     def knows_individuals(self) -> bool:

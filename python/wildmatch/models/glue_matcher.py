@@ -2,15 +2,19 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 import cv2
 import numpy as np
+from scipy.linalg import hadamard
 
 from wildmatch.models.devices import precision, torch_device
 from wildmatch.models.lazy import BuiltOnUse
 from wildmatch.models.matcher import Matches, TunableMatcher, matches_between
 from wildmatch.models.registry import MODELS
+from wildmatch.models.tuned import TunedModel
+from wildmatch.models.tuned_descriptor import TunedDescriptor
 from wildmatch.models.weights import loading
 from wildmatch.storage import content_hash
 from wildmatch.vectors import unit
@@ -44,6 +48,7 @@ class GlueMatcher(TunableMatcher, BuiltOnUse):
         described = self.extractor_sha256, replace(recipe, thrifty=False), on_gpu
         self.description_fingerprint = repr(described)
         self._tuned: tuple[Mapping[str, np.ndarray], int] | None = None
+        self._learned: TunedDescriptor | None = None
 
     @property
     def name(self) -> str:
@@ -54,7 +59,7 @@ class GlueMatcher(TunableMatcher, BuiltOnUse):
             from wildmatch.models import assigners, keypoint_nets, lightglue
 
             device = torch_device(self._device, 1)  # The caller spreads the work over the threads.
-            if self._extractor is None:
+            if self._extractor is None and not self._learned:
                 kind = {"aliked": keypoint_nets.Aliked, "disk": keypoint_nets.Disk}[self.name]
                 with loading(self._files[0], self.name):
                     self._extractor = kind(self._files[0], device)
@@ -82,7 +87,18 @@ class GlueMatcher(TunableMatcher, BuiltOnUse):
     def adopt(self, tensors: Mapping[str, np.ndarray], layers: int) -> None:
         self._tuned, self._engine = (tensors, layers), None
 
+    def read_with(self, descriptor: TunedModel) -> None:
+        """Match the keypoints of a learned descriptor from now on, in place of its own."""
+        self._learned = TunedDescriptor(descriptor, self._device)
+        self.description_fingerprint = repr(self._learned._cache_key())
+        self.fingerprint = f"{self.fingerprint} {descriptor.sha256}"
+
     def describe(self, pixels: np.ndarray, depth: np.ndarray) -> dict[str, np.ndarray]:
+        if self._learned:
+            descriptors, keypoints, weights = self._learned.describe(pixels, depth)
+            widened = unit(descriptors) @ _widening(descriptors.shape[1])
+            described = keypoint_description(keypoints.astype(np.float32), widened, depth)
+            return described | {"weights": weights.astype(np.float32)}
         extractor, recipe = self._networks()[0], self._recipe
         import torch
 
@@ -112,6 +128,13 @@ class GlueMatcher(TunableMatcher, BuiltOnUse):
             matches_between(query[0], candidate[0], *matches)
             for candidate, matches in zip(candidates, found, strict=True)
         ]
+
+
+@cache
+def _widening(dimensions: int) -> np.ndarray:
+    """To LightGlue's 128, with every length and angle kept. Tuned models rest on its values."""
+    signs = np.where(np.arange(128) ** 2 % 131 < 65, 1, -1)
+    return (hadamard(128)[:dimensions] * signs / 128**0.5).astype(np.float32)
 
 
 def keypoint_description(

@@ -14,8 +14,8 @@ from wildmatch.errors import InputError
 from wildmatch.keys import unkeyed
 from wildmatch.messages import log
 from wildmatch.models import dinov2
-from wildmatch.models.backbone_names import open_backbone
-from wildmatch.models.backbones import Backbone, TunedBackbone
+from wildmatch.models.backbone_names import open_backbone, open_tuned
+from wildmatch.models.backbones import Backbone
 from wildmatch.models.devices import torch_device
 from wildmatch.models.glue_matcher import GlueMatcher, Recipe
 from wildmatch.models.loma import LomaMatcher
@@ -101,7 +101,9 @@ class Models:
         name = name or str(self.matcher or "aliked")
         matcher = LomaMatcher() if name == "loma" else GlueMatcher(name, recipe, self.device)
         if MATCHER in self.tuned and name == self.tuned[MATCHER].card["base"]:
-            matcher.use(self.tuned[MATCHER])
+            matcher.use(model := self.tuned[MATCHER])
+            if model.card.get(DESCRIPTOR) and isinstance(matcher, GlueMatcher):
+                matcher.read_with(self.tuned[DESCRIPTOR])
         return matcher
 
 
@@ -116,6 +118,7 @@ def resolve(choices: ModelChoices, cache: Cache, scores_keypoints: bool = False)
     tuned, matcher = read_models(choices.tuned_folders), choices.matcher
     if MATCHER in tuned:
         _require_base(tuned[MATCHER], "matcher", getattr(matcher, "name", matcher or "auto"))
+        _require_descriptor(tuned[MATCHER], tuned.get(DESCRIPTOR))
         matcher = matcher or tuned[MATCHER].card["base"]
 
     def if_it_loads(name: str) -> Any:
@@ -131,7 +134,7 @@ def resolve(choices: ModelChoices, cache: Cache, scores_keypoints: bool = False)
     backbone: Any = None
     if BACKBONE in tuned:
         _require_base(tuned[BACKBONE], "backbone", named)
-        backbone, named = TunedBackbone(tuned[BACKBONE], device), "tuned"
+        backbone, named = open_tuned(tuned[BACKBONE], device), "tuned"
     elif named == "auto":
         backbone = if_it_loads(MIEWID) or if_it_loads(dinov2.NAME)
     elif named != "vlad" and not own:
@@ -190,6 +193,14 @@ def _descriptors(
                 f"{learned.model.folder} did no better than SIFT when trained, so SIFT is used."
             )
     return {name: models[name] for name in weights}, weights
+
+
+def _require_descriptor(matcher: TunedModel, given: TunedModel | None) -> None:
+    if (wanted := matcher.card.get(DESCRIPTOR)) and wanted != (given and given.sha256):
+        raise InputError(
+            f"{matcher.folder} was tuned on the keypoints of a learned descriptor, and needs that "
+            "very one. Give its folder as a further --tuned."
+        )
 
 
 def _require_base(model: TunedModel, option: str, name: Any) -> None:

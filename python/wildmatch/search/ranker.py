@@ -55,23 +55,23 @@ class Ranker:
         """The same gallery, for a fit that may then be judged on these photos."""
         unseen = self.labels.unseen & ~np.isin(np.arange(len(self)), rows)
         other = replace(self, labels=replace(self.labels, unseen=unseen))
-        vars(other).update(embedder=self.embedder, _turning=self._turning)
+        vars(other).update(embedder=self.embedder, turning=self.turning)
         return other
 
     def build(self) -> None:
         """Work out now what every search needs."""
         self.embedder  # noqa: B018 (it is made on first use)
-        if self._turning == "always":
+        if self.turning == "always":
             self._miniature_embedder  # noqa: B018
 
     def as_queries(self, photos: FeatureSet) -> FeatureSet:
         photos = self.store.focused(photos, self.gallery.focus)
         if self.cascade.options.rotations:
             return self.store.at_all_angles(photos)
-        return replace(photos, turning=self._turning)
+        return replace(photos, turning=self.turning)
 
     @cached_property
-    def _turning(self) -> Turning:
+    def turning(self) -> Turning:
         options = self.cascade.options
         if options.rotations or options.upright or not self.cascade.first.local:
             return None
@@ -227,7 +227,7 @@ def _fit(
     ranker: Ranker, k: int, first: FirstStage, later: tuple[Stage, ...], wants_a_gain: bool
 ) -> dict[str, Any]:
     options = ranker.cascade.options
-    angles = ANGLES if options.rotations else _COST_OF_TURNING if ranker._turning == "always" else 1
+    angles = ANGLES if options.rotations else _COST_OF_TURNING if ranker.turning == "always" else 1
     on = ranker.validation(first.validation_size(k * angles), k)
     fit, ranking = first.validate(ranker.store, on, options)
     if later:

@@ -7,24 +7,21 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-import cv2
 import numpy as np
 import torch
 from torch import nn
 
-from wildmatch.data.images import FILL, filled
-from wildmatch.features import foreground
 from wildmatch.messages import counted, log
 from wildmatch.models.backbones import Backbone, as_batch
 from wildmatch.models.devices import has_bfloat16
 from wildmatch.models.timm_networks import Embedder
 from wildmatch.models.tuned import BACKBONE
 from wildmatch.parallel import map_in_threads
-from wildmatch.training.augmentation import random_linear
 from wildmatch.training.backbone_heads import HEADS
+from wildmatch.training.backbone_views import Showing, ranks_by, references
+from wildmatch.training.gallery import TrainingGallery
 from wildmatch.training.loop import VALIDATED_AT, Arrays, Task, Trainer
 from wildmatch.training.state_dicts import arrays_of
-from wildmatch.vectors import unit
 
 _HEAD_EPOCHS, _EPOCHS = 3, 18
 _HEAD_SHARE = _HEAD_EPOCHS / _EPOCHS
@@ -36,7 +33,7 @@ _FIXED_ON_CPU = 0.015  # Of the weights, from the first layer on. They cost a qu
 _SMALL_SIDE = 224
 _TRIAL_SIDE, _LEAST_STEPS = 128, 6
 _PICTURE_BYTES = 2e9
-_REFERENCES = 3000  # The training photos that validation ranks, at most.
+_ENOUGH_STEPS = 6000  # A small gallery needs many more epochs than the paper's.
 
 
 class BackboneOptions(NamedTuple):
@@ -47,6 +44,10 @@ class BackboneOptions(NamedTuple):
     steps: int | None
     side: int | None
     close_up: bool | None
+
+    def showing(self, side: int, close_up: bool, gallery: TrainingGallery) -> Showing:
+        close_up = close_up if self.close_up is None else self.close_up
+        return Showing(side, close_up, gallery.lies_at_any_angle, self.foreground_mix)
 
 
 def default_rate(base: Backbone) -> float:
@@ -62,17 +63,17 @@ class BackboneTask(Task):
 
     def initial_ranks(self) -> np.ndarray:
         side = self.base.network.design["side"]
-        return BackboneTrainer(self, side, self.base.wants_close_ups).ranks()
+        return BackboneTrainer(self, Showing(side, **self.base.framing)).ranks()
 
     def plan(self, deadline: float, validation_seconds: float) -> dict[str, Any]:
-        """The largest side at which the paper's epochs fit, and the steps that do fit."""
+        """The largest side at which enough steps fit, and the steps that do fit."""
         start, side = self.base.network, self.options.side
         if start.backbone.pretrained_cfg.get("fixed_input_size"):
             side = start.design["side"]
         if self.options.steps:
             return {"side": side or start.design["side"], "steps": self.options.steps}
         trial_side = side or (_TRIAL_SIDE if self.device.type == "cpu" else _SIDES[0])
-        trial = BackboneTrainer(self, trial_side)
+        trial = BackboneTrainer(self, Showing(trial_side))
         timed = {trial_side: trial.seconds_per_step()}
         epoch = max((~self.held).sum() / self.options.batch, 1)
         validating = len(VALIDATED_AT) * trial.epochs_per_validation() * epoch
@@ -82,30 +83,28 @@ class BackboneTask(Task):
             whole_steps = (deadline - time.monotonic()) / per_step
             return int(0.95 * (whole_steps - validating) / (1 - _HEAD_SHARE * 2 / 3))
 
-        wanted = round(_EPOCHS * epoch)
+        wanted = max(round(_EPOCHS * epoch), _ENOUGH_STEPS)
         fitting = (one for one in _SIDES if affordable(one) >= wanted)
         may_close_in = not side and self.options.foreground_mix is None
         side = side or next(fitting, _SIDES[-1])
         if side not in timed:  # Time follows the count of pixels only roughly.
-            timed[side] = BackboneTrainer(self, side).seconds_per_step()
+            timed[side] = BackboneTrainer(self, Showing(side)).seconds_per_step()
         steps = min(affordable(side), wanted) if side == _SIDES[0] else affordable(side)
         close_up = may_close_in and side < _SMALL_SIDE
         return {"side": side, "steps": max(steps, _LEAST_STEPS), "close_up": close_up}
 
-    def _framing(self, plan: dict[str, Any]) -> dict[str, Any]:
-        asked = self.options.close_up
-        close_up = plan.get("close_up", False) if asked is None else asked
-        return {"side": plan["side"], "close_up": close_up}
+    def _showing(self, plan: dict[str, Any]) -> Showing:
+        return self.options.showing(plan["side"], plan.get("close_up", False), self.gallery)
 
     def trainer(self, plan: dict[str, Any]) -> Trainer:
         log.info(
             f"Tuning {self.base.name} at {plan['side']} px, "
             f"for {counted(plan['steps'], 'step')} of {self.options.batch} photos."
         )
-        return BackboneTrainer(self, **self._framing(plan))
+        return BackboneTrainer(self, self._showing(plan))
 
     def model(self, plan: dict[str, Any], best: Arrays) -> tuple[Arrays, dict[str, Any]]:
-        base, framing = self.base, self._framing(plan)
+        base, framing = self.base, self._showing(plan).framing
         return best or arrays_of(base.network), {
             "base": base.name,
             "knows_individuals": bool(best) or base.knows_individuals,
@@ -117,13 +116,15 @@ class BackboneTask(Task):
 class BackboneTrainer(Trainer):
     network: Embedder
 
-    def __init__(self, task: BackboneTask, side: int, close_up: bool = False) -> None:
-        self._task, self._side, self._close_up = task, side, close_up
+    def __init__(self, task: BackboneTask, showing: Showing) -> None:
+        self._task, self._showing, self._side = task, showing, showing.side
         gallery, device, start = task.gallery, task.device, task.base.network
         self._threads = gallery.backend.threads
         self._rows = np.flatnonzero(~task.held)
         self._classes = np.unique(gallery.individuals[self._rows], return_inverse=True)[1]
-        self._picture = lru_cache(int(_PICTURE_BYTES / 4 / side**2))(self._read)
+        self._square = lru_cache(int(_PICTURE_BYTES / 4 / showing.side**2))(
+            lambda row: showing.square(gallery.features.view(row))
+        )
         self.network = copy.deepcopy(start).to(device, memory_format=torch.channels_last)
         self.network.bn.bias.requires_grad_(False)  # It would let all embeddings drift together.
         weights = list(self.network.backbone.parameters())
@@ -140,20 +141,8 @@ class BackboneTrainer(Trainer):
         ]
         self.optimiser = torch.optim.AdamW(groups, fused=True)
 
-    def _read(self, row: int) -> tuple[np.ndarray, bool]:
-        """With the animal's outline as alpha; and whether that outline was given."""
-        view = self._task.gallery.features.view(row)
-        view = foreground.close_up(view) if self._close_up else view
-        layers = np.dstack([view.pixels, np.uint8(255) * (view.depth > 0)])
-        square = cv2.resize(layers, (self._side, self._side), interpolation=cv2.INTER_AREA)
-        return square, view.outline == "given"
-
     def _shown(self, row: int, random: np.random.Generator | None = None) -> np.ndarray:
-        (picture, alone), mix = self._picture(row), self._task.options.foreground_mix
-        if random:
-            picture = _varied(picture, random)
-            alone = alone if mix is None else random.random() < mix
-        return filled(picture[..., :3], picture[..., 3] >= 128 if alone else None)
+        return self._showing.shown(self._square(row), random)
 
     def _embedded(self, pictures: list[np.ndarray]) -> torch.Tensor:
         device = self._task.device
@@ -168,6 +157,7 @@ class BackboneTrainer(Trainer):
         draws = zip(self._rows[chosen].tolist(), random.spawn(len(chosen)), strict=True)
         pictures = map_in_threads(lambda draw: self._shown(*draw), draws, self._threads)
 
+        torch.set_num_threads(self._threads)
         self.network.train().backbone.train(whole).requires_grad_(whole)
         for tensor in self._fixed:
             tensor.requires_grad_(False)
@@ -184,46 +174,16 @@ class BackboneTrainer(Trainer):
         self.optimiser.step()
         return loss.item()
 
-    def _references(self) -> np.ndarray:
-        """The held-out photos, their individuals' others, and a sample of the rest."""
-        gallery, held = self._task.gallery, self._task.held
-        asked = np.isin(gallery.individuals, gallery.individuals[held])
-        rest = np.random.default_rng(gallery.seed).permutation(np.flatnonzero(~asked))
-        return np.union1d(np.flatnonzero(asked), rest[: max(_REFERENCES - asked.sum(), 500)])
-
     @torch.no_grad()
-    def ranks(self) -> np.ndarray:
-        gallery, rows, queries = self._task.gallery, self._references(), self._task.queries
+    def _embeddings(self, rows: np.ndarray) -> np.ndarray:
         self.network.eval()
-        parts = [
-            self._embedded(map_in_threads(self._shown, part.tolist(), self._threads)).cpu().numpy()
-            for part in np.array_split(rows, math.ceil(len(rows) / self._task.options.batch))
-        ]
-        embeddings = unit(np.concatenate(parts))
-        cosines = embeddings[np.searchsorted(rows, queries)] @ embeddings.T
-        cosines[gallery.encounters[queries, None] == gallery.encounters[rows]] = -np.inf
-        right = gallery.individuals[queries, None] == gallery.individuals[rows]
-        best = np.where(right, cosines, -np.inf).max(axis=1, keepdims=True)
-        return 1.0 + (~right & ~(cosines < best)).sum(axis=1)
+        parts = np.array_split(rows, math.ceil(len(rows) / self._task.options.batch))
+        shown = (map_in_threads(self._shown, part.tolist(), self._threads) for part in parts)
+        return np.concatenate([self._embedded(pictures).cpu().numpy() for pictures in shown])
+
+    def ranks(self) -> np.ndarray:
+        return ranks_by(self._embeddings, self._task.gallery, self._task.held, self._task.queries)
 
     def epochs_per_validation(self) -> float:
         """What one costs, since a forward pass is a third of a step."""
-        return len(self._references()) / len(self._rows) / 3
-
-
-def _varied(picture: np.ndarray, random: np.random.Generator) -> np.ndarray:
-    """Never mirrored, since that would make one flank look like the other."""
-    side = len(picture)
-    linear = random_linear(random, 10, 0.2, 0.1)
-    shift = side * (0.5 + random.uniform(-0.08, 0.08, 2)) - linear @ [side / 2, side / 2]
-    matrix = np.column_stack([linear, shift])
-    picture = cv2.warpAffine(picture, matrix, (side, side), borderMode=cv2.BORDER_REPLICATE)
-    colour, mixing = random.uniform(0.4, 1.3), np.eye(4, 5)
-    gains = np.exp(random.uniform(-0.35, 0.35) + random.uniform(-0.1, 0.1, (3, 1)))
-    mixing[:3, :3] = gains * (colour * np.eye(3) + (1 - colour) / 3)
-    mixing[:3, 4] = random.uniform(-20, 20)
-    picture = cv2.transform(picture, mixing)
-    # With a part hidden, no one accident of a photo can stand for its animal.
-    (top, left), (height, width) = random.integers(side, size=2), random.integers(side // 2, size=2)
-    picture[top : top + height, left : left + width, :3] = FILL
-    return picture
+        return len(references(self._task.gallery, self._task.held)) / len(self._rows) / 3

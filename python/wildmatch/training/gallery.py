@@ -34,11 +34,12 @@ from wildmatch.search.ranker import Ranker
 from wildmatch.search.setup import Setup
 from wildmatch.search.shortlist import Shortlists
 from wildmatch.search.stages.base import ScoringOptions
-from wildmatch.training.holdout import merge_near_duplicates
+from wildmatch.training.holdout import merge_near_duplicates, open_set_holdout, validation_queries
 
 LEAST_INDIVIDUALS = 5
 _LABELS = "individuals", "encounters", "flanks", "species"
 _LEAST_KEYPOINTS = 16
+_LEAST_UNSEEN = 8
 
 Describe = Callable[[np.ndarray, np.ndarray], Features]
 
@@ -66,12 +67,27 @@ class TrainingGallery:
     def seed(self) -> int:
         return self.setup.options.seed
 
+    @cached_property
+    def lies_at_any_angle(self) -> bool:
+        return self._ranker(self.features.weights).turning == "always"
+
+    def held_out(self) -> np.ndarray:
+        """Per photo. What a tuned model in use has not seen stays unseen, to calibrate on."""
+        seen = np.isin(unmasked_content(self.features), self.setup.models.trained_on)
+        queries = validation_queries(self.individuals, self.encounters, ~seen)
+        if seen.mean() > 0.5 and len(queries) >= _LEAST_UNSEEN:
+            return ~seen
+        return open_set_holdout(self.individuals, self.encounters, self.species, self.seed)
+
     def with_views(self) -> "TrainingGallery":
         views = map_in_threads(self.features.view, range(len(self)), self.backend.threads)
         return replace(self, views=views)
 
-    def descriptions_for(self, matcher: TunableMatcher) -> Callable[[int], Arrays]:
-        found = self.setup.store.get(Description.by(matcher), self.features)
+    def descriptions_for(self, matcher: TunableMatcher, *rows: Any) -> Callable[[int], Arrays]:
+        """By the row, for these arrays of rows alone. They may hold -1."""
+        used = np.setdiff1d(np.concatenate(rows, axis=None), -1)
+        entries = self.setup.store.get(Description.by(matcher), self.features.take(used))
+        found = dict(zip(used.tolist(), entries, strict=True))
         return lambda row: Description.unpacked(found[row])
 
     def seen_with(self, trained: np.ndarray) -> np.ndarray:

@@ -9,12 +9,13 @@ import numpy as np
 
 from wildmatch.data.loading import Data
 from wildmatch.errors import InputError, require_whole_number
-from wildmatch.models.glue_matcher import Recipe
-from wildmatch.models.tuned import MATCHER, read_models
+from wildmatch.models.glue_matcher import GlueMatcher, Recipe
+from wildmatch.models.tuned import DESCRIPTOR, MATCHER, read_models
+from wildmatch.models.tuned_descriptor import LEARNED
 from wildmatch.search.setup import Setup
 from wildmatch.training import arguments
 from wildmatch.training.gallery import TrainingGallery, read_gallery
-from wildmatch.training.holdout import open_set_holdout, validation_queries
+from wildmatch.training.holdout import validation_queries
 from wildmatch.training.triplets import (
     MOST_PHOTOS,
     PHOTOS_PER_INDIVIDUAL,
@@ -24,7 +25,7 @@ from wildmatch.training.triplets import (
 )
 
 _K = 100
-_MOST_QUERIES = {"cpu": 100, "cuda": 1000}
+_MOST_QUERIES = {"cpu": 200, "cuda": 1000}
 
 
 def finetune_matcher(
@@ -44,7 +45,8 @@ def finetune_matcher(
 
     `minutes` becomes the five settings after it, which the card keeps. With `steps`, the other four
     are the paper's unless given. The options are those of `finetune_descriptor`, `matcher`, and
-    `tuned` for the mining. A run that was killed resumes when it is started again.
+    `tuned` for a learned descriptor, whose keypoints LightGlue then learns to match. A run that was
+    killed resumes when it is started again.
     """
     out, settings = Path(out), arguments.settings_of(options, "matcher", "tuned")
     given = {"steps": steps, "layers": layers, "keypoints": keypoints, "batch": batch, "rate": rate}
@@ -57,7 +59,7 @@ def finetune_matcher(
     setup = Setup.of(settings)
     matcher = setup.models.open_matcher(Recipe())
     gallery = read_gallery(data, setup, MOST_PHOTOS, PHOTOS_PER_INDIVIDUAL)
-    held = open_set_holdout(gallery.individuals, gallery.encounters, gallery.species, settings.seed)
+    held = gallery.held_out()
 
     from wildmatch.models.devices import torch_device
     from wildmatch.training.loop import finetune
@@ -65,9 +67,11 @@ def finetune_matcher(
 
     device = torch_device(settings.device, gallery.backend.threads)
     training, held_out = _triplets(gallery, held, _MOST_QUERIES[device.type])
-    described = gallery.descriptions_for(matcher)
+    descriptor = None
+    if LEARNED in setup.models.weights and isinstance(matcher, GlueMatcher):
+        matcher.read_with(descriptor := setup.models.tuned[DESCRIPTOR])
     task = MatcherTask(
-        gallery, held, held_out.anchors, device, matcher, described, training, held_out, given
+        gallery, held, held_out.anchors, device, matcher, descriptor, training, held_out, given
     )
     return finetune(task, out, minutes, {"models": setup.models.hashes | matcher.hashes, **given})
 

@@ -2,7 +2,6 @@
 
 import math
 import time
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,9 +9,11 @@ import numpy as np
 import torch
 
 from wildmatch.messages import counted, log
+from wildmatch.models.devices import has_bfloat16
+from wildmatch.models.glue_matcher import Recipe
 from wildmatch.models.matcher import TunableMatcher
-from wildmatch.models.tuned import MATCHER
-from wildmatch.parallel import map_in_threads
+from wildmatch.models.tuned import DESCRIPTOR, MATCHER, TunedModel
+from wildmatch.parallel import map_in_threads, stream_from_threads
 from wildmatch.training.loop import VALIDATED_AT, Arrays, Task, Trainer
 from wildmatch.training.losses import triplet_loss
 from wildmatch.training.state_dicts import arrays_of
@@ -45,24 +46,25 @@ SIZES = (
 class MatcherTask(Task):
     type = MATCHER
     matcher: TunableMatcher
-    described: Callable[[int], Mapping[str, np.ndarray]]  # By the row of the gallery.
+    descriptor: TunedModel | None  # If the matcher reads its keypoints.
     training: Triplets
     held_out: Triplets
     given: dict[str, Any]  # Empty, or `steps` and any fields of `Size`.
 
     def initial_ranks(self) -> np.ndarray:
-        return self.ranks()
+        return self.ranks(self.gallery.setup.models.open_matcher(Recipe(thrifty=True)))
 
-    def ranks(self) -> np.ndarray:
-        """By the matcher as it now is: each held-out anchor's best positive among negatives."""
-        found, matcher = self.held_out, self.matcher
+    def ranks(self, matcher: TunableMatcher) -> np.ndarray:
+        """Each held-out anchor's best positive among negatives."""
+        found = self.held_out
         parts = (
             found.positives[:, :_VALIDATION_POSITIVES],
             found.negatives[:, :_VALIDATION_NEGATIVES],
         )
+        described = self.gallery.descriptions_for(matcher, found.anchors, *parts)
 
         def rank(rows: np.ndarray) -> float:
-            anchor, *others = (matcher.prepare(self.described(r)) for r in rows[rows >= 0].tolist())
+            anchor, *others = (matcher.prepare(described(r)) for r in rows[rows >= 0].tolist())
             right, wrong = np.split(matcher.score(anchor, others), [_VALIDATION_POSITIVES])
             return 1.0 + (wrong >= right.max()).sum()
 
@@ -96,6 +98,7 @@ class MatcherTask(Task):
         return best, {
             "base": self.matcher.name,
             "features": self.matcher.extractor_sha256,
+            DESCRIPTOR: self.descriptor.sha256 if best and self.descriptor else None,
             "layers": plan["layers"],
             "data": {"anchors": len(self.training.anchors)},
             "settings": plan,
@@ -109,6 +112,7 @@ class MatcherTrainer(Trainer):
         self.optimiser = torch.optim.AdamW(self.network.parameters(), weight_decay=_DECAY)
         found = task.training
         self._seen = np.setdiff1d(np.append(found.anchors, found.negatives), -1)
+        self._described = task.gallery.descriptions_for(task.matcher, self._seen, found.positives)
 
     def _draw(self, random: np.random.Generator) -> list[int]:
         found, individuals = self._task.training, self._task.gallery.individuals
@@ -122,35 +126,45 @@ class MatcherTrainer(Trainer):
         return [int(row) for row in (anchor, positive, random.choice(negatives[negatives >= 0]))]
 
     def _inputs(self, row: int) -> list[torch.Tensor]:
-        photo, most = self._task.described(row), self._size.keypoints
+        photo, most = self._described(row), self._size.keypoints
         arrays = photo["keypoints"][:most], photo["descriptors"][:most], photo["size"]
         return [torch.tensor(a, dtype=torch.float32, device=self._task.device) for a in arrays]
 
     def step(self, done: float, random: np.random.Generator) -> float:
-        torch.set_num_threads(self._task.gallery.backend.threads)
+        torch.set_num_threads(1)  # Each thread takes a triplet, for the reason in shards.py.
         alike: dict[tuple[int, ...], list[Any]] = {}  # Only these can run as one batch.
         for _ in range(self._size.batch):
             photos = list(map(self._inputs, self._draw(random)))
             if all(counts := tuple(len(photo[0]) for photo in photos)):
                 alike.setdefault(counts, []).append(photos)
 
+        device, weights = self._task.device, list(self.network.parameters())
+        at_once = _TRIPLETS_AT_ONCE[device.type]
+        parts = [one[n : n + at_once] for one in alike.values() for n in range(0, len(one), at_once)]
+        threads = self._task.gallery.backend.threads if device.type == "cpu" else 1
         self.optimiser.zero_grad()
-        total, at_once = 0.0, _TRIPLETS_AT_ONCE[self._task.device.type]
-        for triplets in alike.values():
-            for start in range(0, len(triplets), at_once):
-                anchors, *others = (
-                    [torch.stack(parts) for parts in zip(*role, strict=True)]
-                    for role in zip(*triplets[start : start + at_once], strict=True)
-                )
-                assignments = (self.network(anchors, other) for other in others)
-                loss = triplet_loss(*assignments).sum() / self._size.batch
-                loss.backward()
-                total += loss.item()
+        total = 0.0
+        for loss, slopes in stream_from_threads(self._gradients, parts, threads):
+            total += loss
+            for weight, slope in zip(weights, slopes, strict=True):
+                weight.grad = slope if weight.grad is None else weight.grad + slope
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), _CLIP)
         self.optimiser.param_groups[0]["lr"] = self._size.rate * (1 + math.cos(math.pi * done)) / 2
         self.optimiser.step()
         return total
 
+    def _gradients(self, triplets: list[Any]) -> tuple[float, tuple[torch.Tensor, ...]]:
+        anchors, *others = (
+            [torch.stack(parts) for parts in zip(*role, strict=True)]
+            for role in zip(*triplets, strict=True)
+        )
+        device = self._task.device
+        with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device)):
+            assignments = [self.network(anchors, other) for other in others]
+        loss = triplet_loss(*(one.float() for one in assignments)).sum() / self._size.batch
+        weights = list(self.network.parameters())
+        return loss.item(), torch.autograd.grad(loss, weights, materialize_grads=True)
+
     def ranks(self) -> np.ndarray:
         self._task.matcher.adopt(arrays_of(self.network), self._size.layers)
-        return self._task.ranks()
+        return self._task.ranks(self._task.matcher)

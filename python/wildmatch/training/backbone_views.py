@@ -1,0 +1,83 @@
+"""What a global model is shown, while it trains and when it is judged."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from wildmatch.data.images import FILL, filled
+from wildmatch.features.foreground import View, framed
+from wildmatch.training.augmentation import random_linear
+from wildmatch.training.gallery import TrainingGallery
+from wildmatch.vectors import unit
+
+_REFERENCES = 3000  # The training photos that validation ranks, at most.
+
+Square = tuple[np.ndarray, bool]  # With the animal's outline as alpha; and whether that was given.
+
+
+@dataclass(frozen=True)
+class Showing:
+    side: int
+    close_up: bool = False
+    level: bool = False
+    foreground_mix: float | None = None  # None shows each photo as `match` does.
+
+    @property
+    def framing(self) -> dict[str, int]:
+        return {"side": self.side, "close_up": self.close_up, "level": self.level}
+
+    def square(self, view: View) -> Square:
+        view = framed(view, self.close_up, self.level)
+        layers = np.dstack([view.pixels, np.uint8(255) * (view.depth > 0)])
+        square = cv2.resize(layers, (self.side, self.side), interpolation=cv2.INTER_AREA)
+        return square, view.outline == "given"
+
+    def shown(self, square: Square, random: np.random.Generator | None = None) -> np.ndarray:
+        (picture, alone), mix = square, self.foreground_mix
+        if random:
+            picture = _varied(picture, random, self.level)
+            alone = alone if mix is None else random.random() < mix
+        return filled(picture[..., :3], picture[..., 3] >= 128 if alone else None)
+
+
+def _varied(picture: np.ndarray, random: np.random.Generator, either_way: bool) -> np.ndarray:
+    """Never mirrored, since that would make one flank look like the other."""
+    side = len(picture)
+    linear = random_linear(random, 10, 0.2, 0.1) * (random.choice([-1, 1]) if either_way else 1)
+    shift = side * (0.5 + random.uniform(-0.08, 0.08, 2)) - linear @ [side / 2, side / 2]
+    matrix = np.column_stack([linear, shift])
+    picture = cv2.warpAffine(picture, matrix, (side, side), borderMode=cv2.BORDER_REPLICATE)
+    colour, mixing = random.uniform(0.4, 1.3), np.eye(4, 5)
+    gains = np.exp(random.uniform(-0.35, 0.35) + random.uniform(-0.1, 0.1, (3, 1)))
+    mixing[:3, :3] = gains * (colour * np.eye(3) + (1 - colour) / 3)
+    mixing[:3, 4] = random.uniform(-20, 20)
+    picture = cv2.transform(picture, mixing)
+    # With a part hidden, no one accident of a photo can stand for its animal.
+    (top, left), (height, width) = random.integers(side, size=2), random.integers(side // 2, size=2)
+    picture[top : top + height, left : left + width, :3] = FILL
+    return picture
+
+
+def references(gallery: TrainingGallery, held: np.ndarray) -> np.ndarray:
+    """The rows of the held-out photos, their individuals' others, and a sample of the rest."""
+    asked = np.isin(gallery.individuals, gallery.individuals[held])
+    rest = np.random.default_rng(gallery.seed).permutation(np.flatnonzero(~asked))
+    return np.union1d(np.flatnonzero(asked), rest[: max(_REFERENCES - asked.sum(), 500)])
+
+
+def ranks_by(
+    embed: Callable[[np.ndarray], np.ndarray],
+    gallery: TrainingGallery,
+    held: np.ndarray,
+    queries: np.ndarray,
+) -> np.ndarray:
+    """As `Trainer.ranks`, by the embeddings that `embed` gives for some rows."""
+    rows = references(gallery, held)
+    embeddings = unit(embed(rows))
+    cosines = embeddings[np.searchsorted(rows, queries)] @ embeddings.T
+    cosines[gallery.encounters[queries, None] == gallery.encounters[rows]] = -np.inf
+    right = gallery.individuals[queries, None] == gallery.individuals[rows]
+    best = np.where(right, cosines, -np.inf).max(axis=1, keepdims=True)
+    return 1.0 + (~right & ~(cosines < best)).sum(axis=1)

@@ -1,0 +1,168 @@
+"""Training a head on DINOv2's patches. The network is frozen, so its patches are stored once."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from wildmatch.cache import Arrays
+from wildmatch.features.extractors import Embedding, Extractor
+from wildmatch.features.views import Foreground, Subject
+from wildmatch.messages import counted, log
+from wildmatch.models.devices import has_bfloat16
+from wildmatch.models.dinov2 import PATCH, Dinov2
+from wildmatch.models.token_head import ARCHITECTURE, EPSILON, FLOOR, GRID, WIDTH
+from wildmatch.models.tuned import BACKBONE
+from wildmatch.training.backbone_heads import HEADS
+from wildmatch.training.backbone_trainer import BackboneOptions
+from wildmatch.training.backbone_views import Showing, ranks_by, references
+from wildmatch.training.loop import Task, Trainer
+
+RATE, BATCH = 2e-3, 32
+_DECAY, _WARM_UP = 0.05, 0.05
+_EPOCHS, _LEAST_STEPS = 12, 200  # For each copy of the photos, since it soon learns them by heart.
+_MOST_COPIES, _MOST_STORED = 12, 20_000  # Each takes 110 kB.
+_STORING_SHARE = 0.7  # Of the time.
+
+
+@dataclass(frozen=True)
+class StoredPatches(Extractor):
+    """Of the photo as it is, which is copy 0, or of a varied copy."""
+
+    model: Dinov2
+    showing: Showing
+    copy: int
+    name, activity = "patches", "Storing patches"
+
+    def read(self, subject: Subject, foreground: Foreground) -> np.ndarray:
+        random = np.random.default_rng([self.copy, int(subject.hashes[0][:15], 16)])
+        square = self.showing.square(foreground.view(subject))
+        return self.showing.shown(square, random if self.copy else None)
+
+    def extract(self, views: Sequence[np.ndarray]) -> list[Arrays]:
+        return [{"patches": one.patches.astype("f2")} for one in self.model.tokens(views, GRID)]
+
+
+class TokenHead(nn.Module):
+    mean: Tensor
+    deviation: Tensor
+
+    def __init__(self, sample: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("mean", sample.mean((0, 1)))
+        self.register_buffer("deviation", sample.std((0, 1)) + EPSILON)
+        self.layer = nn.Linear(sample.shape[2], WIDTH + 1)  # The last is the patch's weight.
+        self.norm = nn.BatchNorm1d(WIDTH, EPSILON, affine=False)
+
+    def forward(self, patches: Tensor) -> Tensor:
+        values = self.layer((patches - self.mean) / self.deviation)
+        pooled = values[..., -1:].softmax(1).mT @ values[..., :-1].relu().square()
+        return self.norm((pooled[:, 0].float() + FLOOR).sqrt())
+
+
+@dataclass
+class TokenTask(Task):
+    type = BACKBONE
+    base: Dinov2
+    options: BackboneOptions
+
+    @property
+    def showing(self) -> Showing:
+        return self.options.showing(PATCH * GRID, self.options.foreground_mix is None, self.gallery)
+
+    def patches(self, rows: np.ndarray, copy: int) -> list[np.ndarray]:
+        extractor = StoredPatches(self.base, self.showing, copy)
+        found = self.gallery.setup.store.get(extractor, self.gallery.features.take(rows))
+        return [one["patches"] for one in found]
+
+    def initial_ranks(self) -> np.ndarray:
+        def embed(rows: np.ndarray) -> np.ndarray:
+            photos = self.gallery.features.take(rows)
+            found = self.gallery.setup.store.get(Embedding(self.base), photos)
+            return np.array([one["embedding"] for one in found])
+
+        return ranks_by(embed, self.gallery, self.held, self.queries)
+
+    def plan(self, deadline: float, validation_seconds: float) -> dict[str, Any]:
+        """As many varied copies as there is time to store."""
+        count = int((~self.held).sum())
+        most = int(np.clip(_MOST_STORED // count, 1, _MOST_COPIES))
+        if self.options.steps:
+            copies = round(self.options.steps * self.options.batch / _EPOCHS / count)
+            return {"copies": int(np.clip(copies, 1, most)), "steps": self.options.steps}
+        self.patches(references(self.gallery, self.held), 0)
+        copies, started, took = 0, time.monotonic(), 0.0
+        while copies < most and time.monotonic() + took < started + _STORING_SHARE * (
+            deadline - started
+        ):
+            copies, before = copies + 1, time.monotonic()
+            self.patches(np.flatnonzero(~self.held), copies)
+            took = time.monotonic() - before
+        steps = round(_EPOCHS * (1 + copies) * count / self.options.batch)
+        return {"copies": copies, "steps": max(steps, _LEAST_STEPS)}
+
+    def trainer(self, plan: dict[str, Any]) -> Trainer:
+        log.info(
+            f"Tuning a head on {self.base.name} for {counted(plan['steps'], 'step')}, "
+            f"with {counted(plan['copies'], 'varied copy', 'varied copies')} of each photo."
+        )
+        return TokenTrainer(self, plan["copies"])
+
+    def model(self, plan: dict[str, Any], best: Any) -> tuple[Any, dict[str, Any]]:
+        framing = self.showing.framing
+        return best, {
+            "base": self.base.name,
+            "knows_individuals": bool(best),
+            "network": {"architecture": ARCHITECTURE, **framing},
+            "settings": {"backbone": self.base.name} | self.options._asdict() | plan | framing,
+        }
+
+
+class TokenTrainer(Trainer):
+    def __init__(self, task: TokenTask, copies: int) -> None:
+        self._task, rows = task, np.flatnonzero(~task.held)
+        self._classes = np.unique(task.gallery.individuals[rows], return_inverse=True)[1]
+        # The photo as it is would undo a mix of 1.
+        first = 1 if copies and task.options.foreground_mix else 0
+        self._copies = [task.patches(rows, copy) for copy in range(first, copies + 1)]
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(task.gallery.seed)
+            sample = self._tensor(self._copies[0][:: len(rows) // 256 + 1])
+            self.network = TokenHead(sample).to(task.device)
+            self.head = HEADS[task.options.loss](WIDTH, np.bincount(self._classes)).to(task.device)
+        weights = [*self.network.parameters(), *self.head.parameters()]
+        self.optimiser = torch.optim.AdamW(weights, weight_decay=_DECAY, fused=True)
+
+    def _tensor(self, patches: Sequence[np.ndarray]) -> Tensor:
+        return torch.from_numpy(np.stack(patches)).to(self._task.device).float()
+
+    def step(self, done: float, random: np.random.Generator) -> float:
+        options, device, count = self._task.options, self._task.device, len(self._classes)
+        chosen = random.choice(count, min(options.batch, count), False)
+        # With half of its patches hidden, no one accident of a photo can stand for its animal.
+        patches = [
+            random.permutation(self._copies[random.integers(len(self._copies))][photo])[::2]
+            for photo in chosen
+        ]
+        torch.set_num_threads(1)  # The steps are too small to share.
+        with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device)):
+            embeddings = self.network.train()(self._tensor(patches))
+        loss = self.head(embeddings.float(), torch.from_numpy(self._classes[chosen]).to(device))
+        self.optimiser.zero_grad()
+        loss.backward()
+        self.optimiser.param_groups[0]["lr"] = options.rate * min(0.1 + done / _WARM_UP, 1 - done)
+        self.optimiser.step()
+        return loss.item()
+
+    @torch.no_grad()
+    def _embeddings(self, rows: np.ndarray) -> np.ndarray:
+        patches, network = self._task.patches(rows, 0), self.network.eval()
+        parts = (patches[start : start + BATCH] for start in range(0, len(patches), BATCH))
+        return np.concatenate([network(self._tensor(part)).cpu().numpy() for part in parts])
+
+    def ranks(self) -> np.ndarray:
+        return ranks_by(self._embeddings, self._task.gallery, self._task.held, self._task.queries)
