@@ -14,7 +14,6 @@ from sklearn.metrics import adjusted_rand_score
 
 from benchmarks.measuring import median_seconds, peak_memory, timed
 from benchmarks.planted import planted
-from tests.ops import graph_reference
 from wildmatch import ops
 
 
@@ -23,7 +22,33 @@ def as_igraph(graph):
     return igraph.Graph(graph.shape[0], np.stack(upper.coords, axis=1)), upper.data.tolist()
 
 
-def test_rerank_beside_dense_numpy(report):
+def with_an_inverted_index(similarity, k1=20, k2=6, lam=0.3):
+    """In NumPy, walking only the rows that share a neighbour, as the usual implementation does."""
+    size = len(similarity)
+    nearest = np.argpartition(-similarity, range(k1 + 1), axis=1)[:, : k1 + 1]
+
+    def reciprocal(photo, k):
+        ahead = nearest[photo, : k + 1]
+        return ahead[(nearest[ahead, : k + 1] == photo).any(axis=1)]
+
+    vectors = np.zeros_like(similarity)
+    for photo in range(size):
+        members = own = reciprocal(photo, k1)
+        for theirs in (reciprocal(other, (k1 + 1) // 2) for other in own):
+            if 3 * len(np.intersect1d(theirs, own)) > 2 * len(theirs):
+                members = np.append(members, theirs)
+        weights = np.exp(similarity[photo, members := np.unique(members)] - 1)
+        vectors[photo, members] = weights / weights.sum()
+    vectors = np.array([vectors[row[:k2]].mean(axis=0) for row in nearest])
+    holders = [np.flatnonzero(column) for column in vectors.T]
+    overlap = np.zeros_like(similarity)
+    for own, total in zip(vectors, overlap, strict=True):
+        for column in np.flatnonzero(own):
+            total[holders[column]] += np.minimum(own[column], vectors[holders[column], column])
+    return (1 - lam) * overlap / (2 - overlap) + lam * similarity
+
+
+def test_rerank_beside_numpy(report):
     random = np.random.default_rng(0)
     photos = random.standard_normal((500, 64)).repeat(20, axis=0)
     photos = np.float32(photos + random.standard_normal(photos.shape))
@@ -31,7 +56,7 @@ def test_rerank_beside_dense_numpy(report):
     similarity = (photos @ photos.T).clip(0, 1)
     ours = partial(ops.rerank, similarity, keep=50)
     own, found = median_seconds({"ours": ours}, 5)["ours"], ours().tocoo()
-    expected, theirs = timed(lambda: graph_reference.rerank(similarity, 20, 6, 0.3))
+    expected, theirs = timed(lambda: with_an_inverted_index(similarity))
     error = np.abs(expected[found.coords] - found.data).max()
     report(f"{own:.2f} s, {theirs / own:.0f}x NumPy's {theirs:.1f} s; differing by {error:.0e}")
     assert error < 1e-4

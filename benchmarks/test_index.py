@@ -1,13 +1,20 @@
 """A saved index answers one new photo at once."""
 
 import statistics
+from copy import copy
+from dataclasses import replace
 from functools import partial
 
+import numpy as np
+import pandas as pd
+import psutil
 import pytest
 
 import wildmatch
 from benchmarks.measuring import timed
 from wildmatch.data.photos import select, sides
+from wildmatch.search.groups import Groups
+from wildmatch.search.labels import Labels
 
 
 @pytest.mark.parametrize("preset", ["fast", "auto"])
@@ -24,3 +31,42 @@ def test_one_new_photo(report, real_data, tmp_path, monkeypatch, preset):
     )
     assert not list((tmp_path / "empty").glob("features/fits-*"))
     assert statistics.median(later) < 1
+
+
+def enlarged(index, size):
+    """Its gallery over and over, under new names. The copies share their files and keypoints."""
+    small, ranker, large = len(index), index._ranker, copy(index)
+    rows, turn = np.arange(size) % small, np.arange(size) // small
+    table = index.gallery.table.iloc[rows].reset_index(drop=True)
+    table[["id", "identity"]] += " " + pd.DataFrame({"id": turn, "identity": turn}).astype(str)
+    large._photos = replace(index.gallery, table=table)
+    gallery = ranker.gallery.take(rows)
+    gallery = replace(gallery, rows=np.arange(size), content=gallery.content + turn)
+    labels = Labels.numbered(ranker.labels.individuals[rows] + small * turn, np.arange(size))
+    large._ranker = ranker.over(gallery, labels)
+    embedder, random = copy(ranker.embedder), np.random.default_rng(0)
+    embedder.gallery = embedder.gallery[rows]
+    embedder.groups = Groups(labels.individuals, np.arange(size))
+    for start in range(small, size, small):  # So that a shortlist is not all copies of a few photos.
+        block = embedder.gallery[start : start + small]
+        block *= random.choice([-1, 1], block.shape[1]).astype(np.float32)
+    vars(large._ranker).update(embedder=embedder, turning=None, _fits={250: ranker.fit(250)})
+    vars(large).pop("_readable", None)
+    return large
+
+
+def test_one_new_photo_among_100_000(report, real_data):
+    gallery, queries = sides(wildmatch.load(real_data / "nyala"))
+    small = wildmatch.Index(gallery, preset="fast", backbone="dinov2-small")
+    indexes, seconds = [small, enlarged(small, 100_000)], [[], []]
+    with pytest.MonkeyPatch.context() as patch:  # Each photo is new to both.
+        patch.setattr("wildmatch.cache._Store.missing", lambda _, keys: set(keys))
+        for row in range(0, 420, 20):
+            for index, taken in zip(indexes, seconds, strict=True):
+                taken.append(timed(partial(index.search, select(queries, [row])))[1])
+    few, many = (statistics.median(taken[1:]) for taken in seconds)
+    memory = psutil.Process().memory_info()
+    gigabytes = (memory.rss - memory.shared) / 1e9
+    report(f"{many:.3f} s, against {few:.3f} s among {len(small):,}; {gigabytes:.1f} GB")
+    assert many <= 2 * few
+    assert gigabytes < 2

@@ -1,4 +1,4 @@
-"""The kernel beside its peers, at 512 keypoints of 128 dimensions."""
+"""The kernel beside its peers, at 512 keypoints of 64 dimensions."""
 
 import subprocess
 from functools import partial
@@ -48,24 +48,28 @@ def test_support_beside_its_peers(benchmark, report, features, k):
     torch.set_num_threads(threads)
     candidates = np.tile(1 + np.arange(k) % (len(bank) - 1), (query_count, 1))
     ours = partial(ops.score_pairs, bank.take(np.zeros(query_count, int)), bank, candidates)
+    pruned = partial(ours, prune=True)
     peer_inputs = floats[0], floats[candidates[0, :250]]
     peers = {"kornia": partial(with_kornia, *peer_inputs)}
     peers |= {f"torch, batch {n}": partial(with_torch, *peer_inputs, n) for n in (2, 10, 50)}
 
-    seconds = median_seconds({"ours": ours, **peers}, rounds=9 if k == 250 else 3)
-    own = seconds.pop("ours") / candidates.size * 1e3
+    seconds = median_seconds(
+        {"ours": ours, "pruned": pruned, **peers}, rounds=9 if k == 250 else 3
+    )
+    own, quick = (seconds.pop(name) / candidates.size * 1e3 for name in ("ours", "pruned"))
     others = {name: taken / min(k, 250) * 1e3 for name, taken in seconds.items()}
     counts, exact = ours("mutual")[0, :250], peers["kornia"]()
     error = np.abs(counts / exact - 1)
     ratio = min(others.values()) / own
     report(
-        f"{own:.3f} ms a pair, {ratio:.1f}x the fastest of "
+        f"{own:.3f} ms a pair, {ratio:.1f}x the fastest peer; pruned, {quick:.3f} ms and "
+        f"{ratio * own / quick:.1f}x. The peers: "
         + "; ".join(f"{name} {taken:.2f}" for name, taken in others.items())
         + f". Mutual counts differ from float32 by {error.mean():.1%}, at most {error.max():.1%}"
     )
     benchmark.pedantic(ours, rounds=2)
     assert error.mean() <= 0.05
-    assert ratio >= 10 or k != 250
+    assert ratio * own / quick >= 20 or k != 250
 
 
 def test_share_of_the_processors_peak(report, features, tmp_path):
@@ -86,7 +90,7 @@ def test_share_of_the_processors_peak(report, features, tmp_path):
     seconds = median_seconds(
         {"peak": peak, "ours": ours, "numba": partial(ours, backend="numba")}, 5
     )
-    rate = candidates.size * 512 * 512 * 128 / seconds["ours"]
+    rate = candidates.size * 512 * 512 * bank.dimensions / seconds["ours"]
     report(
         f"{rate / 1e9:.0f} G products a second, {rate / np.median(rates):.0%} of the multipliers' "
         f"peak. numba takes {seconds['numba'] / seconds['ours']:.1f}x as long"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstring>
+#include <limits>
 
 #include "graph/entries.h"
 
@@ -31,6 +32,24 @@ struct Matrix {
       const T* dense = values + int64_t{row} * size;
       for (int32_t column = 0, end = size; column < end; ++column) visit(column, dense[column]);
     }
+  }
+
+  // Passes over most values that are finite and at most `least`, which `visit` may raise.
+  template <typename Visit>
+  WILDMATCH_SHARED void for_each_above(int32_t row, const T& least, const Visit& visit) const {
+    if (starts) return for_each_in_row(row, visit);
+    constexpr int32_t kRun = 32;  // It is tested without branches, and so on vectors.
+    const T* dense = values + int64_t{row} * size;
+    int32_t column = 0;
+    for (; size - column >= kRun; column += kRun) {
+      const T bound = least, lowest = std::numeric_limits<T>::lowest();
+      int32_t passed = 0;
+      for (int32_t i = 0; i < kRun; ++i) {
+        passed += (dense[int64_t{column} + i] <= bound) & (dense[int64_t{column} + i] >= lowest);
+      }
+      for (int32_t i = 0; passed < kRun && i < kRun; ++i) visit(column + i, dense[column + i]);
+    }
+    for (; column < size; ++column) visit(column, dense[column]);
   }
 
   // A zero is no edge, and nor is the diagonal.

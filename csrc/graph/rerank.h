@@ -32,7 +32,7 @@ struct NearestLists {
     int64_t held = 0;
     bool finite = true;
     T least = 0;
-    similarity.for_each_in_row(row, [&](int32_t column, T value) {
+    similarity.for_each_above(row, least, [&](int32_t column, T value) {
       if (value <= least && value >= std::numeric_limits<T>::lowest()) return;
       finite &= is_finite(value);
       if (column == row || !finite) return;

@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from wildmatch.search.index import match as match
     from wildmatch.study.study import Study as Study
     from wildmatch.training.backbone import finetune_backbone as finetune_backbone
+    from wildmatch.training.choosing import finetune as finetune
     from wildmatch.training.descriptor import finetune_descriptor as finetune_descriptor
     from wildmatch.training.matcher import finetune_matcher as finetune_matcher
     from wildmatch.training.triplets import mine as mine
@@ -53,6 +54,7 @@ _HOMES = {
     "enrol": "catalogue.enrolment",
     "ensemble": "openset.ensembles",
     "evaluate": "openset.evaluation",
+    "finetune": "training.choosing",
     "finetune_backbone": "training.backbone",
     "finetune_descriptor": "training.descriptor",
     "finetune_matcher": "training.matcher",

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 from typer import Option
+from typer.core import TyperGroup
 
 import wildmatch
 from wildmatch.cli import options
@@ -13,7 +14,18 @@ from wildmatch.cli.printing import print_table, quoted
 from wildmatch.errors import InputError
 from wildmatch.messages import counted
 
-app = typer.Typer(help="Learn from the gallery's own labels.", no_args_is_help=True)
+
+class _Kinds(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        names_a_kind = not args or args[0] in (*self.commands, "--help")
+        return super().parse_args(ctx, args if names_a_kind else ["auto", *args])
+
+
+app = typer.Typer(
+    cls=_Kinds,
+    help="Learn from the gallery's own labels. With no kind named, `finetune DATA` is `auto`.",
+    no_args_is_help=True,
+)
 
 Out = Annotated[Path, Option(help="The model's folder.")]
 _MINUTES = "For training and validating, once photos are described."
@@ -22,6 +34,20 @@ _TUNING = {
     "steps": flag(int | None, None, "In place of --minutes."),
     "rate": flag(float | None, None, "The peak learning rate."),
 }
+
+
+@app.command()
+@options.with_option_groups
+@passing_on(*COMPUTING, "force", minutes=flag(float, 25, _MINUTES))
+def auto(input: options.Input, out: Out, **given: Any) -> None:
+    """Try each kind that could pay on this gallery, and keep those that do."""
+    found = wildmatch.finetune(input.photos(), out, **given)
+    for kind, reason in found["reasons"].items():
+        print(f"{'Kept' if kind in found['kept'] else 'Left out'} the {kind}. {reason}")
+    if found["kept"]:
+        print(f"Use it with: wildmatch match --tuned {quoted(out)}")
+    else:
+        print(f"Learning did not help here, so {out} behaves as untuned.")
 
 
 @app.command()

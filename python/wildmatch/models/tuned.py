@@ -14,6 +14,7 @@ from wildmatch.version import __version__
 CARD, WEIGHTS = "model.json", "model.safetensors"
 DESCRIPTOR, MATCHER, BACKBONE = TYPES = "descriptor", "matcher", "backbone"
 _KIND, _FORMAT = "tuned model", 1
+CHOICE, CHOICE_FORMAT = "finetune.json", ("tuned models", 1)
 _TRAINED_ON = "trained_on"
 
 
@@ -88,6 +89,16 @@ def read_model(folder: Path) -> TunedModel:
     if card.get("type") not in TYPES or content_hash(folder / WEIGHTS) != card.get("sha256"):
         raise model.damaged()
     return model
+
+
+def model_folders(folder: Path) -> list[Path]:
+    """The folder itself, or the models in it that `wildmatch finetune` kept."""
+    if not (folder / CHOICE).is_file():
+        return [folder]
+    choice = read_json(folder / CHOICE, *CHOICE_FORMAT)
+    if not (choice.get("finished") and isinstance(kept := choice.get("kept"), list)):
+        raise InputError(f"{folder} is unfinished. Run `wildmatch finetune` again to finish it.")
+    return [folder / kind for kind in TYPES if kind in kept]
 
 
 def read_models(folders: Iterable[Path]) -> dict[str, TunedModel]:

@@ -12,6 +12,7 @@ from wildmatch.runs.ranking import Exclusion
 
 STATIONS = "station_check"  # In run.json.
 _SURPRISE, _EXCESS = 0.001, 1.5
+_LEAST_QUERIES = 3  # Fewer show nothing, and a large gallery takes a while to check.
 
 
 def check_stations(
@@ -22,6 +23,8 @@ def check_stations(
     An animal returns to its stations, so matches to itself say nothing. A query with no name is
     taken for the animal of its first match. Warns if chance cannot explain the share.
     """
+    if len(queries) < _LEAST_QUERIES or "station" not in queries.table:
+        return None
     stations = codes(pd.concat([column(side, "station") for side in (queries, gallery)]))
     own, theirs = np.split(stations, [len(queries)])
     if not np.isin(own, theirs).any():

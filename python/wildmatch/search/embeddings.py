@@ -22,7 +22,7 @@ _WORDS = 128
 _DESCRIPTORS_FOR_WORDS = 40_000
 _PHOTOS_FOR_FITTING = 2048
 _PHOTOS_PER_GROUP = 32
-_BLOCK = 128
+_BLOCK, _JOINED_AT_ONCE = 128, 8192
 
 
 def _fitting_sample(groups: np.ndarray, content: np.ndarray, seed: int) -> np.ndarray:
@@ -86,7 +86,7 @@ class Embedder:
             for name in self._weights
         }
         vlads = [one["gallery"] for one in self._vlads.values()]
-        self.gallery = self._joined(vlads, gallery)
+        self.gallery = self._joined_in_blocks(vlads, gallery)
         self.groups = Groups(codes(groups), np.arange(len(groups)))
         if gallery.weights:
             self.groups = find_groups(groups, self._cut(vlads[0]))
@@ -96,6 +96,18 @@ class Embedder:
         return self._joined(
             [_vlad(photos.banks[n], fit, threads) for n, fit in self._vlads.items()], photos
         )
+
+    def _joined_in_blocks(self, vlads: list[np.ndarray], photos: FeatureSet) -> np.ndarray:
+        """All at once, a large gallery would be in memory three times over."""
+        if len(photos) <= _JOINED_AT_ONCE:
+            return self._joined(vlads, photos)
+        whole = None
+        for start in range(0, len(photos), _JOINED_AT_ONCE):
+            rows = np.arange(start, min(start + _JOINED_AT_ONCE, len(photos)))
+            block = self._joined([one[rows] for one in vlads], photos.take(rows))
+            whole = np.empty((len(photos), block.shape[1]), block.dtype) if whole is None else whole
+            whole[rows] = block
+        return np.asarray(whole)
 
     def _cut(self, vlad: np.ndarray) -> np.ndarray:
         return unit(vlad[:, -(_VLAD_DIMENSIONS // len(self._vlads)) :])

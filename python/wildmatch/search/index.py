@@ -118,6 +118,7 @@ class Index:
         with self._spreading():
             self._ranker = Index._of(photos, self._setup, self._hashes())._built()._ranker
         self._photos = photos
+        vars(self).pop("_readable", None)
 
     def search(
         self, queries: Data | None = None, *, embeddings: Any = None, **options: Any
@@ -214,6 +215,12 @@ class Index:
             return self._ranker_with(replace(models, backbone=models.contender, contender=None))
         return ranker
 
+    @cached_property
+    def _readable(self) -> tuple[Photos, pd.DataFrame, list[str]]:
+        """What every result holds of the gallery: its photos, their names and their hashes."""
+        photos = select(self._photos, (gallery := self._ranker.gallery).rows)
+        return photos, photos.to_frame()[ROW_COLUMNS], [one.hashes[0] for one in gallery.subjects]
+
     def _ranker_with(self, models: Models) -> Ranker:
         gallery = self._described_by(models, self._photos, "gallery photo", self._known)
         labels = Labels.of(select(self._photos, gallery.rows), ~self._is_trained_on(gallery))
@@ -257,7 +264,8 @@ class Index:
         return self._chosen.record(command, roots, **resolved | used)
 
     def _warn_of_shared_photos(self, queries: Photos, asked: FeatureSet) -> None:
-        shared = np.isin(asked.content, self._ranker.gallery.content)
+        known = self._ranker.gallery.content  # The second array is sorted, so it is kept short.
+        shared = np.isin(asked.content, known[np.isin(known, asked.content)])
         if len(paths := queries.table["path"].iloc[asked.rows[shared]]):
             log.warning(
                 f"The gallery holds the same photo as {counted(len(paths), 'query', 'queries')}, "
@@ -302,19 +310,16 @@ class Index:
             lists = ranker.given_lists(asked, candidates[:, : max(widths)])
 
         found = fitted_rankings(ranker, asked, lists, widths, calibrate, bool(barred))
-        readable, trained = select(self._photos, ranker.gallery.rows), self._not_to_judge(asked)
+        (readable, named, files), trained = self._readable, self._not_to_judge(asked)
         rankings = [Ranking.joined([(asked.rows, ranking)], len(rows)) for ranking, _ in found]
         stations = check_stations(rankings[-1].candidates, queries, readable, barred)
-        hashes = {
-            "gallery": [one.hashes[0] for one in ranker.gallery.subjects],
-            "query": [""] * len(rows),
-        }
+        hashes = {"gallery": files, "query": [""] * len(rows)}
         for row, one in zip(asked.rows, asked.subjects, strict=True):
             hashes["query"][row] = one.hashes[0]
         return [
             MatchResult(
                 rows,
-                readable.to_frame()[ROW_COLUMNS],
+                named.copy(deep=False),
                 self._skipped(queries, asked),
                 self._record(
                     "match",

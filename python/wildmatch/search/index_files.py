@@ -31,7 +31,7 @@ from wildmatch.storage import read_json, require_writable, writing
 
 _KIND, _FORMAT = "index", 1
 _MANIFEST, _RESULTS, _OWN_MATCHER = "index.json", "results", "own"
-_RESULTS_PER_SHARD = 1024
+_BYTES_PER_SHARD = 2**26  # Large enough for the cache to map it, and not to read it whole.
 _OUR_FILE = re.compile(r"(results/[\w-]+/[0-9a-f]{32}\.shard|tuned/[0-9a-f]{16}/model\.\w+)")
 _OF_THIS_MACHINE = "backend", "device", "threads", "candidates", "leave_one_out"
 
@@ -58,8 +58,11 @@ def write(
     before = read_json(manifest, _KIND, _FORMAT).get("files", []) if manifest.exists() else []
     for label, entries in results.items():
         items = list(entries.items())
-        for start in range(0, len(items), _RESULTS_PER_SHARD):
-            shard = Shard.of(dict(items[start : start + _RESULTS_PER_SHARD]))
+        sample = [entry for _, entry in items[:: len(items) // 64 + 1]]
+        each = np.mean([sum(array.nbytes for array in entry.values()) for entry in sample])
+        count = int(_BYTES_PER_SHARD // (each + 1)) + 1
+        for start in range(0, len(items), count):
+            shard = Shard.of(dict(items[start : start + count]))
             files.append(shard.write(folder / _RESULTS / label))
     tuned = {f"tuned/{model.sha256[:16]}": model.folder for model in models.tuned.values()}
     for copy, name in ((copy, name) for copy in tuned for name in (WEIGHTS, CARD)):

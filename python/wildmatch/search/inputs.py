@@ -69,9 +69,11 @@ def _without_folder_of(queries: Photos, photos: Photos) -> Photos:
 
 
 def note_unmatched_sides(gallery: Photos, queries: Photos) -> None:
-    known, asked = flanks(gallery), flanks(queries)
+    if not ((asked := flanks(queries)) != "").any():
+        return
+    known = set(flanks(select(gallery, ~column(gallery, "viewpoint").duplicated())))
     for side, other in (("left", "right"), ("right", "left")):
-        if set(known) == {other} and (count := (asked == side).sum()):
+        if known == {other} and (count := (asked == side).sum()):
             log.warning(
                 f"The gallery has no photo of a {side} side, and an animal's two sides share no "
                 f"pattern, so {counted(count, 'query', 'queries')} of that side cannot be matched."

@@ -13,6 +13,7 @@ from wildmatch.errors import InputError, require_whole_number
 from wildmatch.features.enhancement import ENHANCEMENTS
 from wildmatch.models.matcher import Matcher
 from wildmatch.models.registry import MATCHERS
+from wildmatch.models.tuned import model_folders
 from wildmatch.search.presets import PRESETS
 from wildmatch.search.stages.published import parse_branches
 
@@ -80,7 +81,7 @@ class Options:
     @property
     def tuned_folders(self) -> tuple[Path, ...]:
         given = [self.tuned] if isinstance(self.tuned, str | PathLike) else self.tuned
-        return tuple(map(Path, given or ()))
+        return tuple(folder for one in given or () for folder in model_folders(Path(one)))
 
     def part(self, kind: type[_Part]) -> _Part:
         """The options that this dataclass has fields for."""

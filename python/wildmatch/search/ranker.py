@@ -177,10 +177,23 @@ class Ranker:
 
     def fit(self, k: int) -> Fit:
         """What the gallery's own photos show: each stage's weight, and what a score means."""
+        if k not in self._fits:  # A large gallery takes long to make a cache key of.
+            self._fits[k] = self._fitted(k)
+        return self._fits[k]
+
+    def first_fit(self, k: int) -> Fit:
+        """Of the first stage alone."""
+        return Fit.from_json(self.remembered(_fit, k, self.cascade.first, (), False))
+
+    @cached_property
+    def _fits(self) -> dict[int, Fit]:
+        return {}
+
+    def _fitted(self, k: int) -> Fit:
         cascade = self.cascade
         with self.store.stopwatch.stage("calibration"):
             if cascade.wants_a_gain or not cascade.has_later:
-                fit = Fit.from_json(self.remembered(_fit, k, cascade.first, (), False))
+                fit = self.first_fit(k)
                 # A gallery without pairs cannot show a gain, so it gets the cautious weights.
                 is_untried = self.lasting and len(self) >= _LEAST_UNTRIED and fit.lacks_pairs
                 if not (cascade.has_later and (fit.could_improve or is_untried)):

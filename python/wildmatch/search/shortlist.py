@@ -16,6 +16,7 @@ from wildmatch.runs.ranking import Exclusion, Ranking
 from wildmatch.search.groups import Groups
 
 _SIMILARITIES_PER_BLOCK = 2**22
+_SHARED_FROM, _PIECE = 20_000, 5000  # Photos.
 # While other photos are left, a burst gets one place in 25, and a group 3 and then one in 5.
 _BURST_SPACING, _GROUP_SPACING, _GROUP_ALLOWANCE = 25, 5, 3
 
@@ -82,11 +83,16 @@ def shortlist(
             photos = _spaced(photos, groups.group, _GROUP_SPACING, _GROUP_ALLOWANCE)
         return photos
 
+    def against_all(block: np.ndarray) -> np.ndarray:
+        """One query cannot keep the threads busy, so they share a large gallery instead."""
+        if len(queries) > rows or len(gallery) < _SHARED_FROM:
+            return block @ gallery.T
+        pieces = np.array_split(gallery, len(gallery) // _PIECE)
+        return np.hstack(map_in_threads(lambda piece: block @ piece.T, pieces, threads))
+
     def fill(start: int) -> None:
         angles = queries[start : start + rows].swapaxes(0, 1)
-        for query, similarity in enumerate(
-            reduce(np.maximum, (a @ gallery.T for a in angles)), start
-        ):
+        for query, similarity in enumerate(reduce(np.maximum, map(against_all, angles)), start):
             if exclusion:
                 similarity[exclusion.barred(query)] = -np.inf
             unlike = np.zeros(len(gallery), bool)

@@ -45,6 +45,7 @@ class SphereFace2Focal(nn.Module):
     """Wen et al. 2022: a binary classifier per individual, here with focal weights."""
 
     positive_weight, scale, margin, power, loss_weight, focus = 0.99, 55, 0.3, 3, 20, 1
+    most_odds = 0.01  # As with 10,000 classes.
 
     def __init__(self, dimensions: int, photos_per_class: np.ndarray) -> None:
         super().__init__()
@@ -56,6 +57,8 @@ class SphereFace2Focal(nn.Module):
         middle = 2 * 0.5**self.power - 1
         own, other = (self.scale * (middle + sign * self.margin) for sign in (-1, 1))
         odds = self.positive_weight / (1 - self.positive_weight) / (classes - 1)
+        # With few classes that balance lies where a photo needs no likeness to its own class.
+        odds = min(odds, self.most_odds)
         return brentq(lambda b: odds * expit(-own - b) - expit(other + b), -200, 200)
 
     def forward(self, embeddings: Tensor, classes: Tensor) -> Tensor:

@@ -1,0 +1,94 @@
+"""Whole runs from an empty cache, beside release 0.1.0 and HotSpotter. Nothing else may run.
+
+The peers are installed under $WILDMATCH_PEERS, or else in a temporary folder.
+"""
+
+import os
+import re
+import subprocess
+import sys
+from functools import cache, partial
+from pathlib import Path
+
+import pytest
+
+from benchmarks.measuring import timed
+
+RELEASE, ROOT = "b7b7bfb", Path(__file__).parents[1]
+MATCH = """import sys, wildmatch
+print(f"top1={wildmatch.match(sys.argv[1], preset=sys.argv[2]).metrics['top1']}")"""
+
+
+@pytest.fixture(scope="module")
+def peers(tmp_path_factory):
+    return Path(os.environ.get("WILDMATCH_PEERS") or tmp_path_factory.mktemp("peers"))
+
+
+@pytest.fixture(scope="module")
+def release(peers):
+    """It shares this environment's libraries."""
+    if not (folder := peers / "release").exists():
+        source = f"git+{ROOT.as_uri()}@{RELEASE}"
+        pip = sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder
+        subprocess.run([*pip, source], check=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def hotspotter(peers):
+    if not (python := peers / "hotspotter/bin/python").exists():
+        subprocess.run([sys.executable, "-m", "venv", peers / "hotspotter"], check=True)
+        subprocess.run([python, "-m", "pip", "install", "-q", "ibeis[headless]==2.6.0"], check=True)
+    return python
+
+
+def seconds_and_top1(command, folder, **environment):
+    run = partial(subprocess.run, cwd=folder, capture_output=True, text=True)
+    done, seconds = timed(lambda: run(command, env=os.environ | environment))
+    assert done.returncode == 0, done.stderr
+    return seconds, float(re.search("top1=(.*)", done.stdout)[1])
+
+
+@pytest.fixture(scope="module")
+def cold(real_data, tmp_path_factory):
+    """`accurate` starts with all that `fast` does, so it runs on that cache, and both count."""
+
+    @cache
+    def home(species, code):
+        return tmp_path_factory.mktemp("cold")
+
+    @cache
+    def run(species, preset, code=""):
+        before = 0 if preset == "fast" else run(species, "fast", code)[0]
+        command = [sys.executable, "-c", MATCH, real_data / species, preset]
+        folder = home(species, code)
+        places = {"WILDMATCH_CACHE": str(folder), "PYTHONPATH": str(code)}
+        seconds, top1 = seconds_and_top1(command, folder, **places)
+        return before + seconds, top1
+
+    return run
+
+
+def beside(ours, theirs):
+    (own, own_top1), (other, other_top1) = ours, theirs
+    return f"{own:.0f} s and {own_top1:.1%}; {other / own:.1f}x {other:.0f} s and {other_top1:.1%}"
+
+
+@pytest.mark.parametrize(
+    ("species", "preset", "target"),
+    [("nyala", "fast", 4), ("newt", "fast", 4), ("nyala", "accurate", 3)],
+)
+def test_beside_the_release(report, cold, release, matcher_weights, species, preset, target):
+    ours, theirs = cold(species, preset, ""), cold(species, preset, release)
+    report(beside(ours, theirs))
+    assert ours[1] >= theirs[1]
+    assert theirs[0] >= target * ours[0]
+
+
+@pytest.mark.parametrize("species", ["newt", "nyala"])
+def test_beside_hotspotter(report, cold, hotspotter, real_data, tmp_path, species):
+    command = [hotspotter, ROOT / "benchmarks/hotspotter.py", real_data / species / "metadata.csv"]
+    ours, theirs = cold(species, "fast", ""), seconds_and_top1(command, tmp_path)
+    report(beside(ours, theirs))
+    assert ours[1] >= theirs[1]
+    assert theirs[0] >= 10 * ours[0]
