@@ -106,7 +106,7 @@ def test_memory(report, frames, empty_cache, tmp_path):
 
 
 def test_matching_from_raw_frames(report, frames):
-    result = wildmatch.match(frames, leave_one_out=True, backbone="dinov2-small", preset="fast")
+    result = wildmatch.match(frames, leave_one_out=True, backbone="dinov2-small")
     asked = result._photos["query"].to_frame()
     visits = asked.groupby(["identity", "station"])["encounter"].transform("nunique")
     across = result._is_right[visits[result._is_right.index] == 1]

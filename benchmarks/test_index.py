@@ -47,7 +47,9 @@ def enlarged(index, size):
     embedder, random = copy(ranker.embedder), np.random.default_rng(0)
     embedder.gallery = embedder.gallery[rows]
     embedder.groups = Groups(labels.individuals, np.arange(size))
-    for start in range(small, size, small):  # So that a shortlist is not all copies of a few photos.
+    for start in range(
+        small, size, small
+    ):  # So that a shortlist is not all copies of a few photos.
         block = embedder.gallery[start : start + small]
         block *= random.choice([-1, 1], block.shape[1]).astype(np.float32)
     vars(large._ranker).update(embedder=embedder, turning=None, _fits={250: ranker.fit(250)})

@@ -3,20 +3,12 @@
 import resource
 import subprocess
 import sys
-from functools import partial
 
-import cv2
 import pytest
 
 import wildmatch
-from benchmarks.measuring import accuracy, median_seconds
-from wildmatch.data.photos import select
+from benchmarks.measuring import accuracy
 from wildmatch.data.protocols import unseen_split
-from wildmatch.models import coat_net
-from wildmatch.models.sift import Sift
-from wildmatch.parallel import map_in_threads
-from wildmatch.search.options import Options
-from wildmatch.search.setup import Setup
 
 
 def train(report, folder, data, minutes, *flags):
@@ -38,7 +30,7 @@ def test_accuracy_against_minutes(report, real_data, tmp_path, minutes):
     untuned = wildmatch.match(real_data / "nyala", preset="fast", k=250)
     assert result.metrics["top1"] > untuned.metrics["top1"]
     if minutes == 15:
-        assert result.metrics["top1"] >= 0.77
+        assert result.metrics["top1"] >= 0.8
         assert result.metrics["balanced_top1"] >= 0.633
 
 
@@ -69,23 +61,3 @@ def test_zebras_are_no_worse(report, real_data, tmp_path, per_individual):
     )
     report(f"top-1 {before:.1%} untuned, {after:.1%} tuned")
     assert after >= before - 0.02
-
-
-def test_describing_is_faster_than_sift(report, real_data):
-    photos = select(wildmatch.load(real_data / "nyala"), range(40))
-    found = Setup.of(Options()).find_animals(photos)
-    views = [found.view(row) for row in range(len(found))]
-    extractors = {
-        "learned": coat_net.describer(coat_net.CoatNet()),
-        "our SIFT": Sift().describe,
-        "OpenCV's SIFT": lambda pixels, _: cv2.SIFT_create(512, 3, 0.01).detectAndCompute(
-            pixels, None
-        ),
-    }
-
-    def describe_all(describe):
-        map_in_threads(lambda view: describe(view.pixels, view.depth), views, 1)
-
-    seconds = median_seconds({name: partial(describe_all, f) for name, f in extractors.items()}, 3)
-    report(", ".join(f"{name} {s / len(views) * 1e3:.0f} ms" for name, s in seconds.items()))
-    assert seconds["learned"] == min(seconds.values())

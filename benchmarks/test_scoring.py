@@ -53,9 +53,7 @@ def test_support_beside_its_peers(benchmark, report, features, k):
     peers = {"kornia": partial(with_kornia, *peer_inputs)}
     peers |= {f"torch, batch {n}": partial(with_torch, *peer_inputs, n) for n in (2, 10, 50)}
 
-    seconds = median_seconds(
-        {"ours": ours, "pruned": pruned, **peers}, rounds=9 if k == 250 else 3
-    )
+    seconds = median_seconds({"ours": ours, "pruned": pruned, **peers}, rounds=9 if k == 250 else 3)
     own, quick = (seconds.pop(name) / candidates.size * 1e3 for name in ("ours", "pruned"))
     others = {name: taken / min(k, 250) * 1e3 for name, taken in seconds.items()}
     counts, exact = ours("mutual")[0, :250], peers["kornia"]()

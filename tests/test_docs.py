@@ -19,7 +19,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These need the network, a cluster or large weights, or never end.
 # Their like runs in the tests of each.
 ONLY_PARSED = re.compile(
-    r"^open|download|sweep|wildlifereid|czechlynx|mask|heatmap|umap|arcface|glue|scheduler"
+    r"^open|finetune DATA|--tuned models|download|sweep|wildlifereid|czechlynx|mask|heatmap|umap|arcface|glue|scheduler"
 )
 QUICK = {"backbone": NO_WEIGHTS_FLAGS, "steps": ["--steps=2"], "detector": ["--detector=motion"]}
 
@@ -54,7 +54,7 @@ def test_commands(run, users_files, page):
     for words in commands_in(page):
         command, rest = get_command(app), list(words)
         while hasattr(command, "commands"):
-            command = command.commands[rest.pop(0)]
+            command = command.commands[rest.pop(0) if rest[0] in command.commands else "auto"]
         options = command.make_context("wildmatch", rest).params
         if not ONLY_PARSED.search(" ".join(words)):
             quick = [flag for name, flags in QUICK.items() if name in options for flag in flags]

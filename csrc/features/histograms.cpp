@@ -87,7 +87,8 @@ void sample(const Picture& picture, const float* taps, int64_t tap_count, const 
     if (!(x > -1 && y > -1 && x < static_cast<float>(width) && y < static_cast<float>(height))) {
       continue;
     }
-    const auto left = static_cast<int64_t>(std::floor(x)), top = static_cast<int64_t>(std::floor(y));
+    const auto left = static_cast<int64_t>(std::floor(x)),
+               top = static_cast<int64_t>(std::floor(y));
     for (int64_t row = std::max<int64_t>(top, 0); row < std::min(top + 2, height); ++row) {
       for (int64_t at = std::max<int64_t>(left, 0); at < std::min(left + 2, width); ++at) {
         const float share = (1 - std::fabs(x - static_cast<float>(at))) *

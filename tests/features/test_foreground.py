@@ -62,6 +62,6 @@ def test_padding_is_not_taken_for_the_only_background(is_cut_out):
     patches = looks[kind.ravel()] + random.normal(0, 0.3, (256, 384))
     tokens = Tokens(np.zeros(384), patches, (1 + 4 * kind.ravel()) * random.uniform(0.8, 1, 256))
     pixels = random.integers(0, 256, (160, 160, 3), np.uint8)
-    assert padding_of(pixels) is None
+    assert padding_of(pixels, 16) is None
     pixels[np.kron(kind, np.ones((10, 10))) <= is_cut_out] = 110
-    assert np.array_equal(estimate(tokens, padding_of(pixels)) > 0, kind >= 2 - is_cut_out)
+    assert np.array_equal(estimate(tokens, padding_of(pixels, 16)) > 0, kind >= 2 - is_cut_out)

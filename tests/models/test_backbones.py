@@ -10,9 +10,12 @@ from safetensors.torch import save_file
 
 import wildmatch
 from wildmatch import InputError
+from wildmatch.data.images import Animal, read_crop
 from wildmatch.keys import key_of
 from wildmatch.models.backbone_names import open_backbone
 from wildmatch.models.backbones import as_batch
+from wildmatch.models.dinov2 import Dinov2
+from wildmatch.vectors import unit
 
 PICTURES = list(np.random.default_rng(0).integers(256, size=(2, 60, 80, 3), dtype=np.uint8))
 
@@ -126,3 +129,15 @@ def test_dinov2_agrees_with_the_plain_model(tmp_path, monkeypatch, precision, to
     patches = wanted.last_hidden_state[0, 1 + registers :].numpy()
     for got, plain in ((tokens.patches, patches), (tokens.attention, attention)):
         assert np.linalg.norm(got - plain) < tolerance * np.linalg.norm(plain)
+
+
+@pytest.mark.parametrize("grid", [10, 16])
+def test_dinov2_in_8_bits_agrees_with_the_plain_model(real_data, grid):
+    quick = open_backbone("dinov2-small", "cpu")
+    plain = Dinov2(quick.name, quick.weights, "cpu")
+    plain.precision = "float32"
+    picture = read_crop(Animal(next(real_data.glob("zebra/images/*"))), 512).pixels
+    ((got,), (wanted,)) = (one.tokens([picture], grid) for one in (quick, plain))
+    assert (unit(got.patches) * unit(wanted.patches)).sum(axis=1).mean() > 0.985
+    assert unit(got.embedding) @ unit(wanted.embedding) > 0.985
+    assert np.corrcoef(got.attention, wanted.attention)[0, 1] > 0.97

@@ -197,3 +197,42 @@ def test_an_instruction_set_that_fails_its_check_is_passed_over(monkeypatch, cap
         monkeypatch.setenv("WILDMATCH_ISA", forced)
         with pytest.raises(InputError, match="WILDMATCH_ISA"):
             backends.choose_backend("cpu")
+
+
+def a_few_among_strangers(counts):
+    """The first two are queries. Photos 2 and 4 show the first's coat, and 3 and 5 the second's."""
+    random, photos = np.random.default_rng(1), related_photos(counts, 32)
+    for count in [300] * 94:
+        parts = random.normal(size=(count, 32)), random.uniform(0, 200, (count, 2)), np.ones(count)
+        for arrays, part in zip(photos, parts, strict=True):
+            arrays.append(part)
+    bank = ops.pack(*photos)
+    return bank.take([0, 1]), bank, np.tile(np.arange(100)[::-1], (2, 1))
+
+
+def test_pruning_scores_the_promising_in_full(backend):
+    queries, bank, candidates = a_few_among_strangers([300, 100, 300, 300, 280, 300])
+    candidates[:, -2:] = -1
+    exact = ops.score_pairs(queries, bank, candidates, "mutual", backend=backend)
+    (few, pruned), (_, support) = (
+        ops.score_pairs(
+            queries, bank, candidates, how, None, [20, 100], prune=True, backend=backend
+        )
+        for how in ("mutual", "support")
+    )
+    np.testing.assert_array_equal(few, exact[:, :20])
+    np.testing.assert_array_equal(pruned[1], exact[1])  # It has too few keypoints to gain by it.
+    is_full = (pruned[0] == exact[0]) & (candidates[0] >= 0)
+    assert is_full.sum() == 40
+    assert pruned[0, ~is_full].max() < pruned[0, is_full].min()
+    assert not pruned[:, -2:].any()
+    assert set(candidates[0, np.argsort(-support[0])[:2]]) == {2, 4}
+
+
+def test_pruning_keeps_other_groups_beside_a_burst():
+    queries, bank, _ = a_few_among_strangers([300] * 6)
+    candidates, groups = np.tile([*[2] * 60, *range(6, 100)], (2, 1)), np.arange(100)
+    exact, pruned = (
+        ops.score_pairs(queries, bank, candidates, groups=groups, prune=on) for on in (False, True)
+    )
+    assert pruned[0].max() == pytest.approx(exact[0].max(), 0.3)

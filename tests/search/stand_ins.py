@@ -17,7 +17,7 @@ class ByColour(dinov2.Dinov2):
     def _cache_key(self):
         return self.sha256
 
-    def tokens(self, pictures):
-        colours = [cv2.resize(one, (16, 16), interpolation=cv2.INTER_AREA) for one in pictures]
-        patches = [one.reshape(256, 3) / 1.0 for one in colours]
-        return [dinov2.Tokens(np.ones(3, np.float32), one, np.ones(256)) for one in patches]
+    def tokens(self, pictures, grid=dinov2.GRID):
+        colours = [cv2.resize(one, (grid, grid), interpolation=cv2.INTER_AREA) for one in pictures]
+        patches = [one.reshape(-1, 3) / 1.0 for one in colours]
+        return [dinov2.Tokens(np.ones(3, np.float32), one, np.ones(len(one))) for one in patches]

@@ -12,11 +12,14 @@ import wildmatch
 from tests.helpers import NO_WEIGHTS
 from wildmatch.data.images import Animal
 from wildmatch.features.miniatures import Miniature, in_poses
-from wildmatch.features.parts import Part, compact_patches
+from wildmatch.features.parts import Part
+from wildmatch.features.patches import compact_patches
 from wildmatch.features.views import Foreground, Subject
 from wildmatch.models import sift
 from wildmatch.search.stages.poses import BestPart
 from wildmatch.vectors import unit
+
+WHOLE = 0, 0, 1, 1
 
 
 @pytest.fixture(autouse=True)
@@ -78,7 +81,7 @@ def test_the_part_that_tells_individuals_apart_is_found(tmp_path):
                 order.astype(np.uint8), (16, 16), None, 0, 0, cv2.INTER_NEAREST_EXACT
             )
             tokens = kinds[cells.ravel()] + random.normal(0, 0.5, (256, 384))
-            patches.append(compact_patches(tokens, np.ones(256), picture.shape[:2]))
+            patches.append(compact_patches(tokens, np.ones((16, 16)), WHOLE, picture.shape[:2]))
     (tmp_path / "metadata.csv").write_text("\n".join(["path,identity", *rows]))
     ranker = wildmatch.Index(tmp_path, upright=True, **NO_WEIGHTS)._ranker
     assert BestPart(12).choose(ranker.store, ranker.trial) is None
@@ -100,7 +103,9 @@ def test_the_part_that_tells_individuals_apart_is_found(tmp_path):
 def test_a_blank_photo_of_any_shape_has_miniatures_without_keypoints(tmp_path, size, has_patches):
     Image.new("RGB", size).save(tmp_path / "a.png")
     tokens = np.random.default_rng(0).normal(size=(256, 384))
-    whole, none = (compact_patches(tokens, np.full(256, on), size[::-1]) for on in (True, False))
+    whole, none = (
+        compact_patches(tokens, np.full((16, 16), on), WHOLE, size[::-1]) for on in (True, False)
+    )
     subject = Subject(
         Animal(tmp_path / "a.png"), ("", None), patches=whole if has_patches else none
     )

@@ -8,7 +8,7 @@ from safetensors.torch import load_file, save_file
 
 import wildmatch
 from wildmatch import InputError
-from wildmatch.training import backbone_trainer
+from wildmatch.data.images import FILL
 from wildmatch.training.backbone_trainer import BackboneTrainer
 from wildmatch.training.checkpoints import Checkpoint
 from wildmatch.training.holdout import open_set_holdout
@@ -110,7 +110,7 @@ def test_foreground_mixing(drawn, base, tmp_path, monkeypatch, mix, least, most)
     def watched(self, pictures):
         if self.network.training:
             # A patch that is hidden at random reaches one corner at most.
-            corners = np.array(pictures)[:, ::31, ::31] == backbone_trainer.FILL
+            corners = np.array(pictures)[:, ::31, ::31] == FILL
             filled.extend(corners.all(axis=3).sum(axis=(1, 2)) > 1)
         return embedded(self, pictures)
 

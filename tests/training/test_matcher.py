@@ -60,8 +60,10 @@ def test_a_tuned_matcher_resumes_and_serves_unseen_individuals(
 ):
     names = [f"cat-{number:02}" for number in range(1, 9)]
     taught, unseen = (wildmatch.load(drawn, where={"identity": n}) for n in (names[:5], names[5:7]))
-    monkeypatch.setattr(MatcherTask, "ranks", lambda self: np.full(len(self.held_out.anchors), 2.0))
-    monkeypatch.setattr(MatcherTrainer, "ranks", lambda self: self._task.ranks() - 1)
+    monkeypatch.setattr(
+        MatcherTask, "ranks", lambda self, _: np.full(len(self.held_out.anchors), 2.0)
+    )
+    monkeypatch.setattr(MatcherTrainer, "ranks", lambda self: self._task.ranks(None) - 1)
     whole = wildmatch.finetune_matcher(taught, tmp_path / "whole", **SMALL)
     assert whole["improved"]
 

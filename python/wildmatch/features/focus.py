@@ -29,7 +29,10 @@ class Focus:
         """From each photo's patches, and the places in its box where its marks counted."""
         patches = np.concatenate([directions(photo) for photo in photos])
         counted = np.concatenate(
-            [np.isin(one["cells"], cells_at(one, at)) for one, at in zip(photos, places, strict=True)]
+            [
+                np.isin(one["cells"], cells_at(one, at))
+                for one, at in zip(photos, places, strict=True)
+            ]
         ).astype(np.float32)
         patches -= (mean := patches.mean(axis=0))
         with one_thread_per_call():
@@ -47,7 +50,9 @@ class Focus:
     def chosen(self, spare: Arrays, photo: Arrays) -> Arrays:
         """The best of a photo's keypoints, going by its patches."""
         # Depth keeps a little say, for an animal that is unlike those of the gallery.
-        weights = self.worth(photo, as_fractions(spare, spare["keypoints"])) * spare["weights"] ** 0.25
+        weights = (
+            self.worth(photo, as_fractions(spare, spare["keypoints"])) * spare["weights"] ** 0.25
+        )
         best = np.argsort(-weights, kind="stable")[:KEYPOINTS]
         kept = {name: spare[name][best] for name in ("descriptors", "keypoints")}
         return kept | {"weights": weights[best].astype("f4"), "dimensions": spare["dimensions"]}

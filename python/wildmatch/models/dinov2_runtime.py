@@ -114,7 +114,9 @@ class _Graph:
         found = self._node(
             "MultiHeadAttention", [query, key, value], num_heads=self._heads, domain=_RUNTIME
         )
-        tokens = self._added(tokens, found, f"{block}attention.output.dense", f"{block}layer_scale1")
+        tokens = self._added(
+            tokens, found, f"{block}attention.output.dense", f"{block}layer_scale1"
+        )
         wide = self._reading(self._normalised(tokens), f"{block}norm2", f"{block}mlp.fc1")
         wide = self._node("Gelu", [wide])
         return self._added(tokens, wide, f"{block}mlp.fc2", f"{block}layer_scale2"), query, key

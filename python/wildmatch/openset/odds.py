@@ -33,8 +33,8 @@ class Model:
     encounter: float = -np.inf  # The log odds that two photos of an encounter are one animal.
     # A stray is a cluster that failed to join its animal. Their number per burst, how far its
     # logarithm may be off, and the power by which they get rarer with size.
-    strays: float = 0.08
-    stray_spread: float = 1.0
+    strays: float = 0.04
+    stray_spread: float = 1.2
     stray_decay: float = 2.5
 
     def taught(

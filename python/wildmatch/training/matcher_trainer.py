@@ -140,7 +140,9 @@ class MatcherTrainer(Trainer):
 
         device, weights = self._task.device, list(self.network.parameters())
         at_once = _TRIPLETS_AT_ONCE[device.type]
-        parts = [one[n : n + at_once] for one in alike.values() for n in range(0, len(one), at_once)]
+        parts = [
+            one[n : n + at_once] for one in alike.values() for n in range(0, len(one), at_once)
+        ]
         threads = self._task.gallery.backend.threads if device.type == "cpu" else 1
         self.optimiser.zero_grad()
         total = 0.0

@@ -21,7 +21,9 @@ class Shards:
     def __init__(self, network: nn.Module, threads: int, bfloat16: bool) -> None:
         self._weights, self._bfloat16 = list(network.parameters()), bfloat16
         count = min(threads, _MOST) if self._weights[0].is_cpu else 1
-        twins = (copy.deepcopy(network, {id(w): w for w in self._weights}) for _ in range(count - 1))
+        twins = (
+            copy.deepcopy(network, {id(w): w for w in self._weights}) for _ in range(count - 1)
+        )
         self._networks = [network, *twins]
 
     def gradients(self, batch: Tensor, loss_of: Callable[..., Tensor]) -> float:

@@ -51,7 +51,9 @@ class Validation:
         right, wrong = self.truth(candidates)
         draw = np.random.default_rng(0).random(candidates.shape) - wrong
         is_kept = right | (wrong & (draw.argsort(axis=1).argsort(axis=1) < count))
-        return replace(self, lists=replace(self.lists, candidates=np.where(is_kept, candidates, -1)))
+        return replace(
+            self, lists=replace(self.lists, candidates=np.where(is_kept, candidates, -1))
+        )
 
 
 class _AnyStage:
