@@ -19,7 +19,8 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 # These need the network, a cluster or large weights, or never end.
 # Their like runs in the tests of each.
 ONLY_PARSED = re.compile(
-    r"^open|finetune DATA|--tuned models|download|sweep|wildlifereid|czechlynx|mask|heatmap|umap|arcface|glue|scheduler"
+    r"^open|finetune DATA|--tuned models|--answers|--max-speed|--learn|"
+    r"download|sweep|wildlifereid|czechlynx|mask|heatmap|umap|arcface|glue|scheduler"
 )
 QUICK = {"backbone": NO_WEIGHTS_FLAGS, "steps": ["--steps=2"], "detector": ["--detector=motion"]}
 

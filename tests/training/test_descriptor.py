@@ -118,3 +118,13 @@ def test_a_damaged_or_foreign_model_is_refused_by_name(drawn, model, tmp_path, c
         (folder / "model.safetensors").write_bytes((model / "model.safetensors").read_bytes()[:-9])
     with pytest.raises(InputError, match="suspect"):
         wildmatch.match(drawn, tuned=folder, **NO_WEIGHTS)
+
+
+def test_with_no_gallery_identify_learns_from_its_own_matches(run, drawn, tmp_path):
+    table = wildmatch.load(drawn).to_frame()
+    table[table["split"] != "query"][["path"]].to_csv("t.csv", index=False)
+    flags = "--root", drawn, "--out", "r", "--preset", "fast", *NO_WEIGHTS_FLAGS
+    printed = run("identify", "t.csv", "--learn", 0.01, *flags)
+    assert "learned from the queries' matches" in printed.err
+    assert card(tmp_path / "r/model")["data"]["individuals"] >= 7
+    assert json.loads((tmp_path / "r/run.json").read_text())["settings"]["tuned"] == ["r/model"]

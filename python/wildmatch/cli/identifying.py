@@ -7,7 +7,8 @@ from typer import Argument, Option
 
 import wildmatch
 from wildmatch.cli import diagnosing, options, printing
-from wildmatch.cli.options import SCORING, flag, passing_on
+from wildmatch.cli.options import COMPUTING, SCORING, flag, passing_on
+from wildmatch.errors import InputError
 from wildmatch.messages import counted, log
 
 if TYPE_CHECKING:
@@ -47,13 +48,39 @@ _SWALLOWED_SHARE, _SWALLOWED_PHOTOS = 0.5, 10
     ),
 )
 def identify(
-    inputs: options.Inputs, output: options.Output, submission: Submission = None, **given: Any
+    inputs: options.Inputs,
+    output: options.Output,
+    submission: Submission = None,
+    learn: Annotated[
+        float | None,
+        Option(help="First learn the coat for so many minutes, from the gallery or the queries."),
+    ] = None,
+    **given: Any,
 ) -> None:
     """Say which known individual each query shows, and group the photos of new ones."""
     kind = {"by": given["by"], "submission": _is_wanted(submission)}
     files = inputs.data, inputs.query, given["stations"], *(given["answers"] or ())
     with output.folder("identify", *files, **kind) as out:
-        _finish(wildmatch.identify(*inputs.both(), **given), out, output.force, submission)
+        photos = inputs.both()
+        if learn is not None:
+            given["tuned"] = [_learned(photos, out / "model", learn, given)]
+        _finish(wildmatch.identify(*photos, **given), out, output.force, submission)
+
+
+def _learned(photos: Any, folder: Path, minutes: float, given: dict[str, Any]) -> Path:
+    from wildmatch.data.photos import sides
+    from wildmatch.training.gallery import can_learn_from
+
+    if given["tuned"]:
+        raise InputError("--learn makes a model, and --tuned names one. Give only one of them.")
+    source = photos[0]
+    if not can_learn_from(sides(source)[0]):
+        log.info("The gallery has too few names, so the coat is learned from the queries' matches.")
+        source = wildmatch.identify(*photos, **given)
+    settings = {name: given[name] for name in COMPUTING}
+    wildmatch.finetune_descriptor(source, folder, minutes=minutes, force=True, **settings)
+    print(f"In later rounds, give --tuned {printing.quoted(folder)} in place of --learn.")
+    return folder
 
 
 def ensemble(
@@ -143,7 +170,7 @@ def _suggest_learning(record: dict[str, Any]) -> None:
     if max(rates, default=0) > _MANY_STRAYS and not record["settings"]["tuned"]:
         print(
             f"Within the gallery, {max(rates):.0%} of the photos fail to match their own animal. "
-            "`wildmatch finetune descriptor` and then --tuned may find more of them."
+            "Adding --learn 10 may find more of them."
         )
 
 

@@ -57,7 +57,7 @@ class Part:
             )
         y, x = np.nonzero(piece)
         reach = max(len(x) ** 0.5, 0.6 * np.ptp(x), 0.6 * np.ptp(y), _MAP_SIDE / 10)
-        corners = np.rint([x.mean(), y.mean()] + np.array([[-reach], [reach]]))
+        corners = np.rint(np.add([x.mean(), y.mean()], [[-reach], [reach]]))
         corners = corners.clip(0, piece.shape[::-1]).astype(int)
         box = in_box(photo, tuple((corners / piece.shape[::-1]).flat))
         pixels = read_crop(animal, _CLOSE_SIDE, within=box).pixels

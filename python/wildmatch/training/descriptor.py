@@ -10,18 +10,20 @@ from wildmatch.data.loading import Data
 from wildmatch.errors import require_whole_number
 from wildmatch.models.tuned import DESCRIPTOR
 from wildmatch.models.tuned_descriptor import LEARNED
+from wildmatch.openset.result import IdentifyResult
 from wildmatch.search.setup import Setup
 from wildmatch.training import arguments
 from wildmatch.training.checkpoints import Checkpoint
 from wildmatch.training.descriptor_validation import validate
 from wildmatch.training.gallery import read_gallery
 from wildmatch.training.holdout import hold_out
+from wildmatch.training.self_taught import as_gallery
 
 _MOST_PHOTOS, _MOST_PER_INDIVIDUAL = 2000, 30  # Each takes about 1.5 MB.
 
 
 def finetune_descriptor(
-    data: Data,
+    data: Data | IdentifyResult,
     out: str | PathLike[str],
     *,
     minutes: float = 15,
@@ -30,6 +32,8 @@ def finetune_descriptor(
     **options: Any,
 ) -> dict[str, Any]:
     """Write a model for `match(tuned=out)`, and return its card. Queries are never read.
+
+    Given a result of `identify`, it learns instead from the animals that were found there.
 
     `minutes` becomes a count of steps for each round, which the card keeps. Pass those as `steps`
     to repeat a run. A run that was killed resumes when it is started again. The options are
@@ -40,6 +44,7 @@ def finetune_descriptor(
     for count in [] if steps is None else list(steps) or [0]:
         require_whole_number("Each count of steps", count, 1)
     arguments.check_model_folder(out, force, settings)
+    data = as_gallery(data) if isinstance(data, IdentifyResult) else data
     gallery = read_gallery(data, Setup.of(settings), _MOST_PHOTOS, _MOST_PER_INDIVIDUAL)
     started, seed = time.monotonic(), settings.seed
     gallery = gallery.with_views()
