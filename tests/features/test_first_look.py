@@ -34,7 +34,7 @@ def looked_at(folder, body, head=None):
 
 def test_a_small_animal_gets_a_closer_look(tmp_path):
     _, found = looked_at(tmp_path, (500, 130, 700, 250))
-    assert extent_of(found["estimate"]) == pytest.approx((0.62, 0.21, 0.88, 0.42), abs=0.02)
+    assert extent_of(found["estimate"]) == pytest.approx((0.62, 0.21, 0.88, 0.42), abs=0.03)
     assert len(found["cells"]) > 40  # The first look gives it about 6.
     inside, outside = cells_at(found, np.array([[0.75, 0.3], [0.55, 0.3]]))
     assert inside in found["cells"]

@@ -10,7 +10,8 @@ from wildmatch.models.resolving import DESCRIPTORS
 from wildmatch.search.presets import PRESETS
 
 
-def test_a_new_preset_stage_and_descriptor(drawn):
+def test_a_new_preset_stage_and_descriptor(drawn, monkeypatch):
+    monkeypatch.setattr("wildmatch.search.stages.base._NOISE", 1e9)  # No answer is then clear.
     page = (Path(__file__).parents[2] / "docs/architecture.md").read_text("utf-8")
     examples = re.findall(r"```python\n# example\n(.*?)```", page, re.DOTALL)
     photos = wildmatch.load(wildmatch.load(drawn).to_frame()[:15], root=drawn)

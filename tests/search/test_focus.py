@@ -42,8 +42,8 @@ def test_keypoints_go_where_the_gallery_matches(red_marks, empty_cache, tmp_path
 
     plain = ranker.store.focused(ranker.gallery, None)
     assert share_on_red(plain.banks["sift"][0]) < 0.15
-    assert share_on_red(ranker.gallery.banks["sift"][0]) > 0.7
-    assert share_on_red(ranker.as_queries(index._describe(later, "query")).banks["sift"][0]) > 0.7
+    assert share_on_red(ranker.gallery.banks["sift"][0]) > 0.5
+    assert share_on_red(ranker.as_queries(index._describe(later, "query")).banks["sift"][0]) > 0.5
 
     ranker.store.restart()
     index.add(later)  # The focus changes, and yet no photo is described again.

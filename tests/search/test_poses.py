@@ -29,14 +29,14 @@ def small_trials(monkeypatch):
 
 @pytest.fixture
 def coat(drawn):
-    return np.array(Image.open(drawn / "cat-01/1.jpg"))[100:261, 180:341]
+    return np.array(Image.open(drawn / "cat-01/1.jpg"))[100:260, 180:340]
 
 
 def test_features_at_an_angle_are_those_of_the_turned_picture(coat):
     grey, depth = sift.evened(coat, 10), np.ones(coat.shape[:2], np.float32)
     upright, sampled = sift.at_angles(grey, depth, 64, [0, 90])
     (turned,) = sift.at_angles(np.rot90(grey).copy(), depth, 64, [0])
-    np.testing.assert_allclose(sampled.keypoints + np.array([0, 160]), turned.keypoints, atol=1e-3)
+    np.testing.assert_allclose(sampled.keypoints + np.array([0, 159]), turned.keypoints, atol=1e-3)
     same, other = (
         (unit(one.descriptors) * unit(turned.descriptors)).sum(1).mean()
         for one in (sampled, upright)

@@ -68,6 +68,7 @@ def test_a_sweep_scores_anew_since_it_reports_the_time(drawn, scored):
 
 
 def test_a_repeated_cascade_runs_no_stage(match, table, scored, monkeypatch):
+    monkeypatch.setattr("wildmatch.search.stages.base._NOISE", 1e9)  # No answer is then clear.
     table = table.groupby(["identity", "split"]).head(1)
     first = match(table, preset="accurate", matcher=Contrast())
     assert first._ranking.branches["alignment"].any()

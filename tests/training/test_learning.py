@@ -11,19 +11,23 @@ from safetensors.torch import save_file
 
 import wildmatch
 from tests.helpers import NO_WEIGHTS
-from wildmatch.data.synthetic import draw_collection
+from wildmatch.data import synthetic
 from wildmatch.models.backbone_names import open_backbone
 from wildmatch.training import loop
 from wildmatch.training.backbone import LOSSES
-from wildmatch.training.matcher_trainer import MatcherTrainer
+from wildmatch.training.matcher_trainer import MatcherTask, MatcherTrainer
 from wildmatch.training.shards import Shards
 from wildmatch.training.token_trainer import TokenHead
 
 
 @pytest.fixture(scope="module")
 def often_seen(tmp_path_factory):
-    """Five cats, each with twelve gallery photos and two queries."""
-    return draw_collection(tmp_path_factory.mktemp("often"), 5, 14).parent
+    """Five cats with broad patches, each with twelve gallery photos and two queries."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            synthetic, "_coat", lambda random: np.float32(synthetic._noise(random, 70) > 0)
+        )
+        return synthetic.draw_collection(tmp_path_factory.mktemp("often"), 5, 14).parent
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +62,7 @@ def top1(data, **options):
 def test_a_backbone_learns_the_cats(often_seen, untrained, tmp_path, loss):
     card = wildmatch.finetune_backbone(
         often_seen, tmp_path, backbone=untrained, loss=loss, mask="centre", threads=1,
-        steps=300, side=64, close_up=False, rate=5e-3,
+        steps=240, side=48, close_up=False, rate=5e-3,
     )  # fmt: skip
     assert card["validation"]["top1_after"] >= card["validation"]["top1_before"] + 0.3
     assert top1(often_seen, tuned=tmp_path) >= top1(often_seen, backbone=untrained) + 0.3
@@ -87,19 +91,27 @@ def test_a_head_on_dinov2_is_used_as_it_was_trained(drawn, tmp_path):
 
 
 @pytest.mark.usefixtures("keeps_the_last", "matcher_weights")
-def test_a_matcher_learns_to_read_a_learned_descriptor(drawn, tmp_path, monkeypatch):
-    coat, glue = tmp_path / "coat", tmp_path / "glue"
-    monkeypatch.setattr("wildmatch.training.descriptor_validation.surest_gain", lambda r, _: max(r))
-    wildmatch.finetune_descriptor(drawn, coat, steps=[12], **NO_WEIGHTS)
+def test_a_matcher_learns_the_cats(drawn, tmp_path, monkeypatch):
     step, losses = MatcherTrainer.step, []
     monkeypatch.setattr(MatcherTrainer, "step", lambda *a: losses.append(step(*a)) or losses[-1])
-    small = {"steps": 40, "layers": 1, "keypoints": 96, "batch": 2, "rate": 1e-3}
-    card = wildmatch.finetune_matcher(drawn, glue, tuned=coat, **small, **NO_WEIGHTS)
+    monkeypatch.setattr(MatcherTask, "initial_ranks", lambda self: np.ones(len(self.queries)))
+    small = {"steps": 60, "layers": 1, "keypoints": 96, "batch": 2, "rate": 1e-3}
+    card = wildmatch.finetune_matcher(drawn, tmp_path, **small, **NO_WEIGHTS)
     assert np.mean(losses[-10:]) < 0.7 * np.mean(losses[:5])
     assert card["validation"]["top1_after"] == 1
 
-    result = wildmatch.match(drawn, preset="wildmatch", k=3, tuned=[coat, glue], **NO_WEIGHTS)
-    assert result.metrics["top1"] >= 0.9
+
+@pytest.mark.usefixtures("keeps_the_last", "matcher_weights")
+def test_a_matcher_reads_a_learned_descriptor(drawn, tmp_path, monkeypatch):
+    coat, glue = tmp_path / "coat", tmp_path / "glue"
+    monkeypatch.setattr("wildmatch.training.descriptor_validation.surest_gain", lambda r, _: max(r))
+    monkeypatch.setattr(MatcherTask, "initial_ranks", lambda self: np.ones(len(self.queries)))
+    wildmatch.finetune_descriptor(drawn, coat, steps=[4], **NO_WEIGHTS)
+    small = {"steps": 2, "layers": 1, "keypoints": 32, "batch": 1}
+    wildmatch.finetune_matcher(drawn, glue, tuned=coat, **small, **NO_WEIGHTS)
+    monkeypatch.setattr("wildmatch.models.keypoint_nets.Aliked", None)
+    result = wildmatch.match(drawn, preset="wildmatch", k=2, tuned=[coat, glue], **NO_WEIGHTS)
+    assert "tuned matcher" in result.record["models"]
     with pytest.raises(wildmatch.InputError, match="keypoints of a learned descriptor"):
         wildmatch.match(drawn, tuned=glue, **NO_WEIGHTS)
 

@@ -78,7 +78,9 @@ def assert_alike(ours, theirs, inputs):
 def test_arcface_beside_another_implementation():
     torch.manual_seed(0)
     ours = SubCentreArcFace(3, np.full(5, 4)).double()  # Every margin is then 0.4.
-    theirs = losses.SubCenterArcFaceLoss(5, 3, margin=np.degrees(0.4), sub_centers=3).double()
+    theirs = losses.SubCenterArcFaceLoss(
+        num_classes=5, embedding_size=3, margin=np.degrees(0.4)
+    ).double()
     theirs.W.data = ours.centres.data.flatten(0, 1).T
     embeddings = torch.randn(60, 3, dtype=torch.float64, requires_grad=True)
     classes = torch.arange(60) % 5

@@ -48,12 +48,23 @@ def weighed(
     if not wrong.any():
         return fit, plain
     has_pairs = right.any(axis=1).sum() >= LEAST_WITH_A_MATCH
-    # Only a photo with a right candidate can show what a stage is worth.
-    rows = np.flatnonzero(on.truth(plain.candidates)[0].any(axis=1) | (not has_pairs))
-    telling, ranking = on.take(rows), plain.of_queries(rows)
+    is_right = on.truth(plain.candidates)[0]
+    if has_pairs:  # Only a photo with a right candidate can show what a stage is worth.
+        rows = np.flatnonzero(is_right.any(axis=1))
+        telling, ranking = on.take(rows), plain.of_queries(rows)
+    else:  # Then only the units can be found, and those come from wrong candidates.
+        rows, others = np.arange(len(on.rows)), np.where(is_right, -1, plain.candidates)
+        telling, ranking = on, replace(plain, candidates=others).sorted()
     for stage in stages:  # Each runs on what those before it put first, as it will for queries.
         ranking = _with_stage(stage, store, telling, fit, ranking, has_pairs)
 
+    def of_all() -> Ranking:
+        found = plain
+        for stage in (one for one in stages if one.name in fit.weights):
+            found = reranked(looked_at(stage, store, on.queries, on.lists, found), fit)
+        return found
+
+    ranking = ranking if has_pairs else of_all()
     before, after = right[rows, 0], telling.truth(ranking.candidates[:, :1])[0][:, 0]
     if has_pairs:
         count = len(on.rows)
@@ -62,10 +73,7 @@ def weighed(
     # A gain must be one standard error. Otherwise it is enough that nothing is lost.
     if gained - lost < (max(1, np.sqrt(gained + lost)) if wants_a_gain and has_pairs else 0):
         return replace(fit, weights={}), plain
-    for stage in stages:
-        if stage.name in fit.weights:
-            plain = reranked(looked_at(stage, store, on.queries, on.lists, plain), fit)
-    return fit, plain
+    return fit, of_all() if has_pairs else ranking
 
 
 def _with_stage(
@@ -79,7 +87,7 @@ def _with_stage(
     ran = wrong & scores[name].any(axis=1, keepdims=True)
     fit.units[name] = _typical_wrong(scores[name][:, :WITHIN_REACH], ran[:, :WITHIN_REACH])
     weight = fit_weight(stage, scores, fit, right, wrong) if has_pairs else stage.cautious_weight
-    if not (weight and ran.any()):
+    if not weight:
         return ranking
     fit.weights[name] = weight
     return reranked(ranking, fit)

@@ -20,7 +20,7 @@ from wildmatch.training.gallery import TrainingGallery
 _IMPOSTORS, _IMPOSTORS_OF_A_POSE = 32, 8
 _MOST_TO_POSE = 300  # Photos.
 _SCALES = (1.0, 0.65, 1.5)
-_LEAST_MATCHES = 8
+_LEAST_MATCHES, _BEYOND_LUCK = 8, 20
 _LEAST_WORTH = 0.1  # Of the pair's best match.
 _ANCHORS_PER_CALL = 64
 
@@ -61,7 +61,8 @@ def mine_pairs(gallery: TrainingGallery, bank_name: str, earlier: Pairs | None =
                 keep(part.item(place), partner, matches)
             advance(len(part))
     if earlier is None:
-        for pair in _in_other_poses(gallery, candidates, set(kept)):
+        sure = {key for key, pair in kept.items() if len(pair[2]) >= _BEYOND_LUCK}
+        for pair in _in_other_poses(gallery, candidates, sure):
             keep(*pair)
     else:
         each = np.split(earlier.matches, earlier.counts.cumsum())

@@ -16,7 +16,7 @@ from wildmatch.search.calibration import Fit, Null
 from wildmatch.search.labels import Labels
 from wildmatch.search.shortlist import Shortlists
 
-_CLEAR = 15  # Times the next individual's score.
+_CLEAR, _NOISE = 15, 1  # Times the next individual's score, and what is added to that.
 
 
 @dataclass(frozen=True)
@@ -140,7 +140,7 @@ def best_pairs(ranking: Ranking, lists: Shortlists, best: int) -> tuple[np.ndarr
 
     None is where the query's answer is clear already.
     """
-    leaders = ranking.best_per_group(lists.groups, 2)
-    wanted = (ranking.candidates[:, :best] >= 0) & (leaders[:, :1] < _CLEAR * leaders[:, 1:])
+    first, second = ranking.best_per_group(lists.groups, 2).T[..., None]
+    wanted = (ranking.candidates[:, :best] >= 0) & (first > 0) & (first < _CLEAR * second + _NOISE)
     angles = np.zeros(wanted.shape, int) if ranking.angles is None else ranking.angles[:, :best]
     return wanted, angles
