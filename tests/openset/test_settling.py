@@ -167,3 +167,14 @@ def test_opposite_flanks_widen_the_count_unless_an_encounter_joins_them():
     assert all(flanks[one] == flanks[other] for one, other in asked(found))
     together = evidence.with_frames(np.arange(24), herd // 2)
     assert groups(settle(together, model=Model(encounter=4))) == list(herd // 2)
+
+
+def test_one_false_match_does_not_name_a_large_cluster():
+    """Queries 0 to 9 are one stranger, and 0 shares its pixels with a known animal's photo."""
+    matches = {(one, other): 9 for one in range(10) for other in range(one)} | {(0, 30): 12}
+    evidence = few(matches | {(n, n + 21): 9 for n in range(10, 30)}, 30, range(21))
+    doubted = settle(evidence)
+    assert list(doubted.answers.status) == ["uncertain"] * 10 + ["known"] * 20
+    assert asked(doubted)[0] == (1, 30)
+    assert set(settle(evidence, (1, 30, "yes")).answers.status) == {"known"}
+    assert "known" not in settle(evidence, (1, 30, "no")).answers.status[1:10]

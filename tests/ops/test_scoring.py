@@ -2,6 +2,7 @@ import _thread
 import signal
 import sys
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
@@ -199,40 +200,33 @@ def test_an_instruction_set_that_fails_its_check_is_passed_over(monkeypatch, cap
             backends.choose_backend("cpu")
 
 
-def a_few_among_strangers(counts):
-    """The first two are queries. Photos 2 and 4 show the first's coat, and 3 and 5 the second's."""
-    random, photos = np.random.default_rng(1), related_photos(counts, 32)
-    for count in [300] * 94:
-        parts = random.normal(size=(count, 32)), random.uniform(0, 200, (count, 2)), np.ones(count)
+@pytest.fixture
+def a_few_among_strangers(monkeypatch):
+    """Two queries and a gallery. Its photos 2 and 4 show the first query's coat."""
+    for name, value in {"_KEYPOINTS": 20, "_KEPT": 8, "_GROUPS": 6}.items():
+        monkeypatch.setattr(f"wildmatch.ops.pruning.{name}", value)
+    random, photos = np.random.default_rng(1), related_photos([50, 30, 50, 9, 45], 32)
+    for _ in range(15):
+        parts = random.normal(size=(50, 32)), random.uniform(0, 200, (50, 2)), np.ones(50)
         for arrays, part in zip(photos, parts, strict=True):
             arrays.append(part)
-    bank = ops.pack(*photos)
-    return bank.take([0, 1]), bank, np.tile(np.arange(100)[::-1], (2, 1))
+    return (bank := ops.pack(*photos)).take([0, 1]), bank
 
 
-def test_pruning_scores_the_promising_in_full(backend):
-    queries, bank, candidates = a_few_among_strangers([300, 100, 300, 300, 280, 300])
-    candidates[:, -2:] = -1
-    exact = ops.score_pairs(queries, bank, candidates, "mutual", backend=backend)
-    (few, pruned), (_, support) = (
-        ops.score_pairs(
-            queries, bank, candidates, how, None, [20, 100], prune=True, backend=backend
-        )
-        for how in ("mutual", "support")
-    )
-    np.testing.assert_array_equal(few, exact[:, :20])
+def test_pruning_scores_the_promising_in_full(backend, a_few_among_strangers):
+    candidates = np.tile([*range(19, 1, -1), -1, -1], (2, 1))
+    score = partial(ops.score_pairs, *a_few_among_strangers, candidates, backend=backend)
+    exact, (few, pruned) = score("mutual"), score("mutual", budgets=[5, 20], prune=True)
+    np.testing.assert_array_equal(few, exact[:, :5])
     np.testing.assert_array_equal(pruned[1], exact[1])  # It has too few keypoints to gain by it.
     is_full = (pruned[0] == exact[0]) & (candidates[0] >= 0)
-    assert is_full.sum() == 40
+    assert is_full.sum() == 8
     assert pruned[0, ~is_full].max() < pruned[0, is_full].min()
     assert not pruned[:, -2:].any()
-    assert set(candidates[0, np.argsort(-support[0])[:2]]) == {2, 4}
+    assert set(candidates[0, np.argsort(-score(prune=True)[0])[:2]]) == {2, 4}
 
 
-def test_pruning_keeps_other_groups_beside_a_burst():
-    queries, bank, _ = a_few_among_strangers([300] * 6)
-    candidates, groups = np.tile([*[2] * 60, *range(6, 100)], (2, 1)), np.arange(100)
-    exact, pruned = (
-        ops.score_pairs(queries, bank, candidates, groups=groups, prune=on) for on in (False, True)
-    )
-    assert pruned[0].max() == pytest.approx(exact[0].max(), 0.3)
+def test_pruning_keeps_other_groups_beside_a_burst(a_few_among_strangers):
+    candidates = np.tile([*[2] * 12, *range(5, 20)], (2, 1))
+    score = partial(ops.score_pairs, *a_few_among_strangers, candidates, "mutual")
+    assert len(set(candidates[0, score()[0] == score(prune=True)[0]])) == 6

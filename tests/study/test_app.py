@@ -40,6 +40,8 @@ def review_all(window, cat, named):
         if not (pair := [cat[number] for number in shown(window)]):
             return
         key = "s" if pair[1:] == pair[:1] else "d" if pair[0] in named else "n"
+        if key == "s":
+            window.wait(".marks line")
         named |= set(pair[:1] * (key == "n"))
         window.press(key)
 
@@ -56,7 +58,6 @@ def test_a_season_from_review_to_capture_histories(study, ids, address, window):
     assert shown(window) == first
 
     window.press("m")
-    window.wait(".marks line")
     window.press("+")
     window.press("b")
     review_all(window, {number: name[0] for name, number in ids.items()}, set("123456"))

@@ -14,6 +14,7 @@ from wildmatch.openset.odds import Model
 from wildmatch.openset.strays import SAMPLES, Rates
 
 _LEAST_UNSEEN = 0.03
+_MISSED_AGAIN, _ALWAYS_MISSED = 0.5, 0.05
 _MOST_FLANKS = 20  # Known animals are only a rough guide to new ones, however many there are.
 
 
@@ -88,8 +89,10 @@ def _hidden(
     and Chao's estimate says among how many animals those are spread.
     """
     once, twice = ((bursts[is_known] == count).sum() for count in (1, 2))
-    placed = is_animal @ (bursts * (is_known | (bursts > 1)))
-    share = random.beta(once + 0.5, placed - once + 0.5) * is_known.any()
+    # A burst is less likely to stray with every further one that it could have joined.
+    exposure = bursts * np.maximum(_MISSED_AGAIN ** (bursts - 1), _ALWAYS_MISSED)
+    placed = is_animal @ (exposure * (is_known | (bursts > 1)))
+    share = random.beta(once + 0.1, placed - once + 0.5) * is_known.any()
     hits = random.binomial(strays, share)
     crowding = (hits - 1).clip(1e-6) * (2 * twice + 1) / (once + 1) ** 2
     return random.binomial(hits, -np.expm1(-crowding) / crowding)

@@ -3,12 +3,13 @@
 It is a pure function of arrays, and quick enough to call after every answer.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
+from wildmatch.openset.backing import poorly_backed
 from wildmatch.openset.census import Census, take_census
 from wildmatch.openset.clustering import KNOWN, NEW, UNCERTAIN, UNIDENTIFIABLE, Answers
 from wildmatch.openset.constraints import UNSURE, YES, Verdicts, constrain
@@ -22,6 +23,7 @@ LEVELS = {"join": JOIN, KNOWN: 0.75, NEW: 0.3}
 # The least doubt for a question: that a link is missing, and that one which was made is wrong.
 _WORTH_ASKING, _WORTH_CHECKING = 0.004, 0.02
 _SAID_ONCE = 0.5  # The chance of a link that has one surprising `yes`.
+_DOUBTED = 0.5  # The chance of a name that few of its photos back.
 _LEAST_QUESTIONS = 50  # Room for them. A larger batch has room for one per query.
 
 
@@ -60,10 +62,17 @@ class Case:
         boost = (census.is_stray / (census.unseen + clusters.leads)).clip(1)
         is_check = np.isin(left.keys, pair_keys(clusters.labels[checks]))
         chances = np.maximum(left.chances * boost[left.small], _SAID_ONCE * is_check)
+        doubted = poorly_backed(evidence, clusters, given)
+        is_doubted = np.isin(clusters.labels, clusters.labels[doubted[0]])
+        clusters = replace(
+            clusters, certainty=clusters.certainty * np.where(is_doubted, _DOUBTED, 1)
+        )
+        unsure = pair_keys(verdicts.that_say(UNSURE))
+        doubted = doubted[:, ~np.isin(pair_keys(doubted), unsure)]
         return Settled(
             *_named(evidence, clusters, chances, census),
             census,
-            _questions(evidence, clusters, chances),
+            _questions(evidence, clusters, chances, doubted),
             given.set_aside,
         )
 
@@ -114,7 +123,9 @@ def _named(
     return answers, np.where(is_named, own[asked], likeliest[asked])
 
 
-def _questions(evidence: Evidence, clusters: Clusters, chances: np.ndarray) -> pd.DataFrame:
+def _questions(
+    evidence: Evidence, clusters: Clusters, chances: np.ndarray, doubted: np.ndarray
+) -> pd.DataFrame:
     """A link's worth is the chance that it was decided wrongly, times what hangs on it."""
     made, left, count = clusters.made, clusters.left, len(clusters.sizes)
     photos = np.bincount(clusters.labels[: evidence.queries] + 1, minlength=count + 1)[1:]
@@ -133,4 +144,6 @@ def _questions(evidence: Evidence, clusters: Clusters, chances: np.ndarray) -> p
     table = pd.DataFrame(
         {"first": pairs[0], "second": pairs[1], "probability": chances, "worth": doubt * stake}
     )[doubt >= np.where(is_made, _WORTH_CHECKING, _WORTH_ASKING)]
+    names = {"first": doubted[0], "second": doubted[1], "probability": _DOUBTED, "worth": 1.0}
+    table = pd.concat([pd.DataFrame(names), table]).drop_duplicates(["first", "second"])
     return table.nlargest(max(evidence.queries, _LEAST_QUESTIONS), "worth")
