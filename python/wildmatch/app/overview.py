@@ -43,7 +43,7 @@ def _sessions(review: Review, seen: list[int]) -> list[Card]:
     given, owner = review.records.given, review.catalogue.owner
     firsts = {owner[photo]: photo for photo in reversed(seen)}
     each = {(owner[photo], given[photo].session): photo for photo in seen}
-    sets = {"photos": review.records.pools, "waiting": review.group_of}
+    sets: dict[str, Any] = {"photos": review.records.pools, "waiting": review.group_of}
     counts = {
         key: Counter(given[photo].session for photo in photos)
         for key, photos in {**sets, "individuals": each.values(), "first": firsts.values()}.items()

@@ -7,10 +7,10 @@ import cv2
 import numpy as np
 
 from wildmatch.cache import Arrays
-from wildmatch.data.images import Crop, filled, read_crop
+from wildmatch.data.images import Animal, Crop, filled, read_crop
 from wildmatch.data.regions import Box
 from wildmatch.features.extractors import Embedding
-from wildmatch.features.foreground import SIDE, estimate, extent_of, padding_of
+from wildmatch.features.foreground import estimate, extent_of, padding_of
 from wildmatch.features.patches import compact_patches
 from wildmatch.features.views import Foreground, Subject
 from wildmatch.models.dinov2 import Dinov2, Tokens
@@ -18,6 +18,7 @@ from wildmatch.vectors import unit
 
 # A coarse grid costs far less. An animal that fills little of it gets a second, closer look.
 _GRID, _CLOSER_GRID = 10, 14
+_SIDE, _CLOSER_SIDE = 256, 320  # In pixels. A JPEG of twice the size or more decodes faster.
 _SMALL = 0.8  # The share of the box's width and height that such an animal falls short of.
 _CONTEXT = 0.08  # Around that extent, as a share of its size.
 _MAP_SIDE = 48
@@ -31,14 +32,14 @@ class FirstLook(Embedding):
     model: Dinov2
     activity = "Finding the animals"
 
-    def read(self, subject: Subject, foreground: Foreground) -> Crop:
-        return read_crop(subject.animal, SIDE, foreground.masks)
+    def read(self, subject: Subject, foreground: Foreground) -> tuple[Animal, Crop]:
+        return subject.animal, read_crop(subject.animal, _SIDE, foreground.masks)
 
-    def extract(self, views: Sequence[Crop]) -> list[Arrays]:
-        found = self.model.tokens([filled(crop.pixels, crop.mask) for crop in views], _GRID)
-        return list(map(self._arrays, views, found))
+    def extract(self, views: Sequence[tuple[Animal, Crop]]) -> list[Arrays]:
+        found = self.model.tokens([filled(crop.pixels, crop.mask) for _, crop in views], _GRID)
+        return [self._arrays(*view, tokens) for view, tokens in zip(views, found, strict=True)]
 
-    def _arrays(self, crop: Crop, tokens: Tokens) -> Arrays:
+    def _arrays(self, animal: Animal, crop: Crop, tokens: Tokens) -> Arrays:
         pixels, frame = crop.pixels, _WHOLE
         if crop.mask is not None:
             margin = np.ones((tokens.grid,) * 2, np.float32)
@@ -46,7 +47,7 @@ class FirstLook(Embedding):
         else:
             margin = estimate(tokens, padding_of(pixels, tokens.grid))
             if closer := _closer_frame(margin):
-                pixels, frame = _cut(pixels, closer)
+                pixels, frame = read_crop(animal, _CLOSER_SIDE, False, closer).pixels, closer
                 (tokens,) = self.model.tokens([pixels], _CLOSER_GRID)
                 margin = estimate(tokens, padding_of(pixels, tokens.grid))
             inside = margin > 0
@@ -62,14 +63,6 @@ def _closer_frame(margin: np.ndarray) -> Box | None:
     if (size := corners[1] - corners[0]).max() >= _SMALL:
         return None
     return tuple((corners + _CONTEXT * np.outer([-1, 1], size)).clip(0, 1).flat)
-
-
-def _cut(pixels: np.ndarray, frame: Box) -> tuple[np.ndarray, Box]:
-    """The whole pixels that hold the frame, and their own frame."""
-    size = np.array(pixels.shape[1::-1] * 2)
-    edges = np.append(np.floor(size[:2] * frame[:2]), np.ceil(size[2:] * frame[2:])).astype(int)
-    left, top, right, bottom = edges
-    return pixels[top:bottom, left:right], tuple(edges / size)
 
 
 def _over_the_box(margin: np.ndarray, frame: Box) -> np.ndarray:

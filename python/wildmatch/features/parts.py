@@ -59,7 +59,7 @@ class Part:
         reach = max(len(x) ** 0.5, 0.6 * np.ptp(x), 0.6 * np.ptp(y), _MAP_SIDE / 10)
         corners = np.rint(np.add([x.mean(), y.mean()], [[-reach], [reach]]))
         corners = corners.clip(0, piece.shape[::-1]).astype(int)
-        box = in_box(photo, tuple((corners / piece.shape[::-1]).flat))
+        box = in_box(photo, corners / piece.shape[::-1])
         pixels = read_crop(animal, _CLOSE_SIDE, within=box).pixels
         closer = self._from_close_up(pixels, model) if model and not self.is_rough else None
         (left, top), (right, bottom) = corners

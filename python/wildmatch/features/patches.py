@@ -44,7 +44,7 @@ def cells_at(photo: Arrays, fractions: np.ndarray) -> np.ndarray:
     return in_grid(photo, fractions).astype(int).clip(0, side - 1) @ [1, side]
 
 
-def in_box(photo: Arrays, part: Box) -> Box:
-    """From fractions of the frame to fractions of the box."""
+def in_box(photo: Arrays, corners: np.ndarray) -> Box:
+    """From (2, 2) fractions of the frame to fractions of the box."""
     first, last = photo["frame"]
-    return tuple((first + np.reshape(part, (2, 2)) * (last - first)).ravel().tolist())
+    return tuple((first + corners * (last - first)).ravel().tolist())

@@ -29,9 +29,9 @@ class TunedHead(Backbone):
         return True
 
     def embed(self, pictures: Sequence[np.ndarray]) -> np.ndarray:
-        mean, deviation, weight, bias, centre, variance = map(self._model.tensors.get, _PARTS)
+        mean, deviation, weight, bias, centre, variance = (self._model.tensors[n] for n in _PARTS)
         patches = np.stack([one.patches for one in self._base.tokens(pictures, GRID)])
-        values = (patches - mean) / deviation @ np.transpose(weight) + bias
+        values = (patches - mean) / deviation @ weight.T + bias
         pooled = (softmax(values[..., -1:], axis=1) * values[..., :-1].clip(0) ** 2).sum(axis=1)
         return (np.sqrt(pooled + FLOOR) - centre) / np.sqrt(variance + EPSILON)
 

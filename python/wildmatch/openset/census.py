@@ -122,7 +122,8 @@ def _counted_twice(
     both = asked[:, is_whole].all(axis=0).sum()
     expected = would_show[:, is_whole].sum() / 2 * (1 - model.strays)
     votes = np.array([both, max(expected - both, 0)])
-    turns = random.beta(*(0.5 + votes / max(votes.sum() / _MOST_FLANKS, 1)), (SAMPLES, 1))
+    does, does_not = 0.5 + votes / max(votes.sum() / _MOST_FLANKS, 1)
+    turns = random.beta(does, does_not, (SAMPLES, 1))
 
     shown = asked + known > 0
     halves = np.flatnonzero(shown.sum(axis=0) == 1)

@@ -47,7 +47,7 @@ def constrain(evidence: Evidence, verdicts: Verdicts) -> Constraints:
     vertex = np.append(np.arange(count), count + known)
     pairs, sets = vertex[verdicts.pairs], _Sets(count + known.max(initial=-1) + 1)
     for answer in np.flatnonzero(verdicts.same == NO).tolist():
-        sets.keep_apart(*pairs[:, answer].tolist(), answer)
+        sets.keep_apart(pairs.item(0, answer), pairs.item(1, answer), answer)
     sets.anchors = {one: one for one in range(count, len(sets.leader))}
     sets.is_new = set(verdicts.new.tolist())
 

@@ -51,7 +51,8 @@ def inquire(
     """`said` is from `read_answers`, and `new` has rows of the queries."""
     photos = pd.concat([queries.table.assign(identity=""), gallery.table], ignore_index=True)
     ends, is_used = said[["first", "second"]].to_numpy(int).T, np.zeros(len(said), bool)
-    settled, tables, refused = {}, [], {}
+    settled, tables = {}, []
+    refused: dict[int, np.ndarray] = {}
     for part in parts:
         place = np.full(len(photos), -1)
         place[part.rows] = np.arange(len(part.rows))
@@ -132,7 +133,8 @@ def _contradictions(
 
 
 def parts_as_arrays(parts: Sequence[Part]) -> dict[str, np.ndarray]:
-    arrays, about = {}, []
+    arrays: dict[str, np.ndarray] = {}
+    about = []
     for number, part in enumerate(parts):
         prefix, case = f"{_PREFIX}{number}_", part.case
         arrays |= case.evidence.to_arrays(prefix) | {f"{prefix}rows": part.rows}

@@ -73,7 +73,7 @@ class Model:
     def from_json(stored: dict[str, Any]) -> "Model":
         weights = tuple(float(stored["weights"][name]) for name in _SHIPPED)
         encounter = -np.inf if stored["encounter"] is None else stored["encounter"]
-        return Model(**stored | {"weights": weights, "encounter": encounter})
+        return replace(Model(**stored), weights=weights, encounter=encounter)
 
 
 def summands(strengths: np.ndarray) -> np.ndarray:

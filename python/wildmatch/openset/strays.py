@@ -33,8 +33,8 @@ class Rates:
     ) -> None:
         rounded = np.exp(np.round(2 * np.log(likeness + 1e-9)) / 2)
         kinds, counts = np.unique([sizes, rounded], axis=1, return_counts=True)
-        guides, weights = np.unique(known_sizes, return_counts=True)
-        weights = weights / max(len(known_sizes) / _MOST_KNOWN, 1)
+        guides, times = np.unique(known_sizes, return_counts=True)
+        weights = times / max(len(known_sizes) / _MOST_KNOWN, 1)
         # The logarithms of: the strays, the new animals, their mean size less one, its shape,
         # and the power less one.
         usual = max(bursts / max(len(sizes) + len(known_sizes), 1) - 1, 0.2)

@@ -24,8 +24,8 @@ def in_two_passes(
 ) -> list[np.ndarray]:
     """Per width, what `score` gives for the best, and less than that for the others."""
     wide = [width for width in widths if width > _WORTH_IT * _KEPT]
-    rows = np.flatnonzero(queries.counts > _WORTH_IT * _KEYPOINTS) if wide else []
-    if not len(rows):
+    rows = np.flatnonzero(queries.counts > _WORTH_IT * _KEYPOINTS)
+    if not (wide and len(rows)):
         return score(queries, gallery, candidates, widths)
     is_pruned = np.isin(np.arange(len(queries)), rows)[:, None]
     scores = score(queries, gallery, np.where(is_pruned, -1, candidates), widths)

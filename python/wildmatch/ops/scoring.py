@@ -58,8 +58,8 @@ def score_pairs(
     if not (queries.dimensions and gallery.dimensions and len(queries)):
         scores = [np.zeros((len(queries), width), np.float32) for width in widths]
     elif prune:
-        on_host = (np.asarray(arrays.on_host(one), np.int64) for one in (within_budget, groups))
-        scores = in_two_passes(score, queries, gallery, *on_host, widths)
+        pairs, labels = (np.asarray(arrays.on_host(one), int) for one in (within_budget, groups))
+        scores = in_two_passes(score, queries, gallery, pairs, labels, widths)
     else:
         scores = score(queries, gallery, within_budget, widths)
     scores = [arrays.like(candidates, one) for one in scores]

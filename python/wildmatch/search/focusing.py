@@ -78,7 +78,7 @@ def _matched_places(trial: _Trial) -> dict[int, np.ndarray]:
         found = terms[starts[pair] : starts[pair + 1]]
         found = found[found["score"] >= _LEAST_SHARE * found["score"].max()]
         ends = {
-            "query_keypoint": pair // scores.shape[1],
+            "query_keypoint": pair // candidates.shape[1],
             "gallery_keypoint": candidates.item(pair),
         }
         for end, photo in ends.items() if len(found) >= _LEAST_MATCHES else ():

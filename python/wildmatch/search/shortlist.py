@@ -92,7 +92,8 @@ def shortlist(
 
     def fill(start: int) -> None:
         angles = queries[start : start + rows].swapaxes(0, 1)
-        for query, similarity in enumerate(reduce(np.maximum, map(against_all, angles)), start):
+        best: np.ndarray = reduce(np.maximum, map(against_all, angles))
+        for query, similarity in enumerate(best, start):
             if exclusion:
                 similarity[exclusion.barred(query)] = -np.inf
             unlike = np.zeros(len(gallery), bool)

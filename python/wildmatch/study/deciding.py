@@ -165,7 +165,7 @@ def box_within(box: Sequence[float], size: tuple[float, float]) -> str:
 
 
 def _numbers(records: Records, photos: Which) -> list[int]:
-    given = (
+    given: list[object] = (
         list(photos) if isinstance(photos, Iterable) and not isinstance(photos, str) else [photos]
     )
     for one in given or [None]:

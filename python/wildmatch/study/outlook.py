@@ -65,7 +65,7 @@ def briefing(records: Records, matching: Matching) -> Briefing:
         for photo in sorted(queries & pairs.keys() & groups.keys()):
             for other in sorted(pairs[photo] - {*groups[photo]}):
                 stand_in = other if other in queries else anchors.get(catalogue.owner.get(other))
-                rows += [(photo, stand_in, word)] * (stand_in is not None)
+                rows += [] if stand_in is None else [(photo, stand_in, word)]
     answers = pd.DataFrame(rows, columns=["query_id", "other_id", "same"]).astype(str)
     return Briefing(answers, [photo for one, photo in anchors.items() if one not in in_gallery])
 

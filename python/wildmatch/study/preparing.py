@@ -80,7 +80,7 @@ class Preparation:
         is_shared = column(frames, "frame_identity") != ""
         if is_shared.all():
             return frames
-        options = {"detector": self.detector, "folders": "individuals", "force": True}
+        options: Any = {"detector": self.detector, "folders": "individuals", "force": True}
         found = detect(select(frames, ~is_shared), out, **options, **hardware).table
         if "frame_identity" in found:
             # As when a catalogue of frames is matched, the name goes to the surest animal.

@@ -151,7 +151,7 @@ class Review:
     @cached_property
     def _individuals_of_clusters(self) -> dict[int | None, Individual]:
         catalogue, cluster = self.catalogue, self.outlook.cluster
-        named = {
+        named: dict[Any, Any] = {
             cluster[photo]: catalogue.owner[photo]
             for photo in cluster.keys() & catalogue.owner.keys()
         }

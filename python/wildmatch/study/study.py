@@ -175,7 +175,8 @@ class Study(Matcher):
     def to_frame(self) -> pd.DataFrame:
         """A row per usable photo. `identity` is confirmed; a photo without one has a `guess`."""
         with self._reviewing() as review:
-            table, guesses = review.records.table(), {}
+            table = review.records.table()
+            guesses: dict[int, Any] = {}
             for group in review.groups:
                 guess = review.guess(group)
                 guesses |= dict.fromkeys(

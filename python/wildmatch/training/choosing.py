@@ -83,7 +83,7 @@ class _Trial:
 
     def __init__(self, photos: Photos, out: Path, kept: list[Path], options: Any) -> None:
         self.photos, self.out, self.kept, self.options = photos, out, kept, options
-        self.k = min(Options().k, len(sides(photos)[0]))
+        self.k = min(int(Options().k), len(sides(photos)[0]))
 
     def ranker(self, *more: Path) -> Ranker:
         return Index(sides(self.photos)[0], tuned=[*self.kept, *more], **self.options)._ranker

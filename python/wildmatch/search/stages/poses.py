@@ -76,10 +76,10 @@ class BestPart(Coarse):
 
         sample = photos.subjects[np.argsort(photos.content)[:_PHOTOS_TO_CLUSTER]]
         rough = [replace(part, is_rough=True) for part in Part.all_in([s.patches for s in sample])]
-        banks = (one.banks[photos.main] for one in (trial.queries, photos))
+        own, theirs = (one.banks[photos.main] for one in (trial.queries, photos))
         how: Any = {"backend": store.backend.name, "threads": store.backend.threads}
         whole = merit_of(
-            score_pairs(*banks, trial.lists.candidates, groups=trial.lists.groups, **how)
+            score_pairs(own, theirs, trial.lists.candidates, groups=trial.lists.groups, **how)
         )
         finalists = [
             replace(part, is_rough=False)
@@ -92,4 +92,7 @@ class BestPart(Coarse):
         return [best.mean.tolist(), best.centres.tolist()]
 
     def given(self, choice: Any) -> "BestPart | None":
-        return choice and replace(self, part=Part(*(np.array(one, np.float32) for one in choice)))
+        if not choice:
+            return None
+        mean, centres = (np.array(one, np.float32) for one in choice)
+        return replace(self, part=Part(mean, centres))
