@@ -1,30 +1,17 @@
-import json
-
 import numpy as np
 import pytest
-import timm
 import torch
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 
 import wildmatch
 from wildmatch import InputError
 from wildmatch.data.images import FILL
 from wildmatch.training.backbone_trainer import BackboneTrainer
+from wildmatch.training.backbone_views import Showing
 from wildmatch.training.checkpoints import Checkpoint
 from wildmatch.training.holdout import open_set_holdout
 
 SMALL = {"mask": "centre", "steps": 12, "side": 32, "batch": 8}
-
-
-@pytest.fixture(scope="module")
-def base(tmp_path_factory):
-    """It has dropout, which a resumed run must repeat."""
-    folder, config = tmp_path_factory.mktemp("base"), {"model_args": {"drop_rate": 0.2}}
-    config |= {"architecture": "test_resnet", "input_size": [3, 48, 48]}
-    (folder / "config.json").write_text(json.dumps(config))
-    torch.manual_seed(0)
-    save_file(timm.create_model("test_resnet").state_dict(), folder / "model.safetensors")
-    return folder
 
 
 @pytest.fixture
@@ -105,6 +92,7 @@ def test_three_backbones_are_identified_with_and_combined(drawn, base, tmp_path,
 
 @pytest.mark.parametrize(("mix", "least", "most"), [(0, 0, 0), (0.5, 0.3, 0.7), (1, 1, 1)])
 def test_foreground_mixing(drawn, base, tmp_path, monkeypatch, mix, least, most):
+    monkeypatch.setattr("wildmatch.training.backbone_views._SWAPPED", 0)
     embedded, filled = BackboneTrainer._embedded, []
 
     def watched(self, pictures):
@@ -117,6 +105,16 @@ def test_foreground_mixing(drawn, base, tmp_path, monkeypatch, mix, least, most)
     monkeypatch.setattr(BackboneTrainer, "_embedded", watched)
     wildmatch.finetune_backbone(drawn, tmp_path, backbone=base, foreground_mix=mix, **SMALL)
     assert least <= np.mean(filled) <= most
+
+
+def test_mixing_shows_an_animal_on_another_photos_ground():
+    own, other = (np.full((64, 64, 4), (grey, grey, grey, 0), np.uint8) for grey in (250, 10))
+    own[16:48, 16:48, 3] = other[4:60, 24:40, 3] = 255
+    other[4:60, 24:40, :3] = 250  # Its own animal must not come along.
+    showing, random = Showing(64, foreground_mix=1), np.random.default_rng(0)
+    mean = np.mean([showing.shown((own, False), random, (other, False)) for _ in range(40)], (0, 3))
+    assert mean[32, 32] > 180
+    assert max(mean[3, 32], mean[32, 3]) < 80
 
 
 def test_minutes_become_a_side_and_steps(drawn, base, tmp_path):

@@ -1,13 +1,10 @@
 """Each loop, on a problem that it must solve."""
 
 import copy
-import json
 
 import numpy as np
 import pytest
-import timm
 import torch
-from safetensors.torch import save_file
 
 import wildmatch
 from tests.helpers import NO_WEIGHTS
@@ -30,16 +27,6 @@ def often_seen(tmp_path_factory):
         return synthetic.draw_collection(tmp_path_factory.mktemp("often"), 5, 14).parent
 
 
-@pytest.fixture(scope="module")
-def untrained(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("untrained")
-    config = {"architecture": "test_resnet", "input_size": [3, 64, 64]}
-    (folder / "config.json").write_text(json.dumps(config))
-    torch.manual_seed(0)
-    save_file(timm.create_model("test_resnet").state_dict(), folder / "model.safetensors")
-    return folder
-
-
 @pytest.fixture
 def keeps_the_last(monkeypatch):
     monkeypatch.setattr(loop, "surest_gain", lambda ranks, _: max(ranks))
@@ -59,13 +46,13 @@ def top1(data, **options):
 
 @pytest.mark.usefixtures("none_held_whole")
 @pytest.mark.parametrize("loss", LOSSES)
-def test_a_backbone_learns_the_cats(often_seen, untrained, tmp_path, loss):
+def test_a_backbone_learns_the_cats(often_seen, base, tmp_path, loss):
     card = wildmatch.finetune_backbone(
-        often_seen, tmp_path, backbone=untrained, loss=loss, mask="centre", threads=1,
+        often_seen, tmp_path, backbone=base, loss=loss, mask="centre", threads=1,
         steps=240, side=48, close_up=False, rate=5e-3,
     )  # fmt: skip
     assert card["validation"]["top1_after"] >= card["validation"]["top1_before"] + 0.3
-    assert top1(often_seen, tuned=tmp_path) >= top1(often_seen, backbone=untrained) + 0.3
+    assert top1(often_seen, tuned=tmp_path) >= top1(often_seen, backbone=base) + 0.3
 
 
 @pytest.mark.usefixtures("keeps_the_last")

@@ -1,6 +1,7 @@
 """The screen that sums a study up."""
 
 from collections import Counter
+from typing import Any
 
 from natsort import natsorted
 

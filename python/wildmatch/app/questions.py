@@ -1,6 +1,7 @@
 """The screens that compare a photo with its candidates."""
 
 from itertools import islice
+from typing import Any
 
 import pandas as pd
 
@@ -47,7 +48,8 @@ def screen(review: Review, photo: int | None, other: int | None) -> Card:
             }
         )
     photos = cards_of(records, asked.photos)
-    stations = {one["station"] for one in (*photos, *(p for c in candidates for p in c["photos"]))}
+    theirs: list[Any] = [candidate["photos"] for candidate in candidates]
+    stations = {one["station"] for cards in (photos, *theirs) for one in cards}
     return {
         "photos": photos,
         "candidates": candidates,
