@@ -219,9 +219,9 @@ def test_pruning_scores_the_promising_in_full(backend, a_few_among_strangers):
     exact, (few, pruned) = score("mutual"), score("mutual", budgets=[5, 20], prune=True)
     np.testing.assert_array_equal(few, exact[:, :5])
     np.testing.assert_array_equal(pruned[1], exact[1])  # It has too few keypoints to gain by it.
-    is_full = (pruned[0] == exact[0]) & (candidates[0] >= 0)
-    assert is_full.sum() == 8
-    assert pruned[0, ~is_full].max() < pruned[0, is_full].min()
+    is_full = pruned[0] >= np.sort(pruned[0])[-8]
+    np.testing.assert_array_equal(pruned[0, is_full], exact[0, is_full])
+    assert pruned[0, ~is_full].max() <= pruned[0, is_full].min() / 2
     assert not pruned[:, -2:].any()
     assert set(candidates[0, np.argsort(-score(prune=True)[0])[:2]]) == {2, 4}
 

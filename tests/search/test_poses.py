@@ -45,7 +45,7 @@ def test_features_at_an_angle_are_those_of_the_turned_picture(coat):
 
 
 def test_shade_is_evened_out(coat):
-    light = np.where(np.arange(161) < 80, 0.25, 1)[:, None]
+    light = np.where(np.arange(160) < 80, 0.25, 1)[:, None]
     grey = sift.evened((coat * light).astype(np.uint8), 10)
     assert grey[:, :40].std() == pytest.approx(grey[:, -40:].std(), rel=0.2)
 
