@@ -7,7 +7,6 @@ import wildmatch
 from wildmatch import InputError
 from wildmatch.data.images import FILL
 from wildmatch.training.backbone_trainer import BackboneTrainer
-from wildmatch.training.backbone_views import Showing
 from wildmatch.training.checkpoints import Checkpoint
 from wildmatch.training.holdout import open_set_holdout
 
@@ -92,7 +91,6 @@ def test_three_backbones_are_identified_with_and_combined(drawn, base, tmp_path,
 
 @pytest.mark.parametrize(("mix", "least", "most"), [(0, 0, 0), (0.5, 0.3, 0.7), (1, 1, 1)])
 def test_foreground_mixing(drawn, base, tmp_path, monkeypatch, mix, least, most):
-    monkeypatch.setattr("wildmatch.training.backbone_views._SWAPPED", 0)
     embedded, filled = BackboneTrainer._embedded, []
 
     def watched(self, pictures):
@@ -105,16 +103,6 @@ def test_foreground_mixing(drawn, base, tmp_path, monkeypatch, mix, least, most)
     monkeypatch.setattr(BackboneTrainer, "_embedded", watched)
     wildmatch.finetune_backbone(drawn, tmp_path, backbone=base, foreground_mix=mix, **SMALL)
     assert least <= np.mean(filled) <= most
-
-
-def test_mixing_shows_an_animal_on_another_photos_ground():
-    own, other = (np.full((64, 64, 4), (grey, grey, grey, 0), np.uint8) for grey in (250, 10))
-    own[16:48, 16:48, 3] = other[4:60, 24:40, 3] = 255
-    other[4:60, 24:40, :3] = 250  # Its own animal must not come along.
-    showing, random = Showing(64, foreground_mix=1), np.random.default_rng(0)
-    mean = np.mean([showing.shown((own, False), random, (other, False)) for _ in range(40)], (0, 3))
-    assert mean[32, 32] > 180
-    assert max(mean[3, 32], mean[32, 3]) < 80
 
 
 def test_minutes_become_a_side_and_steps(drawn, base, tmp_path):

@@ -112,7 +112,7 @@ def matcher(input: options.Input, out: Out, **given: Any) -> None:
     *("tuned", "force"),
     **_TUNING,
     loss=flag(str, "arcface", "arcface or sphereface2."),
-    foreground_mix=flag(float | None, None, "The share of views whose background is replaced."),
+    foreground_mix=flag(float | None, None, "The share of views with the background filled in."),
     side=flag(int | None, None, "Of the pictures. By default, what fits."),
     close_up=flag(
         bool | None,

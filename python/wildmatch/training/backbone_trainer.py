@@ -142,9 +142,7 @@ class BackboneTrainer(Trainer):
         self.optimiser = torch.optim.AdamW(groups, fused=True)
 
     def _shown(self, row: int, random: np.random.Generator | None = None) -> np.ndarray:
-        mix = self._showing.foreground_mix
-        other = self._square(int(random.choice(self._rows))) if random and mix else None
-        return self._showing.shown(self._square(row), random, other)
+        return self._showing.shown(self._square(row), random)
 
     def _embedded(self, pictures: list[np.ndarray]) -> torch.Tensor:
         device = self._task.device

@@ -12,7 +12,6 @@ from wildmatch.training.augmentation import random_linear
 from wildmatch.training.gallery import TrainingGallery
 from wildmatch.vectors import unit
 
-_SWAPPED = 0.75  # Of the backgrounds that are mixed out. The others are left blank.
 _REFERENCES = 3000  # The training photos that validation ranks, at most.
 
 Square = tuple[np.ndarray, bool]  # With the animal's outline as alpha; and whether that was given.
@@ -35,26 +34,12 @@ class Showing:
         square = cv2.resize(layers, (self.side, self.side), interpolation=cv2.INTER_AREA)
         return square, view.outline == "given"
 
-    def shown(
-        self, square: Square, random: np.random.Generator | None = None, other: Square | None = None
-    ) -> np.ndarray:
-        """With `random`, as for training. A background that is mixed out may become `other`'s.
-
-        Blank backgrounds alone teach a model to do without one, and not to ignore one.
-        """
+    def shown(self, square: Square, random: np.random.Generator | None = None) -> np.ndarray:
         (picture, alone), mix = square, self.foreground_mix
         if random:
-            alone = alone if mix is None else random.random() < mix
-            if mix and alone and other and random.random() < _SWAPPED:
-                picture, alone = _on_background_of(other[0], picture), False
             picture = _varied(picture, random, self.level)
+            alone = alone if mix is None else random.random() < mix
         return filled(picture[..., :3], picture[..., 3] >= 128 if alone else None)
-
-
-def _on_background_of(other: np.ndarray, picture: np.ndarray) -> np.ndarray:
-    is_ground = other[..., 3:] < 128
-    ground = np.where(is_ground, other, np.uint8(cv2.mean(other, np.uint8(is_ground))))
-    return np.where(picture[..., 3:] >= 128, picture, ground)
 
 
 def _varied(picture: np.ndarray, random: np.random.Generator, either_way: bool) -> np.ndarray:
