@@ -52,8 +52,11 @@ class Labels:
         return np.sort(rows[np.argsort(turn // _EACH, kind="stable")[:count]])
 
     def trial_rows(self, sightings: np.ndarray, count: int, seed: int) -> np.ndarray:
-        """A few photos each of some individuals that were seen more than once."""
-        rows = np.random.default_rng(seed).permutation(np.flatnonzero(self.certain & self.unseen))
+        """A few photos each of some individuals that were seen more than once.
+
+        Trials use SIFT, so a photo that a model was trained on serves as well as any.
+        """
+        rows = np.random.default_rng(seed).permutation(np.flatnonzero(self.certain))
         photos = pd.DataFrame({"who": self.individuals[rows], "when": sightings[rows]}, rows)
         photos = photos[photos.groupby("who")["when"].transform("nunique") > 1]
         photos = photos.iloc[np.argsort(photos.groupby(["who", "when"]).cumcount(), kind="stable")]

@@ -55,7 +55,7 @@ class Ranker:
         """The same gallery, for a fit that may then be judged on these photos."""
         unseen = self.labels.unseen & ~np.isin(np.arange(len(self)), rows)
         other = replace(self, labels=replace(self.labels, unseen=unseen))
-        vars(other).update(embedder=self.embedder, turning=self.turning)
+        vars(other).update(embedder=self.embedder, trial=self.trial, turning=self.turning)
         return other
 
     def build(self) -> None:

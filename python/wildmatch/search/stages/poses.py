@@ -12,6 +12,7 @@ from wildmatch.features.miniatures import MiniatureKeypoints
 from wildmatch.features.parts import Part
 from wildmatch.features.sets import DEGREES, FeatureSet
 from wildmatch.features.store import FeatureStore
+from wildmatch.models.sift import Sift
 from wildmatch.ops import score_pairs
 from wildmatch.runs.ranking import Ranking
 from wildmatch.search.posing import pose_scores
@@ -76,10 +77,11 @@ class BestPart(Coarse):
 
         sample = photos.subjects[np.argsort(photos.content)[:_PHOTOS_TO_CLUSTER]]
         rough = [replace(part, is_rough=True) for part in Part.all_in([s.patches for s in sample])]
-        own, theirs = (one.banks[photos.main] for one in (trial.queries, photos))
+        bank = store.with_keypoints(trial.queries, {Sift.name: Sift()}).banks[Sift.name]
+        places = np.where(right | wrong, np.searchsorted(trial.rows, trial.lists.candidates), -1)
         how: Any = {"backend": store.backend.name, "threads": store.backend.threads}
         whole = merit_of(
-            score_pairs(own, theirs, trial.lists.candidates, groups=trial.lists.groups, **how)
+            score_pairs(bank, bank, places, groups=trial.lists.groups[trial.rows], **how)
         )
         finalists = [
             replace(part, is_rough=False)
