@@ -7,6 +7,7 @@ from wildmatch import InputError
 from wildmatch.search.options import Options
 from wildmatch.search.setup import Setup
 from wildmatch.training.gallery import can_learn_from, read_gallery
+from wildmatch.training.holdout import hold_out
 
 
 @pytest.fixture
@@ -62,3 +63,9 @@ def test_photos_left_out_of_a_training_encounter_count_as_seen(drawn, table):
     assert trained.sum() < expected.sum()
     assert sorted(gallery.seen_with(trained)) == sorted(content[expected])
     assert not len(gallery.seen_with(np.zeros(len(gallery), bool)))
+
+
+def test_long_encounters_are_held_out_too():
+    photos = np.arange(400)
+    holdout = hold_out(photos // 20, photos // 5, 0)
+    assert (holdout.kind, holdout.held.sum()) == ("encounters", 50)

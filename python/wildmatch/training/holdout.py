@@ -14,7 +14,7 @@ from wildmatch.errors import InputError
 # Between VLAD embeddings. Lower than the shortlist's, since joining too much is harmless here.
 _ALIKE = 0.45
 _SHARE, _AIM, _MOST, _LEAST = 0.1, 40, 200, 12
-_INDIVIDUAL_SHARE = 0.2
+_INDIVIDUAL_SHARE, _LARGEST_SHARE = 0.2, 0.25
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def hold_out(individuals: np.ndarray, encounters: np.ndarray, seed: int) -> Hold
     random = np.random.default_rng([seed, 1])
     count = len(individuals)
     aim = min(max(_SHARE * count, min(_AIM, count / 4)), _MOST)
-    held = np.zeros(count, bool)
+    held, least = np.zeros(count, bool), min(_LEAST, max(4, len(set(individuals)) / 2))
     # An encounter per individual before any gives a second, so that the test has many animals.
     table = pd.DataFrame({"individual": individuals, "encounter": encounters}).drop_duplicates(
         "encounter"
@@ -49,12 +49,15 @@ def hold_out(individuals: np.ndarray, encounters: np.ndarray, seed: int) -> Hold
     table = table.iloc[random.permutation(len(table))]
     turns = table.groupby("individual").cumcount().to_numpy()
     for chosen in table["encounter"].to_numpy()[np.argsort(turns, kind="stable")]:
-        if held.sum() >= aim:
+        # Where encounters are long, a few of them reach the aim.
+        if held.sum() >= aim and (
+            len(set(encounters[held])) >= least or held.mean() > _LARGEST_SHARE
+        ):
             break
         trial = held | (encounters == chosen)
         if np.isin(individuals[trial], individuals[~trial]).all():
             held = trial
-    if len(set(encounters[held])) >= min(_LEAST, max(4, len(set(individuals)) / 2)):
+    if len(set(encounters[held])) >= least:
         return Holdout("encounters", held)
 
     everyone = random.permutation(np.unique(individuals))
