@@ -253,5 +253,7 @@ def _fit(
         right = on.truth(ranking.candidates[:, : fusion.WITHIN_REACH])[0]
         within_reach = right.any(axis=1).sum()
         enough_missed = within_reach - right[:, 0].sum() >= max(3, _WORTH_TRYING * len(on.rows))
-        fit = replace(fit, could_improve=bool(within_reach >= LEAST_WITH_A_MATCH and enough_missed))
+        # A tuned model may leave a large gallery few photos to try. Cautious weights serve then.
+        can_tell = within_reach >= LEAST_WITH_A_MATCH or len(ranker) >= _LEAST_UNTRIED
+        fit = replace(fit, could_improve=bool(can_tell and enough_missed))
     return asdict(first.calibrated(fit, on, ranking, options.calibration))

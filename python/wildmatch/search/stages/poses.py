@@ -59,6 +59,7 @@ class BestPart(Coarse):
     """The part of the body that tells the gallery's individuals apart best."""
 
     name = "part"
+    cautious_weight = 1.0  # It has shown its worth by being chosen.
 
     def choose(self, store: FeatureStore, trial: Validation) -> Any:
         if not trial.queries.subjects[0].patches:
