@@ -93,5 +93,6 @@ def features_of(
     best = 4 * np.arcsinh(np.log(sums[0]) / 4)
     counts = np.log([1 + sums[1], comparable.clip(1), smaller.clip(1)])
     # A middling match means less in a batch of strangers, and where true matches are strong.
-    batch = evidence.matched * ~is_known, (evidence.usual_match - USUAL_MATCH) * counts[1]
+    # Where they are weak it means no more, or each larger cluster would take in others more easily.
+    batch = evidence.matched * ~is_known, max(evidence.usual_match - USUAL_MATCH, 0) * counts[1]
     return np.stack([np.ones(len(best)), best, *counts, is_known, best * is_known, *batch], axis=1)
