@@ -1,6 +1,7 @@
 // A view of a square matrix, on the processor or the GPU.
 #pragma once
 
+#include <cmath>
 #include <cstring>
 #include <limits>
 
@@ -32,6 +33,23 @@ struct Matrix {
       const T* dense = values + int64_t{row} * size;
       for (int32_t column = 0, end = size; column < end; ++column) visit(column, dense[column]);
     }
+  }
+
+  // A value from 0 up that `count` entries of the row are above, if it is above 0 itself.
+  WILDMATCH_SHARED T floor_for([[maybe_unused]] int32_t row, [[maybe_unused]] int64_t count) const {
+#if !defined(WILDMATCH_FOR_GPU)
+    constexpr int32_t kLanes = 128;  // Each has one entry that reaches its maximum.
+    if (starts || count >= kLanes) return 0;
+    T maxima[kLanes] = {};
+    const T* dense = values + int64_t{row} * size;
+    for (int32_t left = size; left >= kLanes; left -= kLanes, dense += kLanes) {
+      for (int32_t i = 0; i < kLanes; ++i) maxima[i] = dense[i] > maxima[i] ? dense[i] : maxima[i];
+    }
+    std::nth_element(maxima, maxima + kLanes - count, maxima + kLanes);
+    return std::nextafter(maxima[kLanes - count], T{0});
+#else
+    return 0;
+#endif
   }
 
   // Passes over most values that are finite and at most `least`, which `visit` may raise.

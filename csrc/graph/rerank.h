@@ -31,7 +31,7 @@ struct NearestLists {
     Entry* best = scratch.entries + 1;
     int64_t held = 0;
     bool finite = true;
-    T least = 0;
+    T least = similarity.floor_for(row, count + 1);  // The diagonal may be one of them.
     similarity.for_each_above(row, least, [&](int32_t column, T value) {
       if (value <= least && value >= std::numeric_limits<T>::lowest()) return;
       finite &= is_finite(value);

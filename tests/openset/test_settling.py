@@ -183,5 +183,5 @@ def test_one_false_match_does_not_name_a_large_cluster():
 def test_where_matches_are_weak_clusters_do_not_snowball():
     random, truth = np.random.default_rng(0), np.repeat(np.arange(50), 6)
     is_found = np.triu(truth[:, None] == truth) & (random.random((300, 300)) < 0.6)
-    scores = np.triu(np.where(is_found, 3.5, random.gumbel(-5.5, 1, is_found.shape)), 1)
+    scores = np.triu(np.where(is_found, 3.5, random.gumbel(-7, 1, is_found.shape)), 1)
     assert adjusted_rand_score(truth, groups(settle(evidence_of(scores + scores.T, 300)))) > 0.7

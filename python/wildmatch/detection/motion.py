@@ -195,7 +195,10 @@ def _is_a_body(frame: Texture, inside: np.ndarray, others: list[Texture], is_sti
 
 
 def _cells(layer: np.ndarray) -> np.ndarray:
-    return cv2.resize(layer, None, fx=1 / _CELL, fy=1 / _CELL, interpolation=cv2.INTER_AREA)
+    """The mean of each. OpenCV halves a picture much faster than it quarters one."""
+    for _ in range(_CELL.bit_length() - 1):
+        layer = cv2.resize(layer, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)
+    return layer
 
 
 def _local(layer: np.ndarray) -> np.ndarray:

@@ -92,7 +92,8 @@ def features_of(
     # A soft maximum of the scores, which levels off since some animals look alike.
     best = 4 * np.arcsinh(np.log(sums[0]) / 4)
     counts = np.log([1 + sums[1], comparable.clip(1), smaller.clip(1)])
-    # A middling match means less in a batch of strangers, and where true matches are strong.
-    # Where they are weak it means no more, or each larger cluster would take in others more easily.
-    batch = evidence.matched * ~is_known, max(evidence.usual_match - USUAL_MATCH, 0) * counts[1]
+    # Where most photos have a match, a lone one probably has too. A cluster has found its own.
+    lonely = np.minimum(evidence.matched, evidence.matched / smaller.clip(1)) * ~is_known
+    # A mismatch means more where true matches are strong. It must never come to count in favour.
+    batch = lonely, max(evidence.usual_match - USUAL_MATCH, 0) * counts[1]
     return np.stack([np.ones(len(best)), best, *counts, is_known, best * is_known, *batch], axis=1)
