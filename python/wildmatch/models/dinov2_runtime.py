@@ -6,6 +6,7 @@ those channels over all. The rotation is folded into the weights, and costs no t
 """
 
 import json
+import os
 from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -13,7 +14,6 @@ from typing import Any
 
 import cv2
 import numpy as np
-import onnxruntime
 from onnx import TensorProto, helper, numpy_helper
 from safetensors.numpy import load_file
 
@@ -97,6 +97,10 @@ class _Graph:
             opset_imports=[helper.make_opsetid("", 20), helper.make_opsetid(_RUNTIME, 1)],
             ir_version=9,
         )
+        # Unless this is set before it is imported, it reports its use to its makers.
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        import onnxruntime
+
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # Each of our threads takes a photo.
