@@ -48,8 +48,8 @@ def screen(review: Review, photo: int | None, other: int | None) -> Card:
             }
         )
     photos = cards_of(records, asked.photos)
-    theirs: list[Any] = [candidate["photos"] for candidate in candidates]
-    stations = {one["station"] for cards in (photos, *theirs) for one in cards}
+    shown_cards: list[Any] = [candidate["photos"] for candidate in candidates]
+    stations = {one["station"] for cards in (photos, *shown_cards) for one in cards}
     return {
         "photos": photos,
         "candidates": candidates,
