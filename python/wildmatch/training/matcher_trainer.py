@@ -161,7 +161,8 @@ class MatcherTrainer(Trainer):
             for role in zip(*triplets, strict=True)
         )
         device = self._task.device
-        with torch.autocast(device.type, torch.bfloat16, enabled=has_bfloat16(device)):
+        # The threads would share autocast's cache, and the result would depend on their timing.
+        with torch.autocast(device.type, torch.bfloat16, has_bfloat16(device), cache_enabled=False):
             assignments = [self.network(anchors, other) for other in others]
         loss = triplet_loss(*(one.float() for one in assignments)).sum() / self._size.batch
         weights = list(self.network.parameters())

@@ -44,5 +44,6 @@ class Shards:
 
     def _forward(self, shard: tuple[int, Tensor]) -> Sequence[Tensor]:
         number, batch = shard
-        with torch.autocast(batch.device.type, torch.bfloat16, enabled=self._bfloat16):
+        # The threads would share autocast's cache, and the result would depend on their timing.
+        with torch.autocast(batch.device.type, torch.bfloat16, self._bfloat16, cache_enabled=False):
             return [one.float() for one in self._networks[number](batch)]
