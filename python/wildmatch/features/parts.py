@@ -37,7 +37,7 @@ class Part:
     @staticmethod
     def all_in(photos: Sequence[Arrays]) -> list["Part"]:
         """By k-means over the patches of some photos."""
-        patches = unit(np.concatenate([one["patches"] for one in photos], dtype=np.float32))
+        patches = np.concatenate([directions(one) for one in photos])
         if len(patches) < _PARTS:
             return []
         mean, random = patches.mean(axis=0), np.random.default_rng(0)
