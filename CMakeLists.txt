@@ -30,7 +30,9 @@ add_library(kernels STATIC
   csrc/matching/nearest.cpp
   csrc/matching/nearest_portable.cpp
   csrc/matching/score_pairs.cpp
-  csrc/matching/support.cpp)
+  csrc/matching/support.cpp
+  csrc/network/layers.cpp
+  csrc/network/layers_portable.cpp)
 target_include_directories(kernels PUBLIC csrc)
 target_link_libraries(kernels PUBLIC Threads::Threads)
 
@@ -42,16 +44,16 @@ else()
     -Wall -Wextra -Wshadow -ffp-contract=off $<$<BOOL:${WILDMATCH_WERROR}>:-Werror>)
 endif()
 
-# Only this one file gets the instruction set's flags; the choice is made at run time.
+# Only these files get the instruction set's flags; the choice is made at run time.
 function(add_instruction_set name gnu_flags msvc_flags)
-  set(source csrc/matching/nearest_${name}.cpp)
+  set(sources csrc/matching/nearest_${name}.cpp csrc/network/layers_${name}.cpp)
   string(TOUPPER ${name} macro)
-  target_sources(kernels PRIVATE ${source})
+  target_sources(kernels PRIVATE ${sources})
   target_compile_definitions(kernels PRIVATE WILDMATCH_${macro})
   if(MSVC)
-    set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "${msvc_flags}")
+    set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "${msvc_flags}")
   else()
-    set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "${gnu_flags}")
+    set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS "${gnu_flags}")
   endif()
 endfunction()
 
@@ -76,11 +78,11 @@ if(SKBUILD OR WILDMATCH_MODULES)
   find_package(pybind11 CONFIG REQUIRED)
   pybind11_add_module(_core NO_EXTRAS
     csrc/bindings/core.cpp csrc/bindings/features.cpp csrc/bindings/graph.cpp
-    csrc/bindings/matching.cpp)
+    csrc/bindings/matching.cpp csrc/bindings/network.cpp)
   target_link_libraries(_core PRIVATE kernels)
   install(TARGETS _core DESTINATION wildmatch)
   include(cmake/cuda.cmake)
 else()
-  add_executable(check_nearest tests/native/check_nearest.cpp)
-  target_link_libraries(check_nearest PRIVATE kernels)
+  add_executable(check_kernels tests/native/check_kernels.cpp)
+  target_link_libraries(check_kernels PRIVATE kernels)
 endif()

@@ -39,6 +39,7 @@ inline Workers interruptible(int threads) {
 
 void bind_features(py::module_& module);
 void bind_matching(py::module_& module);
+void bind_network(py::module_& module);
 void bind_graph(py::module_& module);
 
 }  // namespace wildmatch

@@ -3,5 +3,6 @@
 PYBIND11_MODULE(_core, module) {
   wildmatch::bind_features(module);
   wildmatch::bind_matching(module);
+  wildmatch::bind_network(module);
   wildmatch::bind_graph(module);
 }

@@ -1,46 +1,13 @@
-#if defined(WILDMATCH_SIMDE)
-#define SIMDE_ENABLE_NATIVE_ALIASES
-#include <simde/x86/avx512.h>
-#else
-// GCC 12 warns about its own headers' deliberately undefined vectors.
-#if defined(__GNUC__) && !defined(__clang__)
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#endif
-#include <immintrin.h>
-#endif
-
+#include "common/avx512_vnni.h"
 #include "matching/nearest_kernel.h"
 
 namespace wildmatch {
 namespace {
 
-constexpr int kLanes = 16;
 constexpr int kVectors = 4;
 constexpr int kWidth = kLanes * kVectors;
 constexpr int kRows = 6;  // 24 sums, 4 query vectors and a broadcast, of 32 registers.
 constexpr int kQuadsPerRow = kMaxDimensions / 4;
-
-// Adds the products of four unsigned gallery bytes and four signed query bytes to each sum.
-__m512i add_products(__m512i sums, __m512i gallery, __m512i query) {
-#if defined(WILDMATCH_SIMDE) && !defined(_mm512_dpbusd_epi32)
-  // SIMDe has this instruction only from version 0.7.4.
-  int32_t lanes[kLanes];
-  uint8_t left[4 * kLanes];
-  int8_t right[4 * kLanes];
-  _mm512_storeu_si512(lanes, sums);
-  _mm512_storeu_si512(left, gallery);
-  _mm512_storeu_si512(right, query);
-  for (int i = 0; i < 4 * kLanes; ++i) lanes[i / 4] += left[i] * right[i];
-  return _mm512_loadu_si512(lanes);
-#elif defined(__GNUC__) && !defined(__clang__) && !defined(WILDMATCH_SIMDE)
-  // With the intrinsic, GCC 12 copies every sum to another register and back at each step.
-  asm("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(gallery), "v"(query));
-  return sums;
-#else
-  return _mm512_dpbusd_epi32(sums, gallery, query);
-#endif
-}
 
 void copy_unsigned(const int8_t* row, int dimensions, int32_t* quads) {
   for (int d = 0; d < dimensions; d += 16) {

@@ -8,15 +8,6 @@
 #include "common/shared.h"
 #include "matching/photo.h"
 
-// Loops over a tile must unroll early for its sums to stay in registers.
-#if defined(__CUDA_ARCH__)
-#define WILDMATCH_UNROLL _Pragma("unroll")
-#elif defined(__GNUC__) && !defined(WILDMATCH_FOR_GPU)
-#define WILDMATCH_UNROLL _Pragma("GCC unroll 8")
-#else
-#define WILDMATCH_UNROLL
-#endif
-
 namespace wildmatch {
 
 // A query's descriptors, rearranged so that one vector holds a few dimensions of many keypoints.

@@ -15,7 +15,7 @@ from wildmatch.storage import content_hash
 
 # Raise this when a change alters every result. A class whose own results change raises its own
 # `revision` instead.
-REVISION = 5
+REVISION = 6
 
 
 class Key(NamedTuple):

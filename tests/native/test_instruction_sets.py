@@ -1,4 +1,4 @@
-"""Builds check_nearest.cpp for this processor and for those that must be emulated."""
+"""Builds check_kernels.cpp for this processor and for those that must be emulated."""
 
 import platform
 import shutil
@@ -18,7 +18,7 @@ def build_in(build, *options):
     configure = ["-DCMAKE_BUILD_TYPE=Release", "-DWILDMATCH_WERROR=ON", *options]
     subprocess.run(["cmake", "-S", ROOT, "-B", build, *configure], check=True)
     subprocess.run(["cmake", "--build", build, "--parallel", "2"], check=True)
-    return build / "check_nearest"
+    return build / "check_kernels"
 
 
 def passing_kernels(build, *options, emulator=()):

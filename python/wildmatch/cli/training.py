@@ -117,7 +117,7 @@ def matcher(input: options.Input, out: Out, **given: Any) -> None:
     close_up=flag(
         bool | None,
         None,
-        "Show it only the body. By default, if few pixels fit.",
+        "Show it only the body. By default the gallery decides, if few pixels fit.",
         "--close-up/--whole",
     ),
     batch=flag(int | None, None, "Photos a step: 16, or 32 on a GPU."),

@@ -9,7 +9,8 @@ from safetensors.numpy import load, save
 
 from wildmatch.cache import Arrays, Job
 from wildmatch.data.images import filled
-from wildmatch.features.foreground import View, framed
+from wildmatch.features.foreground import View
+from wildmatch.features.framing import Framing
 from wildmatch.features.views import Foreground, Subject
 from wildmatch.keys import unkeyed
 from wildmatch.models.backbones import Backbone
@@ -80,6 +81,7 @@ def keypoint_arrays(bank: Bank) -> list[Arrays]:
 @dataclass(frozen=True)
 class Embedding(Extractor):
     model: Backbone
+    framing: Framing | None = None  # In place of the model's own.
     activity = "Embedding photos"
 
     @property
@@ -87,11 +89,14 @@ class Embedding(Extractor):
         return _GPU_BATCH if self.model.on_gpu else 1
 
     def read(self, subject: Subject, foreground: Foreground) -> Any:
-        view = framed(foreground.view(subject), **self.model.framing)
-        return filled(view.pixels, view.depth > 0 if view.outline == "given" else None)
+        framing = self.framing or Framing.of(**self.model.framing)
+        view = framing.view(subject, foreground)
+        mask = view.depth > 0 if view.outline == "given" else None
+        return framing.both_ways(filled(view.pixels, mask))
 
     def extract(self, views: Sequence[Any]) -> list[Arrays]:
-        return [{"embedding": one} for one in unit(self.model.embed(views))]
+        found = sum(unit(self.model.embed(pictures)) for pictures in zip(*views, strict=True))
+        return [{"embedding": one} for one in unit(np.asarray(found))]
 
 
 @dataclass(frozen=True)

@@ -68,8 +68,11 @@ def _two_means(
     patches: np.ndarray, inside: np.ndarray, outside: np.ndarray, among: np.ndarray
 ) -> np.ndarray:
     for _ in range(8):
-        margin = patches @ (unit(inside @ patches) - unit(outside @ patches))
+        sides = unit(np.array([inside, outside], np.float32) @ patches)
+        margin, before = patches @ (sides[0] - sides[1]), inside
         inside, outside = among & (margin > 0), among & (margin <= 0)
+        if np.array_equal(inside, before):
+            break
     return margin
 
 
@@ -109,9 +112,10 @@ def mirrored(view: View) -> View:
 
 def scaled(view: View, scale: float) -> View:
     size = [max(1, round(scale * side)) for side in view.depth.shape[::-1]]
-    pixels = cv2.resize(
-        view.pixels, size, None, 0, 0, cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
-    )
+    pixels = view.pixels
+    while pixels.shape[1] > 2 * size[0] and len(pixels) > 1:  # Far quicker than INTER_AREA.
+        pixels = cv2.resize(pixels, (pixels.shape[1] // 2, len(pixels) // 2))
+    pixels = cv2.resize(pixels, size, None, 0, 0, cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC)
     return View(pixels, cv2.resize(view.depth, size))
 
 
@@ -121,34 +125,16 @@ def turned(view: View, degrees: float) -> View:
     if not len(x):
         return view
     turn = cv2.getRotationMatrix2D((0, 0), degrees, 1)
-    places = 4 * np.stack([x, y], axis=1) @ turn[:, :2].T
-    extent = 1.05 * np.ptp(places, axis=0) + 4
+    places = 4 * turn[:, :2] @ [x, y]
+    first, last = places.min(axis=1), places.max(axis=1)
+    extent = 1.05 * (last - first) + 4
     scale = SIDE / extent.max() if view.outline else 1
     size = np.rint(scale * extent).astype(int).tolist()
-    turn[:, 2] = (extent - places.min(axis=0) - places.max(axis=0)) / 2
+    turn[:, 2] = (extent - first - last) / 2
     pixels = cv2.warpAffine(view.pixels, scale * turn, size, borderMode=cv2.BORDER_REPLICATE)
     to_box = view.to_box @ np.linalg.inv([*(scale * turn), [0, 0, 1]])
-    return View(pixels, cv2.warpAffine(view.depth, scale * turn, size), view.outline, to_box)
-
-
-def framed(view: View, close_up: bool = False, level: bool = False) -> View:
-    """For a global model. A `level` animal lies along the picture, with its head either way."""
-    if level and view.outline:
-        spread = cv2.moments(view.depth)
-        slope = np.arctan2(2 * spread["mu11"], spread["mu20"] - spread["mu02"]) / 2
-        view = turned(view, np.degrees(slope))
-    return _body(view) if close_up else view
-
-
-def _body(view: View) -> View:
-    """The thick of the body, for a model that has few pixels to spend. It needs an outline."""
-    spread = cv2.moments(view.depth**2)
-    if not (view.outline and spread["m00"]):
-        return view
-    centre = spread["m10"] / spread["m00"], spread["m01"] / spread["m00"]
-    size = [max(int(4 * (spread[axis] / spread["m00"]) ** 0.5), 8) for axis in ("mu20", "mu02")]
-    pixels, depth = (cv2.getRectSubPix(layer, size, centre) for layer in (view.pixels, view.depth))
-    return View(pixels, depth, view.outline)
+    depth = cv2.warpAffine(view.depth, scale * turn, size, flags=cv2.INTER_NEAREST)
+    return View(pixels, depth, view.outline, to_box)
 
 
 def estimated_mask(estimated: np.ndarray, shape: tuple[int, ...]) -> np.ndarray:

@@ -51,4 +51,6 @@ def in_poses(miniature: Arrays, degrees: Sequence[float], scales: Sequence[float
     for scale in scales:
         view = scaled(View(layers[0], layers[1] / 255), scale)
         found += sift.at_angles(view.pixels, view.depth, miniature["count"].item(), degrees)
-    return pack(*zip(*found, strict=True))
+    # Many small photos take long to check one by one.
+    whole = pack(*([np.concatenate(part)] for part in zip(*found, strict=True)))
+    return whole._divided([len(one.weights) for one in found])

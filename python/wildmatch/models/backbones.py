@@ -14,7 +14,7 @@ from wildmatch.errors import InputError
 from wildmatch.models.devices import precision, torch_device
 from wildmatch.models.lazy import BuiltOnUse
 from wildmatch.models.registry import IMAGENET, MIEWID
-from wildmatch.models.tuned import WEIGHTS, TunedModel
+from wildmatch.models.tuned import PART, WEIGHTS, TunedModel
 from wildmatch.models.weights import loading
 from wildmatch.storage import content_hash
 
@@ -33,7 +33,7 @@ class Backbone(BuiltOnUse):
     place: Any  # The torch device.
     _network: Any
     _batches: Any
-    framing: Mapping[str, bool] = MappingProxyType({})  # As `foreground.framed` takes it.
+    framing: Mapping[str, Any] = MappingProxyType({})  # As `Framing.of` takes it.
 
     def __init__(self, name: str, weights: Path, device: str) -> None:
         super().__init__()
@@ -54,13 +54,16 @@ class Backbone(BuiltOnUse):
     def network(self) -> Any:
         with self._lock:
             if self._network is None:
-                from wildmatch.models.batching import Batches
-
-                self.place = torch_device(self.device, 1)
-                self._batches = Batches(self.place)
                 with loading(self.weights, self.name):
-                    self._network = self._build().eval().to(self.place)
+                    self._network = self._loaded()
             return self._network
+
+    def _loaded(self) -> Any:
+        from wildmatch.models.batching import Batches
+
+        self.place = torch_device(self.device, 1)
+        self._batches = Batches(self.place)
+        return self._build().eval().to(self.place)
 
     def _in_batches(self, run: Callable[..., Any], pictures: Sequence[np.ndarray]) -> list[Any]:
         """`run` takes the network and some pictures, and gives a result for each."""
@@ -104,8 +107,9 @@ class Backbone(BuiltOnUse):
         return layers[-1][0].float().cpu().numpy()
 
 
-def framing_of(model: TunedModel) -> dict[str, bool]:
-    return {name: bool(model.entry("network", dict).get(name)) for name in ("close_up", "level")}
+def framing_of(model: TunedModel) -> dict[str, Any]:
+    flags = {name: bool(model.entry("network", dict).get(name)) for name in ("close_up", "level")}
+    return flags | {"part": model.tensors.get(PART)}
 
 
 class TunedBackbone(Backbone):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wildmatch.models.backbones import Backbone, as_batch
-from wildmatch.models.weights import loading
+from wildmatch.models.dinov2_quantised import QuantisedDinov2
 
 NAME = "dinov2-small"
 GRID = 16  # Patches along each side, as it was trained.
@@ -84,17 +84,8 @@ class SmallDinov2(Dinov2):
         super().__init__(name, weights, device)
         self.precision = self.precision if self.on_gpu else "int8"
 
-    @property
-    def network(self) -> Any:
-        if self.on_gpu:
-            return super().network
-        with self._lock:
-            if self._network is None:
-                from wildmatch.models.dinov2_runtime import QuantisedDinov2
-
-                with loading(self.weights, self.name):
-                    self._network = QuantisedDinov2(self.weights)
-            return self._network
+    def _loaded(self) -> Any:
+        return super()._loaded() if self.on_gpu else QuantisedDinov2(self.weights)
 
     def tokens(self, pictures: Sequence[np.ndarray], grid: int = GRID) -> list[Tokens]:
         if self.on_gpu:

@@ -18,6 +18,9 @@ from wildmatch.models.weights import read_tensors
 # From a map of scores and the least that counts, to the pixels of the keypoints to describe.
 Choose = Callable[[np.ndarray, float], np.ndarray]
 
+_SELU_SCALE, _SELU_ALPHA = 1.05070099, 1.67326324
+_VALUES_IN_CACHE = 2**16
+
 
 def _padded(pixels: np.ndarray, step: int, device: torch.device) -> tuple[torch.Tensor, int, int]:
     """As a batch of one whose sides are multiples of `step`, and the margins left and on top."""
@@ -25,6 +28,23 @@ def _padded(pixels: np.ndarray, step: int, device: torch.device) -> tuple[torch.
     margins = down // 2, down - down // 2, across // 2, across - across // 2
     padded = cv2.copyMakeBorder(pixels, *margins, cv2.BORDER_REPLICATE)
     return torch.from_numpy(padded).to(device)[None].permute(0, 3, 1, 2) / 255, *margins[2::-2]
+
+
+class _Selu(nn.Module):
+    """In place. On a processor, torch's own takes longer than all of ALIKED's convolutions."""
+
+    def forward(self, values: torch.Tensor) -> torch.Tensor:
+        if values.is_cuda:
+            return torch.selu_(values)
+        for part in values.as_strided([values.numel()], [1]).split(_VALUES_IN_CACHE):
+            below = part.clamp(max=0).exp_().sub_(1)
+            part.relu_().mul_(_SELU_SCALE).add_(below, alpha=_SELU_SCALE * _SELU_ALPHA)
+        return values
+
+
+def _pointwise(maps: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+    """A 1 x 1 convolution, which torch is slow at on one thread."""
+    return (maps.permute(0, 2, 3, 1) @ weight.flatten(1).T).permute(0, 3, 1, 2)
 
 
 class Aliked:
@@ -40,6 +60,10 @@ class Aliked:
         for block in (net.block1, net.block2):
             block.conv1, block.bn1 = fuse_conv_bn_eval(block.conv1, block.bn1), nn.Identity()
             block.conv2, block.bn2 = fuse_conv_bn_eval(block.conv2, block.bn2), nn.Identity()
+        for module in list(net.modules()):
+            for name, part in module._modules.items():  # `named_children` skips repeats.
+                if isinstance(part, nn.SELU):
+                    setattr(module, name, _Selu())
         self._net, self._device = net.to(device, memory_format=torch.channels_last), device
         self._pooled = Pooled(self._levels, device)
 
@@ -51,13 +75,13 @@ class Aliked:
             maps.append(net.block3(net.pool4(maps[1].float())))
             maps.append(net.block4(net.pool4(maps[2])))
         heads = net.conv1, net.conv2, net.conv3, net.conv4
-        return [net.gate(head(level)) for head, level in zip(heads, maps, strict=True)]
+        return [net.gate(_pointwise(m, head.weight)) for head, m in zip(heads, maps, strict=True)]
 
     def __call__(self, pixels: np.ndarray, choose: Choose) -> tuple[np.ndarray, torch.Tensor]:
         net, (height, width) = self._net, pixels.shape[:2]
         image, left, top = _padded(pixels, 32, self._device)
         levels = self._pooled(image)
-        first, *coarse = map(functional.conv2d, levels, net.score_head[0].weight.chunk(4, 1))
+        first, *coarse = map(_pointwise, levels, net.score_head[0].weight.chunk(4, 1))
         for part in coarse:
             first += functional.interpolate(part, first.shape[2:], None, "bilinear", True)
         scores = net.score_head[1:](first)[0, 0, top : top + height, left : left + width]
@@ -77,7 +101,7 @@ class Aliked:
         patches = sample((places.floor() - 1)[:, None] + window).unflatten(1, (3, 3))
         offsets = head.offset_conv(patches.permute(0, 3, 1, 2)).reshape(-1, 2, head.n_pos).mT
         samples = sample(places[:, None] + offsets) @ head.sf_conv.weight.flatten(1).T
-        return keypoints, torch.selu_(samples).flatten(1) @ head.agg_weights.flatten(0, 1)
+        return keypoints, net.gate(samples).flatten(1) @ head.agg_weights.flatten(0, 1)
 
 
 def _refined(peaks: np.ndarray, scores: np.ndarray) -> np.ndarray:

@@ -17,9 +17,9 @@ from kornia.feature import LightGlue
 from torch import Tensor
 from torch.nn import functional
 
-from wildmatch.models.batching import Batches, half_precision
-from wildmatch.models.linear import linear_layer
+from wildmatch.models.batching import Batches, half_precision, is_gpu
 from wildmatch.models.weights import read_tensors
+from wildmatch.ops import layers
 
 _HEADS = 4
 _DECIDED_SHARE = 0.95
@@ -72,34 +72,44 @@ class Tokens:
         return Tokens(self.states[places], self.turns[places], indices)
 
 
-def _attend(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
-    q, k, v = (part.transpose(1, 2) for part in (queries, keys, values))
-    return functional.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2).flatten(2)
+def _linear(weight: Tensor, bias: Tensor, in_8_bits: bool) -> Callable[[Tensor], Tensor]:
+    if not in_8_bits:
+        return lambda values: functional.linear(values, weight, bias)
+    layer = layers.Linear.of(weight.numpy(), bias.numpy())
+    return lambda x: torch.from_numpy(layer(x.flatten(0, 1).numpy())).unflatten(0, x.shape[:2])
 
 
-def _update(block: Any, output: Any, exact: bool) -> Callable[[Tensor, Tensor], Tensor]:
+def _update(block: Any, output: Any, in_8_bits: bool) -> Callable[[Tensor, Tensor], Tensor]:
     """From the states and the attention's result, to the next states."""
     first, norm, _, last = block.ffn
     own, other = first.weight.chunk(2, 1)
-    widen = linear_layer(
-        torch.cat([own, other @ output.weight], 1), first.bias + other @ output.bias, exact
+    widen = _linear(
+        torch.cat([own, other @ output.weight], 1), first.bias + other @ output.bias, in_8_bits
     )
-    narrow = linear_layer(last.weight, last.bias, exact)
+    narrow = _linear(last.weight, last.bias, in_8_bits)
     return lambda x, context: x + narrow(functional.gelu(norm(widen(torch.cat([x, context], 2)))))
 
 
 class _Layer:
-    def __init__(self, layer: Any, exact: bool) -> None:
+    def __init__(self, layer: Any, in_8_bits: bool) -> None:
+        self._in_8_bits = in_8_bits
         own, cross = layer.self_attn, layer.cross_attn
         order = torch.arange(len(own.Wqkv.bias)).reshape(-1, 3).T.flatten()
-        self._own = linear_layer(own.Wqkv.weight[order], own.Wqkv.bias[order], exact)
-        self._cross = linear_layer(
+        self._own = _linear(own.Wqkv.weight[order], own.Wqkv.bias[order], in_8_bits)
+        self._cross = _linear(
             torch.cat([cross.to_qk.weight, cross.to_v.weight]),
             torch.cat([cross.to_qk.bias, cross.to_v.bias]),
-            exact,
+            in_8_bits,
         )
-        self._after_own = _update(own, own.out_proj, exact)
-        self._after_cross = _update(cross, cross.to_out, exact)
+        self._after_own = _update(own, own.out_proj, in_8_bits)
+        self._after_cross = _update(cross, cross.to_out, in_8_bits)
+
+    def _attend(self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
+        parts = queries, keys, values
+        if self._in_8_bits and mask is None:
+            return torch.from_numpy(layers.attend(*(p[0].flatten(1).numpy() for p in parts)))[None]
+        q, k, v = (part.transpose(1, 2) for part in parts)
+        return functional.scaled_dot_product_attention(q, k, v, mask).transpose(1, 2).flatten(2)
 
     def within(self, side: Tokens) -> Tokens:
         parts = self._own(side.states).unflatten(2, (3, _HEADS, -1))
@@ -107,13 +117,13 @@ class _Layer:
         turned = (
             torch.view_as_real(paired * side.turns[:, :, None, None]).flatten(4).to(parts.dtype)
         )
-        context = _attend(turned[:, :, 0], turned[:, :, 1], parts[:, :, 2], side.mask)
+        context = self._attend(turned[:, :, 0], turned[:, :, 1], parts[:, :, 2], side.mask)
         return replace(side, states=self._after_own(side.states, context))
 
     def across(self, sides: Sequence[Tokens]) -> list[Tokens]:
         parts = [self._cross(side.states).unflatten(2, (2, _HEADS, -1)).unbind(2) for side in sides]
         contexts = (
-            _attend(parts[own][0], parts[other][0], parts[other][1], sides[other].mask)
+            self._attend(parts[own][0], parts[other][0], parts[other][1], sides[other].mask)
             for own, other in ((0, 1), (1, 0))
         )
         return [replace(s, states=self._after_cross(s.states, next(contexts))) for s in sides]
@@ -135,7 +145,8 @@ class Engine:
     def __init__(self, module: LightGlue, device: torch.device, effort: Effort) -> None:
         self._module: Any = module.to(device)
         self._device, self._effort = device, effort
-        self._layers = [_Layer(layer, effort.exact) for layer in module.transformers]
+        in_8_bits = not (effort.exact or is_gpu(device))
+        self._layers = [_Layer(layer, in_8_bits) for layer in module.transformers]
         self.batches = Batches(device)
 
     @torch.inference_mode()

@@ -147,6 +147,12 @@ def resolve(choices: ModelChoices, cache: Cache, scores_keypoints: bool = False)
         is_it = backbone and backbone.name == dinov2.NAME
         estimator = backbone if is_it else if_it_loads(dinov2.NAME)
 
+    if backbone and backbone.framing.get("part") is not None and not estimator:
+        log.warning(
+            "The tuned backbone knows one part of the body, which only --mask auto can find. It is "
+            "now shown whole animals, and will do worse."
+        )
+
     contender = None
     if named == "auto" and scores_keypoints and estimator and estimator is not backbone:
         # DINOv2's embedding comes free with the foreground. On a GPU, another costs little.

@@ -15,6 +15,7 @@ CARD, WEIGHTS = "model.json", "model.safetensors"
 DESCRIPTOR, MATCHER, BACKBONE = TYPES = "descriptor", "matcher", "backbone"
 _KIND, _FORMAT = "tuned model", 1
 CHOICE, CHOICE_FORMAT = "finetune.json", ("tuned models", 1)
+PART = "part"  # Among a backbone's tensors: the part of the body that it is shown.
 _TRAINED_ON = "trained_on"
 
 
@@ -49,8 +50,9 @@ class TunedModel:
     def load_into(self, network: Any) -> Any:
         import torch
 
+        tensors = {name: torch.tensor(t) for name, t in self.tensors.items() if name != PART}
         try:
-            network.load_state_dict({name: torch.tensor(t) for name, t in self.tensors.items()})
+            network.load_state_dict(tensors)
         except RuntimeError:
             raise InputError(f"{self.folder} holds another network. Train it again.") from None
         return network

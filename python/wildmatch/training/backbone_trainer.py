@@ -4,13 +4,14 @@ import copy
 import math
 import time
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import nn
 
+from wildmatch.features.framing import Framing
 from wildmatch.messages import counted, log
 from wildmatch.models.backbones import Backbone, as_batch
 from wildmatch.models.devices import has_bfloat16
@@ -18,10 +19,10 @@ from wildmatch.models.timm_networks import Embedder
 from wildmatch.models.tuned import BACKBONE
 from wildmatch.parallel import map_in_threads
 from wildmatch.training.backbone_heads import HEADS
-from wildmatch.training.backbone_views import Showing, ranks_by, references
-from wildmatch.training.gallery import TrainingGallery
+from wildmatch.training.backbone_views import Showing, best_framing, ranks_by, references
 from wildmatch.training.loop import VALIDATED_AT, Arrays, Task, Trainer
 from wildmatch.training.state_dicts import arrays_of
+from wildmatch.vectors import unit
 
 _HEAD_EPOCHS, _EPOCHS = 3, 18
 _HEAD_SHARE = _HEAD_EPOCHS / _EPOCHS
@@ -45,9 +46,22 @@ class BackboneOptions(NamedTuple):
     side: int | None
     close_up: bool | None
 
-    def showing(self, side: int, close_up: bool, gallery: TrainingGallery) -> Showing:
-        close_up = close_up if self.close_up is None else self.close_up
-        return Showing(side, close_up, gallery.lies_at_any_angle, self.foreground_mix)
+
+@dataclass
+class GlobalTask(Task):
+    type = BACKBONE
+    base: Backbone
+    options: BackboneOptions
+
+    def showing(self, side: int, may_close_in: bool) -> Showing:
+        close_up, mix = self.options.close_up, self.options.foreground_mix
+        if may_close_in and close_up is None and mix is None:  # Mixing needs the background.
+            return Showing(side, self._best_framing)
+        return Showing(side, Framing(bool(close_up), self.gallery.lies_at_any_angle), mix)
+
+    @cached_property
+    def _best_framing(self) -> Framing:
+        return best_framing(self.gallery, self.held)
 
 
 def default_rate(base: Backbone) -> float:
@@ -56,14 +70,10 @@ def default_rate(base: Backbone) -> float:
 
 
 @dataclass
-class BackboneTask(Task):
-    type = BACKBONE
-    base: Backbone
-    options: BackboneOptions
-
+class BackboneTask(GlobalTask):
     def initial_ranks(self) -> np.ndarray:
         side = self.base.network.design["side"]
-        return BackboneTrainer(self, Showing(side, **self.base.framing)).ranks()
+        return BackboneTrainer(self, Showing(side, Framing.of(**self.base.framing))).ranks()
 
     def plan(self, deadline: float, validation_seconds: float) -> dict[str, Any]:
         """The largest side at which enough steps fit, and the steps that do fit."""
@@ -85,16 +95,16 @@ class BackboneTask(Task):
 
         wanted = max(round(_EPOCHS * epoch), _ENOUGH_STEPS)
         fitting = (one for one in _SIDES if affordable(one) >= wanted)
-        may_close_in = not side and self.options.foreground_mix is None
-        side = side or next(fitting, _SIDES[-1])
+        is_free, side = not side, side or next(fitting, _SIDES[-1])
+        plan = {"side": side, "may_close_in": is_free and side < _SMALL_SIDE}
+        showing = self._showing(plan)
         if side not in timed:  # Time follows the count of pixels only roughly.
-            timed[side] = BackboneTrainer(self, Showing(side)).seconds_per_step()
+            timed[side] = BackboneTrainer(self, showing).seconds_per_step()
         steps = min(affordable(side), wanted) if side == _SIDES[0] else affordable(side)
-        close_up = may_close_in and side < _SMALL_SIDE
-        return {"side": side, "steps": max(steps, _LEAST_STEPS), "close_up": close_up}
+        return plan | {"steps": max(steps, _LEAST_STEPS)}
 
     def _showing(self, plan: dict[str, Any]) -> Showing:
-        return self.options.showing(plan["side"], plan.get("close_up", False), self.gallery)
+        return self.showing(plan["side"], plan.get("may_close_in", False))
 
     def trainer(self, plan: dict[str, Any]) -> Trainer:
         log.info(
@@ -104,12 +114,13 @@ class BackboneTask(Task):
         return BackboneTrainer(self, self._showing(plan))
 
     def model(self, plan: dict[str, Any], best: Arrays) -> tuple[Arrays, dict[str, Any]]:
-        base, framing = self.base, self._showing(plan).framing
-        return best or arrays_of(base.network), {
+        base, showing = self.base, self._showing(plan)
+        settings = self.options._asdict() | {"steps": plan["steps"]} | showing.entries
+        return best | showing.tensors if best else arrays_of(base.network), {
             "base": base.name,
             "knows_individuals": bool(best) or base.knows_individuals,
-            "network": base.network.design | (framing if best else {}),
-            "settings": {"backbone": base.name} | self.options._asdict() | plan | framing,
+            "network": base.network.design | (showing.entries if best else {}),
+            "settings": {"backbone": base.name} | settings,
         }
 
 
@@ -123,7 +134,7 @@ class BackboneTrainer(Trainer):
         self._rows = np.flatnonzero(~task.held)
         self._classes = np.unique(gallery.individuals[self._rows], return_inverse=True)[1]
         self._square = lru_cache(int(_PICTURE_BYTES / 4 / showing.side**2))(
-            lambda row: showing.square(gallery.features.view(row))
+            lambda row: showing.square(gallery.features.subjects[row], gallery.features.foreground)
         )
         self.network = copy.deepcopy(start).to(device, memory_format=torch.channels_last)
         self.network.bn.bias.requires_grad_(False)  # It would let all embeddings drift together.
@@ -178,8 +189,13 @@ class BackboneTrainer(Trainer):
     def _embeddings(self, rows: np.ndarray) -> np.ndarray:
         self.network.eval()
         parts = np.array_split(rows, math.ceil(len(rows) / self._task.options.batch))
-        shown = (map_in_threads(self._shown, part.tolist(), self._threads) for part in parts)
-        return np.concatenate([self._embedded(pictures).cpu().numpy() for pictures in shown])
+
+        def embed(part: np.ndarray) -> np.ndarray:
+            shown = map_in_threads(self._shown, part.tolist(), self._threads)
+            ways = zip(*map(self._showing.framing.both_ways, shown), strict=True)
+            return np.sum([unit(self._embedded(list(way)).cpu().numpy()) for way in ways], axis=0)
+
+        return np.concatenate([embed(part) for part in parts])
 
     def ranks(self) -> np.ndarray:
         return ranks_by(self._embeddings, self._task.gallery, self._task.held, self._task.queries)

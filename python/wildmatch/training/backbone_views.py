@@ -2,16 +2,22 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import cv2
 import numpy as np
 
 from wildmatch.data.images import FILL, filled
-from wildmatch.features.foreground import View, framed
+from wildmatch.features.extractors import Embedding
+from wildmatch.features.framing import Framing
+from wildmatch.features.views import Foreground, Subject
+from wildmatch.models.tuned import PART
+from wildmatch.search.labels import Labels
 from wildmatch.training.augmentation import random_linear
 from wildmatch.training.gallery import TrainingGallery
 from wildmatch.vectors import unit
 
+_TRIAL_PHOTOS = 400
 _REFERENCES = 3000  # The training photos that validation ranks, at most.
 
 Square = tuple[np.ndarray, bool]  # With the animal's outline as alpha; and whether that was given.
@@ -20,16 +26,23 @@ Square = tuple[np.ndarray, bool]  # With the animal's outline as alpha; and whet
 @dataclass(frozen=True)
 class Showing:
     side: int
-    close_up: bool = False
-    level: bool = False
+    framing: Framing = Framing()  # noqa: RUF009 (frozen)
     foreground_mix: float | None = None  # None shows each photo as `match` does.
 
     @property
-    def framing(self) -> dict[str, int]:
-        return {"side": self.side, "close_up": self.close_up, "level": self.level}
+    def entries(self) -> dict[str, int]:
+        """For the model's card."""
+        framing = self.framing
+        flags = {"close_up": framing.close_up, "level": framing.level, PART: bool(framing.part)}
+        return {"side": self.side, **flags}
 
-    def square(self, view: View) -> Square:
-        view = framed(view, self.close_up, self.level)
+    @property
+    def tensors(self) -> dict[str, np.ndarray]:
+        part = self.framing.part
+        return {PART: np.vstack([part.mean, part.centres])} if part else {}
+
+    def square(self, subject: Subject, foreground: Foreground) -> Square:
+        view = self.framing.view(subject, foreground)
         layers = np.dstack([view.pixels, np.uint8(255) * (view.depth > 0)])
         square = cv2.resize(layers, (self.side, self.side), interpolation=cv2.INTER_AREA)
         return square, view.outline == "given"
@@ -37,7 +50,7 @@ class Showing:
     def shown(self, square: Square, random: np.random.Generator | None = None) -> np.ndarray:
         (picture, alone), mix = square, self.foreground_mix
         if random:
-            picture = _varied(picture, random, self.level)
+            picture = _varied(picture, random, self.framing.level)
             alone = alone if mix is None else random.random() < mix
         return filled(picture[..., :3], picture[..., 3] >= 128 if alone else None)
 
@@ -58,6 +71,30 @@ def _varied(picture: np.ndarray, random: np.random.Generator, either_way: bool) 
     (top, left), (height, width) = random.integers(side, size=2), random.integers(side // 2, size=2)
     picture[top : top + height, left : left + width, :3] = FILL
     return picture
+
+
+def best_framing(gallery: TrainingGallery, held: np.ndarray) -> Framing:
+    """The view that tells the training photos' individuals apart best."""
+    level, model = gallery.lies_at_any_angle, gallery.setup.models.estimator
+    if part := gallery.take(~held).telling_part():
+        return Framing(False, level, part)
+    rows = Labels.numbered(np.where(held, -1, gallery.individuals), gallery.encounters).trial_rows(
+        gallery.encounters, _TRIAL_PHOTOS, gallery.seed
+    )
+    if not (model and len(rows)):
+        return Framing(True, level)
+    trial, every = gallery.take(rows), np.ones(len(rows), bool)
+
+    def merit(framing: Framing) -> float:
+        embed = partial(embedded, trial, Embedding(model, framing))
+        return np.mean(1 / ranks_by(embed, trial, every, np.arange(len(trial))))
+
+    return max((Framing(one, level) for one in (False, True)), key=merit)
+
+
+def embedded(gallery: TrainingGallery, extractor: Embedding, rows: np.ndarray) -> np.ndarray:
+    found = gallery.setup.store.get(extractor, gallery.features.take(rows))
+    return np.array([one["embedding"] for one in found])
 
 
 def references(gallery: TrainingGallery, held: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from wildmatch.data.photos import Photos, column, encounter_codes, is_guess, sel
 from wildmatch.errors import InputError
 from wildmatch.features.extractors import Description
 from wildmatch.features.foreground import View
+from wildmatch.features.parts import Part
 from wildmatch.features.sets import FeatureSet
 from wildmatch.features.store import FeatureStore, unmasked_content
 from wildmatch.messages import counted, log
@@ -34,6 +35,7 @@ from wildmatch.search.ranker import Ranker
 from wildmatch.search.setup import Setup
 from wildmatch.search.shortlist import Shortlists
 from wildmatch.search.stages.base import ScoringOptions
+from wildmatch.search.stages.poses import BestPart
 from wildmatch.training.holdout import merge_near_duplicates, open_set_holdout, validation_queries
 
 LEAST_INDIVIDUALS = 5
@@ -70,6 +72,12 @@ class TrainingGallery:
     @cached_property
     def lies_at_any_angle(self) -> bool:
         return self._ranker(self.features.weights).turning == "always"
+
+    def telling_part(self) -> Part | None:
+        """The part of the body that tells the individuals apart, if one does."""
+        trial, stage = self._ranker(self.features.weights).trial, BestPart(0)
+        chosen = trial and stage.given(stage.choose(self.setup.store, trial))
+        return chosen.part if chosen else None
 
     def held_out(self) -> np.ndarray:
         """Per photo. What a tuned model in use has not seen stays unseen, to calibrate on."""

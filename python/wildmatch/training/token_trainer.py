@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -16,11 +17,11 @@ from wildmatch.messages import counted, log
 from wildmatch.models.devices import has_bfloat16
 from wildmatch.models.dinov2 import PATCH, Dinov2
 from wildmatch.models.token_head import ARCHITECTURE, EPSILON, FLOOR, GRID, WIDTH
-from wildmatch.models.tuned import BACKBONE
 from wildmatch.training.backbone_heads import HEADS
-from wildmatch.training.backbone_trainer import BackboneOptions
-from wildmatch.training.backbone_views import Showing, ranks_by, references
-from wildmatch.training.loop import Task, Trainer
+from wildmatch.training.backbone_trainer import GlobalTask
+from wildmatch.training.backbone_views import Showing, embedded, ranks_by, references
+from wildmatch.training.loop import Trainer
+from wildmatch.vectors import unit
 
 RATE, BATCH = 2e-3, 32
 _DECAY, _WARM_UP = 0.05, 0.05
@@ -31,7 +32,7 @@ _STORING_SHARE = 0.7  # Of the time.
 
 @dataclass(frozen=True)
 class StoredPatches(Extractor):
-    """Of the photo as it is, which is copy 0, or of a varied copy."""
+    """Of a varied copy, from 1 up. Copy 0 is the photo as it is, and -1 is that upside down."""
 
     model: Dinov2
     showing: Showing
@@ -39,9 +40,11 @@ class StoredPatches(Extractor):
     name, activity = "patches", "Storing patches"
 
     def read(self, subject: Subject, foreground: Foreground) -> np.ndarray:
+        square = self.showing.square(subject, foreground)
+        if self.copy <= 0:
+            return self.showing.framing.both_ways(self.showing.shown(square))[self.copy]
         random = np.random.default_rng([self.copy, int(subject.hashes[0][:15], 16)])
-        square = self.showing.square(foreground.view(subject))
-        return self.showing.shown(square, random if self.copy else None)
+        return self.showing.shown(square, random)
 
     def extract(self, views: Sequence[np.ndarray]) -> list[Arrays]:
         return [{"patches": one.patches.astype("f2")} for one in self.model.tokens(views, GRID)]
@@ -65,26 +68,20 @@ class TokenHead(nn.Module):
 
 
 @dataclass
-class TokenTask(Task):
-    type = BACKBONE
+class TokenTask(GlobalTask):
     base: Dinov2
-    options: BackboneOptions
 
     @property
-    def showing(self) -> Showing:
-        return self.options.showing(PATCH * GRID, self.options.foreground_mix is None, self.gallery)
+    def shown_as(self) -> Showing:
+        return self.showing(PATCH * GRID, True)
 
     def patches(self, rows: np.ndarray, copy: int) -> list[np.ndarray]:
-        extractor = StoredPatches(self.base, self.showing, copy)
+        extractor = StoredPatches(self.base, self.shown_as, copy)
         found = self.gallery.setup.store.get(extractor, self.gallery.features.take(rows))
         return [one["patches"] for one in found]
 
     def initial_ranks(self) -> np.ndarray:
-        def embed(rows: np.ndarray) -> np.ndarray:
-            photos = self.gallery.features.take(rows)
-            found = self.gallery.setup.store.get(Embedding(self.base), photos)
-            return np.array([one["embedding"] for one in found])
-
+        embed = partial(embedded, self.gallery, Embedding(self.base))
         return ranks_by(embed, self.gallery, self.held, self.queries)
 
     def plan(self, deadline: float, validation_seconds: float) -> dict[str, Any]:
@@ -113,8 +110,8 @@ class TokenTask(Task):
         return TokenTrainer(self, plan["copies"])
 
     def model(self, plan: dict[str, Any], best: Any) -> tuple[Any, dict[str, Any]]:
-        framing = self.showing.framing
-        return best, {
+        framing = self.shown_as.entries
+        return best and best | self.shown_as.tensors, {
             "base": self.base.name,
             "knows_individuals": bool(best),
             "network": {"architecture": ARCHITECTURE, **framing},
@@ -160,9 +157,12 @@ class TokenTrainer(Trainer):
 
     @torch.no_grad()
     def _embeddings(self, rows: np.ndarray) -> np.ndarray:
-        patches, network = self._task.patches(rows, 0), self.network.eval()
-        parts = (patches[start : start + BATCH] for start in range(0, len(patches), BATCH))
-        return np.concatenate([network(self._tensor(part)).cpu().numpy() for part in parts])
+        def embed(copy: int) -> np.ndarray:
+            patches, network = self._task.patches(rows, copy), self.network.eval()
+            parts = (patches[start : start + BATCH] for start in range(0, len(patches), BATCH))
+            return unit(torch.cat([network(self._tensor(part)) for part in parts]).cpu().numpy())
+
+        return embed(0) + embed(-1) if self._task.shown_as.framing.level else embed(0)
 
     def ranks(self) -> np.ndarray:
         return ranks_by(self._embeddings, self._task.gallery, self._task.held, self._task.queries)

@@ -1,4 +1,5 @@
-// Checks every available kernel against the whole similarity matrix, and prints those that pass.
+// Checks every available instruction set, and prints those that pass. Nearest neighbours must be
+// those of the whole similarity matrix, and a transformer must give the portable kernel's bits.
 // It needs no Python, so it runs under an emulator.
 #include <algorithm>
 #include <cmath>
@@ -6,6 +7,7 @@
 #include <random>
 
 #include "matching/nearest.h"
+#include "network/layers.h"
 
 using namespace wildmatch;
 
@@ -75,11 +77,55 @@ bool passes(const NearestKernel& kernel) {
   return true;
 }
 
+class RandomLayer {
+ public:
+  RandomLayer(std::mt19937& generator, int inputs, int outputs)
+      : inputs_(inputs), panels_(inputs * outputs), steps_(outputs, 0.004f), sums_(outputs) {
+    std::uniform_int_distribution<int> level(-kLargestWeight, kLargestWeight);
+    for (int i = 0; i < inputs * outputs; ++i) {
+      panels_[i] = static_cast<int8_t>(level(generator));
+      sums_[i / (inputs * kPanelWidth) * kPanelWidth + i / 4 % kPanelWidth] += panels_[i];
+    }
+  }
+
+  Weights weights() {
+    const auto outputs = static_cast<int64_t>(sums_.size());
+    return {panels_.data(), steps_.data(), steps_.data(), sums_.data(), inputs_, outputs};
+  }
+
+ private:
+  int inputs_;
+  std::vector<int8_t> panels_;
+  std::vector<float> steps_;
+  std::vector<int32_t> sums_;
+};
+
+std::vector<float> transformed(const LayerKernel& kernel, int count) {
+  constexpr int kWidth = 2 * kPanelWidth, kWide = 3 * kWidth;
+  std::mt19937 generator(2);
+  RandomLayer first(generator, kWidth, kWide), second(generator, kWidth, kWidth);
+  RandomLayer widen(generator, kWidth, kWide), narrow(generator, kWide, kWidth);
+  const Block block{first.weights(), second.weights(), widen.weights(), narrow.weights()};
+  std::vector<float> tokens(count * kWidth), projected(count * kWide);
+  std::normal_distribution<float> normal;
+  for (float& value : tokens) value = normal(generator);
+  Layers(kernel).transform({tokens.data(), count, kWidth, kWidth}, {block, block}, 1e-6f,
+                           {projected.data(), count, kWide, kWide});
+  return tokens;
+}
+
+bool passes(const LayerKernel& kernel) {
+  for (const int count : {1, 7, 64, 101}) {
+    if (transformed(kernel, count) != transformed(kPortableLayers, count)) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 int main() {
   for (const std::string& name : instruction_sets()) {
-    if (!passes(checked_kernel(name))) {
+    if (!passes(checked_kernel(name)) || !passes(layer_kernel(name))) {
       std::fprintf(stderr, "%s disagrees with the reference\n", name.c_str());
       return 1;
     }
