@@ -15,7 +15,12 @@ import pytest
 from benchmarks.measuring import timed
 
 RELEASE, ROOT = "b7b7bfb", Path(__file__).parents[1]
-MATCH = """import sys, wildmatch
+# An editable install's finder would come before the release's folder.
+MATCH = """import os, sys
+if code := os.environ["PYTHONPATH"]:
+    sys.meta_path[:] = [one for one in sys.meta_path if "editable" not in type(one).__module__]
+import wildmatch
+assert wildmatch.__file__.startswith(code)
 print(f"top1={wildmatch.match(sys.argv[1], preset=sys.argv[2]).metrics['top1']}")"""
 
 

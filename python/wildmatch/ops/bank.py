@@ -66,6 +66,10 @@ class Bank:
         spans = np.column_stack([self._spans[:, :2], self._spans[:, 2].clip(max=count)])
         return Bank(self._segments, spans, self.dimensions)
 
+    def _divided(self, counts: Sequence[int]) -> "Bank":
+        """Its one photo as several, with so many keypoints each."""
+        return _single_segment(self[0], np.array(counts, np.int64), self.dimensions)
+
     def _trimmed(self) -> "Bank":
         """Without the segments that hold none of its photos."""
         used, places = np.unique(self._spans[:, 0], return_inverse=True)

@@ -64,6 +64,11 @@ class Ranking:
             row[: len(first)] = scores[first[:count]]
         return best
 
+    def is_clear(self, groups: np.ndarray, lead: float, noise: float) -> np.ndarray:
+        """Per query, whether its best group scores over `lead` times the next, and `noise` more."""
+        first, second = self.best_per_group(groups, 2).T
+        return first > lead * second + noise
+
 
 @dataclass(frozen=True)
 class Exclusion:

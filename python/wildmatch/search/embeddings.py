@@ -1,10 +1,12 @@
 """Global embeddings for the shortlist. All that is fitted here is fitted on gallery photos."""
 
+from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array
 
 from wildmatch.cache import Arrays, Cache
 from wildmatch.data.photos import codes
@@ -22,7 +24,7 @@ _WORDS = 128
 _DESCRIPTORS_FOR_WORDS = 40_000
 _PHOTOS_FOR_FITTING = 2048
 _PHOTOS_PER_GROUP = 32
-_BLOCK, _JOINED_AT_ONCE = 128, 8192
+_PHOTOS_IN_CACHE, _BLOCK, _JOINED_AT_ONCE = 4, 128, 8192
 
 
 def _fitting_sample(groups: np.ndarray, content: np.ndarray, seed: int) -> np.ndarray:
@@ -135,9 +137,17 @@ def _fit_backbone(embeddings: np.ndarray) -> Arrays:
 def _fit_vlad(gallery: FeatureSet, sample: np.ndarray, seed: int, backend: Backend) -> Arrays:
     """Sums of a photo's weighted residuals to visual words (Jegou et al. 2010), compressed."""
     (bank,) = gallery.banks.values()
-    fit = {"words": _visual_words(bank.take(sample), seed)}
-    fit |= _projection(_vlad(bank.take(sample), fit, backend.threads), _VLAD_DIMENSIONS)
-    return fit | {"gallery": _vlad(bank, fit, backend.threads)}
+    fit = {"words": _visual_words(bank.take(sample), seed, backend.threads)}
+    rows = _vlad(bank.take(sample), fit, backend.threads)
+    fit |= _projection(rows, _VLAD_DIMENSIONS)
+    others = np.setdiff1d(np.arange(len(bank)), sample)
+    vectors = np.empty((len(bank), fit["axes"].shape[1]), np.float32)
+    blocks = np.split(rows, range(_BLOCK, len(rows), _BLOCK))
+    vectors[sample] = np.concatenate(
+        map_in_threads(lambda b: _projected(b, fit), blocks, backend.threads)
+    )
+    vectors[others] = _vlad(bank.take(others), fit, backend.threads)
+    return fit | {"gallery": vectors}
 
 
 def _vlad(bank: Bank, fit: Arrays, threads: int) -> np.ndarray:
@@ -145,30 +155,39 @@ def _vlad(bank: Bank, fit: Arrays, threads: int) -> np.ndarray:
     words, is_whole = fit["words"], "axes" in fit
 
     def block(start: int) -> np.ndarray:
-        photos = range(start, min(start + _BLOCK, len(bank)))
-        rows = np.stack([_residuals(bank[photo], words) for photo in photos])
+        photos = np.arange(start, min(start + _BLOCK, len(bank)))
+        few = np.split(photos, range(_PHOTOS_IN_CACHE, len(photos), _PHOTOS_IN_CACHE))
+        rows = np.concatenate([_residuals([bank[photo] for photo in one], words) for one in few])
         return _projected(rows, fit) if is_whole else rows
 
     empty = np.zeros((0, fit["axes"].shape[1] if is_whole else words.size), np.float32)
     return np.concatenate([empty, *map_in_threads(block, range(0, len(bank), _BLOCK), threads)])
 
 
-def _residuals(photo: Features, words: np.ndarray) -> np.ndarray:
-    values = photo.descriptors / np.float32(DESCRIPTOR_SCALE)
-    sums, totals = _sums_per_word(values, photo.weights, words)
-    return unit(unit(sums - totals * words).ravel())
+def _residuals(photos: Sequence[Features], words: np.ndarray) -> np.ndarray:
+    values = np.concatenate([one.descriptors for one in photos]) / np.float32(DESCRIPTOR_SCALE)
+    owners = np.repeat(np.arange(len(photos)), [len(one.weights) for one in photos])
+    weights = np.concatenate([one.weights for one in photos])
+    bins = _nearest(values, words) + len(words) * owners
+    sums, totals = _sums_per_bin(values, weights, bins, len(photos) * len(words))
+    residuals = unit(sums - totals * np.tile(words, (len(photos), 1)))
+    return unit(residuals.reshape(len(photos), -1))
 
 
-def _sums_per_word(
-    values: np.ndarray, weights: np.ndarray, words: np.ndarray
+def _nearest(values: np.ndarray, words: np.ndarray) -> np.ndarray:
+    nearness = values @ words.T
+    nearness -= (words * words).sum(axis=1) / 2
+    return nearness.argmax(axis=1)
+
+
+def _sums_per_bin(
+    values: np.ndarray, weights: np.ndarray, bins: np.ndarray, count: int
 ) -> tuple[np.ndarray, np.ndarray]:
-    nearest = (values @ words.T - (words * words).sum(axis=1) / 2).argmax(axis=1)
-    members = csr_array((weights, nearest, np.arange(len(values) + 1)), (len(values), len(words)))
-    totals = np.bincount(nearest, weights, len(words)).astype(np.float32)
-    return members.T @ values, totals[:, None]
+    members = csc_array((weights, bins, np.arange(len(values) + 1)), (count, len(values)))
+    return members @ values, np.bincount(bins, weights, count).astype(np.float32)[:, None]
 
 
-def _visual_words(sample: Bank, seed: int) -> np.ndarray:
+def _visual_words(sample: Bank, seed: int, threads: int) -> np.ndarray:
     """k-means. scikit-learn's takes longer to import, and varies with the number of threads."""
     random = np.random.default_rng(seed)
     each = _DESCRIPTORS_FOR_WORDS // len(sample)
@@ -178,8 +197,9 @@ def _visual_words(sample: Bank, seed: int) -> np.ndarray:
         return np.zeros((1, values.shape[1]), np.float32)
     # With few descriptors to a word, each word would sit on its own and leave no residual.
     words = random.choice(values, min(_WORDS, 1 + len(values) // 64), replace=False)
-    with one_thread_per_call():
-        for _ in range(8):
-            sums, totals = _sums_per_word(values, np.ones(len(values), np.float32), words)
-            words = np.where(totals > 0, sums / np.maximum(totals, 1), words)
+    parts, ones = np.array_split(values, 1 + len(values) // 2048), np.ones(len(values), np.float32)
+    for _ in range(8):
+        bins = np.concatenate(map_in_threads(partial(_nearest, words=words), parts, threads))
+        sums, totals = _sums_per_bin(values, ones, bins, len(words))
+        words = np.where(totals > 0, sums / np.maximum(totals, 1), words)
     return words

@@ -28,7 +28,7 @@ _WORTH_TRYING = 0.03  # The share of validation queries that later stages could 
 _LEAST_UNTRIED = 40  # Photos, to tell what wrong candidates score at each stage.
 _TRIAL_PHOTOS = 30, 128  # The least and the most.
 _TURNED_SHARE = 0.1  # Of the sure matches, for a gallery to count as lying at any angle.
-_COST_OF_TURNING = 4  # In times the cost of scoring upright.
+_COST_OF_TURNING = 6  # In times the cost of scoring upright.
 # In a larger upright gallery, a turned query's own animal is seldom on its shortlist.
 _MOST_FOR_STRAY_TURNS = 500
 

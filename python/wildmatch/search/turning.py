@@ -12,18 +12,15 @@ from wildmatch.ops.bank import Bank
 from wildmatch.parallel import map_in_threads
 from wildmatch.runs.ranking import Ranking
 from wildmatch.search.embeddings import Embedder
-from wildmatch.search.posing import pose_scores
+from wildmatch.search.posing import CLEAR, NOISE, pose_scores
 from wildmatch.search.shortlist import Shortlists
 from wildmatch.search.stages.base import Validation
 
 _MOST_ANGLES = 3  # For one query, beside upright.
 _SHARE_OF_BEST = 0.2  # Of its best angle's score, for a further angle to be tried.
-# Where animals are mostly upright, a query is tried at other angles unless its best individual
-# leads by `_CLEAR` times, and is turned if it then scores `_GAIN` times as well.
-_CLEAR, _GAIN, _FALLBACK_CANDIDATES = 5, 3, 250
-_NOISE = 3  # A support score that a wrong candidate may reach even where the others score nothing.
+# Where animals are mostly upright, an unclear query is turned if it then scores so much better.
+_GAIN, _FALLBACK_CANDIDATES = 3, 250
 _TRIAL_QUERIES, _TRIAL_IMPOSTORS, _LEAST_SURE = 48, 40, 20
-_FIRST_CANDIDATES = 24
 _BLOCK = 64
 
 
@@ -45,26 +42,15 @@ def promising_angles(
     """(queries, a few) angles at which the full keypoints are worth scoring too; 0 for none."""
     rows, gain = np.arange(len(queries)), 0
     if queries.turning == "if unclear":
-        first, second = upright.best_per_group(lists.groups, 2).T
-        rows, gain = np.flatnonzero(first <= _CLEAR * second + _NOISE), _GAIN
+        rows, gain = np.flatnonzero(~upright.is_clear(lists.groups, CLEAR, NOISE)), _GAIN
         lists = lists.first(_FALLBACK_CANDIDATES)
-    best = _best_per_angle(store, queries.take(rows), lists.of_queries(rows))
+    asked = queries.take(rows), lists.of_queries(rows)
+    best = pose_scores(store, *asked, only_best=True).max(axis=2, initial=0)
     least = np.maximum(_SHARE_OF_BEST * best.max(axis=1), gain * best[:, 0])
     order = 1 + np.argsort(-best[:, 1:], axis=1, kind="stable")[:, :_MOST_ANGLES]
     angles = np.zeros((len(queries), _MOST_ANGLES), np.int8)
     angles[rows] = order * (np.take_along_axis(best, order, 1) > least[:, None])
     return angles
-
-
-def _best_per_angle(store: FeatureStore, queries: FeatureSet, lists: Shortlists) -> np.ndarray:
-    """(queries, angles). The shortlist's later candidates are tried only if need be."""
-    if lists.width <= 2 * _FIRST_CANDIDATES:
-        return pose_scores(store, queries, lists).max(axis=2, initial=0)
-    scores = pose_scores(store, queries, few := lists.first(_FIRST_CANDIDATES))
-    first, second = few.ranked(scores.max(axis=1), {}).best_per_group(lists.groups, 2).T
-    best, rows = scores.max(axis=2), np.flatnonzero(first <= _CLEAR * second + _NOISE)
-    best[rows] = pose_scores(store, queries.take(rows), lists.of_queries(rows)).max(axis=2)
-    return best
 
 
 def miniatures_of(store: FeatureStore, photos: FeatureSet) -> FeatureSet:

@@ -140,7 +140,7 @@ def best_pairs(ranking: Ranking, lists: Shortlists, best: int) -> tuple[np.ndarr
 
     None is where the query's answer is clear already.
     """
-    first, second = ranking.best_per_group(lists.groups, 2).T[..., None]
-    wanted = (ranking.candidates[:, :best] >= 0) & (first > 0) & (first < _CLEAR * second + _NOISE)
+    is_open = ranking.score.any(axis=1) & ~ranking.is_clear(lists.groups, _CLEAR, _NOISE)
+    wanted = (ranking.candidates[:, :best] >= 0) & is_open[:, None]
     angles = np.zeros(wanted.shape, int) if ranking.angles is None else ranking.angles[:, :best]
     return wanted, angles
