@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -6,7 +8,10 @@ import wildmatch
 from tests.helpers import NO_WEIGHTS
 from wildmatch import InputError
 from wildmatch.models.coat_picture import CoatPicture, agreement
+from wildmatch.runs.ranking import Ranking
 from wildmatch.search.ranker import Ranker
+from wildmatch.search.shortlist import Shortlists
+from wildmatch.search.stages.glue import Glue
 
 
 class Brightness(wildmatch.Matcher):
@@ -81,6 +86,21 @@ def test_a_clear_answer_is_not_sent_to_the_matcher(drawn):
     result = wildmatch.match(photos, preset="accurate", matcher=Unused("fitted"), **NO_WEIGHTS)
     assert "matcher" in result.record["fit"]["weights"]
     assert result.metrics["top1"] == 1
+
+
+@pytest.mark.parametrize(
+    ("scores", "share", "looked_at"),
+    [
+        ([10, 9, 5, 3], 0.4, [1, 1, 1, 0]),
+        ([10, 9, 3, 3], 0.4, [0, 0, 0, 0]),  # Both contenders show one individual.
+        ([10, 9, 3, 3], 0, [1, 1, 1, 1]),
+    ],
+)
+def test_the_matcher_looks_only_at_contenders(scores, share, looked_at):
+    candidates, scores = np.array([[3, 2, 1, 0]]), np.float32([scores])
+    lists = Shortlists(candidates, scores, None, groups=np.array([0, 1, 2, 2]))
+    stage = Glue(4, SimpleNamespace(of_pairs=lambda *given: given[-1]), share)
+    assert stage.score(None, None, lists, Ranking(candidates, scores, {})).tolist() == [looked_at]
 
 
 def test_the_fit_is_cached_per_k_and_per_labelling(drawn, empty_cache, monkeypatch):

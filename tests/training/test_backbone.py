@@ -4,11 +4,18 @@ import torch
 from safetensors.torch import load_file
 
 import wildmatch
+from tests.search.stand_ins import ByColour
 from wildmatch import InputError
 from wildmatch.data.images import FILL
+from wildmatch.features.extractors import Embedding
+from wildmatch.features.framing import Framing
+from wildmatch.features.parts import Part
+from wildmatch.models.backbone_names import open_backbone
 from wildmatch.training.backbone_trainer import BackboneTrainer
+from wildmatch.training.backbone_views import embedded
 from wildmatch.training.checkpoints import Checkpoint
 from wildmatch.training.holdout import open_set_holdout
+from wildmatch.vectors import unit
 
 SMALL = {"mask": "centre", "steps": 12, "side": 32, "batch": 8}
 
@@ -91,14 +98,14 @@ def test_three_backbones_are_identified_with_and_combined(drawn, base, tmp_path,
 
 @pytest.mark.parametrize(("mix", "least", "most"), [(0, 0, 0), (0.5, 0.3, 0.7), (1, 1, 1)])
 def test_foreground_mixing(drawn, base, tmp_path, monkeypatch, mix, least, most):
-    embedded, filled = BackboneTrainer._embedded, []
+    real, filled = BackboneTrainer._embedded, []
 
     def watched(self, pictures):
         if self.network.training:
             # A patch that is hidden at random reaches one corner at most.
             corners = np.array(pictures)[:, ::31, ::31] == FILL
             filled.extend(corners.all(axis=3).sum(axis=(1, 2)) > 1)
-        return embedded(self, pictures)
+        return real(self, pictures)
 
     monkeypatch.setattr(BackboneTrainer, "_embedded", watched)
     wildmatch.finetune_backbone(drawn, tmp_path, backbone=base, foreground_mix=mix, **SMALL)
@@ -108,6 +115,27 @@ def test_foreground_mixing(drawn, base, tmp_path, monkeypatch, mix, least, most)
 def test_minutes_become_a_side_and_steps(drawn, base, tmp_path):
     card = wildmatch.finetune_backbone(drawn, tmp_path, backbone=base, mask="centre", minutes=1e-4)
     assert (card["settings"]["side"], card["settings"]["steps"]) == (96, 6)
+
+
+@pytest.mark.parametrize("has_part", [False, True])
+def test_a_backbone_is_shown_in_use_what_it_was_shown_in_training(
+    drawn, base, tmp_path, monkeypatch, has_part
+):
+    part = Part(np.zeros(3, np.float32), np.eye(3, dtype=np.float32)) if has_part else None
+    framing, judged = Framing(not has_part, True, part), []
+    monkeypatch.setattr("wildmatch.models.resolving.open_backbone", lambda *_: ByColour())
+    monkeypatch.setattr("wildmatch.training.backbone_trainer.best_framing", lambda *_: framing)
+    monkeypatch.setattr("wildmatch.training.loop.surest_gain", lambda ranks, _: max(ranks))
+    real = BackboneTrainer.ranks
+    monkeypatch.setattr(BackboneTrainer, "ranks", lambda self: judged.append(self) or real(self))
+    wildmatch.finetune_backbone(drawn, tmp_path, backbone=base, minutes=1e-4)
+
+    trainer, rows, model = judged[-1], np.arange(6), open_backbone(str(tmp_path), "cpu")
+    trained = unit(trainer._embeddings(rows))
+    used, whole = (
+        embedded(trainer._task.gallery, Embedding(model, one), rows) for one in (None, Framing())
+    )
+    assert np.abs(used - trained).mean() < 0.1 * np.abs(whole - trained).mean()
 
 
 def test_each_species_has_known_and_unseen_individuals_held_out():

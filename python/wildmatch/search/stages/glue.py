@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from wildmatch.features.extractors import Extractor
 from wildmatch.features.sets import FeatureSet
 from wildmatch.features.store import FeatureStore
+from wildmatch.models.devices import has_gpu
 from wildmatch.models.glue_matcher import Recipe
 from wildmatch.models.matcher import KeypointMatcher, Matcher, Matches
 from wildmatch.models.resolving import Models
@@ -19,19 +20,23 @@ from wildmatch.search.stages.base import ScoringOptions, Stage, best_pairs
 from wildmatch.search.stages.matchers import Measure
 
 RECIPE = Recipe(depth_power=1, thrifty=True)
+# Of the best score. The published matcher is slow on a processor, and seldom lifts one from lower.
+_CONTENDING_SHARE = 0.4
 
 
 @dataclass(frozen=True)
 class Glue(Stage):
     best: int = 0  # `--refine` sets it.
     measure: Any = None
+    least_share: float = 0  # Of the best score, for a candidate to be looked at.
     name = "matcher"
 
     def using(self, models: Models, options: ScoringOptions) -> "Glue | None":
         if not options.refine:
             return None
         own = models.matcher if isinstance(models.matcher, Matcher) else None
-        return Glue(options.refine, _Supported(own or models.open_matcher(RECIPE)))
+        share = 0 if models.matcher or has_gpu(models.device) else _CONTENDING_SHARE
+        return Glue(options.refine, _Supported(own or models.open_matcher(RECIPE)), share)
 
     @property
     def matchers(self) -> Mapping[str, Mapping[str, str]]:
@@ -46,6 +51,10 @@ class Glue(Stage):
     ) -> np.ndarray:
         wanted, angles = best_pairs(ranking, lists, self.best)
         candidates = ranking.candidates[:, : self.best]
+        if self.least_share:
+            wanted &= ranking.score[:, : self.best] >= self.least_share * ranking.score[:, :1]
+            groups = lists.groups[candidates]
+            wanted &= (wanted & (groups != groups[:, :1])).any(axis=1, keepdims=True)
         return self.measure.of_pairs(store, queries, angles, lists.photos, candidates, wanted)
 
 
