@@ -74,9 +74,9 @@ def _varied(picture: np.ndarray, random: np.random.Generator, either_way: bool) 
 
 
 def best_framing(gallery: TrainingGallery, held: np.ndarray) -> Framing:
-    """The view that tells the training photos' individuals apart best."""
+    """The view that tells the individuals apart best."""
     level, model = gallery.lies_at_any_angle, gallery.setup.models.estimator
-    if part := gallery.take(~held).telling_part():
+    if part := gallery.telling_part():  # Without the held-out photos, too few may be left to tell.
         return Framing(False, level, part)
     rows = Labels.numbered(np.where(held, -1, gallery.individuals), gallery.encounters).trial_rows(
         gallery.encounters, _TRIAL_PHOTOS, gallery.seed
