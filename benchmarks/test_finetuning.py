@@ -93,7 +93,7 @@ def on_planted_backgrounds(photos, folder):
 
 def test_foreground_mixing(report, real_data, tmp_path, monkeypatch):
     """Both models get 300 steps and keep the last, and are judged on zebras that neither saw."""
-    monkeypatch.setattr(loop, "surest_gain", lambda ranks, _: max(ranks))
+    monkeypatch.setattr(loop, "surest_gain", lambda ranks, *_: max(ranks))
     photos = on_planted_backgrounds(
         wildmatch.load(real_data / "zebra", split_column="none"), tmp_path
     )

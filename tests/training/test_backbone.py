@@ -44,6 +44,18 @@ def test_a_model_that_is_no_better_keeps_the_start(run, drawn, base, judged):
     np.testing.assert_array_equal(scores(drawn, tuned="m"), scores(drawn, backbone=base))
 
 
+def test_a_rise_far_from_the_top_is_a_gain(drawn, base, tmp_path, monkeypatch):
+    """One query's fall from second place would hide it in the mean reciprocal rank."""
+    turns = iter([(2, 100), *[(4, 20)] * 3])
+
+    def ranks(self):
+        first, others = next(turns)
+        return np.where(np.arange(len(self._task.queries)), others, first)
+
+    monkeypatch.setattr(BackboneTrainer, "ranks", ranks)
+    assert wildmatch.finetune_backbone(drawn, tmp_path, backbone=base, **SMALL)["improved"]
+
+
 def test_the_best_checkpoint_is_kept_through_interruptions(
     drawn, base, tmp_path, judged, monkeypatch
 ):
@@ -125,7 +137,7 @@ def test_a_backbone_is_shown_in_use_what_it_was_shown_in_training(
     framing, judged = Framing(not has_part, True, part), []
     monkeypatch.setattr("wildmatch.models.resolving.open_backbone", lambda *_: ByColour())
     monkeypatch.setattr("wildmatch.training.backbone_trainer.best_framing", lambda *_: framing)
-    monkeypatch.setattr("wildmatch.training.loop.surest_gain", lambda ranks, _: max(ranks))
+    monkeypatch.setattr("wildmatch.training.loop.surest_gain", lambda ranks, *_: max(ranks))
     real = BackboneTrainer.ranks
     monkeypatch.setattr(BackboneTrainer, "ranks", lambda self: judged.append(self) or real(self))
     wildmatch.finetune_backbone(drawn, tmp_path, backbone=base, minutes=1e-4)

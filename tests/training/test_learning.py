@@ -29,7 +29,7 @@ def often_seen(tmp_path_factory):
 
 @pytest.fixture
 def keeps_the_last(monkeypatch):
-    monkeypatch.setattr(loop, "surest_gain", lambda ranks, _: max(ranks))
+    monkeypatch.setattr(loop, "surest_gain", lambda ranks, *_: max(ranks))
 
 
 @pytest.fixture

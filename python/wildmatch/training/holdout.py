@@ -1,6 +1,6 @@
 """Setting gallery photos aside, to judge a model on what it was not trained on."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -107,14 +107,18 @@ def validation_queries(
     return np.flatnonzero(held & (encounters_of_own > 1))
 
 
-def surest_gain(ranks: Mapping[Any, np.ndarray], individuals: np.ndarray) -> float:
+def surest_gain(
+    ranks: Mapping[Any, np.ndarray],
+    individuals: np.ndarray,
+    merit: Callable[[np.ndarray], np.ndarray] = lambda ranks: 1 / ranks,
+) -> float:
     """The key whose gain over key 0, the start, is surest; 0 unless that is more than chance.
 
-    The gain is in reciprocal rank, less its standard error over individuals.
+    The gain is in the `merit` of the ranks, less its standard error over individuals.
     """
 
     def sure_gain(key: float) -> float:
-        gain = 1 / ranks[key] - 1 / ranks[0]
+        gain = merit(ranks[key]) - merit(ranks[0])
         deviations = pd.Series(gain - gain.mean()).groupby(individuals).sum()
         return gain.mean() - np.sqrt((deviations**2).sum()) / len(gain)
 

@@ -135,11 +135,16 @@ def _train(task: Task, history: History, checkpoint: Checkpoint) -> Arrays:
             if step + 1 in (round(share * steps) for share in VALIDATED_AT):
                 history.ranks[str(step + 1)] = trainer.ranks().tolist()
                 ranks = {int(key): np.array(value) for key, value in history.ranks.items()}
-                if surest_gain(ranks, individuals) == step + 1:
+                if surest_gain(ranks, individuals, _merit) == step + 1:
                     history.kept, best = step + 1, arrays_of(trainer.network)
             advance(1)
     history.seconds = time.monotonic() - started
     return best
+
+
+def _merit(ranks: np.ndarray) -> np.ndarray:
+    """A rise from 100th to 20th counts too, so that a few hard photos can show a gain."""
+    return -np.log(ranks)
 
 
 def _seeded_step(trainer: Trainer, step: int, steps: int, seed: int) -> float:

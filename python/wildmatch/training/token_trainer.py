@@ -1,9 +1,9 @@
 """Training a head on DINOv2's patches. The network is frozen, so its patches are stored once."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -13,20 +13,21 @@ from torch import Tensor, nn
 from wildmatch.cache import Arrays
 from wildmatch.features.extractors import Embedding, Extractor
 from wildmatch.features.views import Foreground, Subject
+from wildmatch.keys import unkeyed
 from wildmatch.messages import counted, log
 from wildmatch.models.devices import has_bfloat16
 from wildmatch.models.dinov2 import PATCH, Dinov2
 from wildmatch.models.token_head import ARCHITECTURE, EPSILON, FLOOR, GRID, WIDTH
 from wildmatch.training.backbone_heads import HEADS
 from wildmatch.training.backbone_trainer import GlobalTask
-from wildmatch.training.backbone_views import Showing, embedded, ranks_by, references
+from wildmatch.training.backbone_views import Showing, Square, embedded, ranks_by, references
 from wildmatch.training.loop import Trainer
 from wildmatch.vectors import unit
 
 RATE, BATCH = 2e-3, 32
 _DECAY, _WARM_UP = 0.05, 0.05
 _EPOCHS, _LEAST_STEPS = 12, 200  # For each copy of the photos, since it soon learns them by heart.
-_MOST_COPIES, _MOST_STORED = 12, 20_000  # Each takes 110 kB.
+_MOST_COPIES, _MOST_STORED, _MOST_SQUARES = 12, 20_000, 5000  # Each takes 110 kB.
 _STORING_SHARE = 0.7  # Of the time.
 
 
@@ -37,10 +38,11 @@ class StoredPatches(Extractor):
     model: Dinov2
     showing: Showing
     copy: int
+    square: Callable[[Subject, Foreground], Square] = unkeyed()
     name, activity = "patches", "Storing patches"
 
     def read(self, subject: Subject, foreground: Foreground) -> np.ndarray:
-        square = self.showing.square(subject, foreground)
+        square = self.square(subject, foreground)
         if self.copy <= 0:
             return self.showing.framing.both_ways(self.showing.shown(square))[self.copy]
         random = np.random.default_rng([self.copy, int(subject.hashes[0][:15], 16)])
@@ -75,8 +77,13 @@ class TokenTask(GlobalTask):
     def shown_as(self) -> Showing:
         return self.showing(PATCH * GRID, True)
 
+    @cached_property
+    def _square(self) -> Callable[[Subject, Foreground], Square]:
+        """The copies share it, since finding a part takes as long as storing its patches."""
+        return lru_cache(_MOST_SQUARES)(self.shown_as.square)
+
     def patches(self, rows: np.ndarray, copy: int) -> list[np.ndarray]:
-        extractor = StoredPatches(self.base, self.shown_as, copy)
+        extractor = StoredPatches(self.base, self.shown_as, copy, self._square)
         found = self.gallery.setup.store.get(extractor, self.gallery.features.take(rows))
         return [one["patches"] for one in found]
 
