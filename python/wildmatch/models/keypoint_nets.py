@@ -12,13 +12,13 @@ from torch import nn
 from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
-from wildmatch.models.batching import Pooled
+from wildmatch.models.batching import Pooled, is_gpu
 from wildmatch.models.weights import read_tensors
 
 # From a map of scores and the least that counts, to the pixels of the keypoints to describe.
 Choose = Callable[[np.ndarray, float], np.ndarray]
 
-_SELU_SCALE, _SELU_ALPHA = 1.05070099, 1.67326324
+_SELU_SCALE, _SELU_LEAST = 1.05070099, -1.75809934
 _VALUES_IN_CACHE = 2**16
 
 
@@ -37,14 +37,60 @@ class _Selu(nn.Module):
         if values.is_cuda:
             return torch.selu_(values)
         for part in values.as_strided([values.numel()], [1]).split(_VALUES_IN_CACHE):
-            below = part.clamp(max=0).exp_().sub_(1)
-            part.relu_().mul_(_SELU_SCALE).add_(below, alpha=_SELU_SCALE * _SELU_ALPHA)
+            flat = part.numpy()
+            below = cv2.exp(part.clamp(max=0).numpy())
+            part.relu_()
+            cv2.addWeighted(flat, _SELU_SCALE, below, -_SELU_LEAST, _SELU_LEAST, flat)
         return values
+
+
+def _product(values: torch.Tensor, matrix: torch.Tensor) -> torch.Tensor:
+    """Over the last axis. On AMD's processors, torch's own takes several times as long."""
+    if values.is_cuda:
+        return values @ matrix
+    rows = values.flatten(0, -2).numpy() @ matrix.numpy()
+    return torch.from_numpy(rows).unflatten(0, values.shape[:-1])
+
+
+def _sizes(maps: torch.Tensor) -> torch.Tensor:
+    return maps.new_tensor(maps.shape[:1:-1])
+
+
+def _sampled(level: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
+    """(places, channels), interpolated at each x and y. Outside, the level is 0."""
+    (left, across), (top, down) = map(_neighbours, places.reshape(-1, 2).T, level.shape[:1:-1])
+    rows, weights = top[:, None] * level.shape[3] + left, down[:, None] * across
+    rows, weights = (one.flatten(0, 1).T.contiguous() for one in (rows, weights))
+    pixels = level[0].permute(1, 2, 0).flatten(0, 1)  # Unlike `grid_sample`, this reads whole rows.
+    return functional.embedding_bag(rows, pixels, mode="sum", per_sample_weights=weights)
+
+
+def _neighbours(places: torch.Tensor, size: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """(2, places) pixels along one axis, and their weights."""
+    pixels = places.contiguous().floor() + places.new_tensor([[0], [1]])
+    inside = pixels.clamp(0, size - 1)
+    return inside.long(), (1 - (pixels - places).abs()) * (inside == pixels)
 
 
 def _pointwise(maps: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
     """A 1 x 1 convolution, which torch is slow at on one thread."""
-    return (maps.permute(0, 2, 3, 1) @ weight.flatten(1).T).permute(0, 3, 1, 2)
+    return _product(maps.permute(0, 2, 3, 1), weight.flatten(1).T).permute(0, 3, 1, 2)
+
+
+class _Deformable(nn.Module):
+    """kornia's deformable 3 x 3 convolution, for one picture."""
+
+    def __init__(self, layer: Any) -> None:
+        super().__init__()
+        self.offsets = layer.offset_conv
+        self._matrix = layer.regular_conv.weight.permute(2, 3, 1, 0).flatten(0, 2)
+
+    def forward(self, maps: torch.Tensor) -> torch.Tensor:
+        shape, reach = maps.shape[2:], max(maps.shape[2:]) / 4
+        offsets = self.offsets(maps)[0].clamp(-reach, reach).permute(1, 2, 0).reshape(-1, 9, 2)
+        pixels, window = (torch.cartesian_prod(*map(torch.arange, one)) for one in (shape, (3, 3)))
+        samples = _sampled(maps, (pixels[:, None] + window - 1 + offsets).flip(2))
+        return _product(samples.reshape(1, *shape, -1), self._matrix).permute(0, 3, 1, 2)
 
 
 class Aliked:
@@ -60,6 +106,8 @@ class Aliked:
         for block in (net.block1, net.block2):
             block.conv1, block.bn1 = fuse_conv_bn_eval(block.conv1, block.bn1), nn.Identity()
             block.conv2, block.bn2 = fuse_conv_bn_eval(block.conv2, block.bn2), nn.Identity()
+        for block in () if is_gpu(device) else (net.block3, net.block4):
+            block.conv1, block.conv2 = _Deformable(block.conv1), _Deformable(block.conv2)
         for module in list(net.modules()):
             for name, part in module._modules.items():  # `named_children` skips repeats.
                 if isinstance(part, nn.SELU):
@@ -89,19 +137,19 @@ class Aliked:
         keypoints = _refined(choose(scores, 0.2), scores)
 
         def sample(places: torch.Tensor) -> torch.Tensor:
-            corner = places.new_tensor([image.shape[3] - 1, image.shape[2] - 1])
-            grid = 2 * (places[None] + places.new_tensor([left, top])) / corner - 1
-            parts = [functional.grid_sample(level, grid, align_corners=True) for level in levels]
+            shares = (places + places.new_tensor([left, top])) / (_sizes(image) - 1)
+            parts = [_sampled(level, shares * (_sizes(level) - 1)) for level in levels]
+            found = functional.normalize(torch.cat(parts, 1))
             last = places.new_tensor([width - 1, height - 1])
             inside = (1 + torch.minimum(places, last - places)).clamp(0, 1).prod(2, keepdim=True)
-            return inside * functional.normalize(torch.cat(parts, 1)[0].permute(1, 2, 0), dim=2)
+            return inside * found.unflatten(0, places.shape[:2])
 
         head, places = net.desc_head, torch.from_numpy(keypoints).to(self._device)
         window = torch.cartesian_prod(*[torch.arange(3).to(places)] * 2).flip(1)
         patches = sample((places.floor() - 1)[:, None] + window).unflatten(1, (3, 3))
         offsets = head.offset_conv(patches.permute(0, 3, 1, 2)).reshape(-1, 2, head.n_pos).mT
-        samples = sample(places[:, None] + offsets) @ head.sf_conv.weight.flatten(1).T
-        return keypoints, net.gate(samples).flatten(1) @ head.agg_weights.flatten(0, 1)
+        samples = _product(sample(places[:, None] + offsets), head.sf_conv.weight.flatten(1).T)
+        return keypoints, _product(net.gate(samples).flatten(1), head.agg_weights.flatten(0, 1))
 
 
 def _refined(peaks: np.ndarray, scores: np.ndarray) -> np.ndarray:
