@@ -28,7 +28,9 @@ _WORTH_TRYING = 0.03  # The share of validation queries that later stages could 
 _LEAST_UNTRIED = 40  # Photos, to tell what wrong candidates score at each stage.
 _TRIAL_PHOTOS = 30, 128  # The least and the most.
 _TURNED_SHARE = 0.1  # Of the sure matches, for a gallery to count as lying at any angle.
-_COST_OF_TURNING = 6  # In times the cost of scoring upright.
+# In times the cost of scoring upright. It counts for less where later stages are weighed, since
+# with too few validation photos their gain goes unseen.
+_COST_OF_TURNING, _COST_WHEN_WEIGHING = 6, 4
 # In a larger upright gallery, a turned query's own animal is seldom on its shortlist.
 _MOST_FOR_STRAY_TURNS = 500
 
@@ -240,7 +242,8 @@ def _fit(
     ranker: Ranker, k: int, first: FirstStage, later: tuple[Stage, ...], wants_a_gain: bool
 ) -> dict[str, Any]:
     options = ranker.cascade.options
-    angles = ANGLES if options.rotations else _COST_OF_TURNING if ranker.turning == "always" else 1
+    cost = _COST_WHEN_WEIGHING if later else _COST_OF_TURNING
+    angles = ANGLES if options.rotations else cost if ranker.turning == "always" else 1
     on = ranker.validation(first.validation_size(k * angles), k)
     fit, ranking = first.validate(ranker.store, on, options)
     if later:
