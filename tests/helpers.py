@@ -43,3 +43,11 @@ def kornia_lightglue(module, query, candidate):
 def contents_of(folder):
     files = (file for file in Path(folder).rglob("*") if file.is_file())
     return {file.relative_to(folder).as_posix(): file.read_bytes() for file in files}
+
+
+def tag(file):
+    """Write XMP into a JPEG as a photo manager does, and leave its picture alone."""
+    packet = b"http://ns.adobe.com/xap/1.0/\0<x:xmpmeta xmlns:x='adobe:ns:meta/'/>"
+    content = Path(file).read_bytes()
+    segment = b"\xff\xe1" + (len(packet) + 2).to_bytes(2) + packet
+    Path(file).write_bytes(content[:2] + segment + content[2:])

@@ -9,7 +9,6 @@ if TYPE_CHECKING:
     from wildmatch import ops as ops
     from wildmatch.catalogue.checking import check as check
     from wildmatch.catalogue.encounters import group_encounters as group_encounters
-    from wildmatch.catalogue.enrolment import enrol as enrol
     from wildmatch.catalogue.exporting import export as export
     from wildmatch.data.loading import load as load
     from wildmatch.data.photos import Photos as Photos
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
     from wildmatch.runs.result import MatchResult as MatchResult
     from wildmatch.search.index import Index as Index
     from wildmatch.search.index import match as match
+    from wildmatch.study.enrolment import enrol as enrol
     from wildmatch.study.study import Study as Study
     from wildmatch.training.backbone import finetune_backbone as finetune_backbone
     from wildmatch.training.choosing import finetune as finetune
@@ -51,7 +51,7 @@ _HOMES = {
     "detect": "detection.detecting",
     "export": "catalogue.exporting",
     "group_encounters": "catalogue.encounters",
-    "enrol": "catalogue.enrolment",
+    "enrol": "study.enrolment",
     "ensemble": "openset.ensembles",
     "evaluate": "openset.evaluation",
     "finetune": "training.choosing",

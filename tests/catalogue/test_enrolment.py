@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -220,3 +221,16 @@ def test_namesakes_stay_apart(run, drawn, kind):
     assert "of 8 individuals" in run("enrol", "i", "--out", "i.csv").out
     table = read_csv("i.csv")
     assert set(full_names(table).groupby(table["path"].str[:6]).nunique()) == {1}
+
+
+def test_answers_are_decisions(run, seasons):
+    rows = "1-3.jpg,001/1-1.jpg,yes", "2-3.jpg,2-4.jpg,yes", "2-4.jpg,002/2-1.jpg,yes"
+    Path("a.csv").write_text("\n".join(["query,other,same", *rows, "3-3.jpg,003/3-1.jpg,no"]))
+    flags = "--answers", "a.csv", "--out", "r", "--force", *NO_WEIGHTS_FLAGS
+    run("identify", "known", "--query", "first", *flags)
+    decide("r/decisions.csv", "1-3.jpg,reject,")
+    run("enrol", "r")
+    table = enrolled()
+    assert table["identity"][table["confirmed"] == "yes"].to_dict() == {"2-3": "002", "2-4": "002"}
+    assert "1-3" not in table.index
+    assert ["../first/3-3.jpg", "003"] in json.loads(Path("gallery.json").read_text())["rejected"]

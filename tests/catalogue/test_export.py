@@ -24,10 +24,19 @@ def export(run):
     Path("t.csv").write_text(TABLE, "utf-8")
 
     def text(to, out, *flags, status=0):
-        printed = run("export", "t.csv", "--to", to, "--out", out, *flags, status=status)
+        printed = run(
+            "export", "t.csv", "--to", to, "--out", out, "--with-guesses", *flags, status=status
+        )
         return printed.err if status or to == "folders" else Path(out).read_text("utf-8")
 
     return text
+
+
+def test_no_guess_is_exported_unless_it_is_asked_for(run, export):
+    said = run("export", "t.csv", "--to", "mark", "--out", "h.inp").err
+    assert "--with-guesses" in said
+    assert "/* Zoe_1 */ 10 1;" in Path("h.inp").read_text()
+    assert wildmatch.export("t.csv", "r.csv", to="camtrapr")["guesses"] == 0
 
 
 def test_mark(export):

@@ -46,8 +46,17 @@ def plain(run):
     [("camtrap-dp", "o"), ("wildbook", "o"), ("wildbook", "o.xlsx"), ("wildbook", "o.csv")],
 )
 def test_reads_back_to_the_same_table(run, plain, to, out):
-    run("export", "in", "--to", to, "--out", out, "--stations", "s.csv")
+    run("export", "in", "--to", to, "--out", out, "--stations", "s.csv", "--with-guesses")
     assert plain(out) == plain("in")
+
+
+@pytest.mark.parametrize("to", ["camtrap-dp", "wildbook"])
+def test_a_guess_is_exported_as_a_photo_with_no_name(run, plain, to):
+    run("export", "in", "--to", to, "--out", "o", "--stations", "s.csv")
+    given, found = (wildmatch.load(one).table for one in ("in", "o"))
+    assert (given["confirmed"] == "no").any()
+    sure = given["identity"].mask(given["confirmed"] == "no", "")
+    assert sorted(found["identity"]) == sorted(sure)
 
 
 def test_camtrap_dp_keeps_to_the_standard(run, plain):

@@ -182,4 +182,4 @@ def test_match_keeps_every_named_frame_and_an_index_does_the_same(season, tmp_pa
 def test_only_whole_frames_are_taken_for_them(real_data, drawn):
     folders = [drawn, *(table.parent for table in sorted(real_data.glob("*/metadata.csv")))]
     found = [folder.name for folder in folders if are_whole_frames(wildmatch.load(folder))]
-    assert found == ["snowleopard"]
+    assert found == ["snowleopard", "trail"]

@@ -1,4 +1,6 @@
 import shutil
+import sqlite3
+from contextlib import closing
 
 import pandas as pd
 import pytest
@@ -36,6 +38,9 @@ def study(project, tmp_path, monkeypatch):
     """A copy of the project, in the current folder."""
     shutil.copytree(project, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
+    # Otherwise it would fall back on the project's photos when its own are taken away.
+    with closing(sqlite3.connect("study/study.sqlite")) as database, database:
+        database.execute("UPDATE folders SET absolute = ?", [str(tmp_path)])
     yield (opened := wildmatch.Study("study", who="tester"))
     opened.close()
 
@@ -45,3 +50,10 @@ def ids(study):
     """Such as `ids["2/4"]`, for the fourth photo of the second cat."""
     table = wildmatch.load(study).table
     return dict(zip(table["path"].str[-7:-4], table["id"], strict=True))
+
+
+@pytest.fixture
+def copy(study):
+    """A colleague's copy of the study."""
+    yield (opened := wildmatch.Study(shutil.copytree("study", "copy"), who="colleague"))
+    opened.close()

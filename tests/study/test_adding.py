@@ -23,7 +23,9 @@ def test_adding_again_changes_nothing(run, study):
 
 
 def test_names_and_blanks_are_filled_in_later(study, drawn):
-    table = read_csv(drawn / "metadata.csv").drop(columns="split")[8:10].assign(viewpoint="L")
+    table = (
+        read_csv(drawn / "metadata.csv").drop(columns=["split", "date"])[8:10].assign(viewpoint="L")
+    )
     done = study.add(wildmatch.load(table, root=drawn))
     assert done == {"photos": 0, "confirmed": 2, "moved": 0, "completed": 2}
     assert list(study.individuals()["photos"][:2]) == [3, 5]
@@ -93,12 +95,18 @@ def test_frames_become_animals_in_encounters(run):
     assert {len(one) for one in study.questions()["photos"] if {"1", "3"} & {*one}} == {1, 2}
 
 
-def test_folders_of_a_new_season_are_not_taken_for_names(study, drawn):
-    Path("season/north").mkdir(parents=True)
-    shutil.copy(drawn / "cat-07/1.jpg", "season/north")
+def test_folders_that_could_be_either_are_asked_about(run, study, drawn):
+    for folder, cat in (("season/north", 1), ("more/north", 2), ("cubs/Tom", 3)):
+        Path(folder).mkdir(parents=True)
+        shutil.copy(drawn / f"cat-07/{cat}.jpg", folder)
     Path("season/north/empty.jpg").touch()
-    assert study.add("season")["photos"] == 1
-    assert list(study.to_frame().iloc[-1][["identity", "station"]]) == ["", "north"]
+    for folder in ("season", "cubs"):
+        assert "--folders individuals or" in run("add", "study", folder, status=2).err
+    assert study.add("season", folders="stations")["photos"] == 1
+    study.add("more")
+    study.add("cubs", folders="individuals")
+    rows = study.to_frame()[["identity", "station"]].to_numpy().tolist()
+    assert rows[-3:] == [["", "north"], ["", "north"], ["Tom", ""]]
 
 
 def test_two_animals_of_one_frame_stay_two(run, drawn):
@@ -123,7 +131,7 @@ def test_what_is_not_a_study_is_left_alone(run, study):
     assert "Name the study first" in run("add", "photos", "known.csv", status=2).err
     assert "neither a study nor a run" in run("open", "photos", status=2).err
     with closing(sqlite3.connect("study/study.sqlite")) as database:
-        database.execute("PRAGMA user_version = 2")
+        database.execute("PRAGMA user_version = 3")
     assert "Update wildmatch" in run("stats", "study", status=2).err
     Path("study/study.sqlite").write_text("Not a database, but long enough to look like one." * 9)
     assert "is damaged" in run("add", "study", "new.csv", status=2).err

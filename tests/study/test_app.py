@@ -1,6 +1,7 @@
 """Whole tasks in the app, in real browsers."""
 
 import http.client
+import json
 import shutil
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -10,7 +11,7 @@ import pytest
 import wildmatch
 from tests.browsing import serving
 from tests.helpers import NO_WEIGHTS_FLAGS, read_csv
-from wildmatch.study.of_runs import study_of
+from wildmatch.study.opening_runs import study_of
 
 READY = "main:not([inert]) .review:not([aria-busy=true])"
 HOSTILE = "<img src=x onerror=alert(1)>"
@@ -141,7 +142,17 @@ def test_only_its_own_page_gets_only_the_studys_photos(study, address):
     for path in ("pictures/999/large", "shared/../../writing.py", "exports/0/study.sqlite"):
         assert ask(address, start + path)[0] in (400, 404)
     assert len(study.history()) == 2
+
+
+def test_the_kept_picture_stands_in_for_a_file_that_is_gone_or_replaced(study, address):
+    paths = [f"{urlsplit(address).path}pictures/{photo}/frame" for photo in (1, 2)]
+    before = [ask(address, path) for path in paths]
     shutil.copy("photos/cat-02/1.jpg", "photos/cat-01/1.jpg")
+    Path("photos/cat-01/2.jpg").unlink()
+    assert [ask(address, path) for path in paths] == before
+    start = urlsplit(address).path
+    assert json.loads(ask(address, f"{start}api/missing")[1])["count"] == 2
+    shutil.rmtree("study/kept-pictures")
     assert b"has been replaced" in ask(address, f"{start}pictures/1/frame")[1]
 
 
@@ -166,4 +177,46 @@ def test_a_run_opens_with_its_decisions(run, study):
     assert (table["identity"] != "").sum() == 19
     assert len(study_of(Path("r")).history()) == 2
     assert len(wildmatch.load("r/study")) == 34
-    assert "made in the app" in run("enrol", "r").err
+
+    opened = study_of(Path("r"))
+    opened.name(table["id"]["cat-07/4.jpg"], "Tom")
+    opened.answer(table["id"]["cat-03/4.jpg"], table["id"]["cat-03/1.jpg"], "no")
+    opened.rename("Raja", "Rani")
+    opened.set_flank(table["id"]["cat-01/1.jpg"], "left")
+    assert "made in the app are included" in run("enrol", "r").err
+    rows = read_csv("gallery.csv").set_index("path").rename(index=lambda path: path[7:])
+    assert list(rows.loc["cat-07/4.jpg", ["identity", "confirmed"]]) == ["Tom", "yes"]
+    assert list(rows.loc["cat-01/1.jpg", ["identity", "alias", "viewpoint"]]) == [
+        "Rani",
+        "Raja",
+        "left",
+    ]
+    assert list(rows.loc["cat-01/5.jpg", ["identity", "confirmed"]]) == ["Rani", "no"]
+    assert "cat-03/4.jpg" not in rows.index
+    assert len(opened.history()) == 6
+
+
+@pytest.mark.parametrize("window", ["chromium"], indirect=True)
+def test_two_copies_disagreements_are_settled_in_the_app(study, copy, ids, window):
+    study.name(ids["2/4"], "Raja")
+    study.new(ids["7/4"], "Tom")
+    study.describe("Raja", sex="M")
+    copy.name(ids["2/4"], "cat-02")
+    copy.new(ids["7/5"], "Tom")
+    copy.describe("Raja", sex="")
+    study.add(copy)
+    with serving(study) as address:
+        window.go(address)
+        window.wait_for_text(".review header", "tester said Raja, and colleague said cat-02")
+        window.wait(READY)
+        window.press("s")
+        window.wait_for_text("h1", "Is Tom (2) the same animal as Tom?")
+        window.wait(READY)
+        window.press("s")
+        window.wait_for_text(".said", "Merged Tom (2) into Tom")
+        window.click("nav a[href='#checks']")
+        window.click(".disagreement button")
+        window.wait("main:not([inert]):not(:has(.disagreement))")
+    table = study.individuals().set_index("identity")
+    assert list(table["photos"][["Raja", "cat-02", "Tom"]]) == [3, 4, 2]
+    assert table["sex"]["Raja"] == "M"

@@ -59,7 +59,7 @@ def test_any_decision_can_be_undone_later(study, ids):
     study.answer(ids["2/4"], ids["2/1"], "yes")
     study.answer(ids["1/4"], ids["1/1"], "yes")
     rename = study.rename("raja", "Rani")
-    assert list(study.individuals().iloc[0]) == ["Rani", "cat-02 | Raja", "F", "", 8]
+    assert list(study.individuals().iloc[0, :5]) == ["Rani", "cat-02 | Raja", "F", "", 8]
     undo = study.undo(merge)
     assert (names(study)["2/4"], names(study)["1/4"]) == ("cat-02", "Rani")
     study.undo(undo)
@@ -113,8 +113,8 @@ def test_a_bad_decision_is_refused_and_leaves_nothing(study, decide, words):
 
 def test_a_kill_loses_no_acknowledged_decision(study):
     program = """if True:
-        from wildmatch.study.deciding import Deciding
-        study = Deciding("study")
+        from wildmatch.study.correcting import Correcting
+        study = Correcting("study")
         while True:
             print(study.set_flank(1, "left"), flush=True)
     """

@@ -1,12 +1,15 @@
 """The screens of the catalogue: its individuals, the doubts about them, and its history."""
 
 from collections import Counter
+from itertools import takewhile
 
 from wildmatch.app.cards import Card, cards_of, lines_of, picture_of
-from wildmatch.data.study.catalogue import Catalogue, Individual
+from wildmatch.data.study.catalogue import Catalogue
+from wildmatch.data.study.individuals import Individual
 from wildmatch.data.study.records import Records
 from wildmatch.errors import InputError
 from wildmatch.study import naming
+from wildmatch.study.disagreements import disagreements_in
 from wildmatch.study.findings import Finding, standing
 from wildmatch.study.reviewing import Review
 from wildmatch.study.study import Study
@@ -21,18 +24,17 @@ def _about(one: Individual, name: str) -> Card:
 
 def sighting_of(records: Records, photo: int) -> str | int:
     """Its encounter, or else its day. With neither, a photo is a sighting of its own."""
-    given = records.given[photo]
-    return given.encounter or given.date[:10] or photo
+    return records.cell(photo, "encounter") or records.cell(photo, "date")[:10] or photo
 
 
 def everyone(records: Records) -> list[Card]:
     def summary(one: Individual) -> Card:
         photos = sorted(one.photos)
-        given = [records.given[photo] for photo in photos]
-        dates = {row.date for row in given} - {""}
+        rows = [records.photos[photo] for photo in photos]
+        dates = {row.get("date", "") for row in rows} - {""}
         return {
-            "stations": sorted({row.station for row in given} - {""}),
-            "sessions": sorted({row.session for row in given} - {""}),
+            "stations": sorted({row.get("station", "") for row in rows} - {""}),
+            "sessions": sorted({row.get("session", "") for row in rows} - {""}),
             "sides": sorted(set(map(records.flank_of, photos))),
             "encounters": len({sighting_of(records, photo) for photo in photos}),
             "first": min(dates, default="")[:10],
@@ -55,14 +57,16 @@ def page_of(review: Review, number: int) -> Card:
         "species": one.species,
         "photos": sorted(cards_of(records, sorted(one.photos)), key=lambda card: card["date"]),
         "guessed": cards_of(records, guessed),
-        "places": {name: place for name, *place in records.stations.itertuples(name=None)},
+        "places": records.positions,
+        "mother": records.mother_of(one),
+        **{name: one.detail(name) for name in ("age_class", "born", "died")},
         "sexes": list(sexes),
         "history": lines_of(records, history_of(records, one)[::-1][:_LINES]),
     }
 
 
 def history(records: Records, before: int | None) -> Card:
-    earlier = [one for one in records.decisions[: before and before - 1] if one.action != "undo"]
+    earlier = list(takewhile(lambda one: one.id != before, records.log.decisions))
     return {"lines": lines_of(records, earlier[::-1][:_LINES]), "hasMore": len(earlier) > _LINES}
 
 
@@ -88,12 +92,23 @@ def checks(study: Study) -> Card:
                     side(one.photo, set(one.apart) or own),
                     side(one.other, other - {*one.apart}),
                 )
-                shown.append({"kind": kind, "key": one.key, "apart": one.apart, "sides": sides})
-        later = records.decisions[checked["decisions"] :] if checked else []
+                shown.append({"kind": kind, "about": one.about, "apart": one.apart, "sides": sides})
+        later = records.log.decisions[checked["decisions"] :] if checked else []
         return {
             "findings": shown,
             "count": len(found),
+            "disagreements": [
+                {
+                    "subject": one.subject,
+                    "field": one.field,
+                    "claims": [
+                        {"value": value, "who": by.who, "decision": by.id}
+                        for by, value in one.claims
+                    ],
+                }
+                for one in disagreements_in(records)
+            ],
             "canCheck": len(names) > 1,
             "isChecked": bool(checked),
-            "since": sum(one.action in ("add", "name", "merge") for one in later),
+            "since": sum(one.action in ("add", "revise", "sync", "name", "merge") for one in later),
         }

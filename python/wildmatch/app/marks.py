@@ -13,7 +13,7 @@ from wildmatch.features.sets import DEGREES, FeatureSet
 from wildmatch.features.views import Pose
 from wildmatch.ops.scoring import find_correspondences
 from wildmatch.report.marks import marks_to_draw
-from wildmatch.study.matching import for_matching
+from wildmatch.study.references import for_matching
 from wildmatch.study.reviewing import Review
 from wildmatch.study.study import Study
 
@@ -35,14 +35,20 @@ def marks_between(
 ) -> list[list[float]]:
     """Rows of x and y in each picture, and a strength, all from 0 to 1."""
     pair = [pictures.table_of(one) for one in (photo, other)]
+    if not all(map(len, pair)):
+        raise InputError("The study has no picture of one of these. Match again, in the Overview.")
     with study._reviewing(wait=False) as review:
-        bystanders = for_matching(review.records, _bystanders(review, photo, other))
+        bystanders = for_matching(
+            review.records, study._pictures, _bystanders(review, photo, other)
+        )
     setup = study._setup()
     found = setup.store.with_keypoints(
         setup.find_animals(*pair, bystanders), setup.models.main_descriptor
     )
     for row in found.skipped.keys() & {0, 1}:
-        raise InputError(f"{pair[row].table['path'].item()} cannot be read: {found.skipped[row]}.")
+        raise InputError(
+            f"The {['left', 'right'][row]} photo cannot be read: {found.skipped[row]}."
+        )
 
     if size == "frame" and any(one.animal.theta for one in found.subjects[:2]):
         raise InputError("A turned box has no marks in its whole frame.")

@@ -11,14 +11,16 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from wildmatch.data.files import PHOTO_SUFFIXES
+from wildmatch.data.files import KEPT, PHOTO_SUFFIXES
 from wildmatch.data.images import Animal, Unreadable, read_crop, read_size, upright_box
 from wildmatch.data.photos import Photos, animals
 from wildmatch.data.regions import Box, parse_box
+from wildmatch.data.study.photo_rows import FRAME
 from wildmatch.errors import InputError
 from wildmatch.report.pictures import jpeg
-from wildmatch.storage import content_hash, writing
-from wildmatch.study.deciding import box_within
+from wildmatch.storage import writing
+from wildmatch.study.correcting import box_within
+from wildmatch.study.references import for_matching
 from wildmatch.study.study import Study
 
 Size = Literal["small", "large", "frame"]
@@ -42,39 +44,45 @@ class Pictures:
             return Photos(pd.DataFrame([row], dtype=object), self._scratch, "The photo")
         with self._study._reading() as records:
             self._place_of(photo)
-            return records.as_photos(records.rows([photo]))
+            return for_matching(records, self._study._pictures, [photo])
 
-    def _place_of(self, photo: int) -> tuple[Animal, str | None]:
-        """With what its file must hold."""
+    def _place_of(self, photo: int, sharpest: bool = False) -> Animal:
+        """In its kept picture; or for the `sharpest`, in the original if that is there."""
         if photo in self._dropped:
-            return animals(self.table_of(photo))[0], None
+            return animals(self.table_of(photo))[0]
         with self._study._reading() as records:
-            if photo not in records.pools:
+            if photo not in records.photos:
                 raise InputError(f"The study has no photo {photo}.")
-            row, corrected = records.photos.loc[photo], records.catalogue.boxes.get(photo)
-            file, box = records.root / records.path_of(photo), parse_box(corrected or row["bbox"])
-            theta = 0 if corrected or not box else float(row["theta"] or 0)
-            return Animal(file, box, theta=theta), row["content"]
+            row, files = records.photos[photo], records.files
+            file, box = self._study._pictures.file(row[FRAME]), parse_box(row.get("bbox", ""))
+        file = file if file and file.exists() else None
+        if sharpest or not file:
+            if not (seen := files.look_at([row[FRAME]])).lost:
+                file = files.file(row[FRAME])
+            elif not file:  # Another picture under its name would be taken for this animal.
+                cause = "it has been replaced" if seen.replaced else "it is missing"
+                raise InputError(f"{files.file(row[FRAME])} cannot be read: {cause}.")
+        return Animal(file, box, theta=float(row.get("theta") or 0) if box else 0)
 
     def jpeg(self, photo: int, size: Size) -> bytes:
-        animal, content = self._place_of(photo)
-        if not content or size != "small":
-            return _recently_made(animal, content, size)
-        name = hashlib.sha256(repr([content, animal.box, animal.theta]).encode()).hexdigest()[:24]
-        if (kept := self._study.folder / _THUMBNAILS / f"{name}.jpg").is_file():
+        animal = self._place_of(photo, sharpest=size != "small")
+        if size != "small" or animal.file.parent.name != KEPT:
+            return _recently_made(animal, animal.file.stat().st_mtime_ns, size)
+        name = hashlib.sha256(repr([animal.file.name, animal.box, animal.theta]).encode())
+        if (kept := self._study.folder / _THUMBNAILS / f"{name.hexdigest()[:24]}.jpg").is_file():
             return kept.read_bytes()
-        made = _made(animal, content, size)
+        made = _made(animal, size)
         with suppress(OSError), writing(kept) as temporary:  # The study may be read-only.
             temporary.write_bytes(made)
         return made
 
     def extent(self, photo: int, size: Size) -> Box:
-        return _extent(self._place_of(photo)[0], size)
+        return _extent(self._place_of(photo), size)
 
     def frame_of(self, photo: int) -> dict[str, Any]:
         return {
             "size": self.extent(photo, "frame")[2:],
-            "box": upright_box(self._place_of(photo)[0]),
+            "box": upright_box(self._place_of(photo)),
         }
 
     async def receive(self, chunks: AsyncIterator[bytes], name: str) -> int:
@@ -112,18 +120,17 @@ def _extent(animal: Animal, size: Size) -> Box:
     return left, top, right, bottom
 
 
-def _made(animal: Animal, content: str | None, size: Size) -> bytes:
+def _made(animal: Animal, size: Size) -> bytes:
     left, top, right, bottom = box = _extent(animal, size)
     side = min(_SIDES[size], round(max(right - left, bottom - top)))
     with _reading(animal.file):
-        # Another photo under its name would be taken for this animal.
-        if content and content_hash(animal.file) != content:
-            raise Unreadable("it has been replaced")
         shown = Animal(animal.file, box, theta=animal.theta * (size != "frame"))
         return jpeg(read_crop(shown, side, use_mask=False).pixels, _QUALITY)
 
 
-_recently_made = lru_cache(32)(_made)
+@lru_cache(32)
+def _recently_made(animal: Animal, _modified: int, size: Size) -> bytes:
+    return _made(animal, size)
 
 
 @contextmanager

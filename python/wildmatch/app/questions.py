@@ -7,8 +7,9 @@ import pandas as pd
 
 from wildmatch.app.cards import Card, cards_of, picture_of
 from wildmatch.app.pictures import Pictures
-from wildmatch.data.study.catalogue import Individual
+from wildmatch.data.study.individuals import Individual
 from wildmatch.study import naming
+from wildmatch.study.disagreements import dispute_in_words
 from wildmatch.study.reviewing import Question, Review
 from wildmatch.study.study import Study
 
@@ -20,7 +21,9 @@ def screen(review: Review, photo: int | None, other: int | None) -> Card:
     records, asked = review.records, None
     if photo in review.group_of:
         asked = review.question(photo, other, again=True)
-    elif (asked := next(review.questions(), None)) is None:
+    elif photo:
+        asked = next((one for one in review.pair_questions if photo in one.photos), None)
+    if (asked := asked or next(review.questions(), None)) is None:
         firsts = [group[0] for group in review.groups]
         return {
             "photos": [],
@@ -47,17 +50,19 @@ def screen(review: Review, photo: int | None, other: int | None) -> Card:
                 "photos": cards_of(records, shown),
             }
         )
-    photos = cards_of(records, asked.photos)
+    named = review.catalogue.owner.get(asked.photos[0])
+    own_first = dict.fromkeys([*(one.photo for one in asked.candidates), *asked.photos])
+    photos = cards_of(records, list(own_first)[:_PHOTOS_OF_A_CANDIDATE] if named else asked.photos)
     shown_cards: list[Any] = [candidate["photos"] for candidate in candidates]
-    stations = {one["station"] for cards in (photos, *shown_cards) for one in cards}
+    places = {one["place"] for cards in (photos, *shown_cards) for one in cards}
     return {
         "photos": photos,
         "candidates": candidates,
-        "isMatched": any(one in review.outlook.cluster for one in asked.photos),
-        "places": {
-            name: list(records.stations.loc[name]) for name in stations & {*records.stations.index}
-        },
-        "waiting": len(review.groups),
+        "name": named and names[named],
+        "dispute": dispute_in_words(records, asked.photos[0]),
+        "isMatched": bool(named) or any(one in review.outlook.cluster for one in asked.photos),
+        "places": {name: records.positions[name] for name in places & records.positions.keys()},
+        "waiting": len(review.groups) + len(review.pair_questions),
     }
 
 

@@ -19,12 +19,15 @@ from wildmatch.app.pictures import Pictures, Size
 from wildmatch.data.columns import UNLABELLED
 from wildmatch.errors import InputError
 from wildmatch.study import naming
+from wildmatch.study.disagreements import disagreements_in
 from wildmatch.study.study import Study
 from wildmatch.study.telling import in_words
 
 _Text = Annotated[str, Body(embed=True)]
 _PHOTOS = TypeAdapter(set[int])
-_DECISIONS = "answer name new unname discard rename describe merge correct_box set_flank undo"
+_DECISIONS = (
+    "answer name new unname discard rename describe merge correct_box set_flank settle undo"
+)
 _FOR_GOOD = {"cache-control": "private, max-age=31536000, immutable"}
 
 
@@ -56,8 +59,12 @@ def routes_for(study: Study, scratch: Path) -> FastAPI:
     def status() -> Response:
         with study._reviewing(wait=False) as review:
             about = {"study": study.folder.resolve().name, "who": study.who, "job": jobs.state}
-            doubts = len(catalogue.standing_in(study, review.catalogue))
-            return _json(about | {"waiting": len(review.groups), "doubts": doubts})
+            doubts = [
+                *catalogue.standing_in(study, review.catalogue),
+                *disagreements_in(review.records),
+            ]
+            waiting = len(review.groups) + len(review.pair_questions)
+            return _json(about | {"waiting": waiting, "doubts": len(doubts)})
 
     @app.post("/api/who")
     def sign_as(who: _Text) -> Response:
@@ -90,13 +97,12 @@ def routes_for(study: Study, scratch: Path) -> FastAPI:
         if action not in deciders:
             raise InputError(f"There is no decision {action!r}.")
         with study._writing() as records:
-            if (
-                answering
-                and not _PHOTOS.validate_python(arguments.get("photos")) <= records.groups.keys()
-            ):
+            photos = _PHOTOS.validate_python(arguments.get("photos")) if answering else set()
+            # `answer` itself knows which named animals may be asked about.
+            if action != "answer" and not photos <= records.groups.keys():
                 raise InputError("That was decided in another window meanwhile, and is unchanged.")
-            made = records.decisions[deciders[action](**arguments) - 1]
-            about = records.decisions[made.details["decision"] - 1] if action == "undo" else made
+            made = records.log.numbered[deciders[action](**arguments)]
+            about = records.log.numbered[made.details["decision"]] if action == "undo" else made
             reply = {key: about.details.get(key) for key in ("photos", "other")}
             reply |= {"decision": made.id, "text": in_words(records, made)}
         if answering:

@@ -8,14 +8,11 @@ import pandas as pd
 from wildmatch.catalogue.decisions import ACCEPT, DECISIONS, REJECT, Review
 from wildmatch.catalogue.roll import Individual, Roll, individuals_in
 from wildmatch.data.names import warn_of_letter_case
-from wildmatch.data.study.database import is_study
 from wildmatch.errors import InputError
-from wildmatch.messages import counted, examples, log
-from wildmatch.openset.clustering import KNOWN, NEW, UNCERTAIN
+from wildmatch.messages import examples, log
+from wildmatch.openset.clustering import KNOWN, NEW
 from wildmatch.openset.result import IdentifyResult, matches_of
 from wildmatch.runs.result import MatchResult
-
-STUDY = "study"  # In a run that was opened in the app.
 
 
 def answers_of(
@@ -23,22 +20,14 @@ def answers_of(
     run: Path,
     files: Sequence[Path],
     roll: Roll,
-    enrolling: bool = True,
 ) -> tuple[list[Individual], pd.Series]:
     """Per query, its individual (with no name if none) and the decision on it ("" for a guess)."""
     review = Review(result, roll.names)
     guesses = review.guesses
-    if enrolling and is_study(run / STUDY):
-        log.warning(
-            f"The decisions that were made in the app are not used here. {run / STUDY} has them, "
-            "and needs no enrolling: use it as your catalogue."
-        )
     decided = review.combined(_by_file(review, isinstance(result, IdentifyResult), run, files))
     guessed = guesses["identity"].where(guesses["status"].isin([KNOWN, NEW]), "")
     names = decided["identity"].reindex(guesses.index).fillna(guessed)
     verbs = decided["decision"].reindex(guesses.index).fillna("")
-    if enrolling and (waiting := ((guesses["status"] == UNCERTAIN) & (verbs == "")).sum()):
-        log.info(f"Left out {counted(waiting, 'uncertain photo')}. Decide on them in report.html.")
 
     matches, answers, unheard = matches_of(result), [], set()
     candidates = individuals_in(matches._photos["gallery"].table)

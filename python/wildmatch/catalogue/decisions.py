@@ -1,7 +1,7 @@
 """What a person decided of a run's photos: in decisions.csv, or by correcting identities.csv."""
 
 import hashlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +19,7 @@ from wildmatch.runs.result import MatchResult
 
 DECISIONS = "decisions.csv"
 ACCEPT, REJECT, PICK = "accept", "reject", "pick"
+MERGE = "merge"  # After `check`: every photo that has this photo's name gets the other name.
 _VERBS = ACCEPT, REJECT, PICK, NEW
 _VERB_OF_STATUS = {
     KNOWN: PICK,
@@ -37,7 +38,7 @@ class Review:
 
     def __init__(self, result: IdentifyResult | MatchResult, known: Collection[str] = ()) -> None:
         photos = matches_of(result)._photos
-        self._roll = Roll(photos["gallery"].table)
+        self._roll = Roll.of(photos["gallery"].table)
         self._known = {*self._roll.names, *known}
         self.kinds = individuals_in(photos["query"].table.assign(identity=""))
         if isinstance(result, IdentifyResult):
@@ -173,6 +174,28 @@ class Review:
         return pd.DataFrame(
             list(held.values()), list(held), ["decision", "identity", "file"], object
         )
+
+
+def cures_in(path: Path, table: pd.DataFrame, source: str) -> Iterator[tuple[int, str, str]]:
+    """From the report of `check`: the place of a row in the table, the decision, and a name."""
+    decided = read_table(path, ["query", "query_id"], "the table that report.html saves")
+    paths, ids, verbs, names = (
+        decided[require_column(decided, header, str(path))]
+        for header in ("query", "query_id", "decision", "identity")
+    )
+    allowed, names = (*_VERBS, MERGE), identities_in(names)
+    place_of = {key: n for n, key in enumerate(zip(table["path"], table["id"], strict=True))}
+    for row, verb in verbs[~verbs.isin(["", REJECT])].items():
+        if verb not in allowed or not names[row]:
+            raise InputError(
+                f"{path}, row {row}: it needs an `identity`, and one of: {', '.join(allowed)}."
+            )
+        if (place := place_of.get((paths[row], ids[row]))) is None:
+            raise InputError(
+                f"{path}, row {row}: {paths[row]} is not in {source}. Check that the file is from "
+                "this run, or remove the row."
+            )
+        yield place, verb, names[row]
 
 
 def _in_words(verb: str, name: str) -> str:

@@ -1,7 +1,7 @@
 """`wildmatch.export`: a labelled table, as another program reads it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from os import PathLike
 from pathlib import Path
@@ -39,13 +39,14 @@ from wildmatch.catalogue.safe_names import fits_a_folder, safe_names
 from wildmatch.data.formats.wildbook import SHEET, photo_folder
 from wildmatch.data.loading import Data, as_photos
 from wildmatch.data.manifests import manifest_path
-from wildmatch.data.photos import Photos, animals
+from wildmatch.data.photos import Photos, animals, column, is_guess
 from wildmatch.data.stations import Stations, read_stations
-from wildmatch.data.study.database import stations_file
+from wildmatch.data.study.database import is_study
+from wildmatch.data.study.opening import reading_study
 from wildmatch.data.tables import csv_bytes, unmarked_csv_bytes
 from wildmatch.data.times import parse_duration
 from wildmatch.errors import InputError
-from wildmatch.messages import examples, log
+from wildmatch.messages import counted, examples, log
 
 _MODELS = {"camtrapr": camtrapr_files, "secr": secr_files, "mark": mark_files}
 _FORMATS = (*_MODELS, "camtrap-dp", "wildbook", "folders")
@@ -91,7 +92,7 @@ def export(
     start: str | date | None = None,
     end: str | date | None = None,
     stations: str | PathLike[str] | None = None,
-    confirmed_only: bool = False,
+    confirmed_only: bool = True,
     force: bool = False,
     sessions: str | None = None,
     covariates: str | Sequence[str] | None = None,
@@ -104,6 +105,7 @@ def export(
     """Write for "camtrapr", "secr", "mark", "camtrap-dp" or "wildbook", or copy into "folders".
 
     `sessions`, `covariates` and `groups` name columns. `flank` is "left", "right" or "apart".
+    A table's guesses count as photos with no name, unless `confirmed_only` is False.
     Returns the `files`; counts of `photos`, `guesses`, `individuals`, `occasions` and `flanks`;
     each of the `sessions` with its number of occasions; and MARK's `time_intervals`.
     """
@@ -124,11 +126,12 @@ def export(
     design = _Design(
         to, window, sessions, _listed(covariates), _listed(groups) or [], detector, interval, flank
     )
-    if stations is None and to in _FOR["--stations"]:
-        stations = stations_file(Path(photos.source))
-    places = None if stations is None else read_stations(Path(stations))
+    places = None if stations is None else read_stations(stations)
+    if stations is None and to in _FOR["--stations"] and is_study(Path(photos.source)):
+        with reading_study(Path(photos.source)) as study:
+            places = study.stations_for(set(column(photos, "session")))
 
-    records = _records(photos, design, confirmed_only, places)
+    records = _records(_without_guesses(photos) if confirmed_only else photos, design, places)
     if to in _MODELS:
         output = _for_models(records, design, places, out)
     else:
@@ -163,13 +166,29 @@ def _listed(columns: str | Sequence[str] | None) -> list[str] | None:
     return [name for name in map(str.strip, names) if name not in ("", "none")]
 
 
-def _records(photos: Photos, design: _Design, sure: bool, stations: Stations | None) -> Records:
+def _without_guesses(photos: Photos) -> Photos:
+    table = photos.table
+    if not (is_guessed := is_guess(photos) & (table["identity"] != "")).any():
+        return photos
+    cure = "Review them, or add --with-guesses."
+    if is_guessed.all():
+        raise InputError(
+            f"All names in {photos.source} are guesses that nobody has confirmed. {cure}"
+        )
+    log.warning(f"Left out {counted(is_guessed.sum(), 'name')} that nobody has confirmed. {cure}")
+    blanks = {
+        name: table[name].mask(is_guessed, "")
+        for name in table.filter(["identity", "confirmed", "alias"])
+    }
+    return replace(photos, table=table.assign(**blanks))
+
+
+def _records(photos: Photos, design: _Design, stations: Stations | None) -> Records:
     records, to, window = Records(photos), design.to, design.window
     if to in (*_MODELS, "folders"):
-        cure = "Add --column identity=NAME."
+        is_ours = is_study(Path(photos.source))
+        cure = "Confirm some in the app." if is_ours else "Add --column identity=NAME."
         records.keep(records.rows["identity"] != "", "with no identity", cure)
-    if sure:
-        records.keep(~records.rows["is_guess"], "whose name is a guess", "Drop --confirmed-only.")
     if design.flank:
         sides = ["left", "right"] if design.flank == "apart" else [design.flank]
         lack = f"that show no {' or '.join(sides)} flank"

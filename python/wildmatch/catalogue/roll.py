@@ -1,12 +1,13 @@
 """Which of a gallery's individuals a typed name can mean."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import pandas as pd
 
 from wildmatch.data.names import whose
-from wildmatch.data.study.catalogue import BETWEEN_ALIASES
+from wildmatch.data.study.individuals import BETWEEN_ALIASES
 
 
 class Individual(NamedTuple):
@@ -34,22 +35,26 @@ def individuals_in(table: pd.DataFrame) -> list[Individual]:
 class Roll:
     """An individual answers to its name, such as `1`; to `zebra/1`; and to its former names."""
 
-    def __init__(self, table: pd.DataFrame) -> None:
+    def __init__(self, individuals: Iterable[tuple[Individual, Iterable[str]]]) -> None:
+        """Each comes with its former names."""
         self._current: dict[str, set[Individual]] = defaultdict(set)
         self._former: dict[str, set[Individual]] = defaultdict(set)
         self._in_full: dict[str, set[Individual]] = defaultdict(set)
-        aliases = table.get("alias", [""] * len(table))
-        for one, cell in set(zip(individuals_in(table), aliases, strict=True)):
-            if not one.identity:
-                continue
+        for one, formers in individuals:
             self._current[one.identity].add(one)
-            formers = {cell, *cell.split(BETWEEN_ALIASES)} - {""}
             for name in formers:
                 self._former[name].add(one)
             for species in {one.species, one.species.casefold()}:
                 for kind in {one.dataset, species, f"{one.dataset}/{species}".strip("/")} - {""}:
                     self._in_full[f"{kind}/{one.identity}"].add(one)
         self.names = {*self._current, *self._former}
+
+    @staticmethod
+    def of(table: pd.DataFrame) -> "Roll":
+        rows = set(zip(individuals_in(table), table.get("alias", [""] * len(table)), strict=True))
+        return Roll(
+            (one, {cell, *cell.split(BETWEEN_ALIASES)} - {""}) for one, cell in rows if one.identity
+        )
 
     def meant_by(self, name: str, kind: Individual = ANYONE) -> list[Individual]:
         """Of the data set and species of `kind`, unless the name gives its own."""

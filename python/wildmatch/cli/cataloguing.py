@@ -8,7 +8,7 @@ from typer import Argument, Option
 
 import wildmatch
 from wildmatch.cli import diagnosing, options, printing
-from wildmatch.cli.options import SCORING, flag, passing_on, switch
+from wildmatch.cli.options import SCORING, flag, passing_on
 from wildmatch.messages import counted
 
 _SHOWN = 5
@@ -84,7 +84,9 @@ def check(input: options.Input, output: options.Output, **given: Any) -> None:
     ),
     flank=flag(str | None, None, "left or right for one side's photos, or apart for a file each."),
     utc_offset=flag(str | None, None, "The cameras' time zone, for Camtrap DP: +02:00."),
-    confirmed_only=switch("--confirmed-only", "Leave out the names that are guesses."),
+    confirmed_only=flag(
+        bool, True, "Whether a table's guesses count as names.", "--confirmed-only/--with-guesses"
+    ),
 )
 def export(
     input: options.Input,
@@ -108,7 +110,7 @@ def export(
     if done["time_intervals"]:
         print(f"Time intervals, in years: {' '.join(map(str, done['time_intervals']))}")
     if done["guesses"]:
-        print(f"The names of {done['guesses']:,} are guesses. --confirmed-only leaves those out.")
+        print(f"The names of {done['guesses']:,} are guesses that nobody has confirmed.")
     if done["flanks"]:
         print(flanks.about_flanks(done["flanks"]))
     print(f"Wrote {', '.join(map(str, done['files']))}")

@@ -59,15 +59,12 @@ class Reading:
         if data is None:
             data = Path("split.csv" if use_split_file and Path("split.csv").exists() else ".")
             log.info(f"Reading {'./split.csv' if data.name else 'the current folder'}.")
-        where: dict[str, list[str]] = {}
-        for name, value in _assignments("--where", self.where):
-            where.setdefault(name, []).append(value)
         return load(
             data,
             root=self.root,
             columns=dict(_assignments("--column", self.column)),
             split_column=self.split_column,
-            where=where,
+            where=values_by_name("--where", self.where),
             unlabelled=self.unlabelled or (),
             day_first=self.day_first,
             clips=clips,
@@ -195,6 +192,13 @@ def _assignments(flag: str, given: list[str] | None) -> list[tuple[str, str]]:
         if not equals:
             raise InputError(f"{flag} takes NAME=VALUE, not {name!r}.")
     return [(name.strip(), value.strip()) for name, _, value in pairs]
+
+
+def values_by_name(flag: str, given: list[str] | None) -> dict[str, list[str]]:
+    values: dict[str, list[str]] = {}
+    for name, value in _assignments(flag, given):
+        values.setdefault(name, []).append(value)
+    return values
 
 
 def parse_k(text: str) -> int | Literal["all"]:

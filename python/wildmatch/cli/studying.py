@@ -8,9 +8,30 @@ from typer import Argument, Option
 import wildmatch
 from wildmatch.cli import options, printing
 from wildmatch.cli.options import SCORING, flag, passing_on
+from wildmatch.errors import InputError
 from wildmatch.messages import counted
 
 Who = Annotated[str | None, Option(help="Who signs the decisions. By default your login.")]
+Kept = Annotated[Path, Argument(help="The study's folder.")]
+Photo = Annotated[list[int] | None, Option(help="A photo's id. May be repeated.")]
+Where = Annotated[
+    list[str] | None,
+    Option(
+        help="The photos with this value; or folder=, since= or until=.", metavar="COLUMN=VALUE"
+    ),
+]
+_DONE = {
+    "decisions": ("Merged {} from that copy.", "decision"),
+    "photos": ("Added {}.", "photo"),
+    "confirmed": ("Confirmed {} under the names that came with them.", "photo"),
+    "empty": ("Kept {} as empty, which `wildmatch restore` lists.", "frame"),
+    "restored": ("Restored {} that had been called empty.", "frame"),
+    "moved": ("Found {} in a new place.", "photo"),
+    "completed": ("Filled in what was missing for {}.", "photo"),
+    "corrected": ("Corrected {}.", "photo"),
+    "described": ("Took the sex of {}.", "individual"),
+    "stations": ("Set {}.", "station"),
+}
 # A study remembers these, so one that is not given must be told from one that has its default.
 _AS_BEFORE = {name: (kind, None) for name, (kind, _) in SCORING.items()} | {
     "k": flag(str | None, None, "Candidates to score per query, or all.", "--k"),
@@ -21,7 +42,7 @@ _AS_BEFORE = {name: (kind, None) for name, (kind, _) in SCORING.items()} | {
 
 @passing_on(
     session=flag(str | None, None, "The season or survey that these photos are from."),
-    stations=flag(Path | None, None, "A table of the stations and their positions, to keep."),
+    stations=flag(Path | None, None, "A table of this session's stations and their positions."),
     folders=flag(str, "auto", "What the folders are named after: auto, stations or individuals."),
     station_from=flag(int | None, None, "The level of folders that names the station, such as 1."),
     detector=flag(
@@ -29,43 +50,152 @@ _AS_BEFORE = {name: (kind, None) for name, (kind, _) in SCORING.items()} | {
     ),
     gap=flag(str, "30min", "The pause that ends an encounter."),
     by=flag(str, "auto", "Decide by photo or by encounter. auto: by encounter at stations."),
+    names=flag(str, "auto", "Whose names DATA has: ours, or theirs for another project's."),
     **_AS_BEFORE,
 )
 def add(
     study: Annotated[Path, Argument(help="The study's folder. It is made if it is new.")],
-    data: Annotated[Path, Argument(help="A catalogue with names, new photos, or whole frames.")],
     reading: options.Reading,
+    data: Annotated[
+        Path | None,
+        Argument(
+            help="Named photos, new ones, frames or another study. None for --stations alone."
+        ),
+    ] = None,
+    replace_stations: Annotated[
+        bool,
+        Option("--replace-stations", help="With no DATA: remove the session's other stations."),
+    ] = False,
     learn: Annotated[bool, Option("--learn", help="Then learn the coat: 15 minutes.")] = False,
     who: Who = None,
     **given: Any,
 ) -> None:
-    """Add photos to a study, identify them, and prepare the questions about them."""
+    """Add photos or stations to a study, identify the photos, and prepare the questions."""
     given = {name: value for name, value in given.items() if value is not None}
     if "k" in given:
         given["k"] = options.parse_k(given["k"])
     kept = wildmatch.Study(study, who)
+    if data is None:
+        if "stations" not in given:
+            raise InputError("Name the study, and then the photos to add or --stations TABLE.")
+        made = kept.set_stations(
+            given["stations"],
+            given.get("session"),
+            replace=replace_stations,
+            day_first=reading.day_first,
+        )
+        return _say_decided(kept, made) if made else print("The study has these stations already.")
+    if replace_stations:
+        raise InputError("--replace-stations is for a station table alone. Add the photos apart.")
     done = kept.add(reading.load(data, clips=True), **given)
-    lines = {
-        "photos": "Added {}.",
-        "confirmed": "Confirmed {} under the names that came with them.",
-        "moved": "Found {} in a new place.",
-        "completed": "Filled in what was missing for {}.",
-    }
-    said = [line.format(counted(done[key], "photo")) for key, line in lines.items() if done[key]]
+    said = [
+        line.format(counted(done[key], noun)) for key, (line, noun) in _DONE.items() if done[key]
+    ]
     print(" ".join(said) or "The study has all of these photos already.")
     if learn:
         kept.learn()
     with kept._reviewing() as review:
-        count, waiting = review.census(), len(review.group_of)
+        count, waiting, pairs = review.census(), len(review.group_of), len(review.pair_questions)
     print(
         f"{study} has {counted(count['confirmed'], 'confirmed individual')}, and "
         f"{counted(waiting, 'photo')} to review."
+        + f" {counted(pairs, 'individual')} may be in it twice, which the review asks."
+        * bool(pairs)
     )
-    if waiting:
+    if waiting or pairs:
         print("In all it probably holds {individuals:,} ({low:,} to {high:,}).".format(**count))
     if waiting and kept.should_learn:
         print("Enough is confirmed to learn the coat, which is often more accurate: add --learn.")
     print(f"Next: wildmatch open {printing.quoted(study)}")
+
+
+@passing_on(
+    date=flag(str | None, None, "The right date, such as '2021-04-02 22:10'."),
+    station=flag(str | None, None, "The right station."),
+    session=flag(str | None, None, "The right session."),
+    encounter=flag(str | None, None, "The encounter that they belong to."),
+    species=flag(str | None, None, "The right species."),
+)
+def correct(
+    study: Kept,
+    photo: Photo = None,
+    where: Where = None,
+    clock: Annotated[
+        str | None, Option(help="Move their dates: +1h, -2d12h, or 'SHOWN=TRUE' with two times.")
+    ] = None,
+    who: Who = None,
+    **given: Any,
+) -> None:
+    """Correct the date, station, session, encounter, species or clock of some photos."""
+    kept, wanted = wildmatch.Study(study, who), options.values_by_name("--where", where)
+    if clock is None:
+        return _say_decided(kept, kept.correct(photo or None, where=wanted, **given))
+    if any(value is not None for value in given.values()):
+        raise InputError("--clock is a correction of its own. Make the others in a second command.")
+    _say_decided(kept, kept.shift_clock(clock, photo or None, where=wanted))
+
+
+def restore(study: Kept, photo: Photo = None, where: Where = None, who: Who = None) -> None:
+    """List the frames that were called empty, or make photos of some."""
+    kept = wildmatch.Study(study, who)
+    if photo or where:
+        wanted = options.values_by_name("--where", where)
+        return _say_decided(kept, kept.restore(photo or None, where=wanted))
+    frames = kept.empty_frames()
+    for number, path in zip(frames["id"], frames["path"], strict=True):
+        print(f"{number:>6}  {path}")
+    print(
+        f"{counted(len(frames), 'frame')} called empty."
+        + " Restore one with --photo ID." * bool(len(frames))
+    )
+
+
+@passing_on(
+    sex=flag(str | None, None, "Such as F or M."),
+    age_class=flag(str | None, None, "Such as cub or adult."),
+    mother=flag(str | None, None, "Her name in the catalogue."),
+    born=flag(str | None, None, "A year, a month or a day, such as 2019-05."),
+    died=flag(str | None, None, "The same."),
+    notes=flag(str | None, None, "They replace the earlier ones."),
+)
+def describe(
+    study: Kept,
+    name: Annotated[str, Argument(help="The individual.")],
+    who: Who = None,
+    **given: Any,
+) -> None:
+    """Say what is known of an individual. An empty value clears one."""
+    if all(value is None for value in given.values()):
+        raise InputError("Give a value to set, such as --sex F.")
+    kept = wildmatch.Study(study, who)
+    _say_decided(kept, kept.describe(name, **given))
+
+
+def history(
+    study: Kept, last: Annotated[int, Option(min=1, help="How many decisions to show.")] = 50
+) -> None:
+    """Show who decided what, and when."""
+    for one in wildmatch.Study(study).history().tail(last).itertuples():
+        time, undone = one.time[:16].replace("T", " "), " (undone)" * one.undone
+        print(f"{one.decision:>6}  {time}  {one.who}: {one.text}{undone}")
+
+
+def undo(
+    study: Kept,
+    decision: Annotated[int | None, Argument(help="Its number. By default your last.")] = None,
+    who: Who = None,
+) -> None:
+    """Take back a decision. Undoing an undo restores it."""
+    kept = wildmatch.Study(study, who)
+    _say_decided(kept, kept.undo(decision))
+
+
+def _say_decided(study: "wildmatch.Study", decision: int) -> None:
+    from wildmatch.study.telling import in_words
+
+    with study._reading() as records:
+        print(f"{in_words(records, records.log.numbered[decision])}.")
+    print(f"To take that back: wildmatch undo {printing.quoted(study.folder)} {decision}")
 
 
 def open(
@@ -80,7 +210,7 @@ def open(
     from contextlib import suppress
 
     from wildmatch.app.serving import server_for
-    from wildmatch.study.of_runs import study_of
+    from wildmatch.study.opening_runs import study_of
 
     with server_for(study_of(study, who), port) as (server, listener, address):
         print(f"The app is at {address}")

@@ -1,5 +1,6 @@
 """Video clips, read through PyAV."""
 
+import io
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
@@ -7,9 +8,11 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from wildmatch.data.dates import parse_date
 from wildmatch.data.images import MAX_PIXELS, Unreadable
+from wildmatch.storage import write_by_content
 
 _CONTAINERS = "avi,mov"  # Some others are lists of further files to open.
 
@@ -48,6 +51,11 @@ def read_stills(file: Path, seconds: Sequence[float], side: int | None) -> list[
                 if len(stills) == len(seconds):
                     return stills
         return stills + [pixels(frame)] * (len(seconds) - len(stills))
+
+
+def write_still(pixels: np.ndarray, folder: Path) -> Path:
+    Image.fromarray(pixels).save(content := io.BytesIO(), "JPEG", quality=95)
+    return write_by_content(folder, content.getvalue(), ".jpg")
 
 
 @contextmanager

@@ -14,7 +14,8 @@ PHOTO_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".webp", ".bmp", ".heic", ".heif"}
 )
 CLIP_SUFFIXES = ".mp4", ".avi", ".mov"
-STILLS = "stills"
+STILLS, DATABASE, KEPT = "stills", "study.sqlite", "kept-pictures"
+_OF_A_STUDY = frozenset({KEPT, STILLS, "detections", "exports", "matching", "models"})
 PICTURES, LEDGER, DRAWN = "report-pictures", ".wildmatch-files.json", "synthetic-photos"
 _PASSED_OVER = (".", "__MACOSX", "@", PICTURES)
 # Beside one of these files, such pictures are ours. The others are still the user's photos.
@@ -25,6 +26,12 @@ _NAMED_BY_CONTENT = re.compile(rf"masks/[0-9a-f]{{16}}\.png|{STILLS}/[0-9a-f]{{1
 
 def is_clip(name: str) -> bool:
     return name.lower().endswith(CLIP_SUFFIXES)
+
+
+def is_made_by_a_study(file: Path) -> bool:
+    """Such as a copy of a photo in its exports, which may be deleted at any time."""
+    inner = (folder for folder in resolved(file).parents if folder.name in _OF_A_STUDY)
+    return any(folder.with_name(DATABASE).exists() for folder in inner)
 
 
 def walk_photos(folder: Path, clips: bool = False) -> Iterator[Path]:
@@ -38,6 +45,8 @@ def walk_photos(folder: Path, clips: bool = False) -> Iterator[Path]:
         ours = set()
         if _OUTPUT_MARKERS.intersection(names):
             ours = set(filter(_OUTPUT.fullmatch, names + folders))
+        if DATABASE in names:
+            ours |= _OF_A_STUDY
         folders[:] = sorted(name for name in {*folders} - ours if not name.startswith(_PASSED_OVER))
         for name in sorted({*names} - ours):
             is_wanted = Path(name).suffix.lower() in PHOTO_SUFFIXES or (clips and is_clip(name))

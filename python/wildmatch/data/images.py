@@ -1,7 +1,9 @@
 """The one reader of photos: upright, in 8-bit colour, cropped to the animal and scaled."""
 
+import hashlib
 import importlib.util
 import math
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -20,6 +22,10 @@ _TOO_LARGE = f"it is over the limit of {MAX_PIXELS // 10**6} megapixels"
 FILL = (123, 116, 103)
 _MASK_MARGIN = 0.04
 _FEW_PIXELS = 128  # Along a side of a crop, for half a pixel to matter.
+# A reduced copy says in its EXIF which size it stands for, so that boxes and masks still fit.
+STANDS_FOR = "wildmatch: reduced from {} x {}"
+_REDUCED = re.compile(STANDS_FOR.format(*[r"([1-9]\d{0,5})"] * 2))
+_LARGE_SIDE = 1024
 
 
 class Unreadable(Exception):
@@ -69,6 +75,17 @@ def read_mask(animal: Animal) -> Image.Image | None:
         return _read_mask(image, animal.mask, _upright_size(image))
 
 
+def picture_hash(file: Path) -> str:
+    """Of what it shows, whatever is written in its tags. Studies store it, so it cannot change."""
+    with _reading(file) as image:
+        size = _upright_size(image)
+        if min(size) >= _LARGE_SIDE:  # The mean of each block of a JPEG is quick to get.
+            image.draft("L", (image.width // 8, image.height // 8))
+        ImageOps.exif_transpose(image, in_place=True)
+        pixels = (image.convert("RGBA") if image.mode == "P" else image).tobytes()
+    return hashlib.sha256(repr(size).encode() + pixels).hexdigest()
+
+
 @contextmanager
 def _reading(file: Path) -> Iterator[Image.Image]:
     try:
@@ -113,8 +130,12 @@ def _why_unidentified(file: Path) -> str:
 
 
 def _upright_size(image: Image.Image) -> tuple[int, int]:
-    # Pillow gives a TIFF's size upright, and any other's as stored.
-    orientation = image.format != "TIFF" and image.getexif().get(ExifTags.Base.Orientation)
+    if image.format == "TIFF":  # Pillow gives its size upright, and any other's as stored.
+        return image.size
+    exif = image.getexif()
+    if reduced := _REDUCED.fullmatch(str(exif.get(ExifTags.Base.Software))):
+        return int(reduced[1]), int(reduced[2])
+    orientation = exif.get(ExifTags.Base.Orientation)
     return image.size[::-1] if orientation in (5, 6, 7, 8) else image.size
 
 
@@ -135,7 +156,8 @@ def _crop(
     scale = side / max(right - left, bottom - top)
     size = max(1, round((right - left) * scale)), max(1, round((bottom - top) * scale))
     if not hiding:  # A reduced decoding would blend the animal into its background.
-        image.draft(None, (math.ceil(image.width * scale), math.ceil(image.height * scale)))
+        needed = scale * (max(width, height) / max(image.size))
+        image.draft(None, (math.ceil(image.width * needed), math.ceil(image.height * needed)))
 
     def cut(layer: Image.Image) -> np.ndarray:
         if turned:

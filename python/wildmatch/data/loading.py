@@ -38,7 +38,7 @@ from wildmatch.data.names import (
 )
 from wildmatch.data.photos import Photos
 from wildmatch.data.study.database import is_study
-from wildmatch.data.study.records import read_study
+from wildmatch.data.study.opening import reading_study
 from wildmatch.data.tables import as_text, read_table, text_table
 from wildmatch.errors import InputError
 from wildmatch.messages import counted, examples, log
@@ -88,7 +88,7 @@ def load(
     if found.format:
         log.info(f"{source} is read as {found.format}: {described(found.origins)}.")
         table = with_shared_frames_joined(table)
-    table = with_ids(with_several_names_apart(table, unlabelled, source))
+    table = with_ids(with_several_names_apart(table, unlabelled, source, found.whole_names))
     if found.may_be_a_copy and root is None and len(table):
         found.root = root_of_copy(Path(source), table)
     table = _matching_rows(table, where or {}, source)
@@ -116,8 +116,11 @@ def _read(
     if isinstance(data, pd.DataFrame):
         return translate_table(text_table(data), "the DataFrame", root or Path())
     if is_study(Path(data)):
-        source, table, home = read_study(Path(data))
-        return Translation(table, source, root or home, is_ours=True)
+        with reading_study(Path(data)) as records:
+            table, source = records.table(records.look_at_files().replaced), records.database.path
+        found = Translation(table, str(source), root or records.files.root, is_ours=True)
+        found.whole_names = set(table["identity"])
+        return found
     path = table_in(Path(data)) or Path(data)
     if not path.exists():
         raise InputError(f"{path} does not exist. Name a table, or a folder of photos.")
@@ -133,7 +136,9 @@ def _read(
     table = read_table(path, [*SPELLINGS["path"], named.get("path", "path"), *KEY_HEADERS])
     if manifest := read_manifest(path):
         home, day_first = root or path.parent / manifest["root"], manifest.get("day_first")
-        return Translation(table, str(path), home, day_first=day_first, is_ours=True)
+        found = Translation(table, str(path), home, day_first=day_first, is_ours=True)
+        found.whole_names = set(manifest.get("whole_names", ()))
+        return found
     found = translate_table(table, str(path), root or path.parent)
     found.may_be_a_copy = not found.format
     return found

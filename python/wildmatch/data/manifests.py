@@ -48,8 +48,12 @@ def read_manifest(table: Path) -> dict[str, Any]:
     are_pairs = isinstance(claims, list) and all(
         isinstance(claim, list) and list(map(type, claim)) == [str, str] for claim in claims
     )
-    if not are_pairs or manifest.get("day_first") not in (True, False, None):
-        raise InputError(f"{path} has a damaged `rejected` or `day_first`. Mend or remove it.")
+    names = manifest.get("whole_names", [])
+    are_names = isinstance(names, list) and all(isinstance(name, str) for name in names)
+    if not (are_pairs and are_names) or manifest.get("day_first") not in (True, False, None):
+        raise InputError(
+            f"{path} has a damaged `rejected`, `whole_names` or `day_first`. Mend or remove it."
+        )
     return manifest
 
 

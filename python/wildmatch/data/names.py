@@ -49,12 +49,16 @@ def full_names(table: pd.DataFrame) -> pd.Series:
 
 
 def with_several_names_apart(
-    table: pd.DataFrame, unlabelled: Collection[str], source: str
+    table: pd.DataFrame, unlabelled: Collection[str], source: str, whole: Collection[str] = ()
 ) -> pd.DataFrame:
-    """A cell such as `F1, M2` does not say which animal is which, so it names only the frame."""
+    """A cell such as `F1, M2` does not say which animal is which, so it names only the frame.
+
+    The `whole` names are known to be of one animal each.
+    """
     known = set(table["identity"])
-    listed = {cell: names for cell in known if (names := _names_in(cell, known))}
-    if doubtful := sorted(cell for cell in known - {*listed} if re.search(r"\w ?[,;&] ?\w", cell)):
+    cells = known.difference(whole)
+    listed = {cell: names for cell in cells if (names := _names_in(cell, known))}
+    if doubtful := sorted(cell for cell in cells - {*listed} if re.search(r"\w ?[,;&] ?\w", cell)):
         log.warning(
             f"{source}: each of these counts as one individual: {examples(map(repr, doubtful))}. "
             f"If it is several, write it as F1{AND}M2."
@@ -87,6 +91,12 @@ def with_shared_frames_joined(table: pd.DataFrame) -> pd.DataFrame:
     table = table.copy()
     table.loc[joined.index, "identity"] = joined.astype(object)
     return table.drop(frames.index[frames.duplicated()]).astype(object)
+
+
+def like_several(names: Iterable[str]) -> dict[str, str]:
+    """Those that could be read as several animals, by the `frame_identity` that they would give."""
+    parts = {name: name.split(AND) if AND in name else _BETWEEN.split(name) for name in names}
+    return {AND.join(split): name for name, split in parts.items() if split[1:]}
 
 
 def _names_in(cell: str, known: Collection[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -34,6 +35,8 @@ class Photos:
     _shown: str | None = field(default=None, repr=False)  # As in `Animal`.
     _empty: pd.DataFrame | None = field(default=None, repr=False)  # Frames that were left out.
     _origins: dict[str, str] = field(default_factory=dict, repr=False)  # Of our columns.
+    # For a study's kept pictures, by index: their `hashes`, and the content of the `original`.
+    _kept: pd.DataFrame | None = field(default=None, repr=False)
 
     def __len__(self) -> int:
         return len(self.table)
@@ -69,11 +72,14 @@ def sides(photos: Photos) -> tuple[Photos, Photos]:
 
 def flanks(photos: Photos) -> pd.Series:
     """Which side each photo shows: "left", "right", or "" for any other view or none."""
-    views = column(photos, "viewpoint").str.casefold()
-    left, right = (views.str.contains(side) | (views == side[0]) for side in ("left", "right"))
-    return pd.Series(
-        np.where(left == right, "", np.where(left, "left", "right")), views.index, object
-    )
+    return column(photos, "viewpoint").map(flank_in).astype(object)
+
+
+@lru_cache
+def flank_in(viewpoint: str) -> str:
+    view = viewpoint.casefold()
+    sides = [side for side in ("left", "right") if side in view or view == side[0]]
+    return sides[0] if len(sides) == 1 else ""
 
 
 def is_guess(photos: Photos) -> pd.Series:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from scipy.spatial.distance import pdist
 
 from wildmatch.data.columns import first_column
+from wildmatch.data.dates import infer_day_first, parse_dates
 from wildmatch.data.tables import numbers, read_table, text_table
 from wildmatch.errors import InputError
 from wildmatch.messages import examples, log
@@ -26,6 +28,7 @@ _SPELLINGS = {
 _CAMTRAP_DP_NAMES = ["location_id", "deployment_id"]  # For a location without a name.
 _FORM = "a table with the columns `station`, and `x` and `y` or `latitude` and `longitude`"
 _SUMMARY = re.compile(r"(grand |sub-?)?(totals?|sum|mean|average)( \(.*\))?:?", re.IGNORECASE)
+PROBLEM = re.compile(r"(problem ?\d*)[\W_]?(from|to)", re.IGNORECASE)
 _GPS_ERROR = 50  # Metres between two readings of one station.
 _DEGREES = "EPSG:4326"
 
@@ -52,6 +55,18 @@ class Stations:
             )
         return places.first()
 
+    def times(self, day_first: bool | None) -> dict[str, tuple[pd.Series, pd.Series]]:
+        """For each column of dates: those, and whether each has a time of day."""
+        headers = ["start", "end", *filter(PROBLEM.fullmatch, self.rows)]
+        own_order = infer_day_first(self.rows[headers].to_numpy().ravel())
+        times = {}
+        for header, cells in self.rows[headers].items():
+            order = day_first if own_order is None else own_order
+            found = parse_dates(cells, order, str(self.source))
+            # A spreadsheet gives a bare date as 00:00:00, but never with ISO's T.
+            times[header] = found, (found != found.dt.normalize()) | cells.str.contains(r"\dT\d")
+        return times
+
     def require(self, names: pd.Series) -> None:
         if lacking := sorted(set(names) - set(self.rows["station"])):
             raise InputError(
@@ -59,18 +74,20 @@ class Stations:
             )
 
 
-def read_stations(given: Path | pd.DataFrame) -> Stations:
+def read_stations(given: str | PathLike[str] | pd.DataFrame) -> Stations:
     path: Path | str
     if isinstance(given, pd.DataFrame):
         path, table = "the DataFrame of stations", text_table(given)
     else:
+        given = Path(given)
         is_package = given.is_dir() or given.name == "datapackage.json"  # Camtrap DP
         path = (
             (given if given.is_dir() else given.parent) / "deployments.csv" if is_package else given
         )
         table = read_table(path, [*_SPELLINGS["station"], *_CAMTRAP_DP_NAMES], _FORM)
     headers = {name: first_column(table, spellings) for name, spellings in _SPELLINGS.items()}
-    rows = table.assign(**{name: table[one] if one else "" for name, one in headers.items()})
+    rows = table.drop(columns=list(filter(None, headers.values())))
+    rows = rows.assign(**{name: table[one] if one else "" for name, one in headers.items()})
     for header in filter(None, (first_column(table, [one]) for one in _CAMTRAP_DP_NAMES)):
         rows["station"] = rows["station"].where(rows["station"] != "", table[header])
     if (is_summary := rows["station"].map(_SUMMARY.fullmatch).notna()).any():
@@ -92,7 +109,7 @@ def read_stations(given: Path | pd.DataFrame) -> Stations:
     has_degrees = bool(headers["latitude"] and headers["longitude"])
     is_placed = np.isfinite(rows[["x", "y"]]).all(axis=1)
     if has_degrees and (not is_placed.all() or _look_like_degrees(rows)):
-        return _projected(rows, path)
+        return projected(rows, path)
     if not (headers["x"] and headers["y"]):
         raise InputError(f"{path} gives no positions in metres or degrees. It must be {_FORM}.")
     for row in rows.index[~is_placed]:
@@ -113,7 +130,7 @@ def _look_like_degrees(rows: pd.DataFrame) -> bool:
     return bool((places != places.round(2)).any() or (pdist(places) < 2).any())
 
 
-def _projected(rows: pd.DataFrame, path: Path | str) -> Stations:
+def projected(rows: pd.DataFrame, path: Path | str) -> Stations:
     """All into the UTM zone of their centre, so that distances hold across a zone's edge."""
     from pyproj import Transformer
 

@@ -15,6 +15,7 @@ from wildmatch.data.manifests import (
     relative_path,
     write_with_manifest,
 )
+from wildmatch.data.names import like_several
 from wildmatch.data.photos import Photos
 from wildmatch.data.tables import csv_bytes
 from wildmatch.errors import InputError
@@ -47,6 +48,8 @@ def save_table(
         table = table.drop(columns="id")
     if "rejected" not in details and (claims := rejections_of(Photos(table, root, source))):
         details = {**details, "rejected": claims}
+    if whole := like_several(table.get("identity", ())):
+        details = {**details, "whole_names": sorted(whole.values())}
     content = csv_bytes(table)
     # gallery.xlsx has the same manifest as gallery.csv.
     if Path(source).is_file() and _would_lose(out, root, details):

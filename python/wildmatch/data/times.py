@@ -29,12 +29,12 @@ def parse_duration(given: str | timedelta, flag: str) -> timedelta:
     return length
 
 
-def moments(photos: Photos) -> tuple[pd.Series, pd.Series]:
+def moments(photos: Photos, use_exif: bool = True) -> tuple[pd.Series, pd.Series]:
     """When each photo was taken, and whether that includes the time of day.
 
     A date without one takes it from a `time` column, or else from EXIF if that has the same day.
     """
-    taken = dates(photos)
+    taken = dates(photos, use_exif)
     has_time = (taken != taken.dt.normalize()) & taken.notna()
     has_time |= taken.notna() & column(photos, "date").str.contains(r"[ T]0?0:00")
     if header := find_column(photos.table, "time"):
@@ -43,7 +43,7 @@ def moments(photos: Photos) -> tuple[pd.Series, pd.Series]:
         both = taken[lacking].dt.strftime("%Y-%m-%d ").astype(object) + cells[lacking]
         taken[lacking] = dates(replace(photos, table=photos.table[lacking].assign(date=both)))
         has_time |= lacking
-    if (lacking := taken.notna() & ~has_time).any():
+    if use_exif and (lacking := taken.notna() & ~has_time).any():
         rest = select(photos, lacking)
         stamped = dates(replace(rest, table=rest.table.assign(date="")))
         stamped = stamped[stamped.dt.normalize() == taken[lacking]]

@@ -1,6 +1,5 @@
 """From verdicts on frames to a table with a row per animal."""
 
-import io
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -8,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from PIL import Image
 
+from wildmatch.data.clips import write_still
 from wildmatch.data.detections import with_animals
 from wildmatch.data.files import STILLS, is_clip
 from wildmatch.data.formats.boxes import box_cell
@@ -21,7 +20,6 @@ from wildmatch.detection.frames import read_frames
 from wildmatch.detection.looking import Movement
 from wildmatch.errors import InputError
 from wildmatch.messages import log
-from wildmatch.storage import write_by_content
 
 _BEST_OF_A_CLIP = 3
 _A_STEP = 0.1  # Of the frame's width. An animal that moves less across it has no direction.
@@ -103,8 +101,7 @@ def _write_stills(frames: pd.DataFrame, folder: Path) -> dict[int, Path]:
     for place, pixels in zip(of_clips.index, read_frames(of_clips.tolist(), None), strict=True):
         if isinstance(pixels, Unreadable):
             raise InputError(f"{of_clips[place].file} has changed: {pixels}. Run this again.")
-        Image.fromarray(pixels).save(content := io.BytesIO(), "JPEG", quality=95)
-        files[place] = write_by_content(folder, content.getvalue(), ".jpg")
+        files[place] = write_still(pixels, folder)
     return files
 
 

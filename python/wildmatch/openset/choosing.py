@@ -30,6 +30,7 @@ _LEAST_ENCOUNTERS, _MOST_TOGETHER = 20, 0.98
 def choose_model(ranker: Ranker, fit: Fit | None, k: int, flanks: np.ndarray) -> tuple[Model, str]:
     """And what it rests on."""
     with ranker.store.stopwatch.stage("thresholds"):
+        flanks = flanks[: len(ranker.settled)]
         if fit and (found := ranker.remembered(rehearsed, fit, k, flanks, Model())):
             return Model.from_json(found), REHEARSED
     return Model(), "false-match rate"

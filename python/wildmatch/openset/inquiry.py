@@ -43,6 +43,7 @@ class Findings(NamedTuple):
     census: dict[str, Any]
     questions: pd.DataFrame
     contradictions: pd.DataFrame
+    said: list[list[Any]]  # The other answers: two photos, through queries and gallery, and a word.
 
 
 def inquire(
@@ -80,6 +81,7 @@ def inquire(
         _census({part.name: found for part, found in settled.items()}),
         _questions(settled, photos),
         _contradictions(refused, said, photos),
+        said[["first", "second", "same"]].drop(list(refused)).to_numpy().tolist(),
     )
 
 

@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -75,7 +74,7 @@ def read_places(
         if speed:
             raise InputError("--max-speed needs to know where the stations are. Add --stations.")
         return None
-    table = read_stations(stations if isinstance(stations, pd.DataFrame) else Path(stations))
+    table = read_stations(stations)
     names = pd.concat([column(side, "station") for side in sides])
     if not names.any():
         raise InputError(

@@ -54,6 +54,7 @@ class IdentifyResult:
     contradictions: pd.DataFrame = field(
         default_factory=lambda: pd.DataFrame(columns=CONTRADICTION_COLUMNS), repr=False
     )
+    _said: Sequence[Sequence[Any]] = field(default=(), repr=False)  # As in `Findings`.
     _parts: Sequence[Part] = field(default=(), repr=False)
 
     @property
@@ -174,7 +175,7 @@ class IdentifyResult:
     def save(self, folder: str | PathLike[str], force: bool = False) -> None:
         """Write a run folder. An earlier run there is replaced only with `force`."""
         folder = Path(folder)
-        record = self.record | {"census": self.census}
+        record = self.record | {"census": self.census, "answers": self._said}
         with writing_run(folder, record, force, self.matches._photos, self.matches._hashes):
             # identities.csv is the user's to correct, so the answers are kept apart as well.
             arrays = parts_as_arrays(self._parts)
@@ -202,6 +203,7 @@ class IdentifyResult:
             matches,
             matches.record.get("census", {}),
             table("question", QUESTION_COLUMNS),
+            _said=matches.record.get("answers", ()),
             _parts=parts_from_arrays(arrays),
         )
 

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from wildmatch.catalogue.checking import KINDS, SAME_ANIMAL, TWO_ANIMALS
-from wildmatch.catalogue.corrections import MERGE
-from wildmatch.catalogue.decisions import DECISIONS, PICK, REJECT
+from wildmatch.catalogue.decisions import DECISIONS, MERGE, PICK, REJECT
 from wildmatch.data.names import full_names
 from wildmatch.data.tables import read_table
 from wildmatch.openset.clustering import NEW

@@ -8,7 +8,7 @@ from pathlib import Path
 from wildmatch.catalogue.decisions import DECISIONS, REJECT, Review
 from wildmatch.data.names import full_names
 from wildmatch.data.photos import Photos, animals, column
-from wildmatch.data.study.catalogue import BETWEEN_ALIASES
+from wildmatch.data.study.individuals import BETWEEN_ALIASES
 from wildmatch.errors import InputError
 from wildmatch.messages import log
 from wildmatch.openset.result import IdentifyResult, matches_of

@@ -70,11 +70,15 @@ class Embedder:
         seed: int,
         knows_individuals: bool,
         cache: Cache,
+        fitted_on: int | None = None,
     ) -> None:
+        """It is `fitted_on` so many of the first photos; by default, on all."""
         self._backend, self._weights = cache.backend, dict(gallery.weights)
         self._is_local = bool(gallery.weights)
         self._share = _TRAINED_BACKBONE_SHARE if knows_individuals else _BACKBONE_SHARE
-        sample, self._backbone = _fitting_sample(codes(groups), gallery.content, seed), None
+        first, later = np.split(np.arange(len(gallery)), [fitted_on or len(gallery)])
+        sample = _fitting_sample(codes(groups[first]), gallery.content[first], seed)
+        fitted, self._backbone = gallery.take(first) if len(later) else gallery, None
         if gallery.embeddings is None and not gallery.weights:
             self._weights = {next(iter(gallery.banks)): 1}
         if gallery.embeddings is not None and gallery.weights:
@@ -83,11 +87,15 @@ class Embedder:
             )
         self._vlads = {
             name: cache.remembered(
-                "shortlist", _fit_vlad, gallery.only(name), sample, seed, cache.backend
+                "shortlist", _fit_vlad, fitted.only(name), sample, seed, cache.backend
             )
             for name in self._weights
         }
         vlads = [one["gallery"] for one in self._vlads.values()]
+        if len(later):
+            threads, fits = self._backend.threads, self._vlads.items()
+            rest = (_vlad(gallery.banks[name].take(later), fit, threads) for name, fit in fits)
+            vlads = list(map(np.concatenate, zip(vlads, rest, strict=True)))
         self.gallery = self._joined_in_blocks(vlads, gallery)
         self.groups = Groups(codes(groups), np.arange(len(groups)))
         if gallery.weights:

@@ -22,13 +22,13 @@ _LEAST_MATCHES, _LEAST_SHARE = 8, 0.1  # Matches, with this share of the pair's 
 
 
 def focused(store: FeatureStore, gallery: FeatureSet, labels: Labels, seed: int) -> FeatureSet:
-    """With the keypoints that its own photos show to be worth most."""
+    """With the keypoints that prove worth most in its first photos, which are those of `labels`."""
     if not (gallery.has_spare_keypoints and len(gallery) >= _LEAST_PHOTOS):
         return gallery
-    first = labels.take(np.arange(min(len(gallery), _AMONG)))
+    first = labels.take(np.arange(among := min(len(labels.groups), _AMONG)))
     rows = first.trial_rows(first.encounters, _PHOTOS, seed)
     if len(rows) < _LEAST_PHOTOS:
-        rows = np.sort(np.argsort(gallery.content[:_AMONG], kind="stable")[:_PHOTOS])
+        rows = np.sort(np.argsort(gallery.content[:among], kind="stable")[:_PHOTOS])
     trial = _Trial(gallery.take(rows).only(Sift.name), labels.take(rows), seed, store)
     with store.stopwatch.stage("focus"):
         fit = store.cache.remembered("fits", _fit, trial)

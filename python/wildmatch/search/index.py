@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from hashlib import sha256
+from math import ceil
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -19,7 +20,7 @@ from wildmatch.distributed import spreading
 from wildmatch.errors import InputError
 from wildmatch.features.finding import describe
 from wildmatch.features.sets import FeatureSet
-from wildmatch.features.store import unmasked_content
+from wildmatch.features.store import content_of, unmasked_content
 from wildmatch.features.views import Hashes
 from wildmatch.messages import counted, examples, log
 from wildmatch.models.resolving import Models
@@ -50,6 +51,7 @@ from wildmatch.search.setup import Setup
 from wildmatch.search.stages.base import ScoringOptions
 
 _OPTIONS_OF_A_SEARCH = "k", "top", "by", "candidates"
+_ALL_SETTLED, _GROWTH = 256, 1.25
 
 
 def match(
@@ -68,6 +70,14 @@ def match(
         require_bearable(len(queries), capped([chosen.k], len(gallery))[0])
     with spreading(scheduler, chosen.backend, chosen.threads):
         return Index._of(gallery, Setup.of(chosen))._search(queries, [chosen.k])[0]
+
+
+def _settled(photos: int) -> int:
+    """A study's gallery is fitted on its first photos, and again when it has grown by a quarter."""
+    count = _ALL_SETTLED
+    while count * _GROWTH <= photos:
+        count = ceil(count * _GROWTH)
+    return min(count, photos)
 
 
 class Index:
@@ -197,6 +207,8 @@ class Index:
         self, models: Models, photos: Photos, side: str, known: Mapping[int, Hashes]
     ) -> FeatureSet:
         is_local = self._cascade(models).first.local
+        if photos._kept is not None:
+            known = dict(enumerate(photos._kept["hashes"][photos.table.index]))
         found = describe(self._setup.store, models, photos, is_local, known)
         skipped = skipped_table(photos.table, found.skipped)
         if len(skipped) and not len(found) and self._needs_readable_photos:
@@ -211,7 +223,7 @@ class Index:
     @cached_property
     def _ranker(self) -> Ranker:
         models, k = self._setup.models, capped([self._setup.options.k], len(self))[0]
-        if contender_pays(ranker := self._ranker_with(models), k):
+        if contender_pays((ranker := self._ranker_with(models)).settled, k):
             return self._ranker_with(replace(models, backbone=models.contender, contender=None))
         return ranker
 
@@ -223,18 +235,35 @@ class Index:
 
     def _ranker_with(self, models: Models) -> Ranker:
         gallery = self._described_by(models, self._photos, "gallery photo", self._known)
-        labels = Labels.of(select(self._photos, gallery.rows), ~self._is_trained_on(gallery))
-        gallery = focused(self._setup.store, gallery, labels, self._setup.options.seed)
-        return Ranker(gallery, labels, self._cascade(models), self._setup.store, lasting=True)
+        is_seen, store = self._is_trained_on(gallery, self._photos), self._setup.store
+        labels = Labels.of(select(self._photos, gallery.rows), ~is_seen)
+        settled = np.arange(len(gallery) if self._photos._kept is None else _settled(len(gallery)))
+        gallery = focused(store, gallery, labels.take(settled), self._setup.options.seed)
+        ranker = Ranker(gallery, labels, self._cascade(models), store, lasting=True)
+        if len(settled) == len(gallery):
+            return ranker
+        basis = replace(ranker, gallery=gallery.take(settled), labels=labels.take(settled))
+        return replace(ranker, basis=basis)
 
     def _cascade(self, models: Models) -> Cascade:
         options = self._setup.options
         return Cascade.of(options.preset, models, options.part(ScoringOptions))
 
-    def _is_trained_on(self, photos: FeatureSet) -> np.ndarray:
+    def _is_trained_on(self, photos: FeatureSet, table: Photos | None = None) -> np.ndarray:
+        """A model that has seen an original has seen the picture that a study keeps of it."""
         if not len(seen := self._setup.models.trained_on):
             return np.zeros(len(photos), bool)
-        return np.isin(photos.content, seen) | np.isin(unmasked_content(photos), seen)
+        found = np.isin(photos.content, seen) | np.isin(unmasked_content(photos), seen)
+        if table is None or table._kept is None:
+            return found
+        originals = table._kept["original"][table.table.index[photos.rows]]
+        subjects = [
+            replace(one, hashes=own) for one, own in zip(photos.subjects, originals, strict=True)
+        ]
+        content = np.array(list(map(content_of, subjects)), np.int64)
+        return found | self._is_trained_on(
+            replace(photos, subjects=np.array(subjects, object), content=content)
+        )
 
     def _not_to_judge(self, asked: FeatureSet) -> list[int]:
         """The rows of the queries that accuracy must leave out."""

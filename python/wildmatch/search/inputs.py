@@ -19,6 +19,10 @@ from wildmatch.search.options import Options
 MAX_PAIRS = 200_000_000
 
 
+class NoneReadable(InputError):
+    """Not one photo of the gallery, or not one query, can be read."""
+
+
 def animals_in(photos: Photos, options: Options, are_new: bool) -> Photos:
     """Whole frames become a row per animal, unless the options speak of the rows as they are."""
     if options.mask == "none" or options.candidates is not None or is_own(options.backbone):
@@ -85,7 +89,7 @@ def gallery_in(photos: Photos) -> Photos:
 
 
 def none_readable(side: str, photos: Photos, example: pd.Series) -> InputError:
-    return InputError(
+    return NoneReadable(
         f"{photos.source}: no {side} can be read ({example['path']}: {example['reason']}). "
         f"Paths start from {photos.root}; --root changes that."
     )

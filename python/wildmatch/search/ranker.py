@@ -42,9 +42,15 @@ class Ranker:
     cascade: Cascade
     store: FeatureStore = unkeyed()
     lasting: bool = unkeyed(default=False)  # Whether its shortlist's fit is worth room on disk.
+    basis: "Ranker | None" = unkeyed(default=None)  # Its first photos, if only those are fitted on.
 
     def __len__(self) -> int:
         return len(self.gallery)
+
+    @property
+    def settled(self) -> "Ranker":
+        """The gallery that all is fitted on."""
+        return self if self.basis is None else self.basis
 
     def over(self, gallery: FeatureSet, labels: Labels) -> "Ranker":
         """The same method, for a gallery that is needed only for a moment."""
@@ -75,6 +81,8 @@ class Ranker:
     @cached_property
     def turning(self) -> Turning:
         options = self.cascade.options
+        if self.basis is not None:
+            return self.basis.turning
         if options.rotations or options.upright or not self.cascade.first.local:
             return None
         if not self.trial:
@@ -113,9 +121,9 @@ class Ranker:
 
     def _embedder(self, gallery: FeatureSet) -> Embedder:
         cache = self.store.cache if self.lasting else Cache(self.store.backend, None)
-        knows = self.cascade.models.knows_individuals
+        knows, seed = self.cascade.models.knows_individuals, self.cascade.options.seed
         with self.store.stopwatch.stage("shortlist"):
-            return Embedder(gallery, self.labels.groups, self.cascade.options.seed, knows, cache)
+            return Embedder(gallery, self.labels.groups, seed, knows, cache, len(self.settled))
 
     def shortlists(
         self, queries: FeatureSet, k: int, barred: Exclusion | None = None
@@ -179,6 +187,8 @@ class Ranker:
 
     def fit(self, k: int) -> Fit:
         """What the gallery's own photos show: each stage's weight, and what a score means."""
+        if self.basis is not None:
+            return self.basis.fit(min(k, len(self.basis)))
         if k not in self._fits:  # A large gallery takes long to make a cache key of.
             self._fits[k] = self._fitted(k)
         return self._fits[k]
@@ -206,7 +216,7 @@ class Ranker:
 
     def remembered(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """`function(self, *arguments)`, which gives what JSON can hold, by way of the cache."""
-        kept = self.store.cache.remembered("fits", _as_json, function, self, *arguments)
+        kept = self.store.cache.remembered("fits", _as_json, function, self.settled, *arguments)
         return loads(kept["bytes"].tobytes())
 
     @property

@@ -1,267 +1,340 @@
-"""Entering a batch of photos in a study. Those that it holds already only have blanks filled in."""
+"""Entering a batch in a study's log: its new photos as one decision, its corrections as another."""
 
-import json
-import math
-from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import date
 from pathlib import Path
+from secrets import token_hex
 from typing import Any
 
-import pandas as pd
-
-from wildmatch.catalogue import roll
-from wildmatch.data.columns import SPELLINGS, find_column, simplified
-from wildmatch.data.loading import with_ids
-from wildmatch.data.names import warn_of_letter_case, with_a_row_per_name
-from wildmatch.data.photos import Photos, animals, column, is_guess
-from wildmatch.data.regions import Box, parse_box
-from wildmatch.data.study.catalogue import BETWEEN_ALIASES
-from wildmatch.data.study.database import Database
-from wildmatch.data.study.records import GIVEN, Records
-from wildmatch.data.tables import numbers
+from wildmatch.data.files import is_made_by_a_study
+from wildmatch.data.regions import parse_box
+from wildmatch.data.study import photo_rows
+from wildmatch.data.study.catalogue import by_individual
+from wildmatch.data.study.files import Sight
+from wildmatch.data.study.numbers import PHOTO
+from wildmatch.data.study.photo_rows import (
+    EMPTY,
+    FRAME,
+    MASK_FRAME,
+    NAME,
+    PLACE,
+    SERIES,
+    SOURCE,
+    STAMPED,
+    Cells,
+    as_columns,
+    place_in,
+)
+from wildmatch.data.study.records import Records
 from wildmatch.messages import counted, examples, log
-from wildmatch.study import whereabouts
+from wildmatch.study import naming, station_changes
+from wildmatch.study.batch import Batch, Row
 from wildmatch.study.logbook import Logbook
+from wildmatch.study.pairing import pair_up
+from wildmatch.study.sheet_names import SheetNames
+from wildmatch.study.telling import in_words
 
-CONTENT, MASK_CONTENT = "_content", "_mask_content"
-_Place = tuple[Box | None, str]  # An animal's box, and its mask or the content of that.
-_SAME_BOX = 0.6  # Their intersection over their union.
-_OURS = {*GIVEN, "theta", "guess", "confirmed", "alias", "sex", "time", CONTENT, MASK_CONTENT}
-_OURS = set(map(simplified, _OURS.union(*SPELLINGS.values())))
+RESTORED = "@restored"  # In a row's cells: if its frame was called empty, it is no longer.
+_ONLY_WHEN_NEW = "given_id", "clock", *PLACE
+_GOES_WITH = {"date": [STAMPED, photo_rows.STUCK], "encounter": [SERIES]}
+_Paired = Sequence[tuple[Row, list[int]]]
 
 
 @dataclass
-class Batch:
-    source: str
-    session: str
-    roots: list[Path]
-    rejected: list[tuple[str, str]]  # A file's content, and a name that it does not show.
-    files: dict[str, Path] = field(default_factory=dict)  # By content.
-    searched: list[str] = field(default_factory=list)  # The contents of frames and clips.
+class _Draft:
+    """A decision that is being put together."""
 
-    def hashed(self, photos: Photos) -> Photos:
-        """With the content of each row's file, and of its mask's."""
-        found = animals(photos)
-        masks = [one.mask for one in found if isinstance(one.mask, Path)]
-        files = [*(one.file for one in found), *masks]
-        content: dict[Any, str] = dict(zip(files, whereabouts.contents_of(files), strict=True))
-        self.files = {one: file for file, one in reversed(content.items())} | self.files
-        cells = {
-            CONTENT: [content[one.file] for one in found],
-            MASK_CONTENT: [content.get(one.mask, "") for one in found],
-            "mask": column(photos, "mask").where([one.mask is not None for one in found], ""),
+    cells: dict[int, Cells] = field(default_factory=lambda: defaultdict(dict))
+    names: dict[int, int] = field(default_factory=dict)  # By photo.
+    guessed: dict[int, int] = field(default_factory=dict)
+    in_frame: list[tuple[int, int]] = field(default_factory=list)
+    released: list[int] = field(default_factory=list)
+
+    def details(self) -> dict[str, Any]:
+        parts = {
+            "names": self.names.items(),
+            "guessed": self.guessed.items(),
+            "in_frame": self.in_frame,
         }
-        return replace(photos, table=photos.table.assign(**cells).astype(object))
+        details: dict[str, Any] = {"released": self.released}
+        for key, pairs in parts.items():
+            photos = defaultdict(list)
+            for photo, individual in pairs:
+                photos[individual].append(photo)
+            details[key] = by_individual(photos)
+        return details
 
 
-def with_guesses_apart(photos: Photos) -> Photos:
-    """And with a row for each name of a frame that has several and no boxes."""
-    is_placed = (column(photos, "bbox") != "") | (column(photos, "mask") != "")
-    if (is_shared := (column(photos, "frame_identity") != "") & ~is_placed).any():
-        apart = [photos.table[~is_shared], with_a_row_per_name(photos.table[is_shared])]
-        photos = replace(photos, table=with_ids(pd.concat(apart, ignore_index=True)))
-    names, guessed = photos.table["identity"], is_guess(photos)
-    table = photos.table.assign(identity=names.mask(guessed, ""), guess=names.where(guessed, ""))
-    return replace(photos, table=table)
-
-
-def held_as(records: Records, photos: Photos, files: dict[str, Path]) -> pd.Series:
-    """Per row: the study's photo that it is; 0 if it is new; -1 for a frame of several or none."""
-    held: dict[str, list[tuple[int, _Place]]] = defaultdict(list)
-    stored = records.photos
-    for photo, content, place in zip(
-        stored.index, stored["content"], _places(stored, "mask_content"), strict=True
-    ):
-        held[content].append((photo, place))
-    table, ids = photos.table, []
-    is_shared = table["path"].duplicated(keep=False)
-    for content, place, shared in zip(
-        table[CONTENT], _places(table, MASK_CONTENT), is_shared, strict=True
-    ):
-        alike = held.get(content) or held.get(whereabouts.unseen(files[content]), [])
-        if not any(place):
-            is_known = alike or content in records.searched
-            ids.append(alike[0][0] if len(alike) == 1 else -bool(is_known))
-        elif len(alike) == 1 and not shared and not (place[0] and alike[0][1][0]):
-            ids.append(alike[0][0])
-        else:
-            ids.append(next((photo for photo, other in alike if _is_same(place, other)), 0))
-    return pd.Series(ids, table.index, int)
-
-
-def _places(table: pd.DataFrame, mask_content: str) -> list[_Place]:
-    cells = table.reindex(columns=["bbox", "mask", mask_content], fill_value="").to_numpy()
-    return [(parse_box(box), content or mask) for box, mask, content in cells]
-
-
-def _is_same(one: _Place, other: _Place) -> bool:
-    return _overlap(one[0], other[0]) > _SAME_BOX if one[0] and other[0] else one == other
-
-
-def _overlap(one: Box, other: Box) -> float:
-    width, height = (max(0, min(one[n + 2], other[n + 2]) - max(one[n], other[n])) for n in (0, 1))
-    areas = sum((box[2] - box[0]) * (box[3] - box[1]) for box in (one, other))
-    return width * height / (areas - width * height)
-
-
-def enter(
-    book: Logbook, batch: Batch, new: Photos, pools: pd.Series, again: pd.DataFrame
-) -> dict[str, int]:
-    """`again` has the rows that the study holds, by its numbers. Returns counts of what changed."""
+def enter(book: Logbook, batch: Batch) -> tuple[list[list[int]], Counter[str]]:
+    """Returns the photos of each row, and counts of what changed."""
     with book._writing() as records:
-        database, catalogue, decision = (
-            book._database,
-            records.catalogue,
-            len(records.decisions) + 1,
+        distinct = {_repeat_key(row): row for row in reversed(batch.rows)}
+        rows = [distinct[key] for key in dict.fromkeys(map(_repeat_key, batch.rows))]
+        paired = list(zip(rows, pair_up(records, rows), strict=True))
+        entering = _Entering(records, batch, paired)
+        counts = entering.record(book)
+        photos = {_repeat_key(row): own for row, own in paired}
+        return [photos[_repeat_key(row)] for row in batch.rows], counts
+
+
+def _repeat_key(row: Row) -> tuple[Any, ...]:
+    cells = row.cells
+    return cells[FRAME], *place_in(cells), row.who, cells.get("date"), cells.get("station")
+
+
+class _Entering:
+    def __init__(self, records: Records, batch: Batch, paired: _Paired) -> None:
+        self._records, self._batch, self._paired = records, batch, paired
+        self._names = SheetNames(records, batch, paired)
+        self._new, self._revised = _Draft(), _Draft()
+        self._overruled: dict[str, str] = {}  # By path: what the study has otherwise, and keeps.
+        self._held = {one for _, photos in paired for one in photos if one in records.rows.cells}
+        self._shown = records.shown(self._held)
+        is_new = [self._held.isdisjoint(photos) for _, photos in paired]
+        # A folder may hold several seasons, so --session corrects only a batch that is all wrong.
+        sessions = {records.cell(photo, "session") for photo in self._held}
+        self._moves_session = not any(is_new) and batch.session not in sessions
+        self._tell_encounters_apart()
+
+        first = records.log.numbers.next(PHOTO)
+        unknown = [photos for _, photos in paired if not photos]
+        for number, photos in enumerate(unknown, first):
+            photos.append(number)
+        records.log.numbers.put(PHOTO, [(token_hex(10), photos[0]) for photos in unknown])
+        for (row, photos), new in zip(paired, is_new, strict=True):
+            if new:
+                self._add(row, photos[0])
+            for photo in () if new else photos:
+                self._revise_cells(row, photo)
+                self._revise_name(
+                    row,
+                    photo,
+                    is_one_of_several=photo in records.rows.beside and not any(place_in(row.cells)),
+                )
+
+    def _tell_encounters_apart(self) -> None:
+        """Each card and each station numbers its encounters anew."""
+        labelled: dict[tuple[str, ...], list[tuple[Row, list[int]]]] = defaultdict(list)
+        for row, photos in self._paired:
+            if "encounter" in row.cells and SERIES not in row.cells:
+                key = (row.cells.get(name, "") for name in ("encounter", "station", "session"))
+                labelled[tuple(key)].append((row, photos))
+        keys = self._records.rows.encounter_keys if labelled and self._held else {}
+        for (label, station, _), members in labelled.items():
+            for visit in _visits(members) if station else [members]:
+                held = (
+                    keys[one]
+                    for _, photos in visit
+                    for one in photos
+                    if one in keys and label in (keys[one][0], self._records.cell(one, "encounter"))
+                )
+                own, series = next(held, (label, token_hex(6)))
+                for row, _ in visit:
+                    row.cells.update({"encounter": own, SERIES: series})
+
+    def _add(self, row: Row, photo: int) -> None:
+        cells = {name: cell for name, cell in row.cells.items() if name != RESTORED}
+        self._new.cells[photo] = cells | (
+            {"session": self._batch.session} if self._batch.session else {}
         )
-        fresh = new.table[
-            ~new.table.filter(
-                [CONTENT, "bbox", "mask", "identity", "guess", "date", "station"]
-            ).duplicated()
-        ]
-        first = database.next_id("photos")
-        ids = pd.Series(range(first, first + len(fresh)), fresh.index, int)
-        rows = _rows(records, fresh, batch.session, decision)
-        rows["pool"] = ids.groupby(pools[fresh.index]).transform("min")
-        database.put("photos", rows.set_axis(ids).astype(object).itertuples(name=None))
-        database.put("searched", [(decision, content) for content in batch.searched])
-        moved = _note_files(database, records, batch, fresh, again)
-        filled = _fill_blanks(database, records, again, batch.session)
-
-        _warn_of_other_names(records, again)
-        untouched = again[~again.index.isin(list(catalogue.touched))]
-        named = pd.concat([fresh.set_axis(ids), untouched]).fillna("")
-        names = _individuals(book, records, named[named["identity"] != ""], batch.source)
-        rejected = [
-            pair for pair in batch.rejected if pair[1] not in catalogue.rejected.get(pair[0], ())
-        ]
-        if len(fresh) or batch.searched or names or rejected:
-            about = {"source": batch.source, "session": batch.session, "count": len(fresh)}
-            book._record("add", **about, names=names, rejected=rejected)
-        if len(fresh) or names or moved or filled:
-            database.set("unmatched", True)
-        book._read = None
-    confirmed = sum(map(len, names.values()))
-    return {"photos": len(fresh), "confirmed": confirmed, "moved": moved, "completed": filled}
-
-
-def _rows(records: Records, table: pd.DataFrame, session: str, decision: int) -> pd.DataFrame:
-    """The columns of the table `photos`, up to `pool`."""
-    given = _given(table, session)
-    # Encounters are often numbered anew each season.
-    is_taken = given["encounter"].isin(set(records.photos["encounter"]) - {""})
-    given["encounter"] = given["encounter"].mask(
-        is_taken, given["encounter"] + f" ({session or decision})"
-    )
-    cells = table.reindex(columns=["bbox", "theta", "mask", "guess"], fill_value="")
-    others = table[[name for name in table if simplified(name) not in _OURS]]
-    others = others.assign(
-        given_id=table["id"].mask(
-            table["id"].str.replace(r"(#\d+)+$", "", regex=True) == table["path"], ""
-        )
-    )
-    if sex := find_column(table, "sex"):
-        others["given_sex"] = table[sex].mask(table["identity"] != "", "")
-    columns = {
-        "added_by": decision,
-        "content": table[CONTENT],
-        "bbox": cells["bbox"].map(lambda cell: cell if parse_box(cell) else ""),
-        "theta": numbers(cells["theta"]).map(
-            lambda angle: str(angle) if math.isfinite(angle) else ""
-        ),
-        "mask": cells["mask"].mask(table[MASK_CONTENT] != "", ""),
-        "mask_content": table[MASK_CONTENT],
-        **given,
-        "guess": cells["guess"],
-        "other_columns": [
-            json.dumps({name: cell for name, cell in row.items() if cell})
-            for row in others.to_dict("records")
-        ],
-    }
-    return pd.DataFrame(columns, table.index)
-
-
-def _given(table: pd.DataFrame, session: str) -> pd.DataFrame:
-    given = pd.DataFrame(
-        {name: table.get(find_column(table, name), "") for name in GIVEN}, table.index, dtype=object
-    )
-    return given.assign(session=session) if session else given
-
-
-def _note_files(
-    database: Database, records: Records, batch: Batch, fresh: pd.DataFrame, again: pd.DataFrame
-) -> int:
-    """Returns how many of the study's files were found in a new place."""
-    for photo, content in again[CONTENT].items():
-        if records.photos["content"][photo] != content:  # It was missing when it was added.
-            database.execute("UPDATE photos SET content = ? WHERE id = ?", content, photo)
-    used = {*fresh[CONTENT], *fresh[MASK_CONTENT], *again[CONTENT]}
-    placed = {
-        content: file
-        for content, file in batch.files.items()
-        if (
-            content in used
-            if content not in records.paths
-            else not content.startswith(whereabouts.UNSEEN)
-            and not whereabouts.is_in_place(records, content)
-        )
-    }
-    whereabouts.note_places(database, placed, batch.roots)
-    return len(placed.keys() - {*fresh[CONTENT], *fresh[MASK_CONTENT]})
-
-
-def _fill_blanks(database: Database, records: Records, again: pd.DataFrame, session: str) -> int:
-    given = _given(again, session)
-    fills = (records.photos.loc[again.index, GIVEN] == "") & (given != "")
-    for name in GIVEN:
-        for photo, cell in given[name][fills[name]].items():
-            database.execute(f"UPDATE photos SET {name} = ? WHERE id = ?", cell, photo)
-    return int(fills.any(axis=1).sum())
-
-
-def _warn_of_other_names(records: Records, again: pd.DataFrame) -> None:
-    paths = [
-        path
-        for photo, path, name in again[["path", "identity"]].itertuples()
-        if name
-        and (one := records.catalogue.owner.get(photo))
-        and name not in (one.name, *one.aliases)
-    ]
-    if paths:
-        log.warning(
-            f"The study has another name for {counted(len(paths), 'photo')}, and keeps it: "
-            f"{examples(paths)}. To change it, move the photo in the app."
-        )
-
-
-def _individuals(
-    book: Logbook, records: Records, named: pd.DataFrame, source: str
-) -> dict[str, list[int]]:
-    """The photos of each, by its number. Those that are new are entered."""
-    known = {
-        roll.Individual(one.dataset, one.species, one.name): one
-        for one in records.catalogue.individuals
-    }
-    table = pd.DataFrame(list(known), columns=roll.Individual._fields, dtype=object)
-    register = roll.Roll(
-        table.assign(alias=[BETWEEN_ALIASES.join(one.aliases) for one in known.values()])
-    )
-    warn_of_letter_case(named["identity"].unique(), source, register.names)
-    aliases, sexes = (
-        named.get(find_column(named, name), named["identity"].str[:0]) for name in ("alias", "sex")
-    )
-    each: dict[roll.Individual, list[int]] = defaultdict(list)
-    for photo, one in zip(named.index.tolist(), roll.individuals_in(named), strict=True):
-        each[one].append(photo)
-    names: dict[str, list[int]] = defaultdict(list)
-    for one, photos in each.items():
-        if len(meant := register.meant_by(one.identity, one)) == 1:
-            number = known[meant[0]].id
-        else:
-            formers = {name for cell in aliases[photos] for name in cell.split(BETWEEN_ALIASES)}
-            sex = next(filter(None, sexes[photos]), "")
-            number = book._enter(
-                one.identity, one.species, one.dataset, sorted(formers - {""}), sex
+        if row.who and row.who.identity:
+            (self._new.guessed if row.is_guess else self._new.names)[photo] = self._names.number_of(
+                row.who
             )
-        names[str(number)] += photos
-    return dict(names)
+        if row.name:
+            self._new.cells[photo] |= {NAME: row.name, SOURCE: self._batch.source}
+        self._new.in_frame += [(photo, self._names.number_of(who)) for who in row.in_frame]
+
+    def _revise_cells(self, row: Row, photo: int) -> None:
+        rows, shown, batch = self._records.rows, self._shown[photo], self._batch
+        own, given, changes = rows.cells[photo], dict(row.cells), dict[str, str]()
+        if batch.session:
+            is_wanted = self._moves_session or not own.get("session")
+            given["session"] = batch.session if is_wanted else own["session"]
+        if given.get(STAMPED) and own.get("date") and not own.get(STAMPED):
+            del given["date"]  # EXIF never corrects what a person gave.
+        for name, cell in given.items():
+            is_plain = name[0] != "@" and name not in _ONLY_WHEN_NEW
+            if not is_plain or _says(cell, name, shown.get(name, "")) or cell == own.get(name):
+                continue
+            if _says(cell, name, rows.listed(photo, name)) or (
+                shown.get(name) and not batch.corrects
+            ):
+                self._overruled[row.path] = name
+            else:
+                changes |= {name: cell} | {
+                    one: given.get(one, "") for one in _GOES_WITH.get(name, ())
+                }
+        place = _parsed(given)
+        listed = _parsed({name: rows.listed(photo, name) for name in PLACE})
+        if any(place[:3]) and place not in (_parsed(own), listed) and batch.corrects:
+            changes |= {name: given.get(name, "") for name in PLACE}
+        if own.get(EMPTY) and (RESTORED in given or given.get(EMPTY, own[EMPTY]) != own[EMPTY]):
+            changes[EMPTY] = given.get(EMPTY, "")
+        if changes:
+            self._revised.cells[photo] |= changes
+
+    def _revise_name(self, row: Row, photo: int, is_one_of_several: bool) -> None:
+        records, draft, catalogue = self._records, self._revised, self._records.catalogue
+        owner, said = catalogue.owner.get(photo), records.cell(photo, NAME)
+        framed = [row.who] if row.who and row.name and is_one_of_several else row.in_frame
+        if framed and not owner:
+            named = [self._names.number_of(who) for who in framed]
+            if {*map(self._now, named)} != {*map(self._now, catalogue.in_frame.get(photo, ()))}:
+                draft.in_frame += [(photo, one) for one in named]
+        if framed or row.who is None or row.is_guess:
+            return
+        is_as_listed = owner and owner.id == self._now(catalogue.listed.get(photo, 0))
+        if not row.name:
+            if (
+                said
+                and is_as_listed
+                and self._batch.corrects
+                and records.cell(photo, SOURCE) == self._batch.source
+            ):
+                draft.released.append(photo)
+                draft.cells[photo][NAME] = ""
+            return
+        number = self._names.number_of(row.who)
+        if owner and owner.id == self._now(number):
+            return
+        is_decided = owner or photo in catalogue.unusable or photo in catalogue.disputes
+        is_unchanged = self._now(number) == self._now(catalogue.listed.get(photo, 0)) and said
+        if is_unchanged or (is_decided and not self._batch.corrects):
+            self._overruled[row.path] = "name"
+        else:
+            draft.names[photo] = number
+            draft.cells[photo] |= {NAME: row.name, SOURCE: self._batch.source}
+
+    def _now(self, individual: int) -> int:
+        catalogue = self._records.catalogue
+        return catalogue.now(individual).id if individual in catalogue.entered else individual
+
+    def record(self, book: Logbook) -> Counter[str]:
+        records, batch, new, revised = self._records, self._batch, self._new, self._revised
+        rejected = self._rejected()
+        counts = self._counts() + Counter(moved=_note_files(records, batch, self._paired))
+        sessions = {row.cells.get("session", "") for row in batch.rows}
+        session = batch.session or (sessions.pop() if len(sessions) == 1 else "")
+        about = {
+            "source": batch.source,
+            "session": batch.session,
+            "entered": list(self._names.entered.values()),
+        }
+        described, strangers = self._names.described(), self._names.strangers()
+        further = {"rejected": rejected} | ({"strangers": strangers} if strangers else {})
+
+        if revised.cells or revised.in_frame or described or (rejected and not new.cells):
+            details = about | revised.details() | records.correction(revised.cells)
+            owners = records.catalogue.owner
+            changed = [photo for photo in (*revised.names, *revised.released) if photo in owners]
+            details |= {
+                "renamed": [[owners[photo].name, revised.cells[photo][NAME]] for photo in changed],
+                "heirs": naming.heirs(records.catalogue, revised.names),
+                "described": described,
+                "stations": station_changes.following(records, revised.cells),
+            }
+            made = book._record("revise", **details, **({} if new.cells else further))
+            if counts["corrected"] or any(one["was"]["sex"] for one in described):
+                words = in_words(records, records.log.numbered[made])
+                log.warning(f"{words}. To take that back, undo decision {made}.")
+            counts["described"] = len(described)
+        stations = station_changes.listing(records, batch.stations, session)
+        counts["stations"] = len(stations)
+        if new.cells:
+            station_changes.require_unmoved(records, stations, self._held)
+            cells = {"photos": list(new.cells), "cells": as_columns(list(new.cells.values()))}
+            details = about | new.details() | cells | further
+            book._record("add", **details, count=counts["photos"], stations=stations)
+        elif stations:
+            book._record("stations", stations=stations)
+        if self._overruled:
+            fields = " or ".join(sorted({*self._overruled.values()}))
+            log.warning(
+                f"An earlier decision gives another {fields} to "
+                f"{counted(len(self._overruled), 'photo')} of {batch.source}, and is kept: "
+                f"{examples(self._overruled)}. To change that, correct it in the catalogue."
+            )
+        if +counts:
+            records.database.set("unmatched", True)
+        return +counts
+
+    def _rejected(self) -> list[dict[str, Any]]:
+        catalogue, rejected = self._records.catalogue, []
+        paths = {row.cells[FRAME]: row.path for row in self._batch.rows}
+        for frame, who in self._batch.rejected:
+            for one in self._names.all_called(who):
+                if one not in catalogue.rejected.get(frame, ()):
+                    rejected.append({"frame": frame, "individual": one})
+                    owners = map(catalogue.owner.get, self._records.rows.by_frame.get(frame, ()))
+                    if frame in paths and any(o and o.id == self._now(one) for o in owners):
+                        self._overruled[paths[frame]] = "name"
+        return rejected
+
+    def _counts(self) -> Counter[str]:
+        records, revised, counts = self._records, self._revised, Counter[str]()
+        counts.update("empty" if row.get(EMPTY) else "photos" for row in self._new.cells.values())
+        counts["confirmed"] = len(self._new.names) + len(
+            revised.names.keys() - records.catalogue.owner.keys()
+        )
+        for photo, cells in revised.cells.items():
+            before = [records.cell(photo, name) for name in cells if name[0] != "@" and cells[name]]
+            if cells.get(EMPTY) == "":
+                counts["restored"] += 1
+            elif photo not in records.photos:
+                continue
+            elif any(before) or (NAME in cells and photo in records.catalogue.owner):
+                counts["corrected"] += 1
+            elif before:
+                counts["completed"] += 1
+        return counts
+
+
+def _says(cell: str, name: str, held: str) -> bool:
+    """A day with no time of day says nothing against a time on that day."""
+    return cell == held or (name == "date" and cell == held[:10])
+
+
+def _parsed(cells: Cells) -> tuple[Any, ...]:
+    box, mask = parse_box(cells.get("bbox", "")), cells.get("mask", "")
+    return box, mask, cells.get(MASK_FRAME, ""), float(cells.get("theta") or 0)
+
+
+def _visits(members: _Paired) -> list[_Paired]:
+    """Apart where more than a night lies between them."""
+    visits: list[Any] = []
+    last = ""
+    for member in sorted(members, key=lambda one: one[0].cells.get("date", "")):
+        day = member[0].cells.get("date", "")[:10]
+        if not visits or (last and (date.fromisoformat(day) - date.fromisoformat(last)).days > 1):
+            visits.append([])
+        visits[-1].append(member)
+        last = day
+    return visits
+
+
+def _note_files(records: Records, batch: Batch, paired: _Paired) -> int:
+    """Returns how many of the study's files were found in a new place."""
+    files, used = records.files, {frame for frame, _ in batch.rejected}
+    used |= {
+        row.cells.get(key, "") for row, _ in paired for key in (FRAME, MASK_FRAME, photo_rows.CLIP)
+    }
+    new: dict[str, tuple[Path, Sight]] = {}
+    elsewhere: dict[str, tuple[Path, Sight]] = {}
+    fresh = {}
+    for file, (frame, sight, _) in batch.files.items():
+        if frame not in files.sights:
+            if frame in used:
+                new.setdefault(frame, (file, sight))
+        elif sight.content and frame in files.once_at(file):
+            fresh[frame] = sight
+        elif sight.content and not is_made_by_a_study(file):
+            elsewhere.setdefault(frame, (file, sight))
+    files.remember({frame: sight for frame, sight in fresh.items() if sight != files.sights[frame]})
+    moved = {
+        frame: elsewhere[frame] for frame in files.look_at(elsewhere.keys() - fresh.keys()).lost
+    }
+    files.note(new | moved, batch.roots)
+    return len(moved)

@@ -2,12 +2,12 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from wildmatch.catalogue.checking import SAME_ANIMAL, TWO_ANIMALS
-from wildmatch.data.study.catalogue import Catalogue
+from wildmatch.data.study.catalogue import Catalogue, finding_key
 
 
 class Finding(NamedTuple):
@@ -20,11 +20,16 @@ class Finding(NamedTuple):
     apart: list[int]  # For two animals under one name, the photos of one.
 
     @property
-    def key(self) -> str:
-        """Stays the same when the check is run again, so that a dismissal lasts."""
+    def about(self) -> dict[str, Any]:
+        """As a decision to dismiss it has it."""
         if self.kind == SAME_ANIMAL:
-            return "{} {} {}".format(self.kind, *sorted([self.individual, self.other_individual]))
-        return f"{self.kind} {min(self.apart, default=self.photo)} {self.individual}"
+            return {
+                "kind": self.kind,
+                "photos": [],
+                "individuals": [self.individual, self.other_individual],
+            }
+        photo = min(self.apart, default=self.photo)
+        return {"kind": self.kind, "photos": [photo], "individuals": [self.individual]}
 
 
 def findings_in(table: pd.DataFrame) -> list[Finding]:
@@ -43,5 +48,5 @@ def standing(findings: Iterable[Finding], catalogue: Catalogue) -> Iterator[Find
         own, other = catalogue.now(one.individual), catalogue.now(one.other_individual)
         is_unmoved = one.photo in own.photos and one.other in other.photos
         is_uncured = (own is other) == (one.kind == TWO_ANIMALS)
-        if is_unmoved and is_uncured and one.key not in catalogue.dismissed:
+        if is_unmoved and is_uncured and finding_key(**one.about) not in catalogue.dismissed:
             yield one._replace(apart=[photo for photo in one.apart if photo in own.photos])

@@ -1,20 +1,23 @@
 """Writing to a study's log, and keeping the catalogue in memory in step with it."""
 
 import getpass
-import json
 import threading
-from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from datetime import datetime
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
+from itertools import combinations
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from wildmatch.data.study.catalogue import Catalogue, Decision
-from wildmatch.data.study.database import Database, folder_of, is_study
-from wildmatch.data.study.records import Records, as_individual
+from wildmatch.data.files import DATABASE
+from wildmatch.data.study.database import FORMAT, Database, folder_of, is_study
+from wildmatch.data.study.individuals import Individual
+from wildmatch.data.study.kept import KeptPictures, frames_of
+from wildmatch.data.study.opening import open_database
+from wildmatch.data.study.records import Records
 from wildmatch.errors import InputError
+from wildmatch.messages import log
 from wildmatch.storage import require_writable
 
 
@@ -27,6 +30,18 @@ class Logbook:
         self._opened: Database | None = None
         self._read: Records | None = None
         self._read_at = 0
+        self._kept: KeptPictures | None = None
+
+    @classmethod
+    def _in_memory(cls, folder: Path) -> Self:
+        """It starts as the study in that folder, if there is one, and never changes that."""
+        book = cls(folder)
+        if is_study(folder):
+            with closing(open_database(folder, to_write=False)[0]) as stored:
+                book._opened = stored.copy_in_memory()
+        else:
+            book._opened = Database.empty(folder)
+        return book
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -35,20 +50,30 @@ class Logbook:
         with self._lock:
             if self._opened:
                 self._opened.close()
-            self._opened = self._read = None
+            self._opened = self._read = self._kept = None
 
     def _create(self) -> None:
         if not is_study(self.folder):
             require_writable(self.folder)
-            self.folder.mkdir(parents=True, exist_ok=True)
-        self._opened = self._opened or Database(self.folder, create=True)
+            with closing(Database.empty(self.folder)) as database:
+                database.save_as(self.folder / DATABASE)
 
     @property
     def _database(self) -> Database:
-        if not (self._opened or is_study(self.folder)):
-            raise InputError(f"{self.folder} is not a study. Make one with `wildmatch add`.")
-        self._opened = self._opened or Database(self.folder)
-        return self._opened
+        with self._lock:
+            if not self._opened:
+                if not is_study(self.folder):
+                    raise InputError(
+                        f"{self.folder} is not a study. Make one with `wildmatch add`."
+                    )
+                self._opened, was_migrated = open_database(self.folder, to_write=True)
+                if was_migrated:
+                    log.info(
+                        f"{self.folder} is now in format {FORMAT}, and its earlier database is in "
+                        "`backups`. Its photos are read once, to keep a picture of each."
+                    )
+                    self._keep_pictures()
+            return self._opened
 
     @contextmanager
     def _reading(self) -> Iterator[Records]:
@@ -56,20 +81,19 @@ class Logbook:
         with self._lock:
             version = self._database.value("PRAGMA data_version")
             if self._read is None or version != self._read_at:
-                self._read, self._read_at = Records(self.folder, self._database), version
+                self._read, self._read_at, self._kept = Records(self._database), version, None
             yield self._read
 
     @contextmanager
     def _writing(self) -> Iterator[Records]:
         """Nor does another process. What the block wrote is on disk when it ends, or none is."""
         with self._lock:
-            sizes = None
+            changes = self._database.changes
             try:
                 with self._database.transaction(), self._reading() as records:
-                    sizes = len(records.decisions), len(records.entered)
                     yield records
             except BaseException:
-                if sizes and sizes != (len(records.decisions), len(records.entered)):
+                if self._database.changes != changes:
                     self._read = None
                 raise
 
@@ -79,25 +103,27 @@ class Logbook:
 
     def _record(self, action: str, **details: Any) -> int:
         with self._writing() as records:
-            time = datetime.now().astimezone().isoformat(timespec="seconds")
-            decision = Decision(len(records.decisions) + 1, time, self.who, action, details)
-            records.decisions.append(decision)
-            self._database.put("decisions", [(*decision[:-1], json.dumps(details))])
-            if action != "undo":
-                records.catalogue.apply(decision)
+            records.append(decision := records.log.signed(self.who, action, details))
             return decision.id
 
-    def _enter(
-        self, name: str, species: str, dataset: str, aliases: list[str] | None = None, sex: str = ""
-    ) -> int:
-        """An individual with no photos yet."""
-        with self._writing() as records:
-            number = len(records.entered) + 1
-            row = number, name, species, dataset, json.dumps(aliases or []), sex, ""
-            records.entered.append(row)
-            records.catalogue.entered[number] = as_individual(*row)
-            self._database.put("individuals", [row])
-            return number
+    @property
+    def _pictures(self) -> KeptPictures:
+        self._kept = self._kept or KeptPictures(self.folder)
+        return self._kept
+
+    def _keep_pictures(self, photos: list[int] | None = None) -> KeptPictures:
+        """Make the copies that are lacking, from the files that are there."""
+        kept = KeptPictures(self.folder) if photos is None else self._pictures
+        with self._reading() as records:
+            same_frame = {one for photo in photos or () for one in records.in_frame_of(photo)}
+            frames = frames_of({one: records.photos[one] for one in same_frame} or records.photos)
+            if lacking := kept.lacking(frames):
+                lost = records.look_at_files(lacking).lost
+                frames = {frame: frames[frame] for frame in lacking if frame not in lost}
+        if lacking and frames:
+            kept.make(records.files, frames)
+        self._kept = kept
+        return kept
 
     def undo(self, decision: int | None = None) -> int:
         """Take back a decision by its number in `history`, or else your last. Later ones stay.
@@ -105,37 +131,57 @@ class Logbook:
         An undo is a decision too, and undoing it restores the first.
         """
         with self._writing() as records:
-            before = records.catalogue
-            target = self._last(records) if decision is None else decision
-            if target is None:
+            number, book = self._last(records) if decision is None else decision, records.log
+            if number is None:
                 raise InputError(f"{self.who} has no decision to undo.")
-            if target not in range(1, len(records.decisions) + 1) or target in before.undone:
+            if not number or number not in book.numbered or number in book.undone:
                 raise InputError(
-                    f"There is no decision {target} to undo. It may be undone already."
+                    f"There is no decision {number} to undo. It may be undone already."
                 )
-            number = self._record("undo", decision=int(target))
-            records.replay()
-            for clash in sorted(_clashes(records, records.catalogue) - _clashes(records, before)):
+            target, before = book.numbered[number], _clashes(records)
+            # Each of two copies may have undone one decision.
+            twins = [
+                one.id
+                for one in book.decisions
+                if one.action == target.action == "undo"
+                and one.details["decision"] == target.details["decision"]
+                and book.are_unaware(one, target)
+            ]
+            made = self._record("undo", decision=target.id, decisions=[target.id, *twins])
+            for clash in sorted(
+                words for key, words in _clashes(records).items() if key not in before
+            ):
                 raise InputError(f"After that undo, {clash}. Undo the later decision first.")
-            return number
+            return made
 
     def _last(self, records: Records) -> int | None:
         undoable = (
             one.id
-            for one in reversed(records.decisions)
-            if one.who == self.who
-            and one.action not in ("add", "undo")
-            and one.id not in records.catalogue.undone
+            for one in reversed(list(records.log.standing()))
+            if one.who == self.who and one.action not in ("add", "sync")
         )
         return next(undoable, None)
 
 
-def _clashes(records: Records, catalogue: Catalogue) -> set[str]:
-    names = Counter((one.name, one.species, one.dataset) for one in catalogue.individuals)
-    clashes = {f"two animals would be called {key[0]}" for key, n in names.items() if n > 1}
+def namesakes(individuals: Iterable[Individual]) -> Iterator[tuple[Individual, Individual]]:
+    """Pairs of one kind whose names differ at most in letter case, the older first."""
+    alike = defaultdict(list)
+    for one in individuals:
+        alike[one.name.casefold(), one.species.casefold(), one.dataset].append(one)
+    return (pair for same in alike.values() for pair in combinations(same, 2))
+
+
+def _clashes(records: Records) -> dict[object, str]:
+    catalogue = records.catalogue
+    clashes: dict[object, str] = {
+        (one.id, other.id): f"two animals would be called {one.name}"
+        for one, other in namesakes(catalogue.individuals)
+        # A table may bring `Luna` and `luna` as two animals.
+        if one.name == other.name or not {one.id, other.id} <= {*catalogue.listed.values()}
+    }
     return clashes | {
-        f"two animals in one frame would both be {one.name}"
-        for photo, others in records.beside.items()
+        photo: f"two animals in one frame would both be {one.name}"
+        for photo, others in records.rows.beside.items()
         if (one := catalogue.owner.get(photo)) and one.photos & others
     }
 

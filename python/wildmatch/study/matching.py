@@ -3,7 +3,6 @@
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
@@ -15,24 +14,26 @@ from wildmatch.catalogue.checking import check
 from wildmatch.data.loading import Data, as_photos
 from wildmatch.data.own_embeddings import is_own
 from wildmatch.data.photos import Photos
-from wildmatch.data.study.database import stations_file
+from wildmatch.data.study.kept import KeptPictures
 from wildmatch.data.study.records import Records
 from wildmatch.errors import InputError
-from wildmatch.messages import log
-from wildmatch.models.tuned import DESCRIPTOR, read_models
+from wildmatch.messages import counted, examples, log
+from wildmatch.models.tuned import CARD, DESCRIPTOR, WEIGHTS, read_models
 from wildmatch.models.tuned_descriptor import LEARNED
 from wildmatch.openset.evaluation import open_identified
 from wildmatch.openset.identification import identify
 from wildmatch.search.index import Index
+from wildmatch.search.inputs import NoneReadable
 from wildmatch.search.options import Options
 from wildmatch.search.presets import scores_keypoints
 from wildmatch.search.setup import Setup
 from wildmatch.storage import locked
 from wildmatch.study import naming
-from wildmatch.study.deciding import Deciding
+from wildmatch.study.correcting import Correcting
 from wildmatch.study.findings import findings_in
 from wildmatch.study.outlook import Matching, Outlook, briefing
-from wildmatch.study.whereabouts import UNSEEN
+from wildmatch.study.references import for_matching, references
+from wildmatch.study.strangers import Likeness, likely_pairs
 from wildmatch.training.descriptor import finetune_descriptor
 from wildmatch.training.gallery import LEAST_INDIVIDUALS
 
@@ -44,7 +45,7 @@ _OF_TRAINING = "backbone", "mask", "prompt", "enhance", "seed", *_OF_THIS_MACHIN
 _ENOUGH_PHOTOS, _GROWTH = 50, 1.5  # Confirmed, before learning is offered; and before it is again.
 
 
-class Matcher(Deciding):
+class Matcher(Correcting):
     def __init__(self, folder: str | PathLike[str], who: str | None = None) -> None:
         super().__init__(folder, who)
         self._hardware: dict[str, Any] = {}
@@ -55,32 +56,63 @@ class Matcher(Deciding):
     def match(self) -> None:
         """Identify the unnamed photos against the catalogue as it is now. `add` does this."""
         with locked(self.folder):
+            kept = self._keep_pictures()
+            self._compare_strangers(kept)
             with self._reading() as records:
-                gallery = references(records)
-                groups = records.groups
-                queries = for_matching(records, groups)
+                gallery, groups = references(records, kept), records.groups
+                queries = for_matching(records, kept, sorted(groups))
                 # Photos that a person joined are told to `identify` as answers instead.
-                pools = {photo: f"{records.pools[photo]} {groups[photo][0]}" for photo in groups}
-            name, by = "", "photo"
+                pools = {n: f"{records.rows.pools[n]} {groups[n][0]}" for n in queries.table.index}
+                places = [(name, *place) for name, place in records.stations.positions.items()]
+                if len(queries):
+                    _warn_of_hidden(records, kept)
+            name, result, options = "", None, self._options()
             if len(set(pools.values())) < len(pools):
-                queries.table["encounter"], by = pd.Series(pools, dtype=object), "encounter"
-            if len(queries):
-                stations = self._options().get("max_speed") and stations_file(self.folder)
-                result = identify(gallery, queries, by=by, stations=stations, **self._options())
-                name = f"matching/{datetime.now():%Y-%m-%d-%H%M%S-%f}"
-                result.save(self.folder / name)
+                queries.table["encounter"], options["by"] = (
+                    pd.Series(pools, dtype=object),
+                    "encounter",
+                )
+            if options.get("max_speed") and places:
+                options["stations"] = pd.DataFrame(places, columns=["station", "x", "y"])
+            with suppress(NoneReadable):  # Each was named in a warning, and stays unmatched.
+                result = identify(gallery, queries, **options) if len(queries) else None
+            if result:
+                result.save(self.folder / (name := f"matching/{datetime.now():%Y-%m-%d-%H%M%S-%f}"))
             with self._writing():
                 self._database.set("matching", name)
                 self._database.set("unmatched", False)
-                self._outlook = Outlook(-1, Matching(name, result) if name else None)
+                self._outlook = Outlook(-1, Matching(name, result) if result else None)
             self._remove_earlier("matching", name)
+
+    def _compare_strangers(self, kept: KeptPictures) -> None:
+        """Once for each project or copy that was added."""
+        with self._reading() as records:
+            catalogue, found = records.catalogue, self._setting("alike", {})
+            due = {}
+            for uid in catalogue.strangers.keys() - found.keys():
+                sides = ({catalogue.now(one) for one in side} for side in catalogue.strangers[uid])
+                photos = (sorted(photo for one in side for photo in one.photos) for side in sides)
+                due[uid] = [for_matching(records, kept, side) for side in photos]
+        for uid, (arrived, others) in due.items():
+            with suppress(NoneReadable):
+                if len(arrived) and len(others):
+                    found[uid] = likely_pairs(arrived, others, **self._options(["max_speed"]))
+                    with self._writing():
+                        self._database.set("alike", found)
+
+    def _likely_pairs(self, records: Records) -> list[Likeness]:
+        found = self._setting("alike", {}) if records.catalogue.strangers else {}
+        return [
+            Likeness(*pair) for uid in records.catalogue.strangers for pair in found.get(uid, ())
+        ]
 
     def check(self) -> pd.DataFrame:
         """Look for mistakes among the confirmed names, as `wildmatch.check` does."""
+        kept = self._keep_pictures()
         with self._reading() as records:
             if len(records.catalogue.individuals) < 2:
                 raise InputError(f"{self.folder} has fewer than two individuals. Confirm more.")
-            photos, seen = references(records), len(records.decisions)
+            photos, seen = references(records, kept), len(records.log)
             names = {
                 str(one.id): name for one, name in naming.full_names(records.catalogue).items()
             }
@@ -90,15 +122,16 @@ class Matcher(Deciding):
         found = check(photos, **options)
         with self._writing():
             self._database.set("checked", {"decisions": seen, "findings": findings_in(found)})
-        return found.assign(
-            **{key: found[key].map(names) for key in ("identity", "other_identity")}
-        )
+        for side in ("", "other_"):
+            found[f"{side}identity"] = found[f"{side}identity"].map(names)
+            found[f"{side}path"] = found[f"{side}id"].map(int).map(records.path_of)
+        return found
 
     @property
     def should_learn(self) -> bool:
         """Whether enough has been confirmed since the coat was last learned."""
         with self._reading() as records:
-            catalogue, before = records.catalogue, self._setting("learned", {}).get("photos", 0)
+            catalogue, before = records.catalogue, self._learned().get("photos", 0)
             repeated = sum(len(one.photos) > 1 for one in catalogue.individuals)
             enough = max(_ENOUGH_PHOTOS, _GROWTH * before)
             return repeated >= LEAST_INDIVIDUALS and len(catalogue.owner) >= enough
@@ -109,9 +142,10 @@ class Matcher(Deciding):
         Takes and returns what `wildmatch.finetune_descriptor` does.
         """
         with locked(self.folder):
+            kept = self._keep_pictures()
             with self._reading() as records:
-                photos = references(records)
-            last = self._setting("learned", {})
+                photos = references(records, kept)
+            last = self._learned()
             name = f"models/{last.get('times', 0) + 1}"
             own = {key: value for key, value in self._options().items() if key in _OF_TRAINING}
             card = finetune_descriptor(
@@ -132,30 +166,33 @@ class Matcher(Deciding):
 
     def who_is(self, photo: Data, top: int = 5) -> pd.DataFrame:
         """Each photo's likeliest confirmed individuals, as in matches.csv. Nothing is added."""
+        kept = self._keep_pictures()
         with self._reading() as records:
             catalogue = records.catalogue
             if not catalogue.owner:
                 raise InputError(f"{self.folder} has no individuals yet. Confirm some first.")
             names = {str(one.id): name for one, name in naming.full_names(catalogue).items()}
-            index = self._index(records)
+            index = self._index(references(records, kept))
         pairs = index.search(as_photos(photo)).to_frame(len(index))
         best = pairs.drop_duplicates(["query_id", "identity"]).groupby("query_id").head(top)
         ranks = best.groupby("query_id").cumcount() + 1
-        return best.assign(rank=ranks, identity=best["identity"].map(names)).reset_index(drop=True)
+        paths = best["candidate_id"].map(int).map(records.path_of)
+        best = best.assign(rank=ranks, identity=best["identity"].map(names), candidate=paths)
+        return best.reset_index(drop=True)
 
-    def _index(self, records: Records) -> Index:
-        setup, photos = self._setup(), references(records)
+    def _index(self, photos: Photos) -> Index:
+        setup = self._setup()
         key = hash((id(setup), *map(tuple, photos.table.to_numpy())))
         if key not in self._indexes:
-            contents = records.photos.loc[photos.table.index, ["content", "mask_content"]]
-            hashes = {
-                row: (content, mask or None)
-                for row, (content, mask) in enumerate(contents.to_numpy())
-                if UNSEEN not in content + mask
-                and not (mask and photos.table["mask"].iloc[row] == "")
-            }
-            self._indexes = {key: Index._of(photos, setup, hashes)}
+            self._indexes = {key: Index._of(photos, setup)}
         return self._indexes[key]
+
+    def _learned(self) -> dict[str, Any]:
+        """A model that was deleted is not used, and learning is offered again."""
+        learned = self._setting("learned", {})
+        files = (self.folder / learned.get("model", "") / name for name in (CARD, WEIGHTS))
+        is_lost = learned.get("model") and not all(map(Path.is_file, files))
+        return {"times": learned["times"]} if is_lost else learned
 
     def _setup(self) -> Setup:
         options = self._options(without=_OF_IDENTIFY)
@@ -165,7 +202,7 @@ class Matcher(Deciding):
 
     def _options(self, without: Iterable[str] = ()) -> dict[str, Any]:
         options = self._setting("options", {}) | self._hardware
-        if model := self._setting("learned", {}).get("model"):
+        if model := self._learned().get("model"):
             given = [
                 one
                 for one in options.get("tuned", [])
@@ -192,22 +229,34 @@ class Matcher(Deciding):
     def _updated_outlook(self) -> Outlook:
         """The slow part runs without the lock, so that decisions need not wait for it."""
         with self._reading() as records:
-            before, count, name = self._outlook, len(records.decisions), self._setting("matching")
+            before, count, name = self._outlook, len(records.log), self._setting("matching")
             matching = before.matching if before.matching and before.matching.name == name else None
             if before.decisions == count and matching is before.matching and (matching or not name):
                 return before
         if name and not matching:
-            with suppress(InputError):  # Its photos then count as not yet matched.
-                matching = Matching(name, open_identified(self.folder / name))
+            matching = self._stored_matching(name)
         outlook = Outlook(count)
         if matching:
             with self._reading() as records:
-                told, count = briefing(records, matching), len(records.decisions)
+                told, count = briefing(records, matching), len(records.log)
             outlook = Outlook.of(matching, told, count)
         with self._lock:
             if self._outlook is before:
                 self._outlook = outlook
         return outlook
+
+    def _stored_matching(self, name: str) -> Matching | None:
+        """It is made again if it is lost. Where that fails, its photos count as not yet matched."""
+        with suppress(InputError, OSError):
+            return Matching(name, open_identified(self.folder / name))
+        if (latest := self._setting("matching")) != name:  # Another process has matched meanwhile.
+            return self._stored_matching(latest) if latest else None
+        log.info(f"The last matching of {self.folder} is gone, and is made again.")
+        try:
+            self.match()
+        except InputError as error:
+            log.warning(f"The photos without a name have no candidates. {error}")
+        return self._outlook.matching
 
     def _remove_earlier(self, kind: str, kept: str) -> None:
         for folder in (self.folder / kind).glob("[0-9]*"):
@@ -215,26 +264,14 @@ class Matcher(Deciding):
                 shutil.rmtree(folder, ignore_errors=True)
 
 
-def references(records: Records) -> Photos:
-    """The confirmed photos, less the frames that have several names and no boxes."""
-    rows, catalogue = records.photos, records.catalogue
-    is_shared = rows["other_columns"].str.contains('"frame_identity"') & (rows["bbox"] == "")
-    unclear = set(rows.index[is_shared]) - catalogue.boxes.keys()
-    return for_matching(records, catalogue.owner.keys() - unclear)
-
-
-def for_matching(records: Records, photos: Iterable[int]) -> Photos:
-    """An individual's name is its number here, which no later decision changes."""
-    table, owner = records.rows(sorted(photos)), records.catalogue.owner
-    owners = [owner.get(photo) for photo in table.index]
-    table["identity"] = pd.Series(
-        [str(one.id) if one else "" for one in owners], table.index, object
-    )
-    for kind in ("species", "dataset"):
-        cells = zip(owners, table[kind], strict=True)
-        table[kind] = pd.Series(
-            [getattr(one, kind, own) for one, own in cells], table.index, object
+def _warn_of_hidden(records: Records, kept: KeptPictures) -> None:
+    hidden = [
+        one.name
+        for one in records.catalogue.individuals
+        if not any(kept.holds(records.photos[photo]) for photo in one.photos)
+    ]
+    if hidden:
+        log.warning(
+            f"The study has no picture of {counted(len(hidden), 'individual')}, so no photo can be "
+            f"matched to {examples(hidden)}. Connect the disk with their photos, and repeat this."
         )
-    # An empty list is no box, but says that animals need not be looked for again.
-    table["bbox"] = table["bbox"].replace("", "[]")
-    return replace(records.as_photos(table), _day_first=False)

@@ -1,15 +1,23 @@
 """From what a person types to an individual of the catalogue, and back."""
 
+import re
 import unicodedata
 from collections import Counter
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import count
+from statistics import mode
+from typing import Any
 
 from wildmatch.catalogue import roll
 from wildmatch.data.columns import UNLABELLED
-from wildmatch.data.study.catalogue import Catalogue, Individual
+from wildmatch.data.study.catalogue import Catalogue
+from wildmatch.data.study.individuals import Individual
+from wildmatch.data.study.numbers import INDIVIDUAL
+from wildmatch.data.study.records import Records
 from wildmatch.errors import InputError
 
 _LONGEST = 200
+_AUTOMATIC = re.compile(r"ID-\d{3,}")
 
 
 def kind_of(one: Individual) -> roll.Individual:
@@ -52,13 +60,66 @@ def find(
     return None
 
 
+def find_dormant(catalogue: Catalogue, name: str, kind: roll.Individual) -> Individual | None:
+    """One whose photos have all been taken back, or that is only a guess so far."""
+    latest_first = reversed(catalogue.entered.values())
+    fitting = (one for one in latest_first if one.name == name and one.is_dormant)
+    return next((one for one in fitting if kind_of(one).is_of_kind(kind)), None)
+
+
 def require(catalogue: Catalogue, typed: str) -> Individual:
     if one := find(catalogue, typed):
         return one
     raise InputError(f"No individual is called {typed}. Check the spelling.")
 
 
-def unused_name(catalogue: Catalogue) -> str:
-    """Nor was it ever used, since it may stand in someone's notes."""
-    taken = {n.casefold() for one in catalogue.entered.values() for n in (one.name, *one.aliases)}
-    return next(name for n in count(1) if (name := f"ID-{n:03}").casefold() not in taken)
+class Register:
+    """These individuals by their names as a file spells them, where letter case counts."""
+
+    def __init__(self, individuals: Iterable[Individual]) -> None:
+        self.individuals = {kind_of(one): one for one in individuals}
+        self.roll = roll.Roll((key, one.aliases) for key, one in self.individuals.items())
+
+    def meant_by(self, who: roll.Individual) -> list[Individual]:
+        return [self.individuals[key] for key in self.roll.meant_by(who.identity, who)]
+
+
+def is_automatic(name: str) -> bool:
+    """Any study gives such names, each to animals of its own."""
+    return bool(_AUTOMATIC.fullmatch(name))
+
+
+def names_ever_used(catalogue: Catalogue) -> set[str]:
+    """In lower case. They are not given again, since they may stand in someone's notes."""
+    return {n.casefold() for one in catalogue.entered.values() for n in (one.name, *one.aliases)}
+
+
+def automatic_names() -> Iterator[str]:
+    return (f"ID-{number:03}" for number in count(1))
+
+
+def first_unused(names: Iterable[str], taken: Collection[str]) -> str:
+    return next(name for name in names if name.casefold() not in taken)
+
+
+def entry(
+    records: Records, who: roll.Individual, details: Mapping[str, Any] = {}, uid: str | None = None
+) -> dict[str, Any]:
+    """As a decision holds an individual that it brings into the catalogue."""
+    number = records.log.numbers.new(INDIVIDUAL, uid)
+    kind = {"name": who.identity, "species": who.species, "dataset": who.dataset}
+    return {"individual": number, **kind, **details}
+
+
+def heirs(catalogue: Catalogue, moves: Mapping[int, int]) -> list[dict[str, int]]:
+    """An individual that loses its last photos leaves its notes to the one that gets most of them.
+
+    `moves` has the individual that each photo goes to.
+    """
+    gaining = {catalogue.now(one) if one in catalogue.entered else None for one in moves.values()}
+    losing = dict.fromkeys(catalogue.owner[photo] for photo in moves if photo in catalogue.owner)
+    return [
+        {"individual": one.id, "into": mode(moves[photo] for photo in sorted(one.photos))}
+        for one in losing
+        if one not in gaining and one.photos <= moves.keys()
+    ]

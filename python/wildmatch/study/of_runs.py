@@ -1,83 +1,85 @@
-"""A study that is made from a run, so that the app can show the run."""
+"""A run, with what people decided about it, as decisions in a study's log."""
 
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 import pandas as pd
 
-from wildmatch.catalogue.answers import STUDY, answers_of
+from wildmatch.catalogue import roll
+from wildmatch.catalogue.answers import answers_of
 from wildmatch.catalogue.decisions import DECISIONS, REJECT
-from wildmatch.catalogue.roll import Roll, put
-from wildmatch.data.copied_tables import rejections_of
+from wildmatch.data.names import KINDS
 from wildmatch.data.photos import Photos
-from wildmatch.data.study.database import is_study
+from wildmatch.data.study.records import Records
 from wildmatch.errors import InputError
-from wildmatch.messages import log
-from wildmatch.models.dinov2 import NAME as DINOV2
-from wildmatch.openset.evaluation import evaluate
+from wildmatch.openset.constraints import YES
 from wildmatch.openset.result import IdentifyResult, matches_of
-from wildmatch.runs.folders import read_photos, read_run
-from wildmatch.storage import content_hash, locked
-from wildmatch.study.preparing import Preparation
-from wildmatch.study.study import Study
+from wildmatch.runs.result import MatchResult
+from wildmatch.study.batch import Batch
+from wildmatch.study.deciding import Deciding
+from wildmatch.study.pairing import pair_up
 
-_AS_IT_WAS = "k", "preset", "prompt", "enhance", "rotations", "upright", "seed"
-
-
-def study_of(path: Path, who: str | None = None) -> Study:
-    """The study itself; or the run's, which is made in the run's folder when it is first needed."""
-    if is_study(path):
-        return Study(path, who)
-    if not (path / "run.json").is_file():
-        raise InputError(f"{path} is neither a study nor a run. Make one with `wildmatch add`.")
-    record, study = read_run(path), Study(path / STUDY, who)
-    if record.get("command") not in ("match", "identify", "ensemble", "check"):
-        raise InputError(f"{path} has no names to review. Open {path / 'report.html'} instead.")
-    mark = content_hash(path / "run.json")
-    if is_study(study.folder) and study._setting("run") == mark:
-        return study
-    log.info(f"Your decisions on this run are kept in {study.folder}, which is a study.")
-    by = "encounter" if record["settings"].get("by") == "encounter" else "photo"
-    how = Preparation("none", "individuals", None, "30min", by)
-    with locked(study.folder):
-        for photos, rejected in _sides(path, record):
-            table = photos.table.drop(columns="split", errors="ignore")
-            if len(table):
-                study._enter_photos(replace(photos, table=table), "", how, rejected)
-        with study._writing():
-            study._database.set("options", study._take_options(_options(record)))
-        study.match()
-        with study._writing():
-            study._database.set("run", mark)
-    return study
+STUDY = "study"  # In a run that was opened in the app.
 
 
-def _sides(run: Path, record: dict[str, Any]) -> list[tuple[Photos, list[list[str]]]]:
-    """The gallery and the queries, with their rejections. A query has its guess or decision."""
-    gallery = read_photos(run, record, "gallery")
-    sides = [(gallery, rejections_of(gallery))]
-    if record["command"] == "check" or record["settings"].get("leave_one_out"):
-        return sides
-    result = evaluate(run)
-    queries, rejected = matches_of(result)._photos["query"], []
+class Reviewed(NamedTuple):
+    queries: Photos  # Each with its guess, or with the name that a person `confirmed`.
+    rejected: list[tuple[str, roll.Individual]]  # By path.
+    verbs: pd.Series  # By place: the decision on each, or "".
+
+
+def reviewed(
+    result: IdentifyResult | MatchResult, run: Path, files: Sequence[Path], gallery: Photos
+) -> Reviewed:
+    queries = matches_of(result)._photos["query"]
     table = queries.table.assign(identity="", confirmed="no")
-    if isinstance(result, IdentifyResult) or (run / DECISIONS).exists():
-        answers, verbs = answers_of(result, run, [], Roll(gallery.table), enrolling=False)
-        put(table, table.index, answers)
-        verbs = verbs.set_axis(table.index)
-        rejected = table[verbs == REJECT][["path", "identity"]].to_numpy().tolist()
-        table["identity"] = table["identity"].mask(verbs == REJECT, "")
-        table["confirmed"] = pd.Series("yes", table.index, object).mask(verbs == "", "no")
-    return [*sides, (replace(queries, table=table), rejected)]
+    answers, verbs = answers_of(result, run, files, roll.Roll.of(gallery.table))
+    roll.put(table, table.index, answers)
+    rows = zip(table["path"], answers, verbs, strict=True)
+    rejected = [(path, who) for path, who, verb in rows if verb == REJECT and who.identity]
+    table["identity"] = table["identity"].mask(verbs.to_numpy() == REJECT, "")
+    table["confirmed"] = table["confirmed"].mask(~verbs.isin(["", REJECT]).to_numpy(), "yes")
+    return Reviewed(replace(queries, table=table), rejected, verbs)
 
 
-def _options(record: dict[str, Any]) -> dict[str, Any]:
-    used = record["settings"]
-    options = {name: used[name] for name in _AS_IT_WAS if used.get(name) is not None}
-    options["mask"] = "auto" if used["foreground"] == DINOV2 else used["foreground"]
-    if used.get("backbone") in ("vlad", DINOV2):
-        options["backbone"] = used["backbone"]
-    if "tuned" in record["roots"]:
-        options["tuned"] = record["roots"]["tuned"]
-    return options
+def has_names(result: IdentifyResult | MatchResult, run: Path) -> bool:
+    return isinstance(result, IdentifyResult) or (run / DECISIONS).exists()
+
+
+def batch_by_place(records: Records, photos: Photos, corrects: bool = False) -> Batch:
+    """Only who each row shows. No file is read."""
+    batch = Batch.of(photos, names="ours", corrects=corrects)
+    table = photos.table.filter(
+        [*KINDS, "path", "id", "identity", "confirmed", "alias", "bbox", "mask"]
+    )
+    batch.take(batch.keyed(records.files, replace(photos, table=table), read=False))
+    return batch
+
+
+def record_answers(book: Deciding, result: IdentifyResult | MatchResult) -> None:
+    """Those that `identify` was given. The review came after them, and holds where they differ."""
+    if not (isinstance(result, IdentifyResult) and result._said):
+        return
+    with book._writing() as records:
+        sides = (batch_by_place(records, side).rows for side in (result.queries, result.gallery))
+        photos = [next(iter(own), 0) for rows in sides for own in pair_up(records, rows)]
+        for first, second, same in sorted(result._said, key=lambda said: said[2] == YES):
+            photo, other = photos[first], photos[second]
+            photo, other = (photo, other) if photo in records.groups else (other, photo)
+            if photo in records.groups and other in records.photos:
+                with suppress(InputError):
+                    _record_answer(book, records, photo, other, same)
+
+
+def _record_answer(book: Deciding, records: Records, photo: int, other: int, same: str) -> None:
+    group, catalogue = records.groups[photo], records.catalogue
+    named = catalogue.owner.get(other)
+    is_settled = other in group or other in (
+        *catalogue.different.get(photo, ()),
+        *catalogue.unsure.get(photo, ()),
+    )
+    if not (is_settled or (named and any(records.rules_out(one, named) for one in group))):
+        book.answer(group, other, same)

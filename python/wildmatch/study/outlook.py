@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from wildmatch.data.study.catalogue import Individual
+from wildmatch.data.study.individuals import Individual
 from wildmatch.data.study.records import Records
 from wildmatch.openset.clustering import KNOWN
 from wildmatch.openset.result import IdentifyResult
@@ -57,13 +57,17 @@ def briefing(records: Records, matching: Matching) -> Briefing:
         if (owner := catalogue.owner.get(photo)) and anchors.setdefault(owner, photo) != photo:
             rows.append((photo, anchors[owner], "yes"))
     groups = records.groups
-    for photo in sorted(queries & groups.keys() & catalogue.regrouped.keys()):
+    for photo in sorted(
+        (queries & groups.keys() & catalogue.regrouped.keys()) - catalogue.disputes.keys()
+    ):
         if photo != (first := next(one for one in groups[photo] if one in queries)):
             rows.append((photo, first, "yes"))
 
     for word, pairs in (("no", catalogue.different), ("unsure", catalogue.unsure)):
         for photo in sorted(queries & pairs.keys() & groups.keys()):
-            for other in sorted(pairs[photo] - {*groups[photo]}):
+            for other in (
+                () if photo in catalogue.disputes else sorted(pairs[photo] - {*groups[photo]})
+            ):
                 stand_in = other if other in queries else anchors.get(catalogue.owner.get(other))
                 rows += [] if stand_in is None else [(photo, stand_in, word)]
     answers = pd.DataFrame(rows, columns=["query_id", "other_id", "same"]).astype(str)

@@ -1,6 +1,7 @@
-"""From any DATA to rows for a study: one per animal, with its station, time and encounter."""
+"""From any DATA to a batch for a study: a row per animal, with its station, time and encounter."""
 
-from collections.abc import Collection
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from pathlib import Path
@@ -8,11 +9,19 @@ from typing import Any
 
 import pandas as pd
 
-from wildmatch.catalogue.encounters import group_encounters, stations_of
-from wildmatch.data.columns import QUERY
+from wildmatch.catalogue import roll
+from wildmatch.catalogue.encounters import group_encounters
+from wildmatch.data.copied_tables import rejections_of
 from wildmatch.data.files import is_clip
 from wildmatch.data.loading import with_ids
-from wildmatch.data.photos import Photos, column, select
+from wildmatch.data.names import like_several, with_a_row_per_name
+from wildmatch.data.photos import Photos, animals, column, select
+from wildmatch.data.regions import parse_box
+from wildmatch.data.study import photo_rows
+from wildmatch.data.study.files import MISSING, Found, Sight
+from wildmatch.data.study.numbers import DECISION
+from wildmatch.data.study.photo_rows import CLIP, EMPTY, FRAME, MASK_FRAME, NAME
+from wildmatch.data.study.records import Records
 from wildmatch.data.tables import read_table
 from wildmatch.data.times import moments, parse_duration
 from wildmatch.detection.detecting import detect
@@ -20,22 +29,27 @@ from wildmatch.detection.whole_frames import are_whole_frames
 from wildmatch.errors import InputError
 from wildmatch.messages import counted, examples, log
 from wildmatch.models.detectors import DETECTORS
-from wildmatch.runs.pooling import query_encounters
+from wildmatch.study.adding import RESTORED
+from wildmatch.study.batch import SILENT, Batch
+from wildmatch.study.folder_names import with_names_settled
 
+Rejections = Sequence[tuple[str, roll.Individual]]  # A path or a frame, and who it does not show.
 _CHOICES = {
     "detector": ("auto", "none", "motion", *DETECTORS),
     "folders": ("auto", "stations", "individuals"),
     "by": ("auto", "photo", "encounter"),
+    "names": ("auto", "ours", "theirs"),
 }
 
 
 @dataclass(frozen=True)
 class Preparation:
-    detector: str
-    folders: str
-    station_from: int | None
-    gap: str | timedelta
-    by: str
+    detector: str = "none"
+    folders: str = "individuals"
+    station_from: int | None = None
+    gap: str | timedelta = "30min"
+    by: str = "auto"
+    names: str = "ours"
 
     def __post_init__(self) -> None:
         parse_duration(self.gap, "--gap")
@@ -43,86 +57,238 @@ class Preparation:
             if (value := getattr(self, name)) not in allowed:
                 raise InputError(f"--{name} is one of {', '.join(allowed)}, not {value!r}.")
 
-    def are_frames(self, photos: Photos) -> bool:
+    def fill(
+        self,
+        batch: Batch,
+        records: Records,
+        photos: Photos,
+        hardware: Mapping[str, Any],
+        rejected: Rejections | None = None,
+    ) -> None:
+        """Nothing is written to the log yet."""
+        batch.names = self.names
+        rejected = as_rejections(rejections_of(photos)) if rejected is None else rejected
+        batch.rejected += rejected_frames(batch, records, photos.root, rejected)
+        photos = batch.keyed(records.files, _with_a_name_each(photos, records))
+        photos = _minding_replaced_files(batch, records, photos)
+        are_frames = self._are_unsearched(records, photos).any() and self._are_frames(photos)
+        photos = with_names_settled(
+            batch, records, photos, self.folders, self.station_from, are_frames
+        )
+        photos = _without_unusable(batch, records, photos)
+        is_due = self._are_unsearched(records, photos)
+        is_shown = (photos.table["identity"] != "") | _is_placed(photos) | (self.detector == "none")
+        photos = _with(photos, {RESTORED: _flags(is_shown)})
+        if are_frames:
+            photos = self._with_animals(batch, records, photos, is_due, hardware)
+        elif (is_lost := photos.table["path"].map(is_clip) & is_due).any():
+            log.warning(f"Left out {counted(is_lost.sum(), 'video clip')}. They need a --detector.")
+            photos = select(photos, ~is_lost)
+        photos = _with_clips(batch, records, _with_dates(batch, records, photos))
+        batch.take(self._with_encounters(records, photos, are_frames))
+
+    def _are_unsearched(self, records: Records, photos: Photos) -> pd.Series:
+        """A frame that was called empty is searched again only by a detector that is asked for."""
+        searched = {
+            row.get(key)
+            for row in records.rows.cells.values()
+            if not row.get(EMPTY) or self.detector in ("auto", row[EMPTY])
+            for key in (FRAME, CLIP)
+        }
+        return ~photos.table[FRAME].isin(searched)
+
+    def _are_frames(self, photos: Photos) -> bool:
         if self.detector != "auto":
             return self.detector != "none"
         return bool(photos.table["path"].map(is_clip).any()) or are_whole_frames(photos)
 
-    def with_names(self, photos: Photos, are_frames: bool, known: Collection[str]) -> Photos:
-        """Only what a person meant as an individual's name stays in `identity`."""
-        table = photos.table
-        names, is_query = table["identity"], column(photos, "split") == QUERY
-        if self.station_from is not None:
-            table = table.assign(station=stations_of(photos, self.station_from))
-        if photos._origins.get("identity") == "the folders" and names.any() and not is_query.any():
-            are_places = not names.isin(known).any() and (are_frames or bool(known))
-            if self.station_from is not None and self.folders != "individuals":
-                table = table.assign(identity="")
-            elif self.folders == "stations" or (self.folders == "auto" and are_places):
-                table = table.assign(station=names, identity="")
-                self._say(names, "stations", "individuals")
-            else:
-                self._say(names, "individuals", "stations")
-        if labelled := (is_query & (names != "")).sum():
-            log.info(f"The names of {counted(labelled, 'query', 'queries')} are not used.")
-        return replace(photos, table=table.assign(identity=table["identity"].mask(is_query, "")))
-
-    def _say(self, names: pd.Series, taken_for: str, other: str) -> None:
-        if self.folders == "auto":
-            listed = examples(names[names != ""].unique())
-            log.info(
-                f"The folders {listed} are taken for {taken_for}. If they are {other}, undo this "
-                f"in the app's History, and add them with --folders {other}."
-            )
-
-    def animals_in(self, frames: Photos, out: Path, **hardware: Any) -> Photos:
+    def _with_animals(
+        self,
+        batch: Batch,
+        records: Records,
+        photos: Photos,
+        is_due: pd.Series,
+        hardware: Mapping[str, Any],
+    ) -> Photos:
         """A frame that has a name, or could not be judged, is kept whole if it shows no animal."""
-        is_shared = column(frames, "frame_identity") != ""
-        if is_shared.all():
-            return frames
+        frames = select(photos, is_due & (column(photos, photo_rows.SHARED) == ""))
+        if not len(frames):
+            return photos
+        out = records.folder / f"detections/{records.log.numbers.next(DECISION)}"
+        plain = replace(frames, table=frames.table.filter(regex=r"^(?!@)"))
         options: Any = {"detector": self.detector, "folders": "individuals", "force": True}
-        found = detect(select(frames, ~is_shared), out, **options, **hardware).table
-        if "frame_identity" in found:
-            # As when a catalogue of frames is matched, the name goes to the surest animal.
-            surest = found.pop("frame_identity").mask(found["path"].duplicated(), "")
-            found = found.assign(identity=found["identity"].mask(surest != "", surest))
+        found = batch.keyed(records.files, detect(plain, out, **options, **hardware)).table
         empty, unjudged = (
-            read_table(out / n, ["path"])["path"] for n in ("empty.csv", "skipped.csv")
+            read_table(out / name, ["path"])["path"] for name in ("empty.csv", "skipped.csv")
         )
-        paths, is_named = frames.table["path"], frames.table["identity"] != ""
-        is_kept = (paths.isin(unjudged) | (paths.isin(empty) & is_named)) & ~paths.map(is_clip)
+        table, paths = frames.table, frames.table["path"]
+        is_whole = paths.isin(unjudged) | (paths.isin(empty) & (table["identity"] != ""))
+        is_whole &= ~paths.map(is_clip)
         log.info(
             f"Found {counted(len(found), 'animal')} in {counted(len(frames), 'file')}, of which "
             f"{len(empty):,} show none. To look at those, run `wildmatch report` on {out}."
         )
-        table = pd.concat([found, frames.table[is_kept | is_shared]], ignore_index=True).fillna("")
-        return replace(frames, table=with_ids(table.astype(object)))
-
-    def with_encounters(self, photos: Photos, are_frames: bool) -> Photos:
-        """With ISO dates. Frames of no station are grouped by their folder."""
-        taken, has_time = moments(photos)
-        days = taken.dt.strftime("%Y-%m-%d")
-        dates = taken.dt.strftime("%Y-%m-%d %H:%M:%S").where(has_time, days).fillna("")
-        table = photos.table.assign(
-            date=dates.astype(object), encounter=column(photos, "encounter")
+        silent = column(frames, SILENT).set_axis(paths).groupby(level=0).first()
+        found[SILENT] = (
+            found.get("clip", found["path"]).replace("", None).fillna(found["path"]).map(silent)
         )
-        places = column(photos, "station")
-        if are_frames:
-            folders = table["path"].map(lambda path: (photos.root / path).parent.name)
-            places = places.mask(places == "", folders)
-        if (rows := has_time & (places != "") & (table["encounter"] == "")).any():
-            placed = replace(photos, table=table.assign(station=places))
-            grouped = group_encounters(select(placed, rows), gap=self.gap).table
-            table.loc[rows, "encounter"] = grouped["encounter"]
-            table["clock"] = grouped["clock"].reindex(table.index).fillna("")
-        return replace(photos, table=table)
+        parts = [
+            found.assign(**{RESTORED: "yes"}),
+            table[is_whole],
+            photos.table.drop(table.index),
+            table[paths.isin(empty) & ~is_whole].assign(
+                **{EMPTY: self.detector, "identity": "", RESTORED: ""}
+            ),
+        ]
+        return replace(
+            photos, table=with_ids(pd.concat(parts, ignore_index=True).fillna("").astype(object))
+        )
 
-    def pools(self, photos: Photos, are_frames: bool) -> pd.Series:
-        """Equal for the photos that are asked about together."""
-        stations, ids = column(photos, "station"), photos.table["id"]
-        is_pooled = photos.table["identity"] == ""
-        if self.by == "auto":
-            is_pooled &= (stations != "") | are_frames
-        pools = query_encounters(photos, strict=False) + "\x1f" + stations
-        pools += "\x1f" + column(photos, "species") + "\x1f" + column(photos, "guess")
-        return pools.where(is_pooled & (self.by != "photo"), ids)
+    def _with_encounters(self, records: Records, photos: Photos, are_frames: bool) -> Photos:
+        """With what the study needs to group them. Frames of no station go by their folder."""
+        table, places = photos.table, column(photos, "station")
+        is_unnamed = table["identity"] == ""
+        by = "encounter" if self.by == "auto" and are_frames else self.by
+        cells = {
+            photo_rows.BY: is_unnamed.map({True: by, False: "photo"}),
+            photo_rows.GAP: f"{parse_duration(self.gap, '--gap').total_seconds():g}",
+        }
+        if are_frames:
+            folders = table["path"].map(lambda path: (photos.root / path).parent.as_posix())
+            cells[photo_rows.FOLDER] = folders.where(places == "", "")
+            places = places.mask(places == "", folders.map(lambda one: one.rpartition("/")[2]))
+        is_timed = (
+            (table["date"].str.len() > 10) & (places != "") & (column(photos, "encounter") == "")
+        )
+        is_timed &= ~table[FRAME].isin(records.rows.by_frame.keys()) & (column(photos, EMPTY) == "")
+        if is_timed.any():
+            shots = group_encounters(
+                select(_with(photos, {"station": places}), is_timed), gap=self.gap
+            ).table
+            stuck = shots["date"].where(shots["encounter"].str.startswith("alone "))
+            for name, values in (("clock", shots["clock"]), (photo_rows.STUCK, stuck)):
+                cells[name] = values.reindex(table.index).fillna("")
+        return _with(photos, cells)
+
+
+def as_rejections(claims: list[list[str]]) -> Rejections:
+    """From a manifest's."""
+    return [(path, roll.ANYONE._replace(identity=name)) for path, name in claims]
+
+
+def rejected_frames(
+    batch: Batch, records: Records, root: Path, rejected: Rejections, read: bool = True
+) -> Rejections:
+    frames = batch.frames_of(records.files, [root / path for path, _ in rejected], read)
+    return [(frame, who) for frame, (_, who) in zip(frames, rejected, strict=True)]
+
+
+def _with(photos: Photos, columns: Mapping[str, Any]) -> Photos:
+    return replace(photos, table=photos.table.assign(**columns).astype(object))
+
+
+def _flags(are_set: pd.Series) -> pd.Series:
+    return are_set.map({True: "yes", False: ""})
+
+
+def _is_placed(photos: Photos) -> pd.Series:
+    boxes = column(photos, "bbox").map(parse_box).notna()
+    return boxes | (column(photos, "mask") != "") | (column(photos, MASK_FRAME) != "")
+
+
+def _with_a_name_each(photos: Photos, records: Records) -> Photos:
+    """A frame that has several names and no boxes gets a row for each."""
+    table = photos.table.rename(columns=lambda name: re.sub("^@", "at ", name))
+    if "frame_identity" in table:
+        everyone = records.catalogue.individuals
+        whole = like_several(name for one in everyone for name in (one.name, *one.aliases))
+        names = table["frame_identity"].map(whole).where(table["identity"] == "")
+        table["identity"] = names.fillna(table["identity"])
+        table["frame_identity"] = table["frame_identity"].where(names.isna(), "")
+        if (is_shared := (table["frame_identity"] != "") & ~_is_placed(photos)).any():
+            apart = with_a_row_per_name(table[is_shared]).assign(**{photo_rows.SHARED: "yes"})
+            table = with_ids(pd.concat([table[~is_shared], apart], ignore_index=True).fillna(""))
+    return replace(photos, table=table.astype(object))
+
+
+def _minding_replaced_files(batch: Batch, records: Records, photos: Photos) -> Photos:
+    """A row that is as it was is about the picture that was there, and not about another."""
+    named = select(
+        photos,
+        (photos.table["identity"] != "") & ~photos.table[FRAME].isin(records.rows.by_frame.keys()),
+    )
+    if not (len(named) and records.photos):
+        return photos
+    frames, days = photos.table[FRAME].copy(), _as_text(*moments(named, use_exif=False)).str[:10]
+    for (row, name), animal in zip(named.table["identity"].items(), animals(named), strict=True):
+        earlier = (records.rows.by_frame.get(one, ()) for one in records.files.once_at(animal.file))
+        for photo in (photo for same in earlier for photo in same):
+            owner, dates = (
+                records.catalogue.owner.get(photo),
+                (records.cell(photo, "date"), records.rows.listed(photo, "date")),
+            )
+            if name in (records.cell(photo, NAME), owner and owner.name) and any(
+                one.startswith(days[row]) for one in dates
+            ):
+                frames[row] = records.cell(photo, FRAME)
+                batch.files[animal.file] = Found(frames[row], Sight(), "it shows another picture")
+    if (is_replaced := frames != photos.table[FRAME]).any():
+        log.warning(
+            f"{counted(is_replaced.sum(), 'file')} now shows another picture than was added under "
+            f"its name, and counts as missing: {examples(photos.table['path'][is_replaced])}. Put "
+            "the earlier one back. To add the new picture, give it another file name."
+        )
+    return _with(photos, {FRAME: frames})
+
+
+def _without_unusable(batch: Batch, records: Records, photos: Photos) -> Photos:
+    """A named row is a capture even without its picture, and is kept."""
+    table, faults = photos.table, {found.frame: found.fault for found in batch.files.values()}
+    faults |= {found.frame: "" for found in batch.files.values() if not found.fault}
+    is_held = table[FRAME].isin({row[FRAME] for row in records.rows.cells.values()})
+    reasons = table[FRAME].map(faults).mask(is_held, "")
+    if (reasons == MISSING).all():
+        raise InputError(
+            f"{photos.source}: no photo can be found, such as {table['path'].iloc[0]}. Paths start "
+            f"from {photos.root}; --root changes that."
+        )
+    if (is_bad := reasons != "").any():
+        listed = table["path"][is_bad] + " (" + reasons[is_bad] + ")"
+        log.warning(
+            f"{counted(is_bad.sum(), 'photo')} cannot be found or cannot be read: "
+            f"{examples(listed)}. Those with a name are kept without a picture, and the others "
+            "are left out. Copy the files again, and repeat this command."
+        )
+    return select(photos, ~is_bad | (table["identity"] != ""))
+
+
+def _as_text(taken: pd.Series, has_time: pd.Series) -> pd.Series:
+    days = taken.dt.strftime("%Y-%m-%d")
+    return taken.dt.strftime("%Y-%m-%d %H:%M:%S").where(has_time, days).fillna("").astype(object)
+
+
+def _with_dates(batch: Batch, records: Records, photos: Photos) -> Photos:
+    """As ISO has them. A file that the study has, and that is unchanged, is not read again."""
+    dates = given = _as_text(*moments(photos, use_exif=False))
+    held = {row[FRAME] for row in records.rows.cells.values()}
+    changed = {
+        frame
+        for frame, sight, fault in batch.files.values()
+        if not fault and (frame not in held or sight.content != records.files.sights[frame].content)
+    }
+    if (is_due := photos.table[FRAME].isin(changed) & (given.str.len() <= 10)).any():
+        dates = _as_text(*moments(select(photos, is_due))).reindex(given.index).fillna(given)
+    return _with(photos, {"date": dates, photo_rows.STAMPED: _flags((given == "") & (dates != ""))})
+
+
+def _with_clips(batch: Batch, records: Records, photos: Photos) -> Photos:
+    """So that a still can be taken again."""
+    clips = column(photos, "clip")[column(photos, "clip_second") != ""]
+    clips = clips[
+        clips.map(lambda path: is_clip(path) and (photos.root / path).is_file()).astype(bool)
+    ]
+    frames = batch.frames_of(records.files, [photos.root / path for path in clips])
+    return _with(
+        photos,
+        {CLIP: pd.Series(frames, clips.index, object).reindex(photos.table.index).fillna("")},
+    )

@@ -1,14 +1,15 @@
 """What is left to decide, and the guesses meanwhile. It is quick to make after each decision."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from wildmatch.catalogue import roll
-from wildmatch.data.study.catalogue import Individual
+from wildmatch.data.study.individuals import Individual
 from wildmatch.data.study.records import Records
 from wildmatch.study.outlook import Outlook
+from wildmatch.study.strangers import Likeness
 
 LIKELY = 0.5
 _CANDIDATES = 5
@@ -26,7 +27,9 @@ class Question(NamedTuple):
 
 
 class Review:
-    def __init__(self, records: Records, outlook: Outlook) -> None:
+    def __init__(self, records: Records, outlook: Outlook, alike: Sequence[Likeness] = ()) -> None:
+        """`alike` are the likely pairs among individuals that were named apart."""
+        self._alike = alike
         self.records, self.catalogue, self.outlook = records, records.catalogue, outlook
         self.group_of = records.groups
         self.groups = [group for photo, group in self.group_of.items() if photo == group[0]]
@@ -41,19 +44,19 @@ class Review:
         records, catalogue, theirs = self.records, self.catalogue, self.animal(other)
         if not theirs or photos[0] in theirs:
             return False
-        said = [catalogue.different, records.beside, *[catalogue.unsure] * (not again)]
+        # What is disputed is asked again, whatever was said of it.
+        is_disputed, one = photos[0] in catalogue.disputes, catalogue.owner.get(other)
+        said = [records.rows.beside]
+        said += [] if is_disputed else [catalogue.different, *[catalogue.unsure] * (not again)]
         if any(one in theirs for pairs in said for photo in photos for one in pairs.get(photo, ())):
             return False
-        if (one := catalogue.owner.get(other)) and self._rejects(photos, one.name, *one.aliases):
+        if one and not is_disputed and self._rejects(photos, one):
             return False
         own, kind = (roll.Individual(*records.kind_of(photo), "") for photo in (photos[0], other))
         return own.is_of_kind(kind)
 
-    def _rejects(self, photos: list[int], *names: str) -> bool:
-        rejected, given = self.catalogue.rejected, self.records.given
-        return bool(rejected) and any(
-            not rejected.get(given[photo].content, set()).isdisjoint(names) for photo in photos
-        )
+    def _rejects(self, photos: list[int], one: Individual) -> bool:
+        return bool(self.catalogue.rejected) and any(self.records.rules_out(n, one) for n in photos)
 
     def question(self, photo: int, other: int | None = None, again: bool = False) -> Question:
         """About this photo's group: whether it is `other`, or else its likeliest candidate."""
@@ -62,6 +65,10 @@ class Review:
         if isinstance(guess := self.guess(photos), Individual):
             best = (pair for pair in pairs if pair[1] in guess.photos)
             pairs.insert(0, next(best, (photos[0], min(guess.photos))))
+        claimed = self._claimed(photos[0])
+        for theirs in reversed(claimed):
+            best = (pair for pair in pairs if pair[1] in self.animal(theirs))
+            pairs.insert(0, next(best, (photos[0], theirs)))
         if other is not None:
             pairs.insert(0, (photo, other))
         candidates: list[Candidate] = []
@@ -74,8 +81,33 @@ class Review:
             seen.add(animal)
             if len(candidates) == _CANDIDATES:
                 break
-        candidates.sort(key=lambda one: (one.other != other, -(one.probability or 0)))
+        first = {photo for theirs in claimed for photo in self.animal(theirs)}
+        candidates.sort(
+            key=lambda one: (one.other != other, one.other not in first, -(one.probability or 0))
+        )
         return Question(photos, candidates)
+
+    def _claimed(self, photo: int) -> list[int]:
+        """A photo of each animal that a copy of the study took it for."""
+        said = self.catalogue.disputes.get(photo, ())
+        photos = (
+            min(one.photos, default=0) if isinstance(one, Individual) else one for one in said
+        )
+        return list(filter(None, photos))
+
+    @cached_property
+    def pair_questions(self) -> list[Question]:
+        """Whether two individuals are one. Each is about all photos of the first."""
+        catalogue, candidates = self.catalogue, dict[Individual, dict[Individual, Candidate]]()
+        doubted = (
+            [min(catalogue.now(one).photos, default=0) for one in pair] for pair in catalogue.doubts
+        )
+        for pair in [*(Candidate(photo, other, None) for photo, other in doubted), *self._alike]:
+            one, other = map(catalogue.owner.get, pair[:2])
+            is_open = one and other and self.could_be(sorted(one.photos), pair[1])
+            if one and other and is_open and catalogue.may_be_one(one, other):
+                candidates.setdefault(one, {}).setdefault(other, Candidate(*pair))
+        return [Question(sorted(one.photos), list(own.values())) for one, own in candidates.items()]
 
     def _chance(self, photos: list[int], other: int) -> float | None:
         """That they are one animal. None where the outlook does not think it worth a figure."""
@@ -91,11 +123,15 @@ class Review:
         return max(chances, default=None)
 
     def questions(self) -> Iterator[Question]:
-        """Those that settle the most come first. Then each guess is confirmed, animal by animal."""
-        asked, clusters = set(), self.outlook.cluster
+        """Disagreements, then those that settle the most. Then each guess, animal by animal."""
+        clusters = self.outlook.cluster
+        asked = {self.group_of[photo][0] for photo in self.catalogue.disputes}
+        yield from map(self.question, sorted(asked))
+        yield from self.pair_questions
         for pair in self.outlook.questions:
             photo, other = pair if pair[0] in self.group_of else pair[::-1]
-            if photo in self.group_of and self.could_be(self.group_of[photo], other):
+            is_open = photo in self.group_of and photo not in self.catalogue.disputes
+            if is_open and self.could_be(self.group_of[photo], other):
                 asked.add(self.group_of[photo][0])
                 yield self.question(photo, other)
         for group in sorted(self.groups, key=lambda group: clusters.get(group[0], len(clusters))):
@@ -110,43 +146,31 @@ class Review:
         return not any((one.probability or 0) >= LIKELY for one in best)
 
     def guess(self, photos: list[int]) -> Individual | str:
-        """An individual of the catalogue, or a name for an animal that seems new."""
-        given, cluster = self._given_guesses.get(photos[0], ""), self.outlook.cluster.get(photos[0])
-        for one in (self._by_name.get(given), self._individuals_of_clusters.get(cluster)):
+        """An individual of the catalogue; a name for an animal that seems new; "" if unmatched."""
+        given, cluster = self._given_guess(photos), self.outlook.cluster.get(photos[0])
+        for one in (given, self._individuals_of_clusters.get(cluster)):
             if one and one.photos and self.could_be(photos, next(iter(one.photos)), again=True):
                 return one
-        if given and given not in self._by_name and not self._rejects(photos, given):
-            return given
+        if given and given.is_dormant and not self._rejects(photos, given):
+            return given.name
+        if not any(photo in self.outlook.cluster for photo in photos):
+            return ""
         first = photos[0] if cluster is None else self.outlook.members[cluster][0]
         return f"new-{first if first in self.group_of else photos[0]}"
 
     def guessed_as(self, one: Individual) -> list[list[int]]:
         """The groups. Only those that could be are looked at closely, since there are many."""
-        names, clusters, given = (
-            {one.name, *one.aliases},
-            self._individuals_of_clusters,
-            self._given_guesses,
-        )
+        clusters, of_photo = self._individuals_of_clusters, self.outlook.cluster
         return [
             group
             for group in self.groups
-            if (
-                clusters.get(self.outlook.cluster.get(group[0])) is one
-                or given.get(group[0]) in names
-            )
+            if one in (clusters.get(of_photo.get(group[0])), self._given_guess(group))
             and self.guess(group) is one
         ]
 
-    @cached_property
-    def _given_guesses(self) -> dict[int, str]:
-        guesses = self.records.photos["guess"]
-        return guesses[guesses != ""].to_dict()
-
-    @cached_property
-    def _by_name(self) -> dict[str, Individual]:
-        everyone = self.catalogue.individuals if self._given_guesses else []
-        formers = {name: one for one in everyone for name in one.aliases}
-        return formers | {one.name: one for one in everyone}
+    def _given_guess(self, photos: list[int]) -> Individual | None:
+        number = self.catalogue.guessed.get(photos[0])
+        return self.catalogue.now(number) if number else None
 
     @cached_property
     def _individuals_of_clusters(self) -> dict[int | None, Individual]:
@@ -192,9 +216,16 @@ class Review:
         )
         waiting = len(self.groups) - len(self.unmatched)
         low, more, high = (min(max(n - len(founded) - unusable, 0), waiting) for n in outlook.new)
+
+        # An individual with no picture may be any of the animals that seem new.
+        seen = {*gallery, *outlook.cluster}
+        hidden = sum(one.photos.isdisjoint(seen) for one in everyone)
+        share_seen_again = (len(outlook.known) + 1) / (len(everyone) - hidden + 2)
+        low, more = max(low - hidden, 0), max(more - round(hidden * share_seen_again), 0)
+        chances = [one.candidates[0].probability or 0 for one in self.pair_questions]
         return {
-            "individuals": len(everyone) + more,
-            "low": len(everyone) - min(self.one_sided) + low,
+            "individuals": len(everyone) + more - sum(chance >= LIKELY for chance in chances),
+            "low": len(everyone) - min(self.one_sided) + low - len(chances),
             "high": len(everyone) + high + len(self.unmatched),
             "confirmed": len(everyone),
         }

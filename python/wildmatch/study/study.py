@@ -3,8 +3,9 @@
 import json
 import os
 import shutil
+from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import timedelta
 from itertools import islice
 from os import PathLike
@@ -13,22 +14,32 @@ from typing import Any
 
 import pandas as pd
 
-from wildmatch.data.copied_tables import rejections_of
-from wildmatch.data.images import Unreadable, read_size
+from wildmatch.data.files import DATABASE, KEPT
 from wildmatch.data.loading import Data, load
-from wildmatch.data.photos import Photos, animals, select
-from wildmatch.data.stations import read_stations
-from wildmatch.data.study.catalogue import BETWEEN_ALIASES, Individual
-from wildmatch.data.study.database import STATIONS, is_study, stations_file
+from wildmatch.data.photos import Photos
+from wildmatch.data.study.database import BACKUPS, is_study
+from wildmatch.data.study.individuals import BETWEEN_ALIASES, Individual
+from wildmatch.data.study.numbers import INDIVIDUAL
+from wildmatch.data.study.opening import reading_study
 from wildmatch.errors import InputError
-from wildmatch.messages import counted, examples, log
-from wildmatch.storage import locked, writing
-from wildmatch.study import adding, naming, whereabouts
-from wildmatch.study.adding import CONTENT, Batch
+from wildmatch.messages import counted, log
+from wildmatch.storage import locked
+from wildmatch.study import naming, station_changes
+from wildmatch.study.adding import enter
+from wildmatch.study.batch import Batch
+from wildmatch.study.correcting import Where
+from wildmatch.study.deciding import Which
+from wildmatch.study.disagreements import disagreements_in
 from wildmatch.study.matching import Matcher
+from wildmatch.study.moved_files import find_moved
+from wildmatch.study.other_projects import fill_from
 from wildmatch.study.preparing import Preparation
 from wildmatch.study.reviewing import Review
+from wildmatch.study.syncing import is_copy, merge_copy
 from wildmatch.study.telling import in_words
+
+_ALWAYS_COUNTED = "photos", "confirmed", "moved", "completed"
+_DETAILS = "age_class", "born", "died"
 
 
 class Study(Matcher):
@@ -45,47 +56,107 @@ class Study(Matcher):
         data: Data,
         session: str | int | None = None,
         *,
-        stations: str | PathLike[str] | None = None,
+        stations: str | PathLike[str] | pd.DataFrame | None = None,
         detector: str = "auto",
         folders: str = "auto",
         station_from: int | None = None,
         gap: str | timedelta = "30min",
         by: str = "auto",
+        names: str = "auto",
         **options: Any,
-    ) -> dict[str, int]:
-        """Add named photos, new ones or whole frames, and identify all that have no name.
+    ) -> Counter[str]:
+        """Add named photos, new ones, whole frames or another study, and identify the unnamed.
 
         The options are those of `identify`, and are remembered. Returns how many `photos` are new,
-        were `confirmed` by their names, had `moved`, or were `completed` with what they lacked.
+        were `confirmed` by their names, had `moved`, were `completed` with what they lacked, were
+        `corrected` or `restored`; and the `empty` frames, `stations` and a copy's `decisions`.
         """
-        how, chosen = (
-            Preparation(detector, folders, station_from, gap, by),
-            self._take_options(options),
-        )
+        how = Preparation(detector, folders, station_from, gap, by, names)
+        chosen = self._take_options(options)
         photos = data if isinstance(data, Photos) else load(data, clips=True)
-        table = None if stations is None else read_stations(Path(stations))
-        positions = table and table.positions()
-        if not is_study(self.folder) and self.folder.is_dir():
-            for name in (name for name in os.listdir(self.folder) if not name.startswith(".")):  # noqa: PTH208
-                raise InputError(
-                    f"{self.folder} is not a study, and holds {name}. Name the study first and the "
-                    "photos second, and choose a new or empty folder for a new study."
-                )
-        with locked(self.folder):
-            counts = self._enter_photos(
-                photos, "" if session is None else str(session).strip(), how
-            )
-            if table:
-                self._keep_stations(Path(table.source), positions)
-            elif {"station", "latitude", "longitude"} <= {*photos.table}:
-                self._place_stations_by_photos()
+        batch = Batch.of(photos, session="" if session is None else str(session).strip())
+        if stations is not None:
+            batch.stations = station_changes.read(stations, photos._day_first)
+        with locked(self.folder), self._made_if_new():
+            with self._database.backed_up("add"):
+                if is_study(Path(photos.source)):
+                    counts = self._add_study(photos, batch)
+                else:
+                    with self._reading() as records:
+                        hardware = self._hardware.keys() & {"threads", "device"}
+                    how.fill(batch, records, photos, {key: self._hardware[key] for key in hardware})
+                    counts = enter(self, batch)[1]
             self._match_if_due(chosen)
+        counts.update(dict.fromkeys(_ALWAYS_COUNTED, 0))
         return counts
+
+    @contextmanager
+    def _made_if_new(self) -> Iterator[None]:
+        """A first `add` that is refused leaves no study."""
+        if is_study(self.folder):
+            yield
+            return
+        for name in (name for name in os.listdir(self.folder) if not name.startswith(".")):  # noqa: PTH208
+            if (self.folder / BACKUPS).is_dir() or (self.folder / KEPT).is_dir():
+                raise InputError(
+                    f"{self.folder} has lost its {DATABASE}. Put your latest copy of it back, or "
+                    f"the latest from {self.folder / BACKUPS}, under that name."
+                )
+            raise InputError(
+                f"{self.folder} is not a study, and holds {name}. Name the study first and the "
+                "photos second, and choose a new or empty folder for a new study."
+            )
+        self._create()
+        try:
+            yield
+        except InputError:
+            if not self._database.value("SELECT count(*) FROM decisions"):
+                self.close()
+                for made in ("detections", KEPT):
+                    shutil.rmtree(self.folder / made, ignore_errors=True)
+                (self.folder / DATABASE).unlink()
+            raise
+
+    def _add_study(self, chosen: Photos, batch: Batch) -> Counter[str]:
+        """`chosen` are all of its photos, or some."""
+        with reading_study(Path(chosen.source)) as other, self._reading() as records:
+            usable = sorted(other.photos.keys() - other.catalogue.unusable)
+            photos = list(map(int, chosen.table["id"]))
+            is_as_it_is = photos == usable and not (batch.session or batch.stations)
+            if is_copy(records, other) and is_as_it_is:
+                counts = merge_copy(self, other)
+                self._note_disagreements()
+                return counts
+            if is_copy(records, other) and len(records.log):
+                raise InputError(
+                    f"{other.folder} is a copy of {self.folder}, and is merged whole. Leave out "
+                    "--session, --stations and --where."
+                )
+            fill_from(batch, records, other, photos)
+        return enter(self, batch)[1]
+
+    def _note_disagreements(self) -> None:
+        with self._reading() as records:
+            if disputed := len(records.catalogue.disputes):
+                log.warning(
+                    f"The copies disagree on who is in {counted(disputed, 'photo')}. Those have no "
+                    "name until you decide, and are the first questions."
+                )
+            for one in disagreements_in(records):
+                said = " and ".join(
+                    f"{value} ({by.who}, decision {by.id})" for by, value in one.claims
+                )
+                log.warning(
+                    f"The copies disagree on the {one.field} of {one.subject}: {said}. The last "
+                    "holds until you set it again, or undo one of them."
+                )
 
     def _match_if_due(self, chosen: dict[str, Any]) -> None:
         """Options that do not work are not remembered."""
+        had = len(self._pictures.copies)
+        has_more_pictures = len(self._keep_pictures().copies) > had
         with self._writing():
-            if (before := self._setting("options", {})) | chosen != before:
+            if (before := self._setting("options", {})) | chosen != before or has_more_pictures:
                 self._database.set("options", before | chosen)
                 self._database.set("unmatched", True)
         try:
@@ -98,71 +169,20 @@ class Study(Matcher):
                 f"{error} The photos are added, and the next `add` matches them."
             ) from None
 
-    def _enter_photos(
-        self,
-        photos: Photos,
-        session: str,
-        how: Preparation,
-        rejected: list[list[str]] | None = None,
-    ) -> dict[str, int]:
-        claims = rejections_of(photos) if rejected is None else rejected
-        contents = whereabouts.contents_of([photos.root / path for path, _ in claims])
-        refused = [(content, name) for content, (_, name) in zip(contents, claims, strict=True)]
-        batch = Batch(Path(photos.source).resolve().name, session, [photos.root], refused)
-        photos = _without_missing(batch.hashed(adding.with_guesses_apart(photos)))
-        self._create()
-        with self._reading() as records:
-            known = {
-                name for one in records.catalogue.individuals for name in (one.name, *one.aliases)
-            }
-            held, number = adding.held_as(records, photos, batch.files), len(records.decisions) + 1
-        are_frames = how.are_frames(photos)
-        photos = how.with_names(photos, are_frames, known)
-        new, again = select(photos, held == 0), select(photos, held > 0)
-        if are_frames and len(new):
-            hardware = {
-                key: self._hardware[key] for key in ("threads", "device") if key in self._hardware
-            }
-            found = how.animals_in(new, self.folder / f"detections/{number}", **hardware)
-            batch.searched, new = list(new.table[CONTENT]), batch.hashed(found)
-        new = _without_unreadable(new)
-        new, again = (how.with_encounters(one, are_frames) for one in (new, again))
-        rows = again.table.set_axis(held[held > 0])
-        return adding.enter(
-            self, batch, new, how.pools(new, are_frames), rows[~rows.index.duplicated()]
-        )
-
-    def _keep_stations(self, table: Path, positions: pd.DataFrame) -> None:
-        kept = self.folder / f"{STATIONS}{table.suffix.lower() or '.csv'}"
-        with writing(kept) as temporary:
-            shutil.copyfile(table, temporary)
-        for earlier in set(self.folder.glob(f"{STATIONS}.*")) - {kept}:
-            earlier.unlink()
-        self._place(positions)
-
-    def _place_stations_by_photos(self) -> None:
-        with self._reading() as records:
-            rows = records.table().reindex(
-                columns=["station", "latitude", "longitude"], fill_value=""
-            )
-        if not stations_file(self.folder):
-            with suppress(InputError):  # They are only for a plot.
-                rows = rows[(rows != "").all(axis=1)].drop_duplicates("station")
-                self._place(read_stations(rows).positions())
-
-    def _place(self, positions: pd.DataFrame) -> None:
-        with self._writing():
-            self._database.put("stations", positions[["x", "y"]].itertuples(name=None))
-            self._read = None
+    def restore(self, frames: Which | None = None, *, where: Where = None) -> int:
+        """Make photos of frames that were called empty, and identify them."""
+        made = super().restore(frames, where=where)
+        self.match()
+        return made
 
     def find_photos(self, folder: str | PathLike[str]) -> int:
-        """Look in a folder for the files that have moved, by their content. Returns how many."""
+        """Look in a folder for the files that have moved, by what they show. Returns how many."""
         with self._reading() as records:
-            sizes = records.files["size"][whereabouts.missing_in(records)].to_dict()
-        found = whereabouts.look_for(sizes, Path(folder))
-        with self._writing():
-            whereabouts.note_places(self._database, found, [Path(folder)])
-            self._read = None
+            lost = records.files.look_at(records.files.sights).lost
+        found = find_moved(records.files, lost, Path(folder))
+        with self._writing() as records:
+            records.files.note(found, [Path(folder)])
+        self._keep_pictures()
         return len(found)
 
     @contextmanager
@@ -170,12 +190,12 @@ class Study(Matcher):
         """Unless it is to `wait`, the guesses may not reflect the latest decisions."""
         outlook = self._updated_outlook() if wait else self._outlook
         with self._reading() as records:
-            yield Review(records, outlook)
+            yield Review(records, outlook, self._likely_pairs(records))
 
     def to_frame(self) -> pd.DataFrame:
         """A row per usable photo. `identity` is confirmed; a photo without one has a `guess`."""
         with self._reviewing() as review:
-            table = review.records.table()
+            table = review.records.table(review.records.look_at_files().replaced)
             guesses: dict[int, Any] = {}
             for group in review.groups:
                 guess = review.guess(group)
@@ -186,28 +206,51 @@ class Study(Matcher):
         return table.reset_index(drop=True)
 
     def individuals(self) -> pd.DataFrame:
+        """`uid` names each for good, and no other study has it."""
         with self._reading() as records:
-            rows = [
-                (name, BETWEEN_ALIASES.join(one.aliases), one.sex, one.notes, len(one.photos))
-                for one, name in naming.full_names(records.catalogue).items()
-            ]
-        return pd.DataFrame(rows, columns=["identity", "alias", "sex", "notes", "photos"])
+            rows = []
+            for one, name in naming.full_names(records.catalogue).items():
+                days = {records.cell(photo, "date")[:10] for photo in one.photos} - {""}
+                rows.append(
+                    (
+                        *(
+                            name,
+                            BETWEEN_ALIASES.join(one.aliases),
+                            one.sex,
+                            one.notes,
+                            len(one.photos),
+                        ),
+                        *map(one.detail, _DETAILS),
+                        *(records.mother_of(one), min(days, default=""), max(days, default="")),
+                        records.log.numbers.uids[INDIVIDUAL][one.id],
+                    )
+                )
+        columns = ["identity", "alias", "sex", "notes", "photos", *_DETAILS, "mother"]
+        return pd.DataFrame(rows, columns=[*columns, "first_seen", "last_seen", "uid"])
 
     def history(self) -> pd.DataFrame:
-        """Every decision, the earliest first."""
+        """Every decision, the earliest first. `uid` is the same in each copy of the study."""
         with self._reading() as records:
             rows = [
                 (
-                    *one[:4],
-                    in_words(records, one),
-                    one.id in records.catalogue.undone,
-                    json.dumps(one.details),
+                    *(one.id, one.time, one.who, one.action, in_words(records, one)),
+                    *(one.id in records.log.undone, json.dumps(one.details), one.uid),
                 )
-                for one in records.decisions
+                for one in records.log.decisions
+                if one.who
             ]
-        return pd.DataFrame(
-            rows, columns=["decision", "time", "who", "action", "text", "undone", "details"]
-        )
+        columns = ["decision", "time", "who", "action", "text", "undone", "details", "uid"]
+        return pd.DataFrame(rows, columns=columns)
+
+    def disagreements(self) -> pd.DataFrame:
+        """The values that two copies set differently, with a row for each. One `holds` for now."""
+        with self._reading() as records:
+            rows = [
+                (one.subject, one.field, value, by.who, by.id, by is one.claims[-1].decision)
+                for one in disagreements_in(records)
+                for by, value in one.claims
+            ]
+        return pd.DataFrame(rows, columns=["subject", "field", "value", "who", "decision", "holds"])
 
     def questions(self, most: int = 100) -> pd.DataFrame:
         """The next ones, the most useful first. `other` is None if no candidate is left."""
@@ -233,36 +276,3 @@ class Study(Matcher):
         """How many `individuals` it holds, from `low` to `high`, and how many are `confirmed`."""
         with self._reviewing() as review:
             return review.census()
-
-
-def _without_missing(photos: Photos) -> Photos:
-    """A named row is a capture even without its file, and is kept."""
-    table = photos.table
-    is_missing = table[CONTENT].str.startswith(whereabouts.UNSEEN)
-    if is_missing.all():
-        raise InputError(
-            f"{photos.source}: no photo can be found, such as {table['path'].iloc[0]}. Paths start "
-            f"from {photos.root}; --root changes that."
-        )
-    if is_missing.any():
-        log.warning(
-            f"{counted(is_missing.sum(), 'photo')} cannot be found: "
-            f"{examples(table['path'][is_missing])}. Those with a name are kept without a picture. "
-            "Put the files back, and add the table again."
-        )
-    return select(photos, ~is_missing | (table["identity"] + table["guess"] != ""))
-
-
-def _without_unreadable(photos: Photos) -> Photos:
-    """Of those that have no name."""
-    table, reasons = photos.table, {}
-    unnamed = select(photos, table["identity"] + table["guess"] == "")
-    for row, one in zip(unnamed.table.index, animals(unnamed), strict=True):
-        try:
-            read_size(one.file)
-        except Unreadable as error:
-            reasons[row] = f"{table['path'][row]} ({error})"
-    if reasons:
-        count = counted(len(reasons), "file")
-        log.warning(f"Left out {count} that cannot be read: {examples(reasons.values())}")
-    return select(photos, ~table.index.isin(list(reasons)))

@@ -32,7 +32,7 @@ const KINDS = {
   }),
 };
 
-function finding({ kind, key, sides, apart }) {
+function finding({ kind, about, sides, apart }) {
   const { title, cures, denial } = KINDS[kind](sides, apart);
   const pair = sides.map((side) => side.photos[0]);
   const half = (side, place) => {
@@ -60,9 +60,23 @@ function finding({ kind, key, sides, apart }) {
       cures.map(([label, action, content], place) =>
         button(label, () => decide(action, content), { className: place ? "" : "main" }),
       ),
-      button(denial, () => decide("dismiss", { finding: key, individual: sides[0].id })),
+      button(denial, () => decide("dismiss", about)),
       button("Compare closely", () => enlarge(pair, title)),
     ),
+  );
+}
+
+function disagreement({ subject, field, claims }) {
+  const keep = ({ value, who, decision }) =>
+    button(`Keep ${value || "none"}, from ${who || "the station table"}`, () =>
+      decide("settle", { decision }),
+    );
+  return element(
+    "section",
+    { className: "panel finding disagreement" },
+    element("h2", {}, `Which is the ${field} of ${subject}?`),
+    element("p", { className: "note" }, "Two copies of the study differ. The last holds for now."),
+    element("div", { className: "bar" }, claims.map(keep)),
   );
 }
 
@@ -74,7 +88,7 @@ export async function checks() {
   const isChecking = job?.isRunning && job.name === "check";
   let verdict = found.count
     ? `${counted(found.count, "doubt")}, the likeliest of each kind first.`
-    : "Nothing looks wrong.";
+    : `Nothing ${found.disagreements.length ? "else " : ""}looks wrong.`;
   if (found.count > found.findings.length) verdict += " More appear as you settle these.";
   if (found.since)
     verdict += ` The catalogue has had ${counted(found.since, "change")} since it was checked.`;
@@ -95,7 +109,13 @@ export async function checks() {
     again,
   );
   return {
-    element: element("div", { className: "page" }, top, found.findings.map(finding)),
+    element: element(
+      "div",
+      { className: "page" },
+      top,
+      found.disagreements.map(disagreement),
+      found.findings.map(finding),
+    ),
     followsJobs: true,
   };
 }

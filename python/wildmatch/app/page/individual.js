@@ -54,6 +54,8 @@ function details(one) {
         `${(await save("describe", { name: one.name, [name]: read(event.target.value) })).text}.`,
       );
     };
+  const line = (label, name, placeholder) =>
+    field(label, element("input", { name, value: one[name], placeholder, onchange: saving(name) }));
   const initials = one.sexes.map((sex) => sex[0].toUpperCase());
   const sexes = [...one.sexes, ...["F", "M"].filter((sex) => !initials.includes(sex))].sort();
   const split = (text) =>
@@ -77,6 +79,10 @@ function details(one) {
         onchange: saving("aliases", split),
       }),
     ),
+    line("Age class", "age_class", "Such as cub or adult"),
+    line("Mother", "mother", "Her name in the catalogue"),
+    line("Born", "born", "2019, 2019-05 or 2019-05-14"),
+    line("Died", "died", ""),
     field("Notes", element("textarea", { value: one.notes, rows: 3, onchange: saving("notes") })),
   ];
 }
@@ -213,8 +219,7 @@ export async function individual(id) {
     ).values(),
   ];
   const visits = new Map();
-  for (const { station } of encounters)
-    if (station) visits.set(station, (visits.get(station) ?? 0) + 1);
+  for (const { place } of encounters) if (place) visits.set(place, (visits.get(place) ?? 0) + 1);
   const dated = one.photos.filter((photo) => photo.date);
   const sessions = [...new Set(one.photos.map((photo) => photo.session))].filter(Boolean);
   const facts = joined(

@@ -20,7 +20,7 @@ const FLANKS = [
 ];
 const note = (...words) => element("p", { className: "note" }, ...words);
 
-function count({ census, oneSided: [left, right], groups }) {
+function count({ census, oneSided: [left, right], groups, pairs }) {
   const flanks =
     left > 0 &&
     right > 0 &&
@@ -38,11 +38,12 @@ function count({ census, oneSided: [left, right], groups }) {
       interval,
     ),
     element("p", {}, basis),
+    pairs > 0 && note(`${number(pairs)} may be here under two names. Review asks about them.`),
     flanks && note(flanks),
   ];
 }
 
-function work({ photos, groups, unmatched, shouldLearn, learned }, isBusy) {
+function work({ photos, groups, pairs, unmatched, shouldLearn, learned }, isBusy) {
   const job = (label, name, isDue) =>
     button(label, () => startJob(name), { disabled: isBusy, className: isDue ? "main" : "" });
   const left = groups
@@ -50,7 +51,9 @@ function work({ photos, groups, unmatched, shouldLearn, learned }, isBusy) {
         element("a", { href: "#review" }, `${counted(photos.waiting, "photo")} to review`),
         `, in ${counted(groups, "group")}.`,
       ]
-    : "Nothing is left to review.";
+    : pairs
+      ? element("a", { href: "#review" }, `${counted(pairs, "individual")} to compare.`)
+      : "Nothing is left to review.";
   const learnt =
     learned &&
     `It last learned from ${counted(learned.photos, "photo")}, which ${learned.model ? "helped" : "did not help"}.`;
@@ -194,7 +197,7 @@ async function offerToFind(place) {
   const words = element(
     "p",
     {},
-    `${counted(count, "file")} cannot be found, such as ${example}. Connect their disk, or say where they went.`,
+    `${counted(count, "file")} cannot be found, such as ${example}. Review goes on with the pictures that the study keeps. To export the files, connect their disk or say where they went.`,
   );
   fill(
     place,

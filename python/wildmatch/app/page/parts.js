@@ -81,11 +81,14 @@ export function historyTable(lines) {
       line.who,
       pictures,
       line.text,
-      button(line.undoneBy ? "Restore" : "Undo", undo),
+      // An undo is taken back in the row of what it undid.
+      line.action !== "undo" &&
+        line.isUndone === Boolean(line.undoneBy) &&
+        button(line.undoneBy ? "Restore" : "Undo", undo),
     ];
     return element(
       "tr",
-      { className: line.undoneBy ? "undone" : "" },
+      { className: line.isUndone ? "undone" : "" },
       cells.map((cell) => element("td", {}, cell)),
     );
   };

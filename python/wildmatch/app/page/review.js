@@ -35,12 +35,12 @@ function apart(photo, other, places) {
     photo.date && other.date
       ? Math.round(Math.abs(dayOf(photo.date) - dayOf(other.date)) / 864e5)
       : null;
-  const [here, there] = [places[photo.station], places[other.station]];
+  const [here, there] = [places[photo.place], places[other.place]];
   const metres = here && there && Math.hypot(here[0] - there[0], here[1] - there[1]);
   const isOpposite = photo.flank && other.flank && photo.flank !== other.flank;
   return joined(
     days !== null && (days ? `${counted(days, "day")} apart` : "the same day"),
-    photo.station && photo.station === other.station
+    photo.place && photo.place === other.place
       ? "the same station"
       : metres && `${(metres / 1000).toFixed(1)} km apart`,
     isOpposite && "opposite flanks",
@@ -141,6 +141,7 @@ export class Review {
   #leaveOut() {
     const { photos } = this.#question;
     const id = photos[this.#own]?.id;
+    if (this.#question.name) return;
     return this.#look(
       () =>
         this.#leftOut.delete(id) ||
@@ -154,7 +155,7 @@ export class Review {
   }
 
   async #name() {
-    if (this.#isBusy || !this.#question.photos.length) return;
+    if (this.#isBusy || !this.#question.photos.length || this.#question.name) return;
     const typed = await chooseName("Who is the animal on the left?");
     if (typed) await this.#decide("name", { name: typed.name });
   }
@@ -163,7 +164,8 @@ export class Review {
     const photos = this.#question.photos
       .map((one) => one.id)
       .filter((id) => !this.#leftOut.has(id));
-    if (!photos.length) return;
+    // Of two named animals, the only question is whether they are one.
+    if (!photos.length || (this.#question.name && action !== "answer")) return;
     return this.#alone(async () => {
       const saved = await save(action, { photos, ...content }, "?answering=true").catch(
         async (error) => {
@@ -214,7 +216,7 @@ export class Review {
   }
 
   async #draw(keepView) {
-    const { photos, candidates, places } = this.#question;
+    const { photos, candidates, places, name, dispute } = this.#question;
     const other = this.#other;
     this.#own = within(this.#own, 0, photos.length - 1);
     this.#theirs = within(this.#theirs, 0, (other?.photos.length ?? 1) - 1);
@@ -228,11 +230,11 @@ export class Review {
     const isUnlikely = candidates.every((one) => one.probability < UNLIKELY);
     const title = other
       ? other.name
-        ? `Is this ${other.name}?`
+        ? `Is ${name ?? "this"} ${name ? "the same animal as " : ""}${other.name}?`
         : "Are these the same animal?"
       : "Is this a new animal?";
     const advice = this.#question.isMatched
-      ? isUnlikely && "No close match"
+      ? dispute || (name ? "They were named apart" : isUnlikely && "No close match")
       : "Not matched yet: see the Overview";
     const chips = candidates.map((one, place) =>
       this.#button(joined(one.name ?? "Unnamed", chance(one.probability)), `${place + 1}`, {
@@ -258,9 +260,13 @@ export class Review {
       this.#button("Unsure", "?"),
       this.#button("New animal", "N", {
         title: "The one on the left is not in the catalogue",
+        disabled: Boolean(name),
       }),
-      this.#button("Another name", "T"),
-      this.#button("Unusable", "X", { title: "Nobody could tell who is on the left" }),
+      this.#button("Another name", "T", { disabled: Boolean(name) }),
+      this.#button("Unusable", "X", {
+        title: "Nobody could tell who is on the left",
+        disabled: Boolean(name),
+      }),
       this.#button("Undo", "U"),
       this.#said,
     );
@@ -287,11 +293,13 @@ export class Review {
     const { photos } = this.#question;
     const covered = photos.length - this.#leftOut.size;
     const name =
-      photos.length > 1
+      this.#question.name ??
+      (photos.length > 1
         ? `Deciding ${number(covered)} of ${counted(photos.length, "photo")}`
-        : "To identify";
+        : "To identify");
     const tools = [
       photos.length > 1 &&
+        !this.#question.name &&
         this.#button(this.#leftOut.has(photo.id) ? "Put back" : "Leave out", "O", {
           title: "This photo shows another animal",
         }),

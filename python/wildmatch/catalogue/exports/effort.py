@@ -1,18 +1,15 @@
 """When each station was working, counted as camtrapR's `cameraOperation` counts it."""
 
-import re
 from datetime import timedelta
 
 import numpy as np
 import pandas as pd
 
-from wildmatch.data.dates import infer_day_first, parse_dates
-from wildmatch.data.stations import Stations
+from wildmatch.data.stations import PROBLEM, Stations
 from wildmatch.errors import InputError
 
 DAY = timedelta(days=1)
 ALWAYS, FOREVER = pd.Timestamp("1800-01-01"), pd.Timestamp("2200-01-01")  # For a blank date.
-_PROBLEM = re.compile(r"(problem ?\d*)[\W_]?(from|to)", re.IGNORECASE)
 
 
 def working_periods(stations: Stations, day_first: bool | None) -> pd.DataFrame:
@@ -22,16 +19,14 @@ def working_periods(stations: Stations, day_first: bool | None) -> pd.DataFrame:
     """
     rows, source = stations.rows, str(stations.source)
     problems: dict[str, dict[str, str]] = {}
-    for found in filter(None, map(_PROBLEM.fullmatch, rows)):
+    for found in filter(None, map(PROBLEM.fullmatch, rows)):
         problems.setdefault(found[1].casefold(), {})[found[2].casefold()] = found[0]
-    headers = ["start", "end", *(header for pair in problems.values() for header in pair.values())]
-    own_order = infer_day_first(rows[headers].to_numpy().ravel())
+    dated = stations.times(day_first)
 
     def times(header: str | None, if_untimed: timedelta) -> pd.Series:
-        cells = rows[header] if header else pd.Series("", rows.index, object)
-        found = parse_dates(cells, day_first if own_order is None else own_order, source)
-        # A spreadsheet gives a bare date as 00:00:00, but never with ISO's T.
-        is_timed = (found != found.dt.normalize()) | cells.str.contains(r"\dT\d")
+        if header is None:
+            return pd.Series(pd.NaT, rows.index, "datetime64[us]")
+        found, is_timed = dated[header]
         return found.where(is_timed, found + if_untimed)
 
     setup, retrieval = times("start", DAY / 2).fillna(ALWAYS), times("end", DAY / 2).fillna(FOREVER)

@@ -133,6 +133,8 @@ def _periods_of(
     """Those of that session, or else of the surveys that were going on at that time."""
     if (periods["session"] == name).any() and not (is_alone and name == "1"):
         return periods[periods["session"] == name]
+    if (is_for_any := periods["session"] == "").any():
+        periods = periods[is_for_any]
     periods = periods.sort_values("setup", kind="stable")
     survey = periods.groupby(
         (periods["setup"] > periods["retrieval"].cummax().shift() + _PAUSE).cumsum()

@@ -1,5 +1,6 @@
 """What each reader gives: another program's table, with our columns added to its own."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -20,6 +21,7 @@ class Translation:
     day_first: bool | None = None
     is_ours: bool = False  # wildmatch wrote it, so what its columns mean is settled.
     may_be_a_copy: bool = False  # Of one of ours, without its manifest.
+    whole_names: Collection[str] = ()  # Each is of one animal, however it is spelled.
 
     def has(self, *headers: str) -> bool:
         return all(first_column(self.table, [header]) for header in headers)

@@ -1,74 +1,57 @@
-"""The catalogue that follows from a study's decisions, taken in order."""
+"""Who is who, as it follows from a study's decisions. Photos are their numbers."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
-BETWEEN_ALIASES = " | "  # In a table's column `alias`.
+from wildmatch.data.study.claims import Claims
+from wildmatch.data.study.individuals import BLANKS, Individual
+from wildmatch.data.study.log import Decision, Log
+from wildmatch.data.study.photo_rows import PhotoRows
 
-
-class Decision(NamedTuple):
-    id: int
-    time: str
-    who: str
-    action: str  # "undo", or a method of `Catalogue` without its `_on_`.
-    details: dict[str, Any]  # That method's arguments, and what else a history shows.
-
-
-@dataclass(eq=False)
-class Individual:
-    """It is in the catalogue for as long as it has photos."""
-
-    id: int
-    name: str
-    species: str
-    dataset: str
-    aliases: list[str]
-    sex: str
-    notes: str
-    photos: set[int] = field(default_factory=set)
-    merged_into: "Individual | None" = None
-
-    def also_called(self, names: Iterable[str]) -> None:
-        self.aliases = [one for one in dict.fromkeys([*self.aliases, *names]) if one != self.name]
-
-
-def undone_in(decisions: Sequence[Decision]) -> set[int]:
-    """An undo can itself be undone."""
-    undone: set[int] = set()
-    for one in reversed(decisions):
-        if one.action == "undo" and one.id not in undone:
-            undone.add(one.details["decision"])
-    return undone
+UNUSABLE = "unusable"
+Verdict = int | str | None  # An individual's number, `UNUSABLE`, or None for no name.
+_Details = Mapping[str, Any]
 
 
 class Catalogue:
-    """Photos are their numbers. It holds what people said, and no guess."""
+    """It holds what people said. A photo on which two copies disagree has no name."""
 
-    def __init__(
-        self, entered: Iterable[Individual], decisions: Sequence[Decision], gone: set[int]
-    ) -> None:
-        """`gone` are the photos of an `add` that was undone."""
-        self.entered = {one.id: one for one in entered}
-        self.undone = undone_in(decisions)
+    def __init__(self, log: Log, rows: PhotoRows) -> None:
+        self._log, self._rows = log, rows
+        self.entered: dict[int, Individual] = {}
         self.owner: dict[int, Individual] = {}
-        # The individual that a photo was given to, before any merge.
+        self.unusable: set[int] = set()
+        # The individual that a photo was given to, before any merge, in the order of naming.
         self.given_to: dict[int, int] = {}
+        self.listed: dict[int, int] = {}  # The same, by a sheet.
+        self.guessed: dict[int, int] = {}  # A sheet's unconfirmed name for a photo.
+        self.in_frame: dict[int, list[int]] = {}  # Its names for a frame of several animals.
         # The decision that last put a photo with some others, or took it out of its encounter.
         self.regrouped: dict[int, int] = {}
         self.different: dict[int, set[int]] = defaultdict(set)
         self.unsure: dict[int, set[int]] = defaultdict(set)
-        self.rejected: dict[str, set[str]] = defaultdict(set)  # Names, by a file's content.
-        self.unusable: set[int] = set()
-        self.touched: set[int] = set()  # Photos that were ever given a name or a verdict.
-        self.boxes: dict[int, str] = {}
-        self.flanks: dict[int, str] = {}
-        self.dismissed: set[str] = set()
-        for decision in decisions:
-            if decision.action != "undo" and decision.id not in self.undone:
-                self.apply(decision)
-        self._release(list(gone))
+        self.rejected: dict[str, set[int]] = defaultdict(set)  # Individuals, by frame.
+        self.dismissed: set[tuple[Any, ...]] = set()
+        # By a decision's id, two sets of individuals that were named with no sight of each other.
+        self.strangers: dict[str, tuple[list[int], list[int]]] = {}
+        self.doubts: list[tuple[int, int]] = []  # Individuals that only one copy took for one.
+        # Photos, each with the individuals and the unnamed photos that it was said to be.
+        self.disputes: dict[int, list[Individual | int]] = {}
+        self.verdicts, self.claims = Claims(log), Claims(log)  # By photo; by individual and detail.
+        self._denials: list[tuple[Decision, int, int]] = []
+        self._withheld: dict[int, Verdict] = {}
+
+        for decision in log.decisions:  # A later one may name them, though this one is undone.
+            self._enter(decision)
+        standing = list(log.standing())
+        opposed = self._opposed_merges(standing) if log.has_branches else set()
+        for decision in standing:
+            if decision.id not in opposed:
+                self._apply(decision)
+        for photo in [*(self.owner.keys() | self.unusable) - rows.photos.keys()]:
+            self._put(photo, None)
+        self._withhold_disputed()
 
     @property
     def individuals(self) -> list[Individual]:
@@ -81,82 +64,221 @@ class Catalogue:
             one = one.merged_into
         return one
 
+    def may_be_one(self, one: Individual, other: Individual) -> bool:
+        """Whether a question may join them. Otherwise people have told them apart."""
+        sides = [*self.strangers.values(), *(([a], [b]) for a, b in self.doubts)]
+        return one is not other and any(
+            one in map(self.now, own) and other in map(self.now, theirs)
+            for pair in sides
+            for own, theirs in (pair, pair[::-1])
+        )
+
     def apply(self, decision: Decision) -> None:
-        details = dict(decision.details)
-        # Any decision on a group of photos may leave some of them out.
-        self.regrouped.update(dict.fromkeys(details.pop("left_out", ()), -decision.id))
-        self._deciding = decision.id
-        getattr(self, f"_on_{decision.action}")(**details)
+        for photo, verdict in self._withheld.items():
+            self._put(photo, verdict)
+        self._enter(decision)
+        self._apply(decision)
+        self._withhold_disputed()
 
-    def _release(self, photos: Sequence[int]) -> None:
+    def _enter(self, decision: Decision) -> None:
+        for one in decision.details.get("entered", ()):
+            if (number := one["individual"]) not in self.entered:
+                own = {name: one[name] for name in BLANKS if name in one}
+                kind = one["name"], one["species"], one["dataset"]
+                self.entered[number] = Individual(number, *kind, own, dict(own))
+
+    def _apply(self, decision: Decision) -> None:
+        self._deciding, details = decision, decision.details
+        # Any decision on a group of photos may leave some of them out, or end a dispute.
+        self.regrouped.update(dict.fromkeys(details.get("left_out", ()), -decision.id))
+        self._decide(details.get("released", ()), None)
+        if handler := getattr(self, f"_on_{decision.action}", None):
+            handler(details)
+        for one in details.get("heirs", ()):
+            old, new = self.entered[one["individual"]], self.now(one["into"])
+            if old is not new and not old.merged_into and new not in old.all_parts():
+                old.leave_to(new)
+        if "strangers" in details:
+            arrived, others = (side["individuals"] for side in details["strangers"])
+            self.strangers[decision.uid] = arrived, others
+
+    def _decide(self, photos: Iterable[int], verdict: Verdict) -> None:
         for photo in photos:
-            if before := self.owner.pop(photo, None):
-                before.photos.remove(photo)
-        self.unusable.difference_update(photos)
-        self.touched.update(photos)
+            self._put(photo, verdict)
+            self.verdicts.make(self._deciding, photo, verdict)
+            if isinstance(verdict, int):
+                self.given_to.pop(photo, None)
+                self.given_to[photo] = verdict
+                self.owner[photo].leave_to(None)
 
-    def _on_add(
-        self, names: Mapping[str, list[int]], rejected: Sequence[Sequence[str]], **_: Any
-    ) -> None:
-        for individual, photos in names.items():
-            self._on_name(photos, int(individual))
-        for content, name in rejected:
-            self.rejected[content].add(name)
+    def _put(self, photo: int, verdict: Verdict) -> None:
+        if before := self.owner.pop(photo, None):
+            before.photos.remove(photo)
+        self.unusable.discard(photo)
+        if isinstance(verdict, int):
+            self.owner[photo] = one = self.now(verdict)
+            one.photos.add(photo)
+        elif verdict:
+            self.unusable.add(photo)
 
-    def _on_name(self, photos: Sequence[int], individual: int, **_: Any) -> None:
-        self._release(photos)
-        one = self.now(individual)
-        one.photos.update(photos)
-        self.owner.update(dict.fromkeys(photos, one))
-        self.given_to.update(dict.fromkeys(photos, individual))
+    def _on_add(self, details: _Details) -> None:
+        for one in details.get("names", ()):
+            self._decide(one["photos"], one["individual"])
+            self.listed.update(dict.fromkeys(one["photos"], one["individual"]))
+        for one in details.get("guessed", ()):
+            self.guessed.update(dict.fromkeys(one["photos"], one["individual"]))
+        in_frame = defaultdict(list)
+        for one in details.get("in_frame", ()):
+            for photo in one["photos"]:
+                in_frame[photo].append(one["individual"])
+        self.in_frame |= in_frame
+        for one in details.get("rejected", ()):
+            self.rejected[one["frame"]].add(one["individual"])
+        for one in details.get("described", ()):
+            self._on_describe(one)
+            self.entered[one["individual"]].listed |= one["changes"]
 
-    def _on_unname(self, photos: Sequence[int], other: int | None) -> None:
-        self._release(photos)
-        self.regrouped.update(dict.fromkeys(photos, self._deciding))
-        if other is not None:
-            self._on_different(photos, other)
+    _on_revise = _on_add
 
-    def _on_same(self, photos: Sequence[int], others: Sequence[int], **_: Any) -> None:
-        self.regrouped.update(dict.fromkeys([*photos, *others], self._deciding))
+    def _on_correct(self, details: _Details) -> None:
+        for one in details.get("kinds", ()):
+            self.entered[one["individual"]].species = one["species"]
 
-    def _on_different(self, photos: Sequence[int], other: int) -> None:
+    def _on_name(self, details: _Details) -> None:
+        self._decide(details["photos"], details["individual"])
+
+    def _on_unname(self, details: _Details) -> None:
+        self._decide(details["photos"], None)
+        self.regrouped.update(dict.fromkeys(details["photos"], self._deciding.id))
+        if details["other"] is not None:
+            self._on_different(details)
+
+    def _on_same(self, details: _Details) -> None:
+        joined = *details["photos"], *details["others"]
+        self.regrouped.update(dict.fromkeys(joined, self._deciding.id))
+
+    def _on_different(self, details: _Details) -> None:
+        photos, other = details["photos"], details["other"]
         _pair_up(self.different, photos, other)
+        if self._log.has_branches:
+            self._denials += [(self._deciding, photo, other) for photo in photos]
 
-    def _on_unsure(self, photos: Sequence[int], other: int | None) -> None:
-        _pair_up(self.unsure, photos, photos[0] if other is None else other)
+    def _on_unsure(self, details: _Details) -> None:
+        _pair_up(self.unsure, details["photos"], details["other"] or details["photos"][0])
 
-    def _on_unusable(self, photos: Sequence[int]) -> None:
-        self._release(photos)
-        self.unusable.update(photos)
+    def _on_unusable(self, details: _Details) -> None:
+        self._decide(details["photos"], UNUSABLE)
 
-    def _on_rename(self, individual: int, name: str, **_: Any) -> None:
-        one = self.now(individual)
-        former, one.name = one.name, name
-        one.also_called([former])
+    def _on_rename(self, details: _Details) -> None:
+        one = self.entered[details["individual"]]
+        # A name that came with a merge goes back to its owner when that is undone.
+        if {part.id for part in one.all_parts()}.issuperset(details.get("individuals", ())):
+            self.claims.make(self._deciding, (one.id, "name"), details["name"])
+            one.rename(details["name"])
 
-    def _on_describe(self, individual: int, **fields: Any) -> None:
-        vars(self.now(individual)).update(fields)
+    def _on_describe(self, details: _Details) -> None:
+        for share in details.get("shares", [details]):
+            self.entered[share["individual"]].put(share["changes"])
+        if "individuals" in details:
+            one = self.entered[details["individual"]]
+            one.put_jointly(details["changes"], set(details["individuals"]))
+        for name, value in details["changes"].items():
+            self.claims.make(self._deciding, (details["individual"], name), value)
 
-    def _on_merge(self, individual: int, into: int, **_: Any) -> None:
-        old, new = self.now(individual), self.now(into)
+    def _on_settle(self, details: _Details) -> None:
+        for one in details["described"]:
+            self._on_describe(one)
+        for one in details["renamed"]:
+            self._on_rename(one)
+
+    def _on_merge(self, details: _Details) -> None:
+        old, new = self.now(details["individual"]), self.now(details["into"])
         if old is new:
             return
+        thing = details["individual"], "merge"
+        if self.claims.rivals_of(self._deciding, thing):
+            self.doubts.append((old.id, new.id))  # Each copy took it for another animal.
+            return
+        self.claims.make(self._deciding, thing, None)
         self.owner.update(dict.fromkeys(old.photos, new))
-        new.photos |= old.photos
-        old.photos, old.merged_into = set(), new
-        new.also_called([old.name, *old.aliases])
-        new.notes = "\n".join(dict.fromkeys(filter(None, [new.notes, old.notes])))
-        for name in ("sex", "species", "dataset"):
-            setattr(new, name, getattr(new, name) or getattr(old, name))
+        old.merge_into(new)
 
-    def _on_box(self, photos: Sequence[int], bbox: str) -> None:
-        self.boxes.update(dict.fromkeys(photos, bbox))
+    def _on_dismiss(self, details: _Details) -> None:
+        self.dismissed.add(finding_key(details["kind"], details["photos"], details["individuals"]))
 
-    def _on_flank(self, photos: Sequence[int], flank: str) -> None:
-        self.flanks.update(dict.fromkeys(photos, flank))
+    def _on_sync(self, details: _Details) -> None:
+        for twins in details["agreed"]:
+            self._on_merge(twins)
+            self.entered[twins["individual"]].lends_name = False
+        for change in details["renamed"]:
+            if (one := self.entered[change["individual"]]).name == change["was"]:
+                one.name = change["name"]
+        self.doubts += [tuple(pair["individuals"]) for pair in details["namesakes"]]
 
-    def _on_dismiss(self, finding: str, **_: Any) -> None:
-        self.dismissed.add(finding)
+    def _opposed_merges(self, standing: Sequence[Decision]) -> set[int]:
+        """A merge in one copy and its denial in another are both set aside, and asked again."""
+        denials, opposed = defaultdict(list), set()
+        for one in standing:
+            if one.action == "different" and "individuals" in one.details:
+                denials[frozenset(one.details["individuals"])].append(one)
+        for merge in (one for one in standing if one.action == "merge"):
+            pair = merge.details["individual"], merge.details["into"]
+            for denial in denials[frozenset(pair)]:
+                if self._log.are_unaware(merge, denial):
+                    opposed |= {merge.id, denial.id}
+                    self.doubts.append(pair)
+        return opposed
+
+    def _withhold_disputed(self) -> None:
+        if not self._log.has_branches:
+            return
+        disputes: dict[int, list[Individual | int]] = defaultdict(list)
+        for photo, claims in self.verdicts.contested().items():
+            said = [self.now(one) if isinstance(one, int) else one for _, one in claims]
+            if len(set(said)) > 1:
+                disputes[photo] += [one for one in said if isinstance(one, Individual)]
+        for denial, photo, other in self._denials:
+            disputed = self._despite(denial, photo, other)
+            if disputed is not None:
+                rest = other if disputed == photo else photo
+                disputes[disputed].append(self.owner.get(rest, rest))
+        for photo, others in self._rows.beside.items():
+            for other in others & self.owner[photo].photos if photo in self.owner else ():
+                if self._despite(self.verdicts.on(other)[-1].decision, photo, other) == photo:
+                    disputes[photo].append(self.owner[photo])
+        self.disputes = {
+            photo: said for photo, said in disputes.items() if photo in self._rows.photos
+        }
+        self._withheld = {
+            photo: self.owner[photo].id if photo in self.owner else UNUSABLE
+            for photo in self.disputes
+            if photo in self.owner or photo in self.unusable
+        }
+        for photo in self._withheld:
+            self._put(photo, None)
+
+    def _despite(self, denial: Decision, *pair: int) -> int | None:
+        """Which of two photos was put with the other by someone who did not know of the denial."""
+        owners, joins = (list(map(held.get, pair)) for held in (self.owner, self.regrouped))
+        if owners[0] and owners[0] is owners[1]:
+            for photo in pair:
+                if self._log.are_unaware(self.verdicts.on(photo)[-1].decision, denial):
+                    return photo
+        elif not any(owners) and joins[0] == joins[1] and joins[0] in self._log.numbered:
+            joining = self._log.numbered[joins[0]]
+            if joining.action == "same" and self._log.are_unaware(joining, denial):
+                return pair[0]
+        return None
+
+
+def by_individual(photos: Mapping[int, list[int]]) -> list[dict[str, Any]]:
+    """As a decision holds the photos of each."""
+    return [{"individual": one, "photos": own} for one, own in photos.items()]
+
+
+def finding_key(kind: str, photos: Sequence[int], individuals: Sequence[int]) -> tuple[Any, ...]:
+    """Stays the same when the check is run again, so that a dismissal lasts."""
+    return kind, *photos, *sorted(individuals)
 
 
 def _pair_up(pairs: dict[int, set[int]], photos: Sequence[int], other: int) -> None:

@@ -1,40 +1,35 @@
-"""A study's SQLite database."""
+"""A study's SQLite database, and the copies that are kept of it."""
 
 import json
 import os
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, suppress
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
+from wildmatch.data.files import DATABASE
 from wildmatch.errors import InputError
+from wildmatch.storage import writing
 
-DATABASE, STATIONS = "study.sqlite", "stations"
-_APPLICATION, _FORMAT = int.from_bytes(b"WMst"), 1
+FORMAT, BACKUPS = 2, "backups"
+_APPLICATION = int.from_bytes(b"WMst")
 _SECONDS_TO_WAIT = 60
+_COPIES_KEPT = 20  # Of each kind.
 _SCHEMA = [
+    # `id` is its number here. `after` lists the latest decisions that its author's copy had.
+    """CREATE TABLE decisions (
+        id INTEGER PRIMARY KEY, uid TEXT UNIQUE, after TEXT, time TEXT, who TEXT, action TEXT,
+        details TEXT)""",
+    # The log names photos and individuals by `uid`, and people name them by `number`.
+    """CREATE TABLE numbers (
+        kind TEXT, uid TEXT, number INTEGER, PRIMARY KEY (kind, uid)) WITHOUT ROWID""",
     # A folder is looked for from the study, and then where it was, so either or both may move.
     "CREATE TABLE folders (id INTEGER PRIMARY KEY, relative TEXT, absolute TEXT)",
     """CREATE TABLE files (
-        content TEXT PRIMARY KEY, size INTEGER, folder INTEGER REFERENCES folders, path TEXT)""",
-    """CREATE TABLE decisions (
-        id INTEGER PRIMARY KEY, time TEXT, who TEXT, action TEXT, details TEXT)""",
-    # Photos with one `pool` are taken for one animal, until a person says otherwise.
-    """CREATE TABLE photos (
-        id INTEGER PRIMARY KEY, added_by INTEGER REFERENCES decisions,
-        content TEXT REFERENCES files, bbox TEXT, theta TEXT, mask TEXT, mask_content TEXT,
-        session TEXT, station TEXT, encounter TEXT, date TEXT, viewpoint TEXT, species TEXT,
-        dataset TEXT, guess TEXT, other_columns TEXT, pool INTEGER)""",
-    # Frames and clips that were searched for animals, whether or not they have photos.
-    "CREATE TABLE searched (added_by INTEGER REFERENCES decisions, content TEXT)",
-    # As each was first entered. The decisions say what became of it.
-    """CREATE TABLE individuals (
-        id INTEGER PRIMARY KEY, name TEXT, species TEXT, dataset TEXT, aliases TEXT, sex TEXT,
-        notes TEXT)""",
-    "CREATE TABLE stations (name TEXT PRIMARY KEY, x REAL, y REAL)",
+        frame TEXT PRIMARY KEY, folder INTEGER REFERENCES folders, path TEXT, picture TEXT,
+        content TEXT, size INTEGER, modified INTEGER, taken TEXT)""",
     "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT)",
     *(
         f"""CREATE TRIGGER no_{change} BEFORE {change} ON decisions
@@ -42,7 +37,7 @@ _SCHEMA = [
         for change in ("update", "delete")
     ),
     f"PRAGMA application_id = {_APPLICATION}",
-    f"PRAGMA user_version = {_FORMAT}",
+    f"PRAGMA user_version = {FORMAT}",
 ]
 
 
@@ -55,37 +50,101 @@ def is_study(path: Path) -> bool:
     return os.path.isfile(folder_of(path) / DATABASE)  # noqa: PTH113 (Path raises on long names)
 
 
-def stations_file(study: Path) -> Path | None:
-    """The copy of the station table that was last added."""
-    return min(folder_of(study).glob(f"{STATIONS}.*"), default=None) if is_study(study) else None
-
-
 class Database:
     """One connection. Whoever shares it between threads must hold a lock."""
 
-    def __init__(self, folder: Path, create: bool = False) -> None:
-        self.path = folder / DATABASE
+    def __init__(self, folder: Path, in_memory: bool = False) -> None:
+        self.folder, self.path, self.is_in_memory = folder, folder / DATABASE, in_memory
         with self._explained():
             self._connection = sqlite3.connect(
-                self.path, _SECONDS_TO_WAIT, isolation_level=None, check_same_thread=False
+                ":memory:" if in_memory else self.path,
+                _SECONDS_TO_WAIT,
+                isolation_level=None,
+                check_same_thread=False,
             )
-        # EXTRA also flushes the journal's removal, which is what commits.
-        self.execute("PRAGMA synchronous = EXTRA")
-        if create:
-            with self.transaction():
-                if not self.value("SELECT count(*) FROM sqlite_master"):
-                    for statement in _SCHEMA:
-                        self.execute(statement)
+
+    @staticmethod
+    def empty(folder: Path) -> "Database":
+        """In memory."""
+        (database := Database(folder, in_memory=True)).make_tables()
+        return database
+
+    @staticmethod
+    def checked(folder: Path) -> "Database":
+        """The one on disk, if it is whole and of a format that we read."""
+        database = Database(folder)
+        try:
+            # EXTRA also flushes the journal's removal, which is what commits.
+            database.execute("PRAGMA synchronous = EXTRA")
+            with database.transaction(writing=False):
+                database._check()
+        except InputError:
+            database.close()
+            raise
+        return database
+
+    def _check(self) -> None:
+        # SQLite takes an empty file for a new database, and reads a short page as zeros.
+        length = self.value("PRAGMA page_count") * self.value("PRAGMA page_size")
+        if not 0 < length <= self.path.stat().st_size:
+            raise self.damaged("it is cut short")
         if self.value("PRAGMA application_id") != _APPLICATION:
             raise InputError(f"{self.path} holds no study. Make one with `wildmatch add`.")
-        if (format := self.value("PRAGMA user_version")) > _FORMAT:
+        if self.format > FORMAT:
             raise InputError(
-                f"{self.path} is in format {format}, and this version reads up to {_FORMAT}. "
+                f"{self.path} is in format {self.format}, and this version reads up to {FORMAT}. "
                 "Update wildmatch."
             )
+        if self.value("PRAGMA quick_check(1)") != "ok":
+            raise self.damaged("its pages do not fit together")
+
+    @property
+    def format(self) -> int:
+        return self.value("PRAGMA user_version")
+
+    def make_tables(self) -> None:
+        for statement in _SCHEMA:
+            self.execute(statement)
 
     def close(self) -> None:
         self._connection.close()
+
+    def copy_in_memory(self) -> "Database":
+        copy = Database(self.folder, in_memory=True)
+        with self._explained():
+            self._connection.backup(copy._connection)
+        return copy
+
+    def save_as(self, path: Path) -> None:
+        with (
+            self._explained(),
+            writing(path) as temporary,
+            closing(sqlite3.connect(temporary)) as copy,
+        ):
+            self._connection.backup(copy)
+
+    @contextmanager
+    def backed_up(self, before: str) -> Iterator[None]:
+        """If the block changes the database, a copy of it from before is kept."""
+        if self.is_in_memory or not self.value("SELECT count(*) FROM decisions"):
+            yield
+            return
+        folder, ending, changes = self.folder / BACKUPS, f"-before-{before}.sqlite", self.changes
+        # A connection cannot be copied from while it holds the right to write.
+        with closing(Database(self.folder)) as reader:
+            reader.save_as(copy := folder / f"{datetime.now():%Y-%m-%d-%H%M%S-%f}{ending}")
+        try:
+            yield
+        finally:
+            oldest = sorted(folder.glob(f"[0-9]*{ending}"))[:-_COPIES_KEPT]
+            with suppress(OSError):
+                for needless in [copy] if self.changes == changes else oldest:
+                    needless.unlink()
+
+    @property
+    def changes(self) -> int:
+        """The rows that this connection has written, whether or not they were committed."""
+        return self._connection.total_changes
 
     @contextmanager
     def transaction(self, writing: bool = True) -> Iterator[None]:
@@ -104,9 +163,6 @@ class Database:
     def value(self, statement: str, *values: Any) -> Any:
         return next((row[0] for row in self.execute(statement, *values)), None)
 
-    def next_id(self, table: str) -> int:
-        return self.value(f"SELECT coalesce(max(id), 0) + 1 FROM {table}")
-
     def put(self, table: str, rows: Iterable[Sequence[Any]]) -> None:
         """A row replaces the one that has its key."""
         if stored := [list(map(_stored, row)) for row in rows]:
@@ -114,14 +170,11 @@ class Database:
             with self._explained():
                 self._connection.executemany(f"REPLACE INTO {table} VALUES ({places})", stored)
 
-    def table(self, name: str) -> pd.DataFrame:
-        """Indexed by its first column."""
-        headers = [row[1] for row in self.execute(f"PRAGMA table_info({name})")]
-        table = pd.DataFrame(self.execute(f"SELECT * FROM {name}"), None, headers, object)
-        for header, cells in table.items():
-            if pd.api.types.infer_dtype(cells) in ("mixed", "bytes"):
-                table[header] = pd.Series(list(map(_restored, cells)), dtype=object)
-        return table.set_index(pd.Index(table.pop(headers[0]).tolist()))
+    def rows(self, table: str) -> list[tuple[Any, ...]]:
+        return [
+            tuple(map(_restored, row)) if bytes in map(type, row) else row
+            for row in self.execute(f"SELECT * FROM {table}")
+        ]
 
     def setting(self, name: str, default: Any = None) -> Any:
         stored = self.value("SELECT value FROM settings WHERE name = ?", name)
@@ -129,6 +182,14 @@ class Database:
 
     def set(self, name: str, value: Any) -> None:
         self.put("settings", [(name, json.dumps(value))])
+
+    def damaged(self, cause: object) -> InputError:
+        latest = max((self.folder / BACKUPS).glob("[0-9]*.sqlite"), default=None)
+        copy = f"your latest copy of it, or {latest}," if latest else "your latest copy of it"
+        return InputError(
+            f"{self.path} is damaged ({cause}), and is left as it is. Move it away, and put {copy} "
+            "in its place under that name."
+        )
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -140,7 +201,7 @@ class Database:
                 "written and has room, and that no other program holds it."
             ) from None
         except sqlite3.DatabaseError as error:
-            raise InputError(f"{self.path} is damaged ({error}). Restore a copy of it.") from None
+            raise self.damaged(error) from None
 
 
 def _stored(value: Any) -> Any:

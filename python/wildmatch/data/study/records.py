@@ -1,77 +1,74 @@
-"""All that a study's database holds, in memory."""
+"""All that follows from a study's database, in memory."""
 
-import json
-import os
 from collections import defaultdict
-from collections.abc import Iterable
-from functools import cached_property
+from collections.abc import Collection, Hashable, Iterable, Mapping
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import pandas as pd
 
-from wildmatch.data.photos import Photos, flanks
-from wildmatch.data.study.catalogue import (
-    BETWEEN_ALIASES,
-    Catalogue,
-    Decision,
-    Individual,
-    undone_in,
+from wildmatch.data.images import Unreadable
+from wildmatch.data.names import AND
+from wildmatch.data.photos import Photos, flank_in
+from wildmatch.data.stations import Stations, read_stations
+from wildmatch.data.study.catalogue import Catalogue
+from wildmatch.data.study.database import Database
+from wildmatch.data.study.files import REPLACED, Files, Inspection
+from wildmatch.data.study.individuals import BETWEEN_ALIASES, Individual
+from wildmatch.data.study.log import Decision, Log
+from wildmatch.data.study.photo_rows import (
+    CLIP,
+    DEGREES,
+    FRAME,
+    GIVEN,
+    MASK_FRAME,
+    SHARED,
+    Cells,
+    PhotoRows,
+    as_columns,
+    is_about_rows,
 )
-from wildmatch.data.study.database import DATABASE, Database, folder_of
+from wildmatch.data.study.station_tables import StationTables
+from wildmatch.data.study.stills import still_of
+from wildmatch.errors import InputError
 
-GIVEN = ["session", "station", "encounter", "date", "viewpoint", "species", "dataset"]
-_SAMPLE = 20
-
-
-class Given(NamedTuple):
-    content: str
-    date: str
-    station: str
-    session: str
-    encounter: str
-    flank: str  # "left", "right" or "".
-    species: str
-    dataset: str
+_OF_THE_INDIVIDUAL = ["identity", "sex", "alias", "species", "dataset"]
+_FIRST = ["path", "id", *_OF_THE_INDIVIDUAL, *GIVEN[:-2], "bbox", "theta", "mask"]
 
 
 class Records:
-    """`photos` has the rows as they were added, by their number, less those of an undone `add`."""
-
-    def __init__(self, folder: Path, database: Database) -> None:
-        self.folder = folder
+    def __init__(self, database: Database) -> None:
+        self.database, self.folder = database, database.folder
         with database.transaction(writing=False):
-            self._every_photo, self.files = database.table("photos"), database.table("files")
-            self._folders, self.stations = database.table("folders"), database.table("stations")
-            self.entered = list(database.table("individuals").itertuples(name=None))
-            self.decisions = [
-                Decision._make([*row, json.loads(details)])
-                for *row, details in database.table("decisions").itertuples(name=None)
-            ]
-            self._searched = database.table("searched")["content"]
-        self._withdrawn: set[int] | None = None
+            self.log, self.files = Log(database), Files(database)
+        self._about_rows: list[int] | None = None
         self._grouped: tuple[int, dict[int, list[int]]] = -1, {}
-        self.replay()
+        self._replay()
 
-    def replay(self) -> None:
-        """Work out the catalogue from the start."""
-        undone, every = undone_in(self.decisions), self._every_photo
-        withdrawn = {number for number in undone if self.decisions[number - 1].action == "add"}
-        if withdrawn != self._withdrawn:
-            self._withdrawn, self.photos = withdrawn, every[~every["added_by"].isin(withdrawn)]
-            self.searched = set(self._searched[~self._searched.index.isin(withdrawn)])
-            self.pools: dict[int, int] = self.photos["pool"].to_dict()
-            self.beside = _neighbours(self.photos)
-        gone = set(every.index[every["added_by"].isin(withdrawn)]) if withdrawn else set()
-        entered = (as_individual(*row) for row in self.entered)
-        self.catalogue = Catalogue(entered, self.decisions, gone)
+    def append(self, decision: Decision) -> None:
+        self.log.append(decision)
+        if decision.action in ("undo", "sync"):
+            return self._replay()
+        if is_about_rows(decision) and self._about_rows is not None:
+            self._about_rows.append(decision.id)
+            self.rows.apply(decision)
+        self.stations.apply(decision)
+        if decision.action == "add":  # It may bring back photos that have names.
+            self.catalogue = Catalogue(self.log, self.rows)
+        else:
+            self.catalogue.apply(decision)
 
-    @cached_property
-    def given(self) -> dict[int, Given]:
-        """By photo. Looking one up here is far quicker than in `photos`."""
-        every = self._every_photo.assign(flank=flanks(self.as_photos(self._every_photo)))
-        rows = zip(*(every[name].tolist() for name in Given._fields), strict=True)
-        return dict(zip(every.index.tolist(), map(Given._make, rows), strict=True))
+    def _replay(self) -> None:
+        about_rows = [one.id for one in self.log.standing() if is_about_rows(one)]
+        if about_rows != self._about_rows:
+            self._about_rows, self.rows = about_rows, PhotoRows(self.log)
+        self.stations, self.catalogue = StationTables(self.log), Catalogue(self.log, self.rows)
+
+    @property
+    def photos(self) -> dict[int, Cells]:
+        return self.rows.photos
 
     @property
     def groups(self) -> dict[int, list[int]]:
@@ -79,118 +76,152 @@ class Records:
 
         They are its encounter, or what a person has joined it to.
         """
-        if self._grouped[0] != len(self.decisions):
-            catalogue, members = self.catalogue, defaultdict(list)
-            for photo in sorted(self.pools.keys() - catalogue.owner.keys() - catalogue.unusable):
-                decision = catalogue.regrouped.get(photo)
-                members[decision, None if decision else self.pools[photo]].append(photo)
+        if self._grouped[0] != len(self.log):
+            catalogue, pools, members = self.catalogue, self.rows.pools, defaultdict(list)
+            for photo in sorted(pools.keys() - catalogue.owner.keys() - catalogue.unusable):
+                key: Hashable = pools[photo], catalogue.guessed.get(photo)
+                if photo in catalogue.disputes:
+                    key = key, *catalogue.disputes[photo]
+                else:
+                    key = catalogue.regrouped.get(photo, key)
+                members[key].append(photo)
             groups = {photo: group for group in members.values() for photo in group}
-            self._grouped = len(self.decisions), groups
+            self._grouped = len(self.log), groups
         return self._grouped[1]
 
+    def cell(self, photo: int, name: str) -> str:
+        if name == "encounter":
+            return self.rows.encounters.get(photo, "")
+        return self.rows.cells[photo].get(name, "")
+
+    def correction(self, changes: Mapping[int, Cells]) -> dict[str, Any]:
+        """The details of a decision that changes these photos' cells."""
+        held = {photo: cells for photo, cells in changes.items() if photo in self.rows.cells}
+        before = [{name: self.cell(photo, name) for name in held[photo]} for photo in held]
+        cells = as_columns(list(held.values()))
+        return {"photos": list(held), "cells": cells, "was": as_columns(before)}
+
     def path_of(self, photo: int) -> str:
-        return self.paths[self.given[photo].content]
+        return self.files.paths[self.rows.cells[photo][FRAME]]
 
     def flank_of(self, photo: int) -> str:
-        return self.catalogue.flanks.get(photo, self.given[photo].flank)
+        return flank_in(self.rows.cells[photo].get("viewpoint", ""))
+
+    def place_of(self, photo: int) -> str:
+        return self.stations.place_of(self.cell(photo, "session"), self.cell(photo, "station"))
+
+    @property
+    def positions(self) -> dict[str, tuple[float, float]]:
+        """In metres, by `place_of`."""
+        return self.stations.positions or _projected(self.rows.degrees)
 
     def kind_of(self, photo: int) -> tuple[str, str]:
         """Its data set and species."""
-        if one := self.catalogue.owner.get(photo):
-            return one.dataset, one.species
-        return self.given[photo].dataset, self.given[photo].species
+        one, row = self.catalogue.owner.get(photo), self.rows.cells[photo]
+        own = row.get("dataset", ""), row.get("species", "")
+        return (one.dataset or own[0], one.species or own[1]) if one else own
 
-    @cached_property
-    def _places(self) -> dict[int, Path]:
-        """Where each folder is now."""
-        places = {}
-        for number, paths in self.files.groupby("folder")["path"]:
-            relative, absolute = self._folders.loc[number]
-            sample = paths.iloc[:: len(paths) // _SAMPLE + 1]
-            places[number] = max(
-                (Path(os.path.normpath(self.folder.resolve() / relative)), Path(absolute)),
-                key=lambda place: sum(os.path.lexists(place / path) for path in sample),
-            )
-        return places
+    def stations_for(self, sessions: Collection[str]) -> Stations | None:
+        return self.stations.table(sessions, f"The station table of {self.folder}")
 
-    @cached_property
-    def root(self) -> Path:
-        try:
-            return Path(os.path.commonpath(list(self._places.values())))
-        except ValueError:  # There are none, or they are on different Windows drives.
-            return self.folder.resolve()
+    def in_frame_of(self, photo: int) -> list[int]:
+        """With itself."""
+        return self.rows.by_frame[self.cell(photo, FRAME)]
 
-    @cached_property
-    def paths(self) -> dict[str, str]:
-        """From `root`, by a file's content."""
-        starts = {
-            number: place.relative_to(self.root) if place.is_relative_to(self.root) else place
-            for number, place in self._places.items()
-        }
-        prefixes = {n: f"{start.as_posix()}/".removeprefix("./") for n, start in starts.items()}
-        rows = self.files[["folder", "path"]].itertuples(name=None)
-        return {content: prefixes[folder] + path for content, folder, path in rows}
+    def look_at_files(self, frames: Iterable[str] | None = None) -> Inspection:
+        """These, or those of all photos. A still that is lost is taken from its clip again."""
+        rows = self.photos.values()
+        every = {row.get(key, "") for row in rows for key in (FRAME, MASK_FRAME)} - {""}
+        seen = self.files.look_at(every if frames is None else frames)
+        lost = seen.lost
+        stills = {row[FRAME]: row for row in rows if row.get(CLIP) and row[FRAME] in lost}
+        lost_clips = self.files.look_at({row[CLIP] for row in stills.values()}).lost
+        # What is noted here only saves time, and the study may be read-only.
+        with suppress(InputError, OSError):
+            remade = {}
+            for frame, row in stills.items():
+                with suppress(Unreadable, KeyError, ValueError):
+                    if row[CLIP] not in lost_clips:
+                        second = float(row["clip_second"])
+                        file, found = still_of(self.files, row[CLIP], second, self.folder)
+                        remade[frame] = file, found.sight
+            if seen.fresh or remade:
+                with self.database.transaction():
+                    self.files.remember(seen.fresh)
+                    self.files.note(remade, [])
+            return Inspection(seen.missing - {*remade}, seen.replaced - {*remade}, {})
+        return seen
 
-    def rows(self, photos: Iterable[int] | None = None) -> pd.DataFrame:
-        """These or all usable photos, with the corrections that people made. No names."""
-        stored, catalogue = self.photos, self.catalogue
-        wanted = stored.index.difference(list(catalogue.unusable)) if photos is None else photos
-        stored = stored.loc[list(wanted)]
-        paths = [self.paths[one] for one in stored["content"]]
-        rows = pd.DataFrame(
-            {"path": paths, "id": stored.index.astype(str)}, stored.index, dtype=object
+    def shown(self, photos: Iterable[int], replaced: Collection[str] = ()) -> dict[int, Cells]:
+        """As a table has them. A file that shows another picture now gets a path that none has."""
+        catalogue, paths, encounters = self.catalogue, self.files.paths, self.rows.encounters
+        paths = (
+            paths | {frame: paths[frame] + REPLACED for frame in replaced} if replaced else paths
         )
-        rows = rows.join(stored[[*GIVEN, "bbox", "theta", "mask"]])
-        masked = stored["mask_content"][stored["mask_content"] != ""]
-        rows.loc[masked.index, "mask"] = [self.paths[one] for one in masked]
-        for name, corrected in (("viewpoint", catalogue.flanks), ("bbox", catalogue.boxes)):
-            changed = rows.index.intersection(list(corrected))
-            rows.loc[changed, name] = [corrected[photo] for photo in changed]
-        # These belong to the box that they were given with.
-        rows.loc[rows.index.isin(list(catalogue.boxes)), ["theta", "mask"]] = ""
-        return rows
+        about: dict[Individual, tuple[Cells, Cells]] = {}
+        shown = {}
+        for photo in photos:
+            cells = self.rows.cells[photo]
+            row = {name: cell for name, cell in cells.items() if cell and name[:1] != "@"}
+            row["path"], row["id"] = paths[cells[FRAME]], str(photo)
+            row["encounter"] = encounters.get(photo) or cells.get("encounter", "")
+            if cells.get(MASK_FRAME):
+                row["mask"] = paths[cells[MASK_FRAME]]
+            if one := catalogue.owner.get(photo):
+                lifelong, settled = about.get(one) or about.setdefault(one, self._about(one))
+                row = lifelong | row | settled
+            if photo in self.photos and (SHARED in cells or photo in catalogue.in_frame):
+                row["frame_identity"] = self._names_in_frame(photo)
+            shown[photo] = row
+        return shown
 
-    def table(self) -> pd.DataFrame:
-        """As `wildmatch.load` gives it. Only a confirmed photo has an `identity`."""
-        rows, owner = self.rows(), self.catalogue.owner
-        fields: dict[Individual | None, tuple[str, ...]] = {
-            one: (one.name, one.sex, BETWEEN_ALIASES.join(one.aliases), one.species, one.dataset)
-            for one in self.catalogue.individuals
-        }
-        headers = ["identity", "sex", "alias", "species", "dataset"]
-        each = [fields.get(owner.get(photo), ("",) * len(headers)) for photo in rows.index]
-        named = pd.DataFrame(each, rows.index, headers, object)
-        for kind in headers[-2:]:
-            named[kind] = named[kind].where(named["identity"] != "", rows.pop(kind))
-        others = json.loads(f"[{','.join(self.photos['other_columns'][rows.index])}]")
-        rest = pd.DataFrame(others, rows.index, dtype=object).fillna("")
-        table = pd.concat([rows[["path", "id"]], named, rows.iloc[:, 2:], rest], axis=1)
-        return table.loc[:, (table != "").any() | table.columns.isin(["path", "id", "identity"])]
+    def _about(self, one: Individual) -> tuple[Cells, Cells]:
+        """What a photo's own cells may overrule, such as its age at the time; and what not."""
+        lifelong = {name: one.detail(name) for name in ("age_class", "born", "died")}
+        lifelong["mother"] = self.mother_of(one)
+        cells = one.name, one.sex, BETWEEN_ALIASES.join(one.aliases), one.species, one.dataset
+        settled = {name: cell for name, cell in zip(_OF_THE_INDIVIDUAL, cells, strict=True) if cell}
+        return {name: cell for name, cell in lifelong.items() if cell}, settled
 
-    def as_photos(self, table: pd.DataFrame) -> Photos:
-        return Photos(table, self.root, str(self.folder / DATABASE))
+    def mother_of(self, one: Individual) -> str:
+        mother = one.detail("mother")
+        return self.catalogue.now(mother).name if mother else ""
+
+    def _names_in_frame(self, photo: int) -> str:
+        catalogue, same_frame = self.catalogue, self.in_frame_of(photo)
+        present = [catalogue.owner[one] for one in same_frame if one in catalogue.owner]
+        if self.cell(photo, SHARED):
+            is_unclear = photo in catalogue.owner and not self.cell(photo, "bbox")
+            return AND.join(one.name for one in present) * is_unclear
+        named = () if photo in catalogue.owner else map(catalogue.now, catalogue.in_frame[photo])
+        return AND.join(one.name for one in named if one not in present and not one.heir)
+
+    def rules_out(self, photo: int, one: Individual) -> bool:
+        """Whether a person has said that the photo does not show this individual."""
+        catalogue = self.catalogue
+        rejected = catalogue.rejected.get(self.cell(photo, FRAME), ())
+        is_denied = not one.photos.isdisjoint(catalogue.different.get(photo, ()))
+        return is_denied or one in map(catalogue.now, rejected)
+
+    def table(self, replaced: Collection[str] = ()) -> pd.DataFrame:
+        """The usable photos. Only a confirmed one has an `identity`."""
+        return as_table(self.shown(sorted(self.photos.keys() - self.catalogue.unusable), replaced))
+
+    def as_photos(self, table: pd.DataFrame, root: Path | None = None) -> Photos:
+        return Photos(table, root or self.files.root, str(self.database.path), False)
 
 
-def _neighbours(photos: pd.DataFrame) -> dict[int, set[int]]:
-    """For each photo that shares its frame, the other animals in it."""
-    placed = photos[(photos[["bbox", "mask", "mask_content"]] != "").any(axis=1)]
-    placed = placed.drop_duplicates(["content", "bbox", "mask", "mask_content"])
-    contents = placed["content"][placed["content"].duplicated(keep=False)]
-    frames = [set(rows.tolist()) for rows in contents.groupby(contents).groups.values()]
-    return {photo: frame - {photo} for frame in frames for photo in frame}
+@lru_cache(1)
+def _projected(degrees: tuple[tuple[str, ...], ...]) -> dict[str, tuple[float, float]]:
+    with suppress(InputError):  # They are only for a plot.
+        positions = read_stations(pd.DataFrame(degrees, columns=DEGREES)).positions()
+        return {name: (x, y) for name, x, y in positions.itertuples()}
+    return {}
 
 
-def as_individual(
-    number: int, name: str, species: str, dataset: str, aliases: str, sex: str, notes: str
-) -> Individual:
-    return Individual(number, name, species, dataset, json.loads(aliases), sex, notes)
-
-
-def read_study(study: Path) -> tuple[str, pd.DataFrame, Path]:
-    """The database's name, the table, and the folder that its paths start from."""
-    database = Database(folder := folder_of(study))
-    try:
-        records = Records(folder, database)
-    finally:
-        database.close()
-    return str(database.path), records.table(), records.root
+def as_table(rows: dict[int, Cells]) -> pd.DataFrame:
+    """Without the columns that are empty."""
+    names = dict.fromkeys([*_FIRST, *(name for row in rows.values() for name in row)])
+    columns = {name: [row.get(name, "") for row in rows.values()] for name in names}
+    kept = {name: cells for name, cells in columns.items() if name in _FIRST[:3] or any(cells)}
+    return pd.DataFrame(kept, list(rows), dtype=object)

@@ -1,48 +1,36 @@
-"""Joining two names. A row keeps its former names in the column `alias`."""
+"""`--merge OLD=NEW`, as a decision. If no individual is called NEW, it renames OLD."""
 
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
-import pandas as pd
-
-from wildmatch.catalogue.roll import Individual, Roll, individuals_in, put
+from wildmatch.catalogue.roll import Individual, Roll
 from wildmatch.data.columns import UNLABELLED
 from wildmatch.data.names import warn_of_letter_case
-from wildmatch.data.study.catalogue import BETWEEN_ALIASES
 from wildmatch.errors import InputError
-from wildmatch.messages import counted, log
+from wildmatch.messages import log
+from wildmatch.study import naming
+from wildmatch.study.deciding import Deciding
 
 Merges = Mapping[str, str] | Sequence[str] | str
 
 
-def merged(table: pd.DataFrame, merges: Merges, source: str) -> pd.DataFrame:
+def record_merges(book: Deciding, merges: Merges, among: Collection[int], source: str) -> None:
+    """`among` has the individuals that can be meant. Some may be only guesses."""
     listed = [merges] if isinstance(merges, str) else merges
     for given in listed.items() if isinstance(listed, Mapping) else listed:
-        old, new = _pair(given, Roll(table), source)
-        if old == new:
-            continue
-        everyone = individuals_in(table)
-        rows, joined = (
-            pd.Series([one == who for one in everyone], table.index) for who in (old, new)
-        )
-        # A photo may be listed whole twice, but not with a place of its own for each.
-        placed = table.reindex(columns=["bbox", "mask"], fill_value="").ne("").any(axis=1)
-        for path in table["path"][rows & table["path"].isin(table["path"][joined & placed])]:
-            raise InputError(
-                f"{old} and {new} are both in {path}, so they are two animals. If one of those "
-                f"rows is wrong, correct it in {source} first."
-            )
-        if not joined.any():
-            log.warning(f"No individual is called {new} yet, so {old} is only renamed.")
-            warn_of_letter_case([new.identity], "--merge", table["identity"][~rows])
-        before = table.get("alias", table["identity"].str[:0])
-        after = (before + BETWEEN_ALIASES).where(before != "", "") + old.identity
-        table = table.assign(alias=before.where(~rows, after))
-        both = table.index[rows | joined]
-        one = Individual(new.dataset or old.dataset, new.species or old.species, new.identity)
-        put(table, both, [one] * len(both))
-        log.info(f"{old} is now {new}: {counted(rows.sum(), 'photo')}.")
-    return table
+        with book._writing() as records:
+            names = naming.Register(map(records.catalogue.now, among))
+            old, new = _pair(given, names.roll, source)
+            if old == new:
+                continue
+            if new in names.individuals:
+                book._merge(records, names.individuals[old], names.individuals[new])
+            else:
+                log.warning(f"No individual is called {new} yet, so {old} is only renamed.")
+                others = (one.identity for one in names.individuals if one != old)
+                warn_of_letter_case([new.identity], "--merge", others)
+                book._record("rename", **names.individuals[old].renamed(new.identity))
+        log.info(f"{old} is now {new}.")
 
 
 def _pair(given: str | tuple[str, str], roll: Roll, source: str) -> tuple[Individual, Individual]:

@@ -1,0 +1,175 @@
+"""`wildmatch.enrol`: a gallery and a run's review go into a log, and come out as a table."""
+
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import replace
+from os import PathLike
+from pathlib import Path
+
+import pandas as pd
+
+from wildmatch.catalogue.changed_photos import require_unchanged, warn_of_changed_gallery
+from wildmatch.catalogue.decisions import DECISIONS, MERGE, REJECT, cures_in
+from wildmatch.catalogue.roll import individuals_in
+from wildmatch.data.columns import GALLERY
+from wildmatch.data.copied_tables import cure, holds_photos, rejections_of
+from wildmatch.data.loading import Data, as_photos, load
+from wildmatch.data.manifests import read_manifest
+from wildmatch.data.names import KINDS
+from wildmatch.data.photos import Photos, select
+from wildmatch.data.rebasing import as_seen_from
+from wildmatch.data.study.database import is_study
+from wildmatch.data.table_files import check_table_path, save_table
+from wildmatch.errors import InputError
+from wildmatch.messages import counted, log
+from wildmatch.openset.clustering import UNCERTAIN
+from wildmatch.openset.evaluation import evaluate
+from wildmatch.openset.result import IdentifyResult, matches_of
+from wildmatch.runs.folders import read_photos, read_run
+from wildmatch.runs.result import MatchResult
+from wildmatch.study import catalogue_table, naming
+from wildmatch.study.adding import enter
+from wildmatch.study.catalogue_table import individual_of
+from wildmatch.study.deciding import Deciding
+from wildmatch.study.merge_flags import Merges, record_merges
+from wildmatch.study.of_runs import STUDY, batch_by_place, record_answers, reviewed
+from wildmatch.study.preparing import Rejections, as_rejections, rejected_frames
+
+
+def enrol(
+    run: str | PathLike[str],
+    out: str | PathLike[str] = "gallery.csv",
+    *,
+    decisions: str | PathLike[str] | Sequence[str | PathLike[str]] | None = None,
+    merge: Merges = (),
+    gallery: Data | None = None,
+    force: bool = False,
+) -> pd.DataFrame:
+    """Write the run's gallery, or `gallery`, with the run's photos added. Returns the added rows.
+
+    `decisions` is what report.html saved: one file, or several of which the later holds. `merge`
+    maps old names to those that they join. `run` may also be one of `check`, whose corrections are
+    then made; or, for `merge` alone, a table.
+    """
+    run, out = Path(run), Path(out)
+    listed = [decisions] if isinstance(decisions, str | PathLike) else decisions or ()
+    files = [Path(file) for file in listed if file]
+    is_check = (run / "run.json").exists() and read_run(run).get("command") == "check"
+    if is_check and (run / DECISIONS).exists():
+        files.insert(0, run / DECISIONS)
+    result, own = _opened(run, is_check, bool(merge or (is_check and files)), bool(files))
+    old = own if gallery is None else as_photos(gallery)
+    queries = own if result is None else matches_of(result)._photos["query"]
+    check_table_path(out, [*files, *_inputs(run, out, old, own, queries)])
+    _require_photos(old)
+    if is_study(run / STUDY):
+        log.info(f"The decisions that were made in the app are included, from {run / STUDY}.")
+    claims, table = rejections_of(old), old.to_frame().assign(confirmed="")
+
+    with closing(Deciding._in_memory(run / STUDY)) as book, book._writing() as records:
+        photos = _enter(book, old, as_rejections(claims))
+        if result is not None:
+            review = reviewed(result, run, files, old)
+            photos += _enter(book, review.queries, review.rejected)
+            record_answers(book, result)
+            rows = as_seen_from(review.queries, old.root)
+            table = pd.concat([table, rows], ignore_index=True).fillna("")
+        rejected = catalogue_table.rejections(records, table["path"].tolist(), photos)
+        for file in files if result is None else ():
+            _record_cures(book, file, old, photos)
+        everyone = [individual_of(records, photo) for photo in photos]
+        record_merges(book, merge, set(filter(None, everyone)), old.source)
+
+        is_old, is_named = table.index < len(old), pd.Series(everyone).notna()
+        is_dropped = [
+            one in records.catalogue.guessed or one in records.catalogue.unusable for one in photos
+        ]
+        is_added = ~is_old & is_named & ~pd.Series(photos).isin(photos[: len(old)])
+        is_kept = is_old & (is_named | ~pd.Series(is_dropped))
+        table = catalogue_table.with_names(records, table, photos)
+
+    added = table[is_added]
+    if result is not None:
+        is_taken = is_added[~is_old].to_numpy() | ~review.verbs.isin(["", REJECT])
+        require_unchanged(run, queries, review.verbs.index[is_taken])
+        _note_what_is_doubtful(result, added, ~is_named[~is_old].to_numpy() & (review.verbs == ""))
+        if gallery is None:
+            warn_of_changed_gallery(run, own)
+        table = table.assign(split=GALLERY) if "split" in table else table
+    rejections = sorted(map(list, rejected.union(map(tuple, claims))))
+    details = {"protocol": "enrol", "day_first": old._day_first, "rejected": rejections}
+    save_table(table[is_kept | is_added], out, old.root, details, [old.source], force)
+    return added.reset_index(drop=True)
+
+
+def _enter(
+    book: Deciding, photos: Photos, rejected: Rejections = (), corrects: bool = False
+) -> list[int]:
+    """Returns each row's photo. Unless it `corrects`, a decision replaces only a guess."""
+    with book._writing() as records:
+        batch = batch_by_place(records, photos, corrects)
+        batch.rejected += rejected_frames(batch, records, photos.root, rejected, read=False)
+        return [own[0] for own in enter(book, batch)[0]]
+
+
+def _record_cures(book: Deciding, file: Path, checked: Photos, photos: list[int]) -> None:
+    """Those that were accepted in the report of `check`."""
+    cures, before = (
+        list(cures_in(file, checked.table, checked.source)),
+        individuals_in(checked.table),
+    )
+    if moves := {place: name for place, verb, name in cures if verb != MERGE}:
+        moved = select(checked, pd.Series(list(moves)))
+        table = moved.table.assign(identity=list(moves.values()), confirmed="", alias="")
+        _enter(book, replace(moved, table=table), corrects=True)
+    for place, _, name in (one for one in cures if one[1] == MERGE):
+        with book._writing() as records:
+            everyone = set(filter(None, (individual_of(records, photo) for photo in photos)))
+            names = naming.Register(map(records.catalogue.now, everyone))
+            for one in names.meant_by(before[place])[:1]:  # An earlier merge may have renamed it.
+                record_merges(book, {str(naming.kind_of(one)): name}, everyone, checked.source)
+
+
+def _note_what_is_doubtful(
+    result: IdentifyResult | MatchResult, added: pd.DataFrame, is_undecided: pd.Series
+) -> None:
+    statuses = result.to_frame()["status"] if isinstance(result, IdentifyResult) else ""
+    if waiting := (is_undecided & (statuses == UNCERTAIN)).sum():
+        log.info(f"Left out {counted(waiting, 'uncertain photo')}. Decide on them in report.html.")
+    for row in added[added.filter(["path", "identity", *KINDS]).duplicated()].itertuples():
+        log.warning(f"Two animals in {row.path} are both called {row.identity}. Check them.")
+
+
+def _inputs(run: Path, out: Path, *tables: Photos) -> list[Path]:
+    sources = [Path(photos.source) for photos in tables]
+    # A run knows its tables by where they were, and the project may have moved since.
+    lost = {source.name for source in sources if not source.exists()}
+    moved = [out] * (out.name in lost and out.exists())
+    # A run's folder may also hold the table that was enrolled from it.
+    own = [file for file in run.glob("*.csv") if not read_manifest(file)]
+    return [*sources, *moved, *own, run / DECISIONS]
+
+
+def _require_photos(gallery: Photos) -> None:
+    """Rows that have lost their root must not be given a wrong one for good."""
+    path, table = Path(gallery.source), gallery.table
+    is_copy = path.is_file() and "confirmed" in table and not read_manifest(path)
+    if is_copy and len(table) and not holds_photos(gallery.root, table):
+        raise InputError(f"Many photos of {path} are not in {gallery.root}. {cure(path)}")
+
+
+def _opened(
+    run: Path, is_check: bool, corrects: bool, has_files: bool
+) -> tuple[IdentifyResult | MatchResult | None, Photos]:
+    """Its answers, if it has any, and its gallery."""
+    if corrects and not (has_files or (run / "run.json").exists()):
+        return None, as_photos(run)
+    if corrects and is_check:
+        checked = read_photos(run, read_run(run), "gallery")
+        if not Path(checked.source).is_file():
+            return None, checked
+        # The table may have been corrected since, and has rows that were not checked.
+        now = load(checked.source, root=checked.root, day_first=checked._day_first)
+        return None, now if now.table["identity"].any() else checked
+    result = evaluate(run)
+    return result, matches_of(result)._photos["gallery"]

@@ -1,0 +1,141 @@
+"""Which individual each name in a sheet stands for. A name alone never joins two projects."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import chain, count
+from typing import Any
+
+from wildmatch.catalogue import roll
+from wildmatch.data.names import warn_of_letter_case
+from wildmatch.data.study.numbers import INDIVIDUAL
+from wildmatch.data.study.photo_rows import NAME
+from wildmatch.data.study.records import Records
+from wildmatch.errors import InputError
+from wildmatch.messages import counted, examples, log
+from wildmatch.study import naming
+from wildmatch.study.batch import Batch, Row
+
+
+class SheetNames:
+    def __init__(
+        self, records: Records, batch: Batch, paired: Sequence[tuple[Row, list[int]]]
+    ) -> None:
+        self._records, self._batch, catalogue = records, batch, records.catalogue
+        self.entered: dict[int, dict[str, Any]] = {}  # Those that are new to the study.
+        self._numbers: dict[roll.Individual, int] = {}
+        self._living = naming.Register(catalogue.individuals)
+        self._dormant = naming.Register(one for one in catalogue.entered.values() if one.is_dormant)
+        self._taken = naming.names_ever_used(catalogue)
+
+        # A name means what it meant when a sheet last gave it to these very photos.
+        meant: dict[roll.Individual, Counter[int]] = defaultdict(Counter)
+        agreed = set()
+        for row, photo in ((row, one) for row, photos in paired for one in photos):
+            if row.who and row.name and photo in catalogue.listed and photo in records.photos:
+                one = catalogue.entered[catalogue.listed[photo]]
+                if records.cell(photo, NAME) == row.name and naming.kind_of(one).is_of_kind(
+                    row.who
+                ):
+                    meant[row.who][one.id] += 1
+            if photo in catalogue.owner and catalogue.owner[photo].name == row.name:
+                agreed.add(row.who)
+        self._numbers |= {who: counts.most_common(1)[0][0] for who, counts in meant.items()}
+        if batch.names == "auto" and catalogue.individuals:
+            self._refuse_automatic_names(
+                row.who
+                for row, photos in paired
+                if row.who and naming.is_automatic(row.name) and row.who not in meant
+                if not photos or (row.who not in agreed and self._living.meant_by(row.who))
+            )
+        if batch.names != "theirs":
+            given = {row.name for row, _ in paired} - {""}
+            warn_of_letter_case(given, batch.source, self._living.roll.names)
+
+    def _refuse_automatic_names(self, unclear: Iterable[roll.Individual]) -> None:
+        if names := sorted({who.identity for who in unclear}):
+            raise InputError(
+                f"{self._batch.source} gives the names {examples(names)} to photos that lack them "
+                "in this study. Every study makes such names, so they may mean other animals. "
+                "If they come from another project or a colleague's copy, add that study itself, "
+                "or add this with --names theirs, which keeps its animals apart. If they are this "
+                "study's own individuals, add it with --names ours."
+            )
+
+    def number_of(self, who: roll.Individual) -> int:
+        if who not in self._numbers:
+            known = self._known(who)
+            self._numbers[who] = known[0] if len(known) == 1 else self._enter(who)
+        return self._numbers[who]
+
+    def all_called(self, who: roll.Individual) -> list[int]:
+        """For a rejection, which may not say of what species it is."""
+        own = [
+            n
+            for key, n in self._numbers.items()
+            if who.identity in self._spellings(key) and key.is_of_kind(who)
+        ]
+        return list(dict.fromkeys([*own, *self._known(who)])) or [self.number_of(who)]
+
+    def _spellings(self, who: roll.Individual) -> list[str]:
+        return [who.identity, str(who), *self._batch.details.get(who, {}).get("aliases", ())]
+
+    def _known(self, who: roll.Individual) -> list[int]:
+        if uid := self._batch.uids.get(who):
+            return list(filter(None, [self._records.log.numbers.of[INDIVIDUAL].get(uid)]))
+        if self._batch.names == "theirs":
+            return []
+        found = self._living.meant_by(who) or self._dormant.meant_by(who)
+        parts = (one.part_called(who.identity) for one in found)
+        return [
+            (part if part.merged_into else one).id for one, part in zip(found, parts, strict=True)
+        ]
+
+    def _enter(self, who: roll.Individual) -> int:
+        name, details = who.identity, dict(self._batch.details.get(who, {}))
+        if self._batch.names == "theirs":
+            marked = f"{name} ({self._batch.source})"
+            trials = chain([name, marked], (f"{marked} {n}" for n in count(2)))
+            name = naming.first_unused(trials, self._taken)
+            details["aliases"] = [
+                a for a in details.get("aliases", ()) if a.casefold() not in self._taken
+            ]
+        mother = details.pop("mother", None)
+        entry = naming.entry(
+            self._records, who._replace(identity=name), details, self._batch.uids.get(who)
+        )
+        self.entered[number := entry["individual"]] = entry
+        self._numbers[who] = number
+        entry |= {"mother": self.number_of(mother)} if mother else {}
+        return number
+
+    def described(self) -> list[dict[str, Any]]:
+        """What the sheet now says otherwise about individuals that the study has."""
+        found, catalogue = [], self._records.catalogue
+        for who, details in self._batch.details.items():
+            is_named = who in self._numbers and self._numbers[who] not in self.entered
+            if is_named and (sex := details.get("sex")):
+                own = catalogue.entered[self._numbers[who]]
+                one = catalogue.now(own.id)
+                if sex not in (one.sex, own.listed.get("sex")) and (
+                    self._batch.corrects or not one.sex
+                ):
+                    found.append(one.described({"sex": sex}))
+        return found
+
+    def strangers(self) -> list[dict[str, list[int]]] | None:
+        """Another project's animals and ours, which are then compared."""
+        if self._batch.names != "theirs" or not self.entered:
+            return None
+        names = {
+            who.identity: self.entered[n]["name"]
+            for who, n in self._numbers.items()
+            if n in self.entered
+        }
+        if changed := [new for old, new in names.items() if new != old]:
+            log.info(
+                f"{counted(len(changed), 'name')} from {self._batch.source} stood for other "
+                f"animals here, and became: {examples(changed)}"
+            )
+        theirs = set(self._numbers.values())
+        ours = [one.id for one in self._records.catalogue.individuals if one.id not in theirs]
+        return [{"individuals": list(self.entered)}, {"individuals": ours}] if ours else None
