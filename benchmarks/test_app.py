@@ -16,6 +16,7 @@ from PIL import Image
 import wildmatch
 from benchmarks.measuring import timed
 from tests.browsing import browser, serving  # noqa: F401
+from wildmatch.data.study.kept import KeptPictures
 from wildmatch.data.synthetic import draw_collection
 from wildmatch.openset.evidence import Evidence
 from wildmatch.openset.inquiry import Part
@@ -92,10 +93,17 @@ def study(tmp_path, monkeypatch):
     def by_name(file):
         return hashlib.sha256(file.name.encode()).hexdigest()
 
-    monkeypatch.setattr("wildmatch.study.whereabouts.content_hash", by_name)
-    monkeypatch.setattr(
-        "wildmatch.app.pictures.content_hash", lambda file: content_hash(file) and by_name(file)
-    )
+    def linked(kept, files, frames):
+        kept.folder.mkdir()
+        for frame in frames:
+            file = files.file(frame)
+            name = f"{frame}-whole-{file.stat().st_size}-{content_hash(file.resolve())}.jpg"
+            (kept.folder / name).symlink_to(file)
+        kept.copies = KeptPictures(kept.folder.parent).copies
+
+    for name in ("content_hash", "picture_hash"):
+        monkeypatch.setattr(f"wildmatch.data.study.files.{name}", by_name)
+    monkeypatch.setattr(KeptPictures, "make", linked)
     frames = sorted(draw_collection(tmp_path / "drawn", 3).parent.glob("*/*.jpg"))
     for frame in frames:
         Image.open(frame).resize((2048, 1536)).save(frame, quality=90)

@@ -15,7 +15,7 @@ from tests.helpers import NO_WEIGHTS_FLAGS, read_csv
 from wildmatch.cli.app import app
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 # These need the network, a cluster or large weights, or never end.
 # Their like runs in the tests of each.
 ONLY_PARSED = re.compile(

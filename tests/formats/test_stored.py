@@ -1,13 +1,16 @@
 """Files as each format's first release wrote them. Never write them again: add a folder instead."""
 
+import json
 import shutil
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import wildmatch
-from tests.helpers import NO_WEIGHTS, read_csv
+from tests.helpers import NO_WEIGHTS, contents_of, read_csv, tag
 from wildmatch import ops
 from wildmatch.models.tuned import read_model
 from wildmatch.openset.thresholds import read_config
@@ -77,3 +80,56 @@ def test_a_study():
     assert list(study.history()["undone"]).count(True) == 1
     assert (wildmatch.load(study).root / table["path"][0]).is_file()
     study.undo(study.new(4))
+
+
+@pytest.fixture
+def first_format():
+    shutil.copytree(Path(__file__).with_name("study-1"), "project")
+    return Path("project/study")
+
+
+def test_a_study_of_format_1_is_migrated_whole_and_only_when_it_is_opened(first_format):
+    (first_format / "stations.csv").write_text(
+        "Trap;x;y;Setup_date;end\nS1;1000;2000;17.4.2024;20.5.2024"
+    )
+    before = contents_of(first_format)
+    wildmatch.export(first_format, "read.inp", to="mark")
+    assert contents_of(first_format) == before
+
+    history = (study := wildmatch.Study(first_format)).history()
+    assert list(history["decision"]) == list(range(1, 17))
+    assert set(history["who"]) == {"reviewer"}
+    assert history["text"][3] == "Merged twin into Zoë"
+    (backup,) = (first_format / "backups").iterdir()
+    with closing(sqlite3.connect(backup)) as database:
+        assert database.execute("PRAGMA user_version").fetchone() == (1,)
+    (first_format / "stations.csv").unlink()
+    shutil.rmtree("project/photos")
+    wildmatch.export(study, "migrated.inp", to="mark")
+    assert Path("read.inp").read_text() == Path("migrated.inp").read_text()
+    assert "00100 1;" in Path("migrated.inp").read_text()
+    assert len(list((first_format / "kept-pictures").iterdir())) == 8
+
+    study.undo(4)
+    table = study.individuals().set_index("identity")
+    assert (table["alias"]["Zoë"], table["notes"]["Zoë"]) == ("cat-01", "A torn ear.")
+    assert table["notes"]["twin"] == ""
+
+
+def test_files_that_were_tagged_before_the_migration_are_the_same_photos(first_format):
+    for file in Path("project/photos").iterdir():
+        tag(file)
+    assert wildmatch.Study(first_format).add("project/photos", mask="centre")["photos"] == 0
+
+
+def test_copies_that_parted_in_format_1_can_be_merged(first_format):
+    other = shutil.copytree(first_format, Path("project/other"))
+    for folder, who, photo in ((first_format, "Ann", 4), (other, "Bob", 8)):
+        details = json.dumps({"photos": [photo], "individual": 5, "is_new": True})
+        with closing(sqlite3.connect(folder / "study.sqlite")) as database, database:
+            database.execute("INSERT INTO individuals VALUES (5, 'ID-002', '', '', '[]', '', '')")
+            row = f"2026-12-28T10:00:0{photo}+00:00", who, details
+            database.execute("INSERT INTO decisions VALUES (17, ?, ?, 'name', ?)", row)
+    (study := wildmatch.Study(first_format)).add(other, mask="centre")
+    assert list(study.to_frame()["identity"][3:]) == ["ID-002", "", "ID-001", "ID-003"]
+    assert list(study.history()["who"][15:18]) == ["reviewer", "Ann", "Bob"]

@@ -107,6 +107,9 @@ def test_folders_that_could_be_either_are_asked_about(run, study, drawn):
     study.add("cubs", folders="individuals")
     rows = study.to_frame()[["identity", "station"]].to_numpy().tolist()
     assert rows[-3:] == [["", "north"], ["", "north"], ["Tom", ""]]
+    shutil.copytree(drawn / "cat-08", "cards/Cam_07", ignore=shutil.ignore_patterns("[2-5]*"))
+    study.add("cards")
+    assert study.to_frame()["station"].iloc[-1] == "Cam_07"
 
 
 def test_two_animals_of_one_frame_stay_two(run, drawn):

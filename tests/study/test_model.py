@@ -104,7 +104,9 @@ class Copy:
         book, catalogue, before = self.book, self.records.catalogue, self.state()
         photos = chance.sample(PHOTOS, chance.choice([1, 1, 2, 3]))
         one, other = (chance.choice(catalogue.individuals or [None]) for _ in range(2))
-        kind = chance.choice(["name", "name", "new", "discard", "merge", "note", "rename", "correct", "undo", "undo"])
+        kind = chance.choice(
+            ["name", "name", "new", "discard", "merge", "note", "rename", "correct", "undo", "undo"]
+        )
         if kind in ("name", "new") or not one:
             owners = {catalogue.owner[photo] for photo in photos if photo in catalogue.owner}
             emptied = [self.uid(own) for own in owners if own.photos <= {*photos}]

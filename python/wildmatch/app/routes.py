@@ -51,6 +51,8 @@ def routes_for(study: Study, scratch: Path) -> FastAPI:
     for kind in (InputError, ValidationError, OSError):
         app.add_exception_handler(kind, lambda _, error: _json({"detail": str(error)}, 400))
 
+    with suppress(OSError):  # The study may be read-only.
+        study._keep_pictures()
     with study._reviewing() as review, suppress(InputError):
         for first in questions.upcoming(review)[:2]:  # So that the first screen need not wait.
             pictures.jpeg(first["id"], "large")

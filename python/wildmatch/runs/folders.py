@@ -141,7 +141,12 @@ def photo_hashes(photos: Mapping[str, Photos]) -> dict[str, list[str]]:
             return content_hash(file) if file and file.is_file() else ""
         return ""
 
-    return {side: list(map(of_file, locate(rows))) for side, rows in photos.items()}
+    def of_side(rows: Photos) -> list[str]:
+        if rows._kept is None:
+            return list(map(of_file, locate(rows)))
+        return [own for own, _ in rows._kept["hashes"][rows.table.index]]
+
+    return {side: of_side(rows) for side, rows in photos.items()}
 
 
 def recorded_hashes(folder: Path, side: str) -> list[str] | None:

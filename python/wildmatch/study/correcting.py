@@ -15,6 +15,7 @@ from wildmatch.data.clips import read_clip
 from wildmatch.data.columns import require_column
 from wildmatch.data.dates import parse_date
 from wildmatch.data.files import is_clip
+from wildmatch.data.formats.exif import exif_date
 from wildmatch.data.images import Unreadable, read_size
 from wildmatch.data.study import photo_rows
 from wildmatch.data.study.photo_rows import EMPTY, FRAME, SERIES, Cells, boxed, shifted
@@ -252,12 +253,12 @@ def _as_still(records: Records, empty: int) -> Cells:
         raise InputError(
             f"{records.files.file(frame)} is missing. Connect its disk, or add its folder again."
         )
-    if not is_clip(path := records.path_of(empty)):
-        return {}
+    if not is_clip(path := records.path_of(empty)):  # Format 1 kept no date of an empty frame.
+        taken = not records.cell(empty, "date") and exif_date(records.files.file(frame))
+        return {"date": f"{taken:%Y-%m-%d %H:%M:%S}"} if taken else {}
     clip = read_clip(records.files.file(frame))
     second = round(clip.seconds / 2, 2)
     file, found = still_of(records.files, frame, second, records.folder)
     records.files.note({found.frame: (file, found.sight)}, [])
-    taken = records.cell(empty, "date") or str(clip.taken or "")
     still = {FRAME: found.frame, photo_rows.CLIP: frame, "clip": path, "clip_second": f"{second:g}"}
-    return still | {"date": taken}
+    return still | {"date": records.cell(empty, "date") or str(clip.taken or "")}

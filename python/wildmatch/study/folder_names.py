@@ -1,5 +1,6 @@
 """Whether the folders of a batch are named after individuals or after stations."""
 
+import re
 from dataclasses import replace
 
 import pandas as pd
@@ -13,6 +14,8 @@ from wildmatch.errors import InputError
 from wildmatch.messages import counted, examples, log
 from wildmatch.study.batch import SILENT, Batch
 from wildmatch.study.naming import is_automatic
+
+_OF_A_CAMERA = re.compile(r"(?i)(?<![a-z])(station|site|cam(era)?|trap|card|dcim)(?![a-z]{2})")
 
 
 def with_names_settled(
@@ -54,6 +57,7 @@ def _taken_for(batch: Batch, records: Records, names: pd.Series, are_frames: boo
     places |= {station for _, station in (*records.stations.setups, *batch.stations)}
     are_names = bool(folders & called) or any(map(is_automatic, folders))
     are_places, listed = bool(folders & places), examples(sorted(folders))
+    are_places |= not are_names and all(map(_OF_A_CAMERA.search, folders))
     if are_names == are_places and (everyone or are_names):
         raise InputError(
             f"It is not clear whether the folders of {batch.source} ({listed}) are named after "

@@ -172,7 +172,11 @@ class Matcher(Correcting):
             if not catalogue.owner:
                 raise InputError(f"{self.folder} has no individuals yet. Confirm some first.")
             names = {str(one.id): name for one, name in naming.full_names(catalogue).items()}
-            index = self._index(references(records, kept))
+            if not len(gallery := references(records, kept)):
+                raise InputError(
+                    f"{self.folder} has no pictures. Connect the disk with its photos."
+                )
+            index = self._index(gallery)
         pairs = index.search(as_photos(photo)).to_frame(len(index))
         best = pairs.drop_duplicates(["query_id", "identity"]).groupby("query_id").head(top)
         ranks = best.groupby("query_id").cumcount() + 1

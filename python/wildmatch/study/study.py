@@ -79,7 +79,7 @@ class Study(Matcher):
             batch.stations = station_changes.read(stations, photos._day_first)
         with locked(self.folder), self._made_if_new():
             with self._database.backed_up("add"):
-                if is_study(Path(photos.source)):
+                if is_study(Path(photos.source)) and names != "ours":
                     counts = self._add_study(photos, batch)
                 else:
                     with self._reading() as records:
@@ -234,7 +234,7 @@ class Study(Matcher):
             rows = [
                 (
                     *(one.id, one.time, one.who, one.action, in_words(records, one)),
-                    *(one.id in records.log.undone, json.dumps(one.details), one.uid),
+                    *(one.id in records.log.undone, json.dumps(_brief(one.details)), one.uid),
                 )
                 for one in records.log.decisions
                 if one.who
@@ -276,3 +276,8 @@ class Study(Matcher):
         """How many `individuals` it holds, from `low` to `high`, and how many are `confirmed`."""
         with self._reviewing() as review:
             return review.census()
+
+
+def _brief(details: dict[str, Any]) -> dict[str, Any]:
+    """Without an `add`'s whole table."""
+    return {key: value for key, value in details.items() if key != "cells" or "was" in details}

@@ -67,8 +67,9 @@ class Catalogue:
     def may_be_one(self, one: Individual, other: Individual) -> bool:
         """Whether a question may join them. Otherwise people have told them apart."""
         sides = [*self.strangers.values(), *(([a], [b]) for a, b in self.doubts)]
+        first, second = ({whole.id, *(n.id for n in whole.all_parts())} for whole in (one, other))
         return one is not other and any(
-            one in map(self.now, own) and other in map(self.now, theirs)
+            not (first.isdisjoint(own) or second.isdisjoint(theirs))
             for pair in sides
             for own, theirs in (pair, pair[::-1])
         )

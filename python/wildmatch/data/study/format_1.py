@@ -6,11 +6,11 @@ went separate ways still share their common past, and can be merged.
 
 import hashlib
 import json
-import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -208,7 +208,7 @@ class _Migration:
     def _add(self, number: int, details: _Details) -> _Details:
         names = {photo: int(one) for one, photos in details["names"].items() for photo in photos}
         searched = [content for decision, content in self._old["searched"] if decision == number]
-        clips = self._find_searched(number, searched)
+        clips = self._find_searched(number, searched, details["source"])
         rows, chain = {}, self._chains[number]
         guessed, framed = defaultdict(list), defaultdict(list)
         for photo, old in self._added[number].items():
@@ -254,36 +254,29 @@ class _Migration:
             ],
         }
 
-    def _find_searched(self, number: int, searched: list[str]) -> dict[str, str]:
-        """Only the run of `detect` says where clips and empty frames are. Returns the clips."""
+    def _find_searched(self, number: int, searched: list[str], source: str) -> dict[str, str]:
+        """Format 1 noted no place for clips and empty frames. Returns the clips, by their path."""
         run, places, clips = self._folder / f"detections/{number}", dict.fromkeys(searched), {}
+        paths = {json.loads(row["others"]).get("clip") for row in self._added[number].values()}
+        roots = [self._folder.parent / source, self._folder.parent, self._records.files.root]
         with suppress(InputError, KeyError):
-            paths = {json.loads(row["others"]).get("clip") for row in self._added[number].values()}
-            root = run / read_manifest(run / "metadata.csv")["root"]
-            for path in filter(None, {*paths, *read_table(run / "empty.csv", ["path"])["path"]}):
-                with suppress(OSError):
-                    if (content := content_hash(root / path)) in places:
-                        places[content], clips[path] = root / path, _frame(content)
-        self._note(places)
+            roots = [run / read_manifest(run / "metadata.csv")["root"]]
+            paths |= {*read_table(run / "empty.csv", ["path"])["path"]}
+        for path, root in product(filter(None, paths), roots):
+            with suppress(OSError):
+                if (content := content_hash(root / path)) in places:
+                    places[content], clips[path] = root / path, _frame(content)
+        self._note(places, roots)
         return clips
 
-    def _note(self, places: dict[str, Path | None]) -> None:
+    def _note(self, places: dict[str, Path | None], roots: Iterable[Path] = ()) -> None:
         """A file whose place is not known is found when its folder is added again."""
-        files = self._records.files
-        new = {
-            content: file for content, file in places.items() if _frame(content) not in files.sights
-        }
-        roots = [file.parent for file in new.values() if file]
-        files.note(
-            {
-                _frame(one): (
-                    file or self._folder / "unknown" / _frame(one),
-                    Sight(content=one * (not one.startswith(_UNSEEN))),
-                )
-                for one, file in new.items()
-            },
-            [Path(os.path.commonpath(list(map(os.path.abspath, roots))))] if roots else [],
-        )
+        files, new = self._records.files, {}
+        for content, file in places.items():
+            if (frame := _frame(content)) not in files.sights:
+                sight = Sight(content="" if content.startswith(_UNSEEN) else content)
+                new[frame] = file or files.root / "unknown" / frame, sight
+        files.note(new, [files.root, *roots])
 
 
 def _individuals_in(details: _Details) -> Iterable[int]:
