@@ -3,6 +3,7 @@
 import shutil
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime
 from os import PathLike
 from pathlib import Path
@@ -12,6 +13,7 @@ import pandas as pd
 
 from wildmatch.catalogue.checking import check
 from wildmatch.data.loading import Data, as_photos
+from wildmatch.data.names import KINDS
 from wildmatch.data.own_embeddings import is_own
 from wildmatch.data.photos import Photos
 from wildmatch.data.study.kept import KeptPictures
@@ -22,6 +24,8 @@ from wildmatch.models.tuned import CARD, DESCRIPTOR, WEIGHTS, read_models
 from wildmatch.models.tuned_descriptor import LEARNED
 from wildmatch.openset.evaluation import open_identified
 from wildmatch.openset.identification import identify
+from wildmatch.openset.result import IdentifyResult
+from wildmatch.runs.result import ROW_COLUMNS
 from wildmatch.search.index import Index
 from wildmatch.search.inputs import NoneReadable
 from wildmatch.search.options import Options
@@ -77,6 +81,7 @@ class Matcher(Correcting):
             with suppress(NoneReadable):  # Each was named in a warning, and stays unmatched.
                 result = identify(gallery, queries, **options) if len(queries) else None
             if result:
+                result = _slim(result)
                 result.save(self.folder / (name := f"matching/{datetime.now():%Y-%m-%d-%H%M%S-%f}"))
             with self._writing():
                 self._database.set("matching", name)
@@ -279,3 +284,15 @@ def _warn_of_hidden(records: Records, kept: KeptPictures) -> None:
             f"The study has no picture of {counted(len(hidden), 'individual')}, so no photo can be "
             f"matched to {examples(hidden)}. Connect the disk with their photos, and repeat this."
         )
+
+
+def _slim(result: IdentifyResult) -> IdentifyResult:
+    """With only what the review needs of each photo, since it is read whenever the study opens."""
+    matches, needed = result.matches, ["id", "identity", *KINDS]
+    sides = {
+        side: replace(photos, table=photos.table[needed].assign(path=photos.table["id"]))
+        for side, photos in matches._photos.items()
+    }
+    queries, gallery = (sides[side].to_frame()[ROW_COLUMNS] for side in ("query", "gallery"))
+    slim = replace(matches, queries=queries, gallery=gallery, _photos=sides, _hashes={})
+    return replace(result, matches=slim)

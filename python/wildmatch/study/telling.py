@@ -38,7 +38,7 @@ def in_words(records: Records, decision: Decision) -> str:
                 [added + f", and named {named:,}" * bool(named), *_of_stations(details)]
             )
         case "revise":
-            changes = [*_of_cells(details), *_of_names(records, details), *_of_stations(details)]
+            changes = [*_of_cells(details), *_of_names(records, details), *_of_moves(details)]
             return f"Took from {details['source']}: {'; '.join(changes) or 'details of its photos'}"
         case "sync":
             renamed = [f"{one['was']} to {one['name']}" for one in details["renamed"]]
@@ -75,7 +75,7 @@ def in_words(records: Records, decision: Decision) -> str:
             ((_, old),), ((_, new),) = rows_in(details, "was"), rows_in(details)
             return f"Corrected the box of a photo from {old['bbox'] or 'none'} to {new['bbox']}"
         case "flank" | "correct":
-            return f"Set {'; '.join([*_of_cells(details), *_of_stations(details)])}"
+            return f"Set {'; '.join([*_of_cells(details), *_of_moves(details)])}"
         case "shift":
             length, (shown, true) = timedelta(seconds=abs(details["seconds"])), details["example"]
             way = "later" if details["seconds"] > 0 else "earlier"
@@ -160,6 +160,11 @@ def _of_stations(details: _Details) -> Iterator[str]:
         changes.sort(key=lambda words: " from " not in words)
         noun = "stations" if changes[1:] else "station"
         yield f"the {noun}{f' of {session}:' * bool(session)} {examples(changes)}"
+
+
+def _of_moves(details: _Details) -> Iterator[str]:
+    if moved := sum(bool(one["rows"]) for one in details.get("stations", ())):
+        yield f"{counted(moved, 'station')} went with the session"
 
 
 def history_of(records: Records, one: Individual) -> list[Decision]:

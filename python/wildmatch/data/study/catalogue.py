@@ -1,7 +1,7 @@
 """Who is who, as it follows from a study's decisions. Photos are their numbers."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 from wildmatch.data.study.claims import Claims
@@ -49,8 +49,7 @@ class Catalogue:
         for decision in standing:
             if decision.id not in opposed:
                 self._apply(decision)
-        for photo in [*(self.owner.keys() | self.unusable) - rows.photos.keys()]:
-            self._put(photo, None)
+        self._put((self.owner.keys() | self.unusable) - rows.photos.keys(), None)
         self._withhold_disputed()
 
     @property
@@ -76,7 +75,7 @@ class Catalogue:
 
     def apply(self, decision: Decision) -> None:
         for photo, verdict in self._withheld.items():
-            self._put(photo, verdict)
+            self._put([photo], verdict)
         self._enter(decision)
         self._apply(decision)
         self._withhold_disputed()
@@ -91,8 +90,10 @@ class Catalogue:
     def _apply(self, decision: Decision) -> None:
         self._deciding, details = decision, decision.details
         # Any decision on a group of photos may leave some of them out, or end a dispute.
-        self.regrouped.update(dict.fromkeys(details.get("left_out", ()), -decision.id))
-        self._decide(details.get("released", ()), None)
+        if "left_out" in details:
+            self.regrouped.update(dict.fromkeys(details["left_out"], -decision.id))
+        if "released" in details:
+            self._decide(details["released"], None)
         if handler := getattr(self, f"_on_{decision.action}", None):
             handler(details)
         for one in details.get("heirs", ()):
@@ -103,24 +104,25 @@ class Catalogue:
             arrived, others = (side["individuals"] for side in details["strangers"])
             self.strangers[decision.uid] = arrived, others
 
-    def _decide(self, photos: Iterable[int], verdict: Verdict) -> None:
-        for photo in photos:
-            self._put(photo, verdict)
+    def _decide(self, photos: Sequence[int], verdict: Verdict) -> None:
+        self._put(photos, verdict)
+        for photo in photos if self._log.has_branches else ():
             self.verdicts.make(self._deciding, photo, verdict)
-            if isinstance(verdict, int):
-                self.given_to.pop(photo, None)
-                self.given_to[photo] = verdict
-                self.owner[photo].leave_to(None)
+        if isinstance(verdict, int) and photos:
+            for photo in self.given_to.keys() & photos:
+                del self.given_to[photo]
+            self.given_to.update(dict.fromkeys(photos, verdict))
+            self.now(verdict).leave_to(None)
 
-    def _put(self, photo: int, verdict: Verdict) -> None:
-        if before := self.owner.pop(photo, None):
-            before.photos.remove(photo)
-        self.unusable.discard(photo)
+    def _put(self, photos: Collection[int], verdict: Verdict) -> None:
+        for photo in self.owner.keys() & photos:
+            self.owner.pop(photo).photos.remove(photo)
+        self.unusable.difference_update(photos)
         if isinstance(verdict, int):
-            self.owner[photo] = one = self.now(verdict)
-            one.photos.add(photo)
+            (one := self.now(verdict)).photos.update(photos)
+            self.owner.update(dict.fromkeys(photos, one))
         elif verdict:
-            self.unusable.add(photo)
+            self.unusable.update(photos)
 
     def _on_add(self, details: _Details) -> None:
         for one in details.get("names", ()):
@@ -255,8 +257,7 @@ class Catalogue:
             for photo in self.disputes
             if photo in self.owner or photo in self.unusable
         }
-        for photo in self._withheld:
-            self._put(photo, None)
+        self._put(self._withheld, None)
 
     def _despite(self, denial: Decision, *pair: int) -> int | None:
         """Which of two photos was put with the other by someone who did not know of the denial."""

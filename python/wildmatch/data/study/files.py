@@ -49,10 +49,15 @@ class Files:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._folders = {number: tuple(rest) for number, *rest in database.rows("folders")}
-        self._where: dict[str, tuple[int, str]] = {}
-        self.sights: dict[str, Sight] = {}
-        for frame, folder, path, *sight in database.rows("files"):
-            self._where[frame], self.sights[frame] = (folder, path), Sight(*sight)
+        self._rows = database.rows("files")
+
+    @cached_property
+    def _where(self) -> dict[str, tuple[int, str]]:
+        return {row[0]: row[1:3] for row in self._rows}
+
+    @cached_property
+    def sights(self) -> dict[str, Sight]:
+        return {row[0]: Sight._make(row[3:]) for row in self._rows}
 
     @cached_property
     def _places(self) -> dict[int, Path]:
@@ -162,7 +167,7 @@ class Files:
         return seen
 
     def remember(self, sights: Mapping[str, Sight]) -> None:
-        self.sights |= sights
+        self.sights.update(sights)
         vars(self).pop("by_hash", None)
         self._database.put("files", [(one, *self._where[one], *sights[one]) for one in sights])
 

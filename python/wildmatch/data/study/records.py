@@ -1,8 +1,9 @@
 """All that follows from a study's database, in memory."""
 
+import gc
 from collections import defaultdict
-from collections.abc import Collection, Hashable, Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -41,11 +42,12 @@ _FIRST = ["path", "id", *_OF_THE_INDIVIDUAL, *GIVEN[:-2], "bbox", "theta", "mask
 class Records:
     def __init__(self, database: Database) -> None:
         self.database, self.folder = database, database.folder
-        with database.transaction(writing=False):
-            self.log, self.files = Log(database), Files(database)
         self._about_rows: list[int] | None = None
         self._grouped: tuple[int, dict[int, list[int]]] = -1, {}
-        self._replay()
+        with _uncollected():
+            with database.transaction(writing=False):
+                self.log, self.files = Log(database), Files(database)
+            self._replay()
 
     def append(self, decision: Decision) -> None:
         self.log.append(decision)
@@ -209,6 +211,18 @@ class Records:
 
     def as_photos(self, table: pd.DataFrame, root: Path | None = None) -> Photos:
         return Photos(table, root or self.files.root, str(self.database.path), False)
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Python would look for garbage again and again among objects that all stay."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 @lru_cache(1)
