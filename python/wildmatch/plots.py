@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from wildmatch.storage import writing
 
+DRAWN_BY_US = "drawn by wildmatch"
 _SWEEP_PANELS = {
     "top1": "Top-1 accuracy (%)",
     "balanced_top1": "Balanced top-1 (%)",
@@ -68,4 +69,4 @@ def plot_reliability(curves: Mapping[str, Sequence[Mapping[str, float]]], path: 
 
 def save_figure(figure: Figure, path: Path) -> None:
     with writing(path) as temporary:
-        figure.savefig(temporary, format="png", dpi=110)
+        figure.savefig(temporary, format="png", dpi=110, metadata={"Software": DRAWN_BY_US})

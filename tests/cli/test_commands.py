@@ -134,6 +134,7 @@ def test_info(run, empty_cache):
         ("wildmatch.cli.app", "numpy"),
         ("wildmatch.ops", "torch"),
         ("wildmatch.search.index", "torch"),
+        ("wildmatch.study.study", "torch"),
     ],
 )
 def test_imports_stay_light(module, unwanted):

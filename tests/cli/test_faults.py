@@ -112,9 +112,8 @@ def test_the_cache_is_shown_and_pruned(run, drawn, empty_cache):
     table = read_csv(drawn / "metadata.csv")[:10]
     for mask in ("none", "centre"):
         wildmatch.match(wildmatch.load(table, root=drawn), **NO_WEIGHTS | {"mask": mask})
-    for name in ("weights", "fits"):
-        (empty_cache / name).mkdir()
-    for name in ("weights/w.pth", "fits/.a.json.1.part", "fits/mine.txt"):
+    (empty_cache / "weights").mkdir()
+    for name in ("weights/w.pth", "weights/.a.pth.1.part", "mine.txt"):
         (empty_cache / name).touch()
     for file in empty_cache.rglob("*"):
         os.utime(file, (time.time() - 40 * 86400,) * 2)

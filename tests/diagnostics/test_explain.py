@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 from PIL import Image
 
 import wildmatch
@@ -31,6 +32,8 @@ def test_the_pair_command(run, drawn):
     Image.new("RGB", (9, 9)).save("blank.png")
     blank = ["blank.png", "blank.png", "--mask", "centre", "--force"]
     assert run("explain", "pair", *blank).out.startswith("0 matches")
+    Figure().savefig("mine.png")
+    assert "not written by" in run("explain", "pair", *blank, "--out", "mine.png", status=2).err
 
 
 def test_score_cam_finds_the_only_place_that_a_model_heeds():

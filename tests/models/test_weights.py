@@ -1,5 +1,8 @@
 import os
+import threading
+from functools import partial
 from hashlib import sha256
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
 import huggingface_hub
@@ -7,7 +10,7 @@ import pytest
 import torch
 from huggingface_hub import constants
 
-from wildmatch.models.weights import Source, WeightsUnavailable, loading, read_tensors
+from wildmatch.models.weights import Download, Source, WeightsUnavailable, loading, read_tensors
 
 
 @pytest.fixture
@@ -78,14 +81,29 @@ def test_the_pinned_revision_is_fetched_and_then_found(hub, caplog):
     assert "may differ" not in caplog.text
 
 
-def test_weights_from_before_the_pins_are_kept(hub, caplog):
+def test_another_revision_in_the_cache_is_not_used(hub):
     earlier = snapshot("b" * 40)
     (earlier.parents[2] / "refs").mkdir()
     (earlier.parents[2] / "refs/main").write_text("b" * 40)
-    source = Source("maker/net", ("net.pth",), revision="a" * 40)
-    assert source.find() == earlier
-    assert "not revision aaaaaaa" in caplog.text
-    assert snapshot("a" * 40) == source.find()
+    assert Source("maker/net", ("net.pth",), revision="a" * 40).find().parent.name == "a" * 40
+
+
+def test_a_download_that_was_cut_off_is_not_kept_as_whole(tmp_path, monkeypatch):
+    monkeypatch.setenv("WILDMATCH_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}/net.pt"
+        download = Download(url, f"sha256:{sha256(b'whole').hexdigest()}")
+        (tmp_path / "net.pt").write_bytes(b"who")
+        with pytest.raises(WeightsUnavailable, match="hash"):
+            download.find()
+        assert download.on_disk() is None
+        (tmp_path / "net.pt").write_bytes(b"whole")
+        download.find().write_bytes(b"wh")
+        assert download.find().read_bytes() == b"whole"
+        server.shutdown()
 
 
 @pytest.mark.parametrize("published", [b"main", b"other"])

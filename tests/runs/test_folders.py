@@ -108,21 +108,18 @@ def test_a_run_is_not_replaced_by_a_command_that_reads_it(run, released, monkeyp
     assert contents_of(released) == before
 
 
-def test_a_released_run_is_replaced_but_for_what_the_user_added(run, released):
+def test_a_run_without_its_ledger_is_replaced_and_nothing_is_lost(run, released):
     folder, result = released / "match", wildmatch.evaluate(released / "identify")
-    (folder / "encounters.csv").write_text("mine")
+    for name in ("encounters.csv", "report.html", "metrics.json"):
+        (folder / name).write_text(f"my {name}")
     with pytest.raises(wildmatch.InputError, match="holds a run"):
         result.save(folder)
-    for name, command in (
-        ("report.html", ["report", folder]),
-        ("metrics.json", ["evaluate", folder, "--truth", released / "split.csv"]),
-    ):
-        (folder / name).write_text("mine")
-        assert "not written by" in run(*command, status=2).err
-        (folder / name).unlink()
+    run("evaluate", folder, "--truth", released / "split.csv")
     result.save(folder, force=True)
     assert wildmatch.evaluate(folder).record["command"] == "identify"
-    assert (folder / "encounters.csv").read_text() == "mine"
+    assert (folder / "encounters.csv").read_text() == "my encounters.csv"
+    kept = {file.read_bytes() for file in folder.iterdir()}
+    assert {b"my report.html", b"my metrics.json"} <= kept
 
 
 def test_a_file_of_ours_that_the_user_changed_is_kept(released, drawn):

@@ -11,6 +11,7 @@ from wildmatch.data import synthetic
 from wildmatch.data.images import Animal
 from wildmatch.features import foreground
 from wildmatch.models import resolving, sift
+from wildmatch.search import focusing, folds
 from wildmatch.vectors import unit
 
 
@@ -49,6 +50,23 @@ def test_keypoints_go_where_the_gallery_matches(red_marks, empty_cache, tmp_path
     index.add(later)  # The focus changes, and yet no photo is described again.
     assert index._ranker.gallery.focus.offset != ranker.gallery.focus.offset
     assert ranker.store.cache.computed["sift"] == 0
+
+
+def test_with_one_left_out_no_focus_has_seen_the_name_of_its_queries(red_marks, monkeypatch):
+    index = wildmatch.Index(red_marks, preset="fast", backbone="dinov2-small", k=8)
+    seen = []
+
+    def watched(store, gallery, labels, seed):
+        seen.append(labels.confirmed >= 0)
+        return focusing.focused(store, gallery, labels, seed)
+
+    monkeypatch.setattr(folds, "focused", watched)
+    found = list(folds.folds_of(index._ranker))
+    assert sorted(row for rows, *_ in found for row in rows) == list(range(36))
+    for (rows, ranker, queries), named in zip(found, seen, strict=True):
+        assert (named.sum(), named[rows].sum()) == (27, 0)
+        assert queries.focus is ranker.gallery.focus
+    assert len({ranker.gallery.focus.offset for _, ranker, _ in found}) == 4
 
 
 @pytest.mark.parametrize(("degrees", "is_mirrored"), [(0, False), (0, True), (120, True)])

@@ -105,6 +105,36 @@ def test_each_row_of_a_sweep_is_what_match_gives(drawn):
         assert [row["map_low"], row["map_high"]] == metrics["intervals"]["map"]
 
 
+def test_a_sweep_names_a_matcher_of_ones_own(drawn):
+    class Flat(wildmatch.Matcher):
+        def score(self, query, candidates):
+            return np.ones(len(candidates))
+
+    rows = wildmatch.sweep(drawn, k=[2], matcher=Flat(), **NO_WEIGHTS)
+    assert list(rows["preset"]) == ["Flat"]
+
+
+def test_a_function_is_a_backbone(drawn, tmp_path):
+    def colours(pictures):
+        return [picture.mean(axis=(0, 1)) for picture in pictures]
+
+    def darkness(pictures):
+        return [[1, picture.std() / 50] for picture in pictures]
+
+    options = {"preset": "global", "mask": "centre"}
+    first, second = (wildmatch.match(drawn, backbone=f, **options) for f in (colours, darkness))
+    assert not np.allclose(first.scores, second.scores)  # The first one's were not cached.
+    known, asked = (wildmatch.load(drawn, where={"split": one}) for one in ("database", "query"))
+    index = wildmatch.Index(known, backbone=colours, **options)
+    index.save(tmp_path / "index")
+    with pytest.raises(InputError, match="Give it as `backbone`"):
+        wildmatch.Index.load(tmp_path / "index")
+    again = wildmatch.Index.load(tmp_path / "index", backbone=colours).search(asked)
+    assert np.array_equal(again.candidates, first.candidates)
+    with pytest.raises(InputError, match="a row of finite numbers for each picture"):
+        wildmatch.match(drawn, backbone=lambda pictures: [1.0], **options)
+
+
 def test_without_weights_auto_goes_on_and_a_named_backbone_stops(drawn, monkeypatch, caplog):
     def unavailable(*_):
         raise WeightsUnavailable("No weights.")

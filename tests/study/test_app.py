@@ -156,6 +156,20 @@ def test_the_kept_picture_stands_in_for_a_file_that_is_gone_or_replaced(study, a
     assert b"has been replaced" in ask(address, f"{start}pictures/1/frame")[1]
 
 
+def test_a_run_opens_with_the_options_that_were_asked_for(run, study):
+    for name in ("known.csv", "new.csv"):
+        read_csv(name).assign(station="ridge").to_csv(name, index=False)
+    Path("stations.csv").write_text("station,x,y\nridge,100,200\nford,900,200\n")
+    asked = "--stations", "stations.csv", "--max-speed", "5km/h", "--false-match-rate", "0.2"
+    run("identify", "known.csv", "--query", "new.csv", "--out", "r", *asked, *NO_WEIGHTS_FLAGS)
+    opened = study_of(Path("r"))
+    options = opened._database.setting("options")
+    assert [options[name] for name in ("preset", "backbone", "max_speed", "false_match_rate")] == [
+        *("auto", "vlad", "5km/h", 0.2)
+    ]
+    assert sorted(opened.stations()["x"]) == [100, 900]
+
+
 def test_a_run_opens_with_its_decisions(run, study):
     run(
         "identify",

@@ -122,11 +122,12 @@ def umap(
 
 
 def _check(force: bool, out: Path, *inputs: object) -> None:
+    from wildmatch.plots import DRAWN_BY_US
     from wildmatch.storage import check_output
 
     if out.suffix.lower() != ".png" or out.is_dir():
         raise InputError(f"The picture is a PNG file, and {out} is not. Use --out NAME.png.")
-    check_output(out, b"Matplotlib", force, inputs)
+    check_output(out, DRAWN_BY_US.encode(), force, inputs)
 
 
 def _named(name: str, table: "Photos | None") -> "Photos":

@@ -45,7 +45,6 @@ def match(inputs: options.Inputs, output: options.Output, **given: Any) -> None:
     *("candidates", "leave_one_out", "scheduler"),
     k=flag(str, "10,50,100,250,500,1000", "The values of k.", "--k"),
     preset=flag(list[str] | None, None, "One or several, as in fast,global. By default auto."),
-    top=(Annotated[int, Option(hidden=True)], 20),
 )
 def sweep(inputs: options.Inputs, output: options.Output, **given: Any) -> None:
     """Measure accuracy and time at several values of k, matching each pair once."""

@@ -17,6 +17,7 @@ from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from wildmatch.data.regions import Box, decode_mask
 
+_LOGARITHM = np.log(np.arange(256, dtype=np.float32) + 16)
 MAX_PIXELS = 160_000_000  # Under the size at which Pillow refuses a file by itself.
 _TOO_LARGE = f"it is over the limit of {MAX_PIXELS // 10**6} megapixels"
 FILL = (123, 116, 103)
@@ -276,3 +277,8 @@ def _binary(mask: Image.Image) -> Image.Image:
 def filled(pixels: np.ndarray, mask: np.ndarray | None) -> np.ndarray:
     """With `FILL` outside the mask, if there is one."""
     return pixels if mask is None else np.where(mask[..., None], pixels, np.array(FILL, np.uint8))
+
+
+def logarithm(pixels: np.ndarray) -> np.ndarray:
+    """Of 8-bit brightness, in which a change of light is a shift."""
+    return cv2.LUT(pixels, _LOGARITHM)

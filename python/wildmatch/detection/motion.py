@@ -11,11 +11,12 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from wildmatch.data.images import logarithm
+
 SIDE = 320  # The longer one, of the pictures that are compared.
 _CELL = 4  # Pixels of such a picture, to one cell of a map.
 _WINDOW, _SMOOTHING = 1.25, 1.5  # In cells.
 _NOISE = 0.012**2  # The energy of a texture that means nothing.
-_LOGARITHM = np.log(np.arange(256, dtype=np.float32) + 16)
 # Values of `likeness`. Frames of different places stay under 0.5.
 _SAME_SCENE, SAME_LIGHT, _ALIGNED = 0.6, 0.8, 0.9
 _OF_ITS_BURST, _OF_OTHER_BURSTS = 5, 4  # Frames to compare with.
@@ -56,7 +57,7 @@ class Texture:
     def of(pixels: np.ndarray) -> "Texture":
         size = [_CELL * max(8, round(side / _CELL)) for side in pixels.shape[1::-1]]
         grey = cv2.resize(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), size)
-        light = cv2.GaussianBlur(cv2.LUT(grey, _LOGARITHM), (0, 0), 0.8)
+        light = cv2.GaussianBlur(logarithm(grey), (0, 0), 0.8)
         shade = cv2.GaussianBlur(_cells(light), (0, 0), 0.9)
         band = light - cv2.resize(shade, size)
         band[_captions(grey)] = 0

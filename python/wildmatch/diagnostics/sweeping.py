@@ -11,6 +11,7 @@ from wildmatch.data.loading import Data
 from wildmatch.distributed import spreading
 from wildmatch.errors import InputError
 from wildmatch.messages import Stopwatch
+from wildmatch.models.matcher import Matcher
 from wildmatch.runs.metrics import METRICS
 from wildmatch.runs.result import MatchResult
 from wildmatch.search.index import Index
@@ -76,8 +77,17 @@ def run_sweep(
             results = index._search(queries, budgets, calibrate=False)
             if not results[-1].metrics:
                 raise unscorable
-            rows += [_row(result, results) for result in results]
+            rows += [_row(one, results) | {"preset": _label(one, settings)} for one in results]
     return pd.DataFrame(rows), results[-1]
+
+
+def _label(result: MatchResult, options: Options) -> str:
+    """A matcher of one's own is not the paper's, though it runs in the paper's preset."""
+    used = result.record["settings"]
+    if not (isinstance(options.matcher, Matcher) and used["matcher"]):
+        return used["preset"]
+    is_alone = used["preset"] == "wildmatch"
+    return options.matcher.name if is_alone else f"{used['preset']} with {options.matcher.name}"
 
 
 def _row(result: MatchResult, every_k: list[MatchResult]) -> dict[str, Any]:

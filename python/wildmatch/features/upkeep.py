@@ -23,13 +23,13 @@ class Entry(NamedTuple):
 
 def entries() -> Iterator[Entry]:
     cache = cache_folder()
-    for pattern in (".*.part", "features/*/*", "fits/*", "weights/*"):
+    for pattern in (".*.part", "features/*/*", "weights/*"):
         for path in cache.glob(pattern):
             if _UNFINISHED.fullmatch(path.name):
                 kind = LEFTOVERS
             elif path.suffix == ".shard":
                 kind = path.parent.name.rpartition("-")[0]
-            elif path.parent.name == WEIGHTS or path.suffix == ".json":
+            elif path.parent.name == WEIGHTS:
                 kind = path.parent.name
             else:
                 continue

@@ -10,6 +10,7 @@ import torch
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
 
+from wildmatch.data.images import logarithm
 from wildmatch.models.batching import Pooled
 from wildmatch.ops.bank import Features
 
@@ -19,7 +20,6 @@ KEYPOINTS = 512
 _LEAST_DEPTH = 0.12
 _DEPTH_POWER = 0.25  # Low, so that a pattern on a thin part such as the head can win.
 _CONTEXT = 16  # Pixels kept around the cells that are described.
-_LOGARITHM = np.log(np.arange(256, dtype=np.float32) + 16)
 
 
 def _block(inputs: int, outputs: int, stride: int = 1, dilation: int = 1) -> nn.Sequential:
@@ -59,10 +59,6 @@ class CoatNet(nn.Module):
             assert isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d)
             block[0], block[1] = fuse_conv_bn_eval(convolution, norm), nn.Identity()
         return net
-
-
-def logarithm(pixels: np.ndarray) -> np.ndarray:
-    return cv2.LUT(pixels, _LOGARITHM)
 
 
 def local_contrast(logarithms: np.ndarray) -> np.ndarray:

@@ -86,7 +86,8 @@ MODELS = {
         "MIT",
         (
             Download(
-                "https://github.com/agentmorris/MegaDetector/releases/download/v5.0/md_v5a.0.0.pt"
+                "https://github.com/agentmorris/MegaDetector/releases/download/v5.0/md_v5a.0.0.pt",
+                "md5:ec1d7603ec8cf642d6e0cd008ba2be8c",
             ),
         ),
     ),

@@ -20,6 +20,7 @@ from wildmatch.models.devices import torch_device
 from wildmatch.models.glue_matcher import GlueMatcher, Recipe
 from wildmatch.models.loma import LomaMatcher
 from wildmatch.models.matcher import Matcher, TunableMatcher
+from wildmatch.models.own_backbone import OWN_FUNCTION, OwnBackbone
 from wildmatch.models.registry import MIEWID
 from wildmatch.models.segmenters import SEGMENTERS, Segmenter, open_segmenter
 from wildmatch.models.sift import Sift
@@ -130,11 +131,14 @@ def resolve(choices: ModelChoices, cache: Cache, scores_keypoints: bool = False)
             lacking[name] = str(error)
         return None
 
-    named = "embeddings" if own else os.fspath(choices.backbone)
+    is_function = callable(choices.backbone)
+    named = "embeddings" if own else OWN_FUNCTION if is_function else os.fspath(choices.backbone)
     backbone: Any = None
     if BACKBONE in tuned:
         _require_base(tuned[BACKBONE], "backbone", named)
         backbone, named = open_tuned(tuned[BACKBONE], device), "tuned"
+    elif is_function:
+        backbone = OwnBackbone(choices.backbone)
     elif named == "auto":
         backbone = if_it_loads(MIEWID) or if_it_loads(dinov2.NAME)
     elif named != "vlad" and not own:

@@ -1,16 +1,16 @@
 """Finding a model's files: in WILDMATCH_WEIGHTS, then in the hub's cache, then on the hub."""
 
+import logging
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 from typing import Any
 
 from wildmatch.errors import InputError
 from wildmatch.messages import log
-from wildmatch.storage import cache_folder, content_hash, writing
+from wildmatch.storage import cache_folder, content_hash
 
 CONFIG = ("config.json",)
 _SECONDS_FOR_AN_ANSWER = 5
@@ -54,21 +54,14 @@ class Source:
                 yield Path(local)
         from huggingface_hub import try_to_load_from_cache
 
-        # What was fetched before there were pins keeps working, and keeps its results.
-        for revision, file in product((self.revision, "main"), self.weights):
-            cached = try_to_load_from_cache(self.repository, file, None, revision)
+        for file in self.weights:
+            cached = try_to_load_from_cache(self.repository, file, None, self.revision)
             if isinstance(cached, str):
                 yield Path(cached).parent
 
     def find(self) -> Path:
         """The file of weights, which is fetched if it is not on disk."""
         if found := self.on_disk():
-            folder = found.parent
-            if folder.parent.name == "snapshots" and self.revision not in ("main", folder.name):
-                log.warning(
-                    f"{folder} is not revision {self.revision[:7]} of {self.repository}, so "
-                    "results may differ from other machines'. Delete it to fetch that revision."
-                )
             return found
         fetched = self._fetch()
         if self.sha256 not in (None, content_hash(fetched)):
@@ -106,6 +99,7 @@ class Download:
     """A file that its makers do not publish on the hub."""
 
     url: str
+    digest: str | None = None  # As its makers publish it, such as "md5:...".
 
     @property
     def _cached(self) -> Path:
@@ -117,15 +111,17 @@ class Download:
         return next((file for file in files if file.is_file()), None)
 
     def find(self) -> Path:
-        if found := self.on_disk():
+        """A cached file that lacks the published hash is fetched again."""
+        if (found := self.on_disk()) and found != self._cached:
             return found
-        from torch.hub import download_url_to_file
+        import pooch
 
-        log.info(f"Fetching {self.url}. This happens once.")
+        if not found:
+            log.info(f"Fetching {self.url}. This happens once.")
+        pooch.get_logger().setLevel(logging.WARNING)
         try:
-            with writing(self._cached) as temporary:
-                download_url_to_file(self.url, str(temporary))
-        except OSError as error:
+            pooch.retrieve(self.url, self.digest, self._cached.name, self._cached.parent)
+        except (OSError, ValueError) as error:  # The second is for a wrong hash.
             raise WeightsUnavailable(
                 f"{self.url} cannot be downloaded ({error}). Go online, or put that file in "
                 "$WILDMATCH_WEIGHTS/."

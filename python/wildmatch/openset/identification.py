@@ -109,6 +109,7 @@ def identify(
         "false_match_rate": false_match_rate,
         "max_speed": max_speed,
     }
+    record["positions"] = places and places.stations
     zeros = np.zeros((len(queries), 1), np.float32)
     rankings = [
         (part.rows[: part.case.evidence.queries], run.ranking)

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from os import PathLike
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -31,10 +32,11 @@ class Places:
     latest: np.ndarray
     speed: float | None  # In metres a second.
     spacing: float
+    stations: list[list[Any]]  # The name, x and y of each.
 
     def take(self, rows: np.ndarray) -> "Places":
         arrays = self.metres[rows], self.earliest[rows], self.latest[rows]
-        return Places(*arrays, self.speed, self.spacing)
+        return Places(*arrays, self.speed, self.spacing, self.stations)
 
     def handicaps(self, pairs: np.ndarray, individuals: np.ndarray) -> np.ndarray:
         """Nearness earns nothing, since one station's photos share a background as it is."""
@@ -93,7 +95,9 @@ def read_places(
         latest = earliest + _SECONDS["d"] * ~has_time.to_numpy(bool)
         if taken.isna().all():
             log.warning("No photo has a date, so --max-speed rules nothing out.")
-    return Places(positions.reindex(names).to_numpy(float), earliest, latest, speed, spacing)
+    metres = positions.reindex(names).to_numpy(float)
+    listed = list(map(list, positions.itertuples()))
+    return Places(metres, earliest, latest, speed, spacing, listed)
 
 
 def _parse_speed(given: str) -> float:

@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from os.path import lexists
 from pathlib import Path
-from typing import Any
 
 from wildmatch.data.files import LEDGER, PICTURES
 from wildmatch.errors import InputError
@@ -27,16 +26,7 @@ _OF_COMMAND = {
     "mask": {_QUERIES, HASHES},
     "detect": {_QUERIES, HASHES, "empty.csv"},
 }
-# Not every run has these, so where there is no ledger they are known by how they begin.
-_SIGNS = {
-    "report.html": b"wildmatch</title>",
-    "metrics.json": b'"queries"',
-    "reliability.png": b"Matplotlib",
-    "submission.csv": b"image_id,",
-    CENSUS: b'"kind": "census"',
-    QUESTIONS: b"other_id,other_identity,same",
-}
-_ANY_CONTENT = ""
+_ANY_CONTENT, _UNKNOWN_CONTENT = "", "unknown"
 
 
 def files_of(command: str, by: str = "photo", submission: bool = False) -> set[str]:
@@ -57,23 +47,10 @@ def read_ledger(folder: Path) -> dict[str, str]:
     try:
         files = dict(read_json(folder / LEDGER, _KIND, _FORMAT)["files"])
     except (InputError, KeyError, TypeError, ValueError):
-        files = _inferred(folder)
+        # Such a run may have been edited, so each of its files is kept when it is replaced.
+        is_run = holds(folder / "run.json", b'"kind": "run"')
+        files = dict.fromkeys(_ALL if is_run else (), _UNKNOWN_CONTENT)
     return {name: files[name] for name in sorted(_ALL & files.keys()) if (folder / name).is_file()}
-
-
-def _inferred(folder: Path) -> dict[str, str]:
-    """Version 0.1 kept no ledger."""
-    record: dict[str, Any] = {}
-    try:
-        record = read_json(folder / "run.json", "run", 1)
-        names = files_of(record["command"], record["settings"].get("by"), True)
-    except (InputError, KeyError, TypeError, AttributeError):
-        names = _ALL if (folder / UNFINISHED).exists() else set()
-    return {
-        name: record.get("identities_sha256", _ANY_CONTENT) if name == ANSWERS else _ANY_CONTENT
-        for name in names
-        if holds(folder / name, _SIGNS.get(name, b""))
-    }
 
 
 def _write_ledger(folder: Path, files: Mapping[str, str]) -> None:
@@ -143,4 +120,4 @@ def _keep_a_copy(file: Path) -> None:
         kept = kept.with_stem(f"{kept.stem}-again")
     with writing(kept) as temporary:
         temporary.write_bytes(file.read_bytes())
-    log.warning(f"{file} had been changed, so it is kept as {kept.name}.")
+    log.warning(f"{file} is not as wildmatch last wrote it, so it is kept as {kept.name}.")

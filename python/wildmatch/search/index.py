@@ -32,7 +32,7 @@ from wildmatch.search import index_files
 from wildmatch.search.calibration import Fit
 from wildmatch.search.contending import contender_pays
 from wildmatch.search.focusing import focused
-from wildmatch.search.folds import fitted_rankings
+from wildmatch.search.folds import fitted_rankings, folds_of, one_fold
 from wildmatch.search.given_pairs import given_candidates, readable_candidates
 from wildmatch.search.inputs import (
     animals_in,
@@ -48,6 +48,7 @@ from wildmatch.search.options import Options
 from wildmatch.search.presets import Cascade
 from wildmatch.search.ranker import Ranker
 from wildmatch.search.setup import Setup
+from wildmatch.search.shortlist import Shortlists
 from wildmatch.search.stages.base import ScoringOptions
 
 _OPTIONS_OF_A_SEARCH = "k", "top", "by", "candidates"
@@ -330,15 +331,18 @@ class Index:
             barred = Exclusion(labels, labels[asked.rows])
         if any(k != "all" and int(k) > len(ranker) for k in budgets):
             log.info(f"k is capped at the whole gallery: {counted(len(ranker), 'photo')}.")
-        widths, asked = capped(budgets, len(ranker)), ranker.as_queries(asked)
-        own = barred and replace(barred, queries=barred.queries[asked.rows])
-        if given is None:
-            lists = ranker.shortlists(asked, max(widths), own)
-        else:
-            candidates = readable_candidates(given[asked.rows], ranker.gallery.rows, len(self), own)
-            lists = ranker.given_lists(asked, candidates[:, : max(widths)])
+        widths = capped(budgets, len(ranker))
 
-        found = fitted_rankings(ranker, asked, lists, widths, calibrate, bool(barred))
+        def shortlists(own: Ranker, photos: FeatureSet) -> Shortlists:
+            off_limits = barred and replace(barred, queries=barred.queries[photos.rows])
+            if given is None:
+                return own.shortlists(photos, max(widths), off_limits)
+            theirs = given[photos.rows]
+            chosen = readable_candidates(theirs, own.gallery.rows, len(self), off_limits)
+            return own.given_lists(photos, chosen[:, : max(widths)])
+
+        folds = folds_of(ranker) if barred else one_fold(ranker, asked)
+        found = fitted_rankings(folds, shortlists, widths, calibrate)
         (readable, named, files), trained = self._readable, self._not_to_judge(asked)
         rankings = [Ranking.joined([(asked.rows, ranking)], len(rows)) for ranking, _ in found]
         stations = check_stations(rankings[-1].candidates, queries, readable, barred)

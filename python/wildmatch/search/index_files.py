@@ -23,6 +23,7 @@ from wildmatch.data.photos import Photos
 from wildmatch.errors import InputError
 from wildmatch.features.views import Hashes
 from wildmatch.models.matcher import Matcher
+from wildmatch.models.own_backbone import OWN_FUNCTION
 from wildmatch.models.registry import MODELS
 from wildmatch.models.tuned import BACKBONE, CARD, WEIGHTS
 from wildmatch.search.options import Options
@@ -136,6 +137,8 @@ def read(
             raise InputError(
                 f"{folder} was built with a matcher of your own. Give it as `matcher`."
             )
+        if str((options | changes)["backbone"]) == OWN_FUNCTION:
+            raise InputError(f"{folder} was built with a function of yours. Give it as `backbone`.")
         chosen = Options(**options | changes)
     except InputError:
         raise

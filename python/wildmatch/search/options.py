@@ -12,6 +12,7 @@ import numpy as np
 from wildmatch.errors import InputError, require_whole_number
 from wildmatch.features.enhancement import ENHANCEMENTS
 from wildmatch.models.matcher import Matcher
+from wildmatch.models.own_backbone import OWN_FUNCTION, Embed
 from wildmatch.models.registry import MATCHERS
 from wildmatch.models.tuned import model_folders
 from wildmatch.search.presets import PRESETS
@@ -32,7 +33,7 @@ _CHOICES = {
 class Options:
     k: int | Literal["all"] = 250
     preset: str = "auto"
-    backbone: str | PathLike[str] | np.ndarray = "auto"
+    backbone: str | PathLike[str] | np.ndarray | Embed = "auto"
     mask: str = "auto"
     prompt: str = "animal"
     tuned: str | PathLike[str] | Sequence[str | PathLike[str]] | None = None
@@ -98,5 +99,6 @@ class Options:
             return str(value) if isinstance(value, PathLike) else type(value).__name__
 
         values = {field.name: plain(getattr(self, field.name)) for field in fields(self)}
+        values["backbone"] = OWN_FUNCTION if callable(self.backbone) else values["backbone"]
         values["tuned"] = list(map(str, self.tuned_folders))
         return {name: values[name] for name in names or values}

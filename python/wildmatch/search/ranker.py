@@ -59,11 +59,12 @@ class Ranker:
     def take(self, rows: np.ndarray) -> "Ranker":
         return self.over(self.gallery.take(rows), self.labels.take(rows))
 
-    def not_validated_on(self, rows: np.ndarray) -> "Ranker":
-        """The same gallery, for a fit that may then be judged on these photos."""
-        unseen = self.labels.unseen & ~np.isin(np.arange(len(self)), rows)
-        other = replace(self, labels=replace(self.labels, unseen=unseen))
-        vars(other).update(embedder=self.embedder, trial=self.trial, turning=self.turning)
+    def fitted_anew(self, gallery: FeatureSet, labels: Labels) -> "Ranker":
+        """The same photos, with another focus or with fewer names that a fit may use."""
+        other = replace(self, gallery=gallery, labels=labels, basis=None)
+        vars(other).update(turning=self.turning)
+        if gallery.focus is self.gallery.focus:
+            vars(other).update(embedder=self.embedder)
         return other
 
     def build(self) -> None:

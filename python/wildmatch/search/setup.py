@@ -64,6 +64,7 @@ class Setup:
             "command": command,
             "version": __version__,
             "settings": self.options.recorded() | self.resolved() | resolved,
+            "options": self.options.recorded(),
             "instruction_set": self.store.backend.instruction_set,
             "models": {**self.models.hashes, **hashes},
             "roots": {name: str(root.absolute()) for name, root in roots.items()},

@@ -225,8 +225,9 @@ class Matcher(Correcting):
         scoring = {name: value for name, value in given.items() if name not in _OF_IDENTIFY}
         allowed = [name for name in (*_REMEMBERED, *_OF_THIS_MACHINE) if name not in _OF_IDENTIFY]
         chosen = Options.of(scoring, allowed)
-        if is_own(chosen.backbone) or not isinstance(chosen.matcher, str | None):
-            raise InputError("A study cannot keep your own embeddings or matcher. Name a model.")
+        is_named = isinstance(chosen.matcher, str | None) and not callable(chosen.backbone)
+        if is_own(chosen.backbone) or not is_named:
+            raise InputError("A study cannot keep your own embeddings or code. Name a model.")
         self._hardware |= {name: given[name] for name in _OF_THIS_MACHINE if name in given}
         plain = given | (chosen.recorded(*scoring) if scoring else {})
         if "tuned" in given:

@@ -4,12 +4,16 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from wildmatch.catalogue.decisions import DECISIONS
 from wildmatch.data.photos import Photos
 from wildmatch.data.study.database import is_study
 from wildmatch.errors import InputError
 from wildmatch.messages import log
 from wildmatch.models.dinov2 import NAME as DINOV2
+from wildmatch.models.own_backbone import OWN_FUNCTION
+from wildmatch.models.registry import MATCHERS
 from wildmatch.openset.evaluation import evaluate
 from wildmatch.openset.result import matches_of
 from wildmatch.runs.folders import read_photos, read_run
@@ -21,7 +25,8 @@ from wildmatch.study.of_runs import STUDY, has_names, record_answers, reviewed
 from wildmatch.study.preparing import Preparation
 from wildmatch.study.study import Study
 
-_AS_IT_WAS = "k", "preset", "prompt", "enhance", "rotations", "upright", "seed"
+_OF_SCORING = "k", "preset", "refine", "branches", "calibration", "rotations", "upright"
+_AS_IT_WAS = *_OF_SCORING, "prompt", "enhance", "seed", "false_match_rate"
 
 
 def study_of(path: Path, who: str | None = None) -> Study:
@@ -42,6 +47,8 @@ def study_of(path: Path, who: str | None = None) -> Study:
         study._create()
         with study._database.backed_up("add"):
             _enter_run(study, path, record)
+            if positions := record.get("positions"):
+                study.set_stations(pd.DataFrame(positions, columns=["station", "x", "y"]))
         with study._writing():
             study._database.set("options", study._take_options(_options(record)))
         study.match()
@@ -72,11 +79,18 @@ def _enter_run(study: Study, run: Path, record: dict[str, Any]) -> None:
 
 
 def _options(record: dict[str, Any]) -> dict[str, Any]:
+    """As they were asked for. A run of format 1 may hold only what they became."""
     used = record["settings"]
-    options = {name: used[name] for name in _AS_IT_WAS if used.get(name) is not None}
+    asked = used | record.get("options", {})
+    options = {name: asked[name] for name in _AS_IT_WAS if asked.get(name) is not None}
     options["mask"] = "auto" if used["foreground"] == DINOV2 else used["foreground"]
-    if used.get("backbone") in ("vlad", DINOV2):
-        options["backbone"] = used["backbone"]
-    if "tuned" in record["roots"]:
-        options["tuned"] = record["roots"]["tuned"]
+    if used["backbone"] not in ("embeddings", "tuned", OWN_FUNCTION):
+        options["backbone"] = asked["backbone"]
+    if asked.get("matcher") in MATCHERS:
+        options["matcher"] = asked["matcher"]
+    if record.get("positions") and used.get("max_speed"):
+        options["max_speed"] = used["max_speed"]
+    tuned = [one for one in asked.get("tuned") or () if Path(one).is_dir()]
+    if tuned := tuned or record["roots"].get("tuned"):
+        options["tuned"] = tuned
     return options

@@ -16,7 +16,6 @@ _SIGNS = {
     CARD: b'"tuned model"',
     WEIGHTS: b'"wildmatch"',
     CHECKPOINT: b'"wildmatch"',
-    "loss.png": b"Matplotlib",
 }
 
 
