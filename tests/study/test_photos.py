@@ -52,7 +52,7 @@ def test_tagged_files_are_not_added_twice(run, study):
 def test_a_file_that_was_overwritten_counts_as_missing(run, study, drawn):
     for n in (1, 2, 3):
         shutil.copy(drawn / f"cat-08/{n}.jpg", f"photos/cat-01/{n}.jpg")
-    assert "shows another picture" in run("add", "study", "known.csv").err
+    assert "has taken the place of 3 files" in run("add", "study", "known.csv").err
     study.match()
     assert guesses(study)["1/4"] == "Raja" != guesses(study)["8/4"]
     run("export", "study", "--to", "folders", "--out", "out")

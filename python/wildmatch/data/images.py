@@ -77,14 +77,17 @@ def read_mask(animal: Animal) -> Image.Image | None:
 
 
 def picture_hash(file: Path) -> str:
-    """Of what it shows, whatever is written in its tags. Studies store it, so it cannot change."""
+    """Of its pixels, whatever is written in its tags. Studies store it, so it cannot change.
+
+    After the 64 digits comes EXIF's orientation, if that turns them.
+    """
     with _reading(file) as image:
-        size = _upright_size(image)
+        size, orientation = image.size, image.getexif().get(ExifTags.Base.Orientation)
         if min(size) >= _LARGE_SIDE:  # The mean of each block of a JPEG is quick to get.
             image.draft("L", (image.width // 8, image.height // 8))
-        ImageOps.exif_transpose(image, in_place=True)
         pixels = (image.convert("RGBA") if image.mode == "P" else image).tobytes()
-    return hashlib.sha256(repr(size).encode() + pixels).hexdigest()
+    turn = str(orientation) if orientation in range(2, 9) else ""
+    return hashlib.sha256(repr(size).encode() + pixels).hexdigest() + turn
 
 
 @contextmanager

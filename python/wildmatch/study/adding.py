@@ -16,6 +16,7 @@ from wildmatch.data.study.files import Sight
 from wildmatch.data.study.numbers import PHOTO
 from wildmatch.data.study.photo_rows import (
     EMPTY,
+    FOLDERED,
     FRAME,
     MASK_FRAME,
     NAME,
@@ -34,11 +35,13 @@ from wildmatch.study.batch import Batch, Row
 from wildmatch.study.logbook import Logbook
 from wildmatch.study.pairing import pair_up
 from wildmatch.study.sheet_names import SheetNames
+from wildmatch.study.station_names import keep_stations_apart
 from wildmatch.study.telling import in_words
 
 RESTORED = "@restored"  # In a row's cells: if its frame was called empty, it is no longer.
 _ONLY_WHEN_NEW = "given_id", "clock", *PLACE
 _GOES_WITH = {"date": [STAMPED, photo_rows.STUCK], "encounter": [SERIES]}
+_GOES_WITH |= {"station": [FOLDERED, photo_rows.STATION_AS_GIVEN]}
 _Paired = Sequence[tuple[Row, list[int]]]
 
 
@@ -70,6 +73,7 @@ class _Draft:
 def enter(book: Logbook, batch: Batch) -> tuple[list[list[int]], Counter[str]]:
     """Returns the photos of each row, and counts of what changed."""
     with book._writing() as records:
+        keep_stations_apart(batch, records)
         distinct = {_repeat_key(row): row for row in reversed(batch.rows)}
         rows = [distinct[key] for key in dict.fromkeys(map(_repeat_key, batch.rows))]
         paired = list(zip(rows, pair_up(records, rows), strict=True))
@@ -144,7 +148,7 @@ class _Entering:
                 row.who
             )
         if row.name:
-            self._new.cells[photo] |= {NAME: row.name, SOURCE: self._batch.source}
+            self._new.cells[photo] |= {NAME: row.name, SOURCE: self._batch.origin}
         self._new.in_frame += [(photo, self._names.number_of(who)) for who in row.in_frame]
 
     def _revise_cells(self, row: Row, photo: int) -> None:
@@ -160,7 +164,7 @@ class _Entering:
             if not is_plain or _says(cell, name, shown.get(name, "")) or cell == own.get(name):
                 continue
             if _says(cell, name, rows.listed(photo, name)) or (
-                shown.get(name) and not batch.corrects
+                shown.get(name) and not self._may_correct(row, photo, name)
             ):
                 self._overruled[row.path] = name
             else:
@@ -176,6 +180,11 @@ class _Entering:
         if changes:
             self._revised.cells[photo] |= changes
 
+    def _may_correct(self, row: Row, photo: int, name: str) -> bool:
+        """A folder's name corrects only what a folder's name gave."""
+        is_inferred = row.cells.get(FOLDERED) == name != self._records.cell(photo, FOLDERED)
+        return self._batch.corrects and not is_inferred
+
     def _revise_name(self, row: Row, photo: int, is_one_of_several: bool) -> None:
         records, draft, catalogue = self._records, self._revised, self._records.catalogue
         owner, said = catalogue.owner.get(photo), records.cell(photo, NAME)
@@ -188,12 +197,9 @@ class _Entering:
             return
         is_as_listed = owner and owner.id == self._now(catalogue.listed.get(photo, 0))
         if not row.name:
-            if (
-                said
-                and is_as_listed
-                and self._batch.corrects
-                and records.cell(photo, SOURCE) == self._batch.source
-            ):
+            # Format 1 knew a sheet by its file's name alone.
+            is_its_sheet = records.cell(photo, SOURCE) in (self._batch.origin, self._batch.source)
+            if said and is_as_listed and self._batch.corrects and is_its_sheet:
                 draft.released.append(photo)
                 draft.cells[photo][NAME] = ""
             return
@@ -202,11 +208,13 @@ class _Entering:
             return
         is_decided = owner or photo in catalogue.unusable or photo in catalogue.disputes
         is_unchanged = self._now(number) == self._now(catalogue.listed.get(photo, 0)) and said
-        if is_unchanged or (is_decided and not self._batch.corrects):
+        if is_unchanged or (is_decided and not self._may_correct(row, photo, "identity")):
             self._overruled[row.path] = "name"
         else:
             draft.names[photo] = number
-            draft.cells[photo] |= {NAME: row.name, SOURCE: self._batch.source}
+            draft.cells[photo] |= {NAME: row.name, SOURCE: self._batch.origin}
+            if "identity" in (row.cells.get(FOLDERED), records.cell(photo, FOLDERED)):
+                draft.cells[photo][FOLDERED] = row.cells.get(FOLDERED, "")
 
     def _now(self, individual: int) -> int:
         catalogue = self._records.catalogue
@@ -216,8 +224,9 @@ class _Entering:
         records, batch, new, revised = self._records, self._batch, self._new, self._revised
         rejected = self._rejected()
         counts = self._counts() + Counter(moved=_note_files(records, batch, self._paired))
-        sessions = {row.cells.get("session", "") for row in batch.rows}
-        session = batch.session or (sessions.pop() if len(sessions) == 1 else "")
+        session = batch.session or station_changes.session_for(
+            records, batch.stations, [row.cells for row in batch.rows], new.cells.values()
+        )
         about = {
             "source": batch.source,
             "session": batch.session,
@@ -225,6 +234,10 @@ class _Entering:
         }
         described, strangers = self._names.described(), self._names.strangers()
         further = {"rejected": rejected} | ({"strangers": strangers} if strangers else {})
+        further |= {"kinds": kinds} if (kinds := self._names.kinds()) else {}
+        for one, name in self._names.renamed.items():
+            _announce(records, book._record("rename", **one.renamed(name)))
+            counts["described"] += 1
 
         if revised.cells or revised.in_frame or described or (rejected and not new.cells):
             details = about | revised.details() | records.correction(revised.cells)
@@ -237,14 +250,13 @@ class _Entering:
                 "stations": station_changes.following(records, revised.cells),
             }
             made = book._record("revise", **details, **({} if new.cells else further))
-            if counts["corrected"] or any(one["was"]["sex"] for one in described):
-                words = in_words(records, records.log.numbered[made])
-                log.warning(f"{words}. To take that back, undo decision {made}.")
-            counts["described"] = len(described)
+            if counts["corrected"] or any(one["was"].get("sex") for one in described):
+                _announce(records, made)
+            counts["described"] += len(described)
         stations = station_changes.listing(records, batch.stations, session)
         counts["stations"] = len(stations)
         if new.cells:
-            station_changes.require_unmoved(records, stations, self._held)
+            station_changes.require_unmoved(records, stations)
             cells = {"photos": list(new.cells), "cells": as_columns(list(new.cells.values()))}
             details = about | new.details() | cells | further
             book._record("add", **details, count=counts["photos"], stations=stations)
@@ -257,9 +269,22 @@ class _Entering:
                 f"{counted(len(self._overruled), 'photo')} of {batch.source}, and is kept: "
                 f"{examples(self._overruled)}. To change that, correct it in the catalogue."
             )
+        self._note_twice_in_a_frame()
         if +counts:
             records.database.set("unmatched", True)
         return +counts
+
+    def _note_twice_in_a_frame(self) -> None:
+        records, named = self._records, (*self._new.names, *self._revised.names)
+        beside, owner = records.rows.beside, records.catalogue.owner
+        twice = (
+            one for one in named if one in owner and owner[one].photos & beside.get(one, set())
+        )
+        if paths := sorted(set(map(records.path_of, twice))):
+            log.warning(
+                f"{self._batch.source} gives one name to two animals in {examples(paths)}. If "
+                "they are two, correct that and add it again."
+            )
 
     def _rejected(self) -> list[dict[str, Any]]:
         catalogue, rejected = self._records.catalogue, []
@@ -290,6 +315,11 @@ class _Entering:
             elif before:
                 counts["completed"] += 1
         return counts
+
+
+def _announce(records: Records, decision: int) -> None:
+    words = in_words(records, records.log.numbered[decision])
+    log.warning(f"{words}. To take that back, undo decision {decision}.")
 
 
 def _says(cell: str, name: str, held: str) -> bool:

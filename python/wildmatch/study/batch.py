@@ -40,6 +40,7 @@ class Row(NamedTuple):
 class Batch:
     source: str
     roots: list[Path]
+    origin: str = ""  # Tells its sheet from others of that name.
     session: str = ""
     names: str = "auto"  # Or "ours", or "theirs" if another project gave them.
     corrects: bool = True  # Otherwise it only fills in what the study's photos lack.

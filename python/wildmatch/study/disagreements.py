@@ -21,7 +21,7 @@ def disagreements_in(records: Records) -> list[Disagreement]:
     catalogue, found = records.catalogue, []
     alike: dict[tuple[Any, ...], list[tuple[int, list[Claim]]]] = defaultdict(list)
     for (photo, name), claims in records.rows.claims.contested().items():
-        if photo in records.photos and name != "clock":
+        if photo in records.photos:
             alike[name, *(one.decision.id for one in claims)].append((photo, claims))
     for (name, *_), each in alike.items():
         photos = [photo for photo, _ in each]
@@ -47,7 +47,7 @@ def upholding(records: Records, number: int) -> dict[str, Any] | None:
 
     cells: dict[int, dict[str, str]] = defaultdict(dict)
     for (photo, name), value in said(records.rows.claims).items():
-        cells[photo] |= {} if name == "clock" else {name: value}
+        cells[photo][name] = value
     entered, details = records.catalogue.entered, said(records.catalogue.claims).items()
     tables = records.stations
     parts = {

@@ -8,7 +8,7 @@ import pandas as pd
 from wildmatch.catalogue.encounters import stations_of
 from wildmatch.data.columns import QUERY
 from wildmatch.data.photos import Photos, column
-from wildmatch.data.study.photo_rows import NAME
+from wildmatch.data.study.photo_rows import FOLDERED, FRAME, NAME
 from wildmatch.data.study.records import Records
 from wildmatch.errors import InputError
 from wildmatch.messages import counted, examples, log
@@ -33,13 +33,18 @@ def with_names_settled(
     if station_from is not None:
         table = table.assign(station=stations_of(photos, station_from))
     if photos._origins.get("identity") == "the folders" and names.any() and not is_query.any():
-        if station_from is None:
-            taken_for = (
-                _taken_for(batch, records, names, are_frames) if folders == "auto" else folders
-            )
-            table = table.assign(station=names, identity="") if taken_for == "stations" else table
-        elif folders != "individuals":
-            table = table.assign(identity="")
+        if station_from is not None:
+            taken_for = folders if folders == "individuals" else None
+        elif folders != "auto":
+            taken_for = folders
+        elif _have_only_moved(records, photos):
+            taken_for, is_silent = None, is_query | True
+        else:
+            taken_for = _taken_for(batch, records, names, are_frames)
+        if taken_for == "stations":
+            table = table.assign(station=names, identity="", **{FOLDERED: "station"})
+        else:
+            table = table.assign(identity=names if taken_for else "", **{FOLDERED: "identity"})
     if labelled := (is_query & (names != "")).sum():
         log.info(f"The names of {counted(labelled, 'query', 'queries')} are not used.")
     cells = {
@@ -47,6 +52,17 @@ def with_names_settled(
         SILENT: is_silent.map({True: "yes", False: ""}),
     }
     return replace(photos, table=table.assign(**cells).astype(object))
+
+
+def _have_only_moved(records: Records, photos: Photos) -> bool:
+    """The study has them all, each from a folder of the same name that is no longer there."""
+    files, held = records.files, {row[FRAME] for row in records.rows.cells.values()}
+    return all(
+        frame in held
+        and files.file(frame).parent.name == (photos.root / path).parent.name
+        and not files.file(frame).exists()
+        for frame, path in zip(photos.table[FRAME], photos.table["path"], strict=True)
+    )
 
 
 def _taken_for(batch: Batch, records: Records, names: pd.Series, are_frames: bool) -> str:

@@ -117,7 +117,7 @@ class Logbook:
         with self._reading() as records:
             same_frame = {one for photo in photos or () for one in records.in_frame_of(photo)}
             frames = frames_of({one: records.photos[one] for one in same_frame} or records.photos)
-            if lacking := kept.lacking(frames):
+            if lacking := kept.lacking(records.files, frames):
                 lost = records.look_at_files(lacking).lost
                 frames = {frame: frames[frame] for frame in lacking if frame not in lost}
         if lacking and frames:

@@ -9,8 +9,6 @@ from wildmatch.data.study.kept import KeptPictures, frames_of
 from wildmatch.data.study.numbers import INDIVIDUAL
 from wildmatch.data.study.photo_rows import CLIP, FRAME, MASK_FRAME, NAME, SERIES, SOURCE
 from wildmatch.data.study.records import Records
-from wildmatch.data.study.station_tables import position_of
-from wildmatch.messages import examples, log
 from wildmatch.study import naming
 from wildmatch.study.batch import Batch, Row
 
@@ -19,14 +17,12 @@ def fill_from(batch: Batch, records: Records, other: Records, photos: Collection
     batch.source, batch.names, batch.corrects = other.folder.resolve().name, "theirs", False
     batch.roots, catalogue = [other.files.root], other.catalogue
     frames = our_frames(records, other)
-    stations = _station_names(batch, records, other, frames)
     for photo in photos:
         cells = {k: v for k, v in other.rows.cells[photo].items() if v and k not in (NAME, SOURCE)}
         for key in cells.keys() & {FRAME, MASK_FRAME, CLIP}:
             file, sight = other.files.file(cells[key]), other.files.sights[cells[key]]
             cells[key] = frames[cells[key]]
             batch.files.setdefault(Path(file), Found(cells[key], sight))
-        cells |= {"station": stations[cells["station"]]} if "station" in cells else {}
         cells |= {SERIES: f"{cells.get(SERIES, '')} {batch.source}"} if "encounter" in cells else {}
         one = catalogue.owner.get(photo)
         batch.rows.append(Row(other.path_of(photo), cells, naming.kind_of(one) if one else None))
@@ -37,7 +33,7 @@ def fill_from(batch: Batch, records: Records, other: Records, photos: Collection
         batch.details[naming.kind_of(one)] = details | {"aliases": one.aliases}
         batch.uids[naming.kind_of(one)] = other.log.numbers.uids[INDIVIDUAL][one.id]
     for (session, station), setups in other.stations.setups.items():
-        batch.stations.setdefault((batch.session or session, stations[station]), setups)
+        batch.stations.setdefault((batch.session or session, station), setups)
     theirs = frames_of({photo: other.rows.cells[photo] for photo in photos})
     KeptPictures(records.folder).take_from(
         KeptPictures(other.folder), {frames[one]: one for one in theirs}
@@ -48,31 +44,6 @@ def our_frames(records: Records, other: Records) -> dict[str, str]:
     """By its key for each frame, ours."""
     known = records.files.by_hash
     return {
-        frame: known.get(sight.content) or known.get(sight.picture) or frame
+        frame: known.get(sight.content) or known.get(sight.pixels) or frame
         for frame, sight in other.files.sights.items()
     } | {frame: frame for frame in other.files.sights.keys() & records.files.sights.keys()}
-
-
-def _station_names(
-    batch: Batch, records: Records, other: Records, frames: dict[str, str]
-) -> dict[str, str]:
-    """Two projects often have an `S1` each."""
-    ours = {row.get("station", "") for row in records.photos.values()}
-    ours |= {station for _, station in records.stations.setups}
-    spots = {(key[1], position_of(setups)) for key, setups in records.stations.setups.items()}
-    shared = {
-        key[1]
-        for key, setups in other.stations.setups.items()
-        if (key[1], position_of(setups)) in spots
-    }
-    for row in other.photos.values():
-        own = records.rows.by_frame.get(frames[row[FRAME]], ())
-        shared |= {records.cell(photo, "station") for photo in own} & {row.get("station")}
-    theirs = {row.get("station", "") for row in other.photos.values()} - {""}
-    theirs |= {station for _, station in other.stations.setups}
-    changed = {name: f"{name} ({batch.source})" for name in sorted(theirs & ours - shared)}
-    if changed:
-        log.info(
-            f"Its stations that have the names of others here became: {examples(changed.values())}"
-        )
-    return {name: name for name in theirs} | changed

@@ -14,13 +14,14 @@ from wildmatch.catalogue.encounters import group_encounters
 from wildmatch.data.copied_tables import rejections_of
 from wildmatch.data.files import is_clip
 from wildmatch.data.loading import with_ids
+from wildmatch.data.manifests import relative_path
 from wildmatch.data.names import like_several, with_a_row_per_name
-from wildmatch.data.photos import Photos, animals, column, select
+from wildmatch.data.photos import Photos, column, select
 from wildmatch.data.regions import parse_box
 from wildmatch.data.study import photo_rows
-from wildmatch.data.study.files import MISSING, Found, Sight
+from wildmatch.data.study.files import MISSING
 from wildmatch.data.study.numbers import DECISION
-from wildmatch.data.study.photo_rows import CLIP, EMPTY, FRAME, MASK_FRAME, NAME
+from wildmatch.data.study.photo_rows import CLIP, EMPTY, FRAME, MASK_FRAME
 from wildmatch.data.study.records import Records
 from wildmatch.data.tables import read_table
 from wildmatch.data.times import moments, parse_duration
@@ -31,6 +32,7 @@ from wildmatch.messages import counted, examples, log
 from wildmatch.models.detectors import DETECTORS
 from wildmatch.study.adding import RESTORED
 from wildmatch.study.batch import SILENT, Batch
+from wildmatch.study.changed_files import frames_meant
 from wildmatch.study.folder_names import with_names_settled
 
 Rejections = Sequence[tuple[str, roll.Individual]]  # A path or a frame, and who it does not show.
@@ -66,11 +68,11 @@ class Preparation:
         rejected: Rejections | None = None,
     ) -> None:
         """Nothing is written to the log yet."""
-        batch.names = self.names
+        batch.names, batch.origin = self.names, relative_path(Path(photos.source), records.folder)
         rejected = as_rejections(rejections_of(photos)) if rejected is None else rejected
         batch.rejected += rejected_frames(batch, records, photos.root, rejected)
         photos = batch.keyed(records.files, _with_a_name_each(photos, records))
-        photos = _minding_replaced_files(batch, records, photos)
+        photos = _with(photos, {FRAME: frames_meant(batch, records, photos)})
         are_frames = self._are_unsearched(records, photos).any() and self._are_frames(photos)
         photos = with_names_settled(
             batch, records, photos, self.folders, self.station_from, are_frames
@@ -128,10 +130,11 @@ class Preparation:
             f"Found {counted(len(found), 'animal')} in {counted(len(frames), 'file')}, of which "
             f"{len(empty):,} show none. To look at those, run `wildmatch report` on {out}."
         )
-        silent = column(frames, SILENT).set_axis(paths).groupby(level=0).first()
-        found[SILENT] = (
-            found.get("clip", found["path"]).replace("", None).fillna(found["path"]).map(silent)
-        )
+        searched = found.get("clip", found["path"]).replace("", None).fillna(found["path"])
+        for name in (SILENT, photo_rows.FOLDERED):
+            found[name] = searched.map(
+                column(frames, name).set_axis(paths).groupby(level=0).first()
+            )
         parts = [
             found.assign(**{RESTORED: "yes"}),
             table[is_whole],
@@ -209,36 +212,6 @@ def _with_a_name_each(photos: Photos, records: Records) -> Photos:
             apart = with_a_row_per_name(table[is_shared]).assign(**{photo_rows.SHARED: "yes"})
             table = with_ids(pd.concat([table[~is_shared], apart], ignore_index=True).fillna(""))
     return replace(photos, table=table.astype(object))
-
-
-def _minding_replaced_files(batch: Batch, records: Records, photos: Photos) -> Photos:
-    """A row that is as it was is about the picture that was there, and not about another."""
-    named = select(
-        photos,
-        (photos.table["identity"] != "") & ~photos.table[FRAME].isin(records.rows.by_frame.keys()),
-    )
-    if not (len(named) and records.photos):
-        return photos
-    frames, days = photos.table[FRAME].copy(), _as_text(*moments(named, use_exif=False)).str[:10]
-    for (row, name), animal in zip(named.table["identity"].items(), animals(named), strict=True):
-        earlier = (records.rows.by_frame.get(one, ()) for one in records.files.once_at(animal.file))
-        for photo in (photo for same in earlier for photo in same):
-            owner, dates = (
-                records.catalogue.owner.get(photo),
-                (records.cell(photo, "date"), records.rows.listed(photo, "date")),
-            )
-            if name in (records.cell(photo, NAME), owner and owner.name) and any(
-                one.startswith(days[row]) for one in dates
-            ):
-                frames[row] = records.cell(photo, FRAME)
-                batch.files[animal.file] = Found(frames[row], Sight(), "it shows another picture")
-    if (is_replaced := frames != photos.table[FRAME]).any():
-        log.warning(
-            f"{counted(is_replaced.sum(), 'file')} now shows another picture than was added under "
-            f"its name, and counts as missing: {examples(photos.table['path'][is_replaced])}. Put "
-            "the earlier one back. To add the new picture, give it another file name."
-        )
-    return _with(photos, {FRAME: frames})
 
 
 def _without_unusable(batch: Batch, records: Records, photos: Photos) -> Photos:

@@ -7,8 +7,9 @@ from typing import Any
 
 from wildmatch.catalogue import roll
 from wildmatch.data.names import warn_of_letter_case
+from wildmatch.data.study.individuals import Individual
 from wildmatch.data.study.numbers import INDIVIDUAL
-from wildmatch.data.study.photo_rows import NAME
+from wildmatch.data.study.photo_rows import FOLDERED, NAME
 from wildmatch.data.study.records import Records
 from wildmatch.errors import InputError
 from wildmatch.messages import counted, examples, log
@@ -23,6 +24,7 @@ class SheetNames:
         self._records, self._batch, catalogue = records, batch, records.catalogue
         self.entered: dict[int, dict[str, Any]] = {}  # Those that are new to the study.
         self._numbers: dict[roll.Individual, int] = {}
+        self._species: dict[Individual, str] = {}  # Of those that had none.
         self._living = naming.Register(catalogue.individuals)
         self._dormant = naming.Register(one for one in catalogue.entered.values() if one.is_dormant)
         self._taken = naming.names_ever_used(catalogue)
@@ -33,13 +35,17 @@ class SheetNames:
         for row, photo in ((row, one) for row, photos in paired for one in photos):
             if row.who and row.name and photo in catalogue.listed and photo in records.photos:
                 one = catalogue.entered[catalogue.listed[photo]]
-                if records.cell(photo, NAME) == row.name and naming.kind_of(one).is_of_kind(
-                    row.who
-                ):
+                was = row.who.species == records.rows.listed(photo, "species")
+                kind = row.who._replace(species="") if was else row.who
+                if records.cell(photo, NAME) == row.name and naming.kind_of(one).is_of_kind(kind):
                     meant[row.who][one.id] += 1
             if photo in catalogue.owner and catalogue.owner[photo].name == row.name:
                 agreed.add(row.who)
-        self._numbers |= {who: counts.most_common(1)[0][0] for who, counts in meant.items()}
+        for who, counts in meant.items():
+            self._refuse_two_animals(who, counts)
+            if self._claim(number := counts.most_common(1)[0][0], who):
+                self._numbers[who] = number
+        self.renamed = self._renamed(paired)
         if batch.names == "auto" and catalogue.individuals:
             self._refuse_automatic_names(
                 row.who
@@ -50,6 +56,48 @@ class SheetNames:
         if batch.names != "theirs":
             given = {row.name for row, _ in paired} - {""}
             warn_of_letter_case(given, batch.source, self._living.roll.names)
+
+    def _refuse_two_animals(self, who: roll.Individual, numbers: Iterable[int]) -> None:
+        meant = sorted(
+            one.name for one in set(map(self._records.catalogue.now, numbers)) if one.photos
+        )
+        if meant[1:]:
+            raise InputError(
+                f"In {self._batch.source}, {who.identity} stands for animals that this study keeps "
+                f"apart: {examples(meant)}. Give them those names there, or merge them first."
+            )
+
+    def _renamed(self, paired: Sequence[tuple[Row, list[int]]]) -> dict[Individual, str]:
+        """One whose rows all have a new name keeps the photos that it was given in review."""
+        catalogue, renamed = self._records.catalogue, {}
+        if self._batch.names == "theirs" or not self._batch.corrects:
+            return {}
+        given, listed = defaultdict(set), defaultdict(set)
+        for row, own in paired:
+            if row.who and row.name and FOLDERED not in row.cells:
+                given[row.who].update(own)
+        for photo in catalogue.listed.keys() & self._records.photos.keys():
+            listed[catalogue.now(catalogue.listed[photo])].add(photo)
+        for who, photos in given.items():
+            one = catalogue.owner.get(min(photos, default=0))
+            if one and who not in self._numbers and photos == listed[one] < one.photos:
+                is_free = who.identity.casefold() not in self._taken
+                is_dropped = all(other.identity != one.name for other in given)
+                if is_free and is_dropped and naming.kind_of(one).is_of_kind(who):
+                    self._numbers[who], renamed[one] = one.id, who.identity
+        return renamed
+
+    def _claim(self, number: int, who: roll.Individual) -> bool:
+        """An individual of no species takes the first that a sheet gives it, and no other."""
+        catalogue = self._records.catalogue
+        if not who.species or number not in catalogue.entered or catalogue.now(number).species:
+            return True
+        species = self._species.setdefault(catalogue.now(number), who.species)
+        return species.casefold() == who.species.casefold()
+
+    def kinds(self) -> list[dict[str, Any]]:
+        found = self._species.items()
+        return [{"individual": one.id, "name": one.name, "species": kind} for one, kind in found]
 
     def _refuse_automatic_names(self, unclear: Iterable[roll.Individual]) -> None:
         if names := sorted({who.identity for who in unclear}):
@@ -64,7 +112,8 @@ class SheetNames:
     def number_of(self, who: roll.Individual) -> int:
         if who not in self._numbers:
             known = self._known(who)
-            self._numbers[who] = known[0] if len(known) == 1 else self._enter(who)
+            is_known = len(known) == 1 and self._claim(known[0], who)
+            self._numbers[who] = known[0] if is_known else self._enter(who)
         return self._numbers[who]
 
     def all_called(self, who: roll.Individual) -> list[int]:
@@ -112,14 +161,17 @@ class SheetNames:
         """What the sheet now says otherwise about individuals that the study has."""
         found, catalogue = [], self._records.catalogue
         for who, details in self._batch.details.items():
-            is_named = who in self._numbers and self._numbers[who] not in self.entered
-            if is_named and (sex := details.get("sex")):
-                own = catalogue.entered[self._numbers[who]]
-                one = catalogue.now(own.id)
-                if sex not in (one.sex, own.listed.get("sex")) and (
-                    self._batch.corrects or not one.sex
-                ):
-                    found.append(one.described({"sex": sex}))
+            if who not in self._numbers or self._numbers[who] in self.entered:
+                continue
+            own = catalogue.entered[self._numbers[who]]
+            one, changes = catalogue.now(own.id), dict[str, Any]()
+            sex, may_correct = details.get("sex"), self._batch.corrects or not one.sex
+            if sex and sex not in (one.sex, own.listed.get("sex")) and may_correct:
+                changes["sex"] = sex
+            known = self._taken | {name.casefold() for name in own.listed.get("aliases", ())}
+            if aliases := [a for a in details.get("aliases", ()) if a.casefold() not in known]:
+                changes["aliases"] = [*one.aliases, *aliases]
+            found += [one.described(changes)] if changes else []
         return found
 
     def strangers(self) -> list[dict[str, list[int]]] | None:

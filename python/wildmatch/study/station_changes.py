@@ -1,6 +1,6 @@
 """What a station table, or a corrected session, changes in a study's stations."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from os import PathLike
 from typing import Any
@@ -51,24 +51,43 @@ def _overlap(one: Mapping[str, str], other: Mapping[str, str]) -> bool:
     )
 
 
-def require_unmoved(records: Records, changes: Changes, listed: Collection[int]) -> None:
-    """New photos may not move the station of earlier ones, which are those not `listed`."""
-    moved = {
-        change["station"]
+def session_for(
+    records: Records, listed: Mapping[Key, Setups], rows: Iterable[Cells], new: Iterable[Cells]
+) -> str:
+    """Of a table that comes with these rows. If their sheet has grown, it is for the `new`."""
+    sessions, latest = (sorted({row.get("session", "") for row in part}) for part in (rows, new))
+    if len(sessions) == 1 or not (listed and records.stations.setups):
+        return sessions[0] if len(sessions) == 1 else ""
+    for session in ("", *sessions):
+        if not listing(records, listed, session):
+            return session
+    starts = (one["start"] for setups in listed.values() for one in setups if "start" in one)
+    first = min(starts, default="9999")
+    earlier = (row for row in records.photos.values() if row.get("session", "") not in latest)
+    is_for_all = any(row.get("date", "") >= first for row in earlier)
+    return latest[0] if len(latest) == 1 and not is_for_all else ""
+
+
+def require_unmoved(records: Records, changes: Changes) -> None:
+    """New photos may not take the position or the dates of its station from an earlier one."""
+    lost = {
+        (change["session"], change["station"])
         for change in changes
-        if not change["session"]
-        and change["was"]
-        and change["was"][-1] not in change["rows"]
-        and position_of([dict(change["was"][-1])]) != position_of([dict(change["rows"][-1])])
+        for old in map(dict, change["was"])
+        if not any(_is_same_setup(old, new) for new in map(dict, change["rows"]))
     }
-    for photo, row in records.photos.items() if moved else ():
-        is_affected = photo not in listed and not records.stations.stand_in(row.get("session", ""))
-        if is_affected and row.get("station") in moved:
+    for row in records.photos.values() if lost else ():
+        if (records.stations.stand_in(row.get("session", "")), row.get("station")) in lost:
             raise InputError(
                 f"The station table puts {row['station']} somewhere else than the study has it for "
-                "its earlier photos. If the camera moved, give these photos a --session. If the "
-                "earlier position was wrong, first give the table alone, with no photos."
+                "its earlier photos, or gives it other dates. If these photos are of another "
+                "season, give them a --session of their own. If the earlier table was wrong, "
+                "first give this one alone, with no photos."
             )
+
+
+def _is_same_setup(one: dict[str, str], other: dict[str, str]) -> bool:
+    return _overlap(one, other) and position_of([one]) == position_of([other])
 
 
 def following(records: Records, changes: Mapping[int, Cells]) -> Changes:
@@ -85,5 +104,13 @@ def following(records: Records, changes: Mapping[int, Cells]) -> Changes:
     for old in moves:
         wanted |= {(old, station): [] for station in records.stations.of(old)}
     for old, new in moves.items():
-        wanted |= {(new, station): setups for station, setups in records.stations.of(old).items()}
+        for station, setups in records.stations.of(old).items():
+            there = wanted.get((new, station), records.stations.setups.get((new, station), []))
+            if there and position_of(there) != position_of(setups):
+                raise InputError(
+                    f"{station} stands in different places in the sessions {old} and {new}, so "
+                    "they cannot become one. If a position is wrong, correct its table first."
+                )
+            further = [one for one in setups if not any(_overlap(one, other) for other in there)]
+            wanted[new, station] = sorted([*there, *further], key=lambda one: one.get("start", ""))
     return records.stations.changes(wanted)

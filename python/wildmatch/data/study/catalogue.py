@@ -140,6 +140,7 @@ class Catalogue:
         for one in details.get("described", ()):
             self._on_describe(one)
             self.entered[one["individual"]].listed |= one["changes"]
+        self._on_correct(details)
 
     _on_revise = _on_add
 

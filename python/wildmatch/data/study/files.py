@@ -4,9 +4,10 @@ import hashlib
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -22,6 +23,7 @@ from wildmatch.parallel import stream_from_threads
 from wildmatch.storage import content_hash
 
 MISSING, REPLACED = "the file is missing", " (replaced)"
+TURNED = "it has been turned since its boxes were drawn"
 THREADS = 4
 KEY_LENGTH = 24
 _SAMPLE, _STILL_SIDE = 20, 256
@@ -36,6 +38,14 @@ class Sight(NamedTuple):
     modified: int = 0
     taken: str = ""  # Format 1 stored no `picture`. Until that is read, its date stands in.
 
+    @property
+    def pixels(self) -> str:
+        return self.picture[:64]
+
+    @property
+    def turn(self) -> str:
+        return self.picture[64:]
+
 
 class Found(NamedTuple):
     frame: str
@@ -46,8 +56,8 @@ class Found(NamedTuple):
 class Files:
     """By frame: a key for a picture, which stays as it is when its file is moved or tagged."""
 
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, has_boxes: Callable[[str], bool]) -> None:
+        self._database, self._has_boxes = database, has_boxes
         self._folders = {number: tuple(rest) for number, *rest in database.rows("folders")}
         self._rows = database.rows("files")
 
@@ -108,7 +118,17 @@ class Files:
     @cached_property
     def by_hash(self) -> dict[str, str]:
         """Of its picture, or of its file."""
-        return {one: frame for frame, sight in self.sights.items() for one in sight[:2] if one}
+        hashes = ((frame, (sight.pixels, sight.content)) for frame, sight in self.sights.items())
+        return {one: frame for frame, both in hashes for one in both if one}
+
+    @cached_property
+    def _without_picture(self) -> dict[str, list[str]]:
+        """By file name, those of format 1 that have not been read since."""
+        frames = defaultdict(list)
+        for frame, sight in self.sights.items():
+            if sight.content and not sight.picture:
+                frames[self._where[frame][1].rpartition("/")[2]].append(frame)
+        return frames
 
     def once_at(self, file: Path) -> list[str]:
         place = os.path.abspath(file).removesuffix(REPLACED)  # noqa: PTH100 (It drops `..`)
@@ -136,9 +156,14 @@ class Files:
             return self.by_place(file, MISSING)
         except (Unreadable, OSError, ValueError) as error:
             return self.by_place(file, getattr(error, "strerror", None) or str(error))
-        same = (one for one in here if _is_same(self.sights[one], sight, file))
-        elsewhere = self.by_hash.get(sight.content) or self.by_hash.get(sight.picture)
-        return Found(next(same, elsewhere or sight.picture[:KEY_LENGTH]), sight)
+        likely = chain(here, self._without_picture.get(file.name, ()))
+        same = (one for one in likely if _is_same(self.sights[one], sight, file))
+        elsewhere = self.by_hash.get(sight.content) or self.by_hash.get(sight.pixels)
+        frame = next(same, elsewhere or sight.picture[:KEY_LENGTH])
+        before = self.sights.get(frame, sight)
+        if before.picture and before.turn != sight.turn and self._has_boxes(frame):
+            return Found(frame, Sight(), TURNED)
+        return Found(frame, sight)
 
     def recognise_all(self, files: Sequence[Path]) -> list[Found]:
         found = []
@@ -168,7 +193,8 @@ class Files:
 
     def remember(self, sights: Mapping[str, Sight]) -> None:
         self.sights.update(sights)
-        vars(self).pop("by_hash", None)
+        for derived in ("by_hash", "_without_picture"):
+            vars(self).pop(derived, None)
         self._database.put("files", [(one, *self._where[one], *sights[one]) for one in sights])
 
     def note(self, files: Mapping[str, tuple[Path, Sight]], roots: Iterable[Path]) -> None:
@@ -210,7 +236,7 @@ def _shown(file: Path) -> str:
 def _is_same(before: Sight, now: Sight, file: Path) -> bool:
     """For a file in one place. One that could not be read before is whatever is there now."""
     if before.picture:
-        return before.picture == now.picture or before.content == now.content
+        return before.pixels == now.pixels or before.content == now.content
     if before.content in ("", now.content) or before.taken == str(exif_date(file)):
         return True
     return before.content == hashlib.sha256(_without_tags(file)).hexdigest()

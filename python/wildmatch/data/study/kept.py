@@ -75,12 +75,13 @@ class KeptPictures:
     def holds(self, row: Cells) -> bool:
         return row[FRAME] in self.copies and (row.get(MASK_FRAME) or row[FRAME]) in self.copies
 
-    def lacking(self, frames: Mapping[str, Boxes]) -> list[str]:
-        """Also those whose boxes have changed. Their earlier copy serves until there is another."""
+    def lacking(self, files: Files, frames: Mapping[str, Boxes]) -> list[str]:
+        """Also those that are turned or boxed otherwise. The earlier copy serves meanwhile."""
 
         def is_due(frame: str) -> bool:
             made_for = self.copies[frame].made_for if frame in self.copies else None
-            return made_for != _AS_IT_IS and made_for != _key(frames[frame])
+            turn = files.sights[frame].turn
+            return made_for != _AS_IT_IS + turn and made_for != _key(frames[frame]) + turn
 
         return list(filter(is_due, frames))
 
@@ -92,7 +93,7 @@ class KeptPictures:
                 made_for, suffix, content = _copy_of(files.file(frame), frames[frame])
             except Unreadable:
                 return
-            self.keep(frame, made_for, suffix, content)
+            self.keep(frame, made_for + files.sights[frame].turn, suffix, content)
 
         with progress("Keeping pictures", len(frames)) as advance:
             for _ in stream_from_threads(make_one, frames, THREADS):

@@ -15,6 +15,8 @@ FRAME, MASK_FRAME = "@frame", "@mask"  # As `Files` knows them.
 CLIP = "@clip"  # The file that a still was taken from.
 EMPTY = "@empty"  # The detector that found no animal in it.
 NAME, SOURCE = "@name", "@source"  # The name that a sheet last gave it, and that sheet.
+FOLDERED = "@foldered"  # The column that its folder's name filled: `identity` or `station`.
+STATION_AS_GIVEN = "@station"  # In another project, if one of ours has that name.
 SHARED = "@shared"  # Its frame has several names and no boxes.
 STAMPED = "@stamped"  # Its date is from EXIF.
 SERIES = "@series"  # Tells its encounter from others with that label.
@@ -63,7 +65,8 @@ class PhotoRows:
 
     def __init__(self, log: Log) -> None:
         self.cells: dict[int, Cells] = {}
-        self.claims, self._has_branches = Claims(log), log.has_branches
+        self.claims, self._log, self._has_branches = Claims(log), log, log.has_branches
+        self._dates: dict[int, list[tuple[Decision, str]]] = {}  # Each that a photo has had.
         self._added_by: dict[int, Decision] = {}
         self._overruled: dict[tuple[int, str], str] = {}  # What a sheet said, before a correction.
         for decision in filter(is_about_rows, log.standing()):
@@ -100,12 +103,15 @@ class PhotoRows:
 
     def _shift(self, decision: Decision) -> None:
         for photo in filter(self.cells.__contains__, decision.details["photos"]):
-            # If both copies corrected the clock, it is still corrected once.
-            rivals = self.claims.rivals_of(decision, (photo, "clock"))
-            seconds = decision.details["seconds"] - (rivals[-1].value if rivals else 0)
-            self.claims.make(decision, (photo, "clock"), decision.details["seconds"])
-            if date := self.cells[photo].get("date"):
-                self._correct(decision, photo, {"date": shifted(date, seconds)})
+            if date := self._date_known_to(decision, photo):
+                self._correct(decision, photo, {"date": shifted(date, decision.details["seconds"])})
+
+    def _date_known_to(self, decision: Decision, photo: int) -> str:
+        """If both copies corrected the clock, it is still corrected once."""
+        if not (dates := self._dates.get(photo)):
+            return self.cells[photo].get("date", "")
+        known = (date for by, date in reversed(dates) if not self._log.are_unaware(by, decision))
+        return next(known, dates[0][1])
 
     def _correct(self, decision: Decision, photo: int, cells: Cells) -> None:
         for name, value in cells.items():
@@ -118,6 +124,9 @@ class PhotoRows:
             if row.get(name) and not self.claims.on(thing):
                 self.claims.make(self._added_by[photo], thing, row[name])
             self.claims.make(decision, thing, value)
+        if name == "date" and self._has_branches:
+            first = self._added_by[photo], row.get(name, "")
+            self._dates.setdefault(photo, [first]).append((decision, value))
         if name == "date":
             row.pop("clock", None)  # It said what was wrong with the old date.
         row[name] = value

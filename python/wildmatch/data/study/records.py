@@ -30,6 +30,7 @@ from wildmatch.data.study.photo_rows import (
     PhotoRows,
     as_columns,
     is_about_rows,
+    place_in,
 )
 from wildmatch.data.study.station_tables import StationTables
 from wildmatch.data.study.stills import still_of
@@ -46,7 +47,7 @@ class Records:
         self._grouped: tuple[int, dict[int, list[int]]] = -1, {}
         with _uncollected():
             with database.transaction(writing=False):
-                self.log, self.files = Log(database), Files(database)
+                self.log, self.files = Log(database), Files(database, self._has_boxes)
             self._replay()
 
     def append(self, decision: Decision) -> None:
@@ -124,7 +125,10 @@ class Records:
         return (one.dataset or own[0], one.species or own[1]) if one else own
 
     def stations_for(self, sessions: Collection[str]) -> Stations | None:
-        return self.stations.table(sessions, f"The station table of {self.folder}")
+        return self.stations.table(sessions, f"{self.folder}'s station table")
+
+    def _has_boxes(self, frame: str) -> bool:
+        return any(any(place_in(self.photos[one])) for one in self.rows.by_frame.get(frame, ()))
 
     def in_frame_of(self, photo: int) -> list[int]:
         """With itself."""
@@ -187,7 +191,8 @@ class Records:
 
     def mother_of(self, one: Individual) -> str:
         mother = one.detail("mother")
-        return self.catalogue.now(mother).name if mother else ""
+        found = self.catalogue.now(mother) if mother else one  # A merge may make the two one.
+        return "" if found is one else found.name
 
     def _names_in_frame(self, photo: int) -> str:
         catalogue, same_frame = self.catalogue, self.in_frame_of(photo)

@@ -1,0 +1,196 @@
+"""Later sheets, folders and tables, which must not spoil what earlier ones gave."""
+
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from PIL import ExifTags, Image
+
+import wildmatch
+from tests.helpers import NO_WEIGHTS, read_csv
+from wildmatch import InputError
+
+
+@pytest.fixture
+def season(drawn, tmp_path, monkeypatch):
+    """Makes a sheet's rows, with their files: one photo each of three cats."""
+    monkeypatch.chdir(tmp_path)
+
+    def rows(year, cats=(1, 2, 3), names="ABC", **cells):
+        Path("disk/card1").mkdir(parents=True, exist_ok=True)
+        files = (drawn / f"cat-0{cat}/{year - 2020}.jpg" for cat in cats)
+        paths = [shutil.copy(f, f"disk/card1/{f.parent.name}-{f.name}") for f in files]
+        table = pd.DataFrame({"path": paths, "identity": list(names), "date": f"{year}-03-01"})
+        return table.assign(**{"station": "S1"} | cells)
+
+    return rows
+
+
+@pytest.fixture
+def study(season):
+    yield (opened := wildmatch.Study("study"))
+    opened.close()
+
+
+def add(study, *parts, to="a.csv", **options):
+    pd.concat(parts).to_csv(to, index=False)
+    return +study.add(to, preset="fast", **NO_WEIGHTS, **options)
+
+
+def at(x, **dates):
+    return pd.DataFrame({"station": ["S1"], "x": [x], "y": [0], **dates})
+
+
+def positions(study):
+    return list(study.stations()[["session", "station", "x"]].itertuples(index=False, name=None))
+
+
+def cells(study, column):
+    return list(study.to_frame()[column])
+
+
+def test_the_table_that_comes_with_a_grown_sheet_is_for_its_new_season(study, season):
+    years = [season(year, session=str(year)) for year in (2021, 2022, 2023)]
+    for count in (1, 2, 3, 3):
+        add(study, *years[:count], stations=at(1000 * count))
+    assert positions(study) == [("2021", "S1", 1000), ("2022", "S1", 2000), ("2023", "S1", 3000)]
+
+
+@pytest.mark.parametrize("later", [at(2000), at(1000, start="2022-01-01", end="2022-04-01")])
+def test_a_season_under_the_wrong_session_takes_nothing_from_it(study, season, later):
+    add(study, season(2021), session=2021, stations=at(1000, start="2021-01-01", end="2021-04-01"))
+    before = study.stations()
+    with pytest.raises(InputError, match="a --session of their own"):
+        add(study, season(2022), session=2021, stations=later)
+    assert study.stations().equals(before)
+
+
+def test_sessions_whose_stations_differ_do_not_become_one(study, season):
+    add(study, season(2021), session=2021, stations=at(1000))
+    add(study, season(2022), session=2062, stations=at(2000))
+    with pytest.raises(InputError, match="different places"):
+        study.correct(where={"session": 2062}, session=2021)
+    study.correct(where={"session": 2062}, session=2022)
+    assert positions(study) == [("2021", "S1", 1000), ("2022", "S1", 2000)]
+
+
+def test_a_neighbours_sheet_keeps_its_stations_and_animals_apart(study, season):
+    ours, theirs = season(2021), season(2021, cats=(4, 5, 6))
+    add(study, ours, session=2021, stations=at(1000))
+    add(study, theirs, to="north.csv", session=2021, stations=at(9000), names="theirs")
+    assert positions(study) == [("2021", "S1", 1000), ("2021", "S1 (north.csv)", 9000)]
+    assert not add(study, theirs, to="north.csv", session=2021, stations=at(9000))
+    with pytest.raises(InputError, match=r"keeps apart: A, A \(north.csv\)"):
+        add(study, ours, theirs, to="both.csv")
+    assert cells(study, "station") == ["S1"] * 3 + ["S1 (north.csv)"] * 3
+
+
+@pytest.mark.parametrize("folders", ["auto", "individuals", "stations"])
+def test_a_folders_name_does_not_correct_a_sheet(study, season, folders):
+    add(study, season(2021))
+    assert +study.add(shutil.move("disk", "moved"), folders=folders) == {"moved": 3}
+    assert (cells(study, "identity"), cells(study, "station")) == (list("ABC"), ["S1"] * 3)
+
+
+def test_a_file_that_is_overwritten_with_a_known_picture_is_missing(study, season):
+    add(study, rows := season(2021))
+    shutil.copy(rows["path"][1], rows["path"][0])
+    assert not add(study, rows)
+    assert [path.endswith("(replaced)") for path in cells(study, "path")] == [True, False, False]
+
+
+def test_a_reused_card_of_another_session_has_new_photos(study, season):
+    add(study, first := season(2021, date=""), session=2021)
+    shutil.copy(season(2022)["path"][0], first["path"][0])
+    assert add(study, first[:1], session=2022) == {"photos": 1, "confirmed": 1}
+
+
+@pytest.mark.parametrize("fault", ["mistyped", "half copied"])
+def test_a_capture_without_a_picture_gets_one_later(study, season, fault):
+    rows = season(2021)
+    if fault == "half copied":
+        Path("cut.jpg").write_bytes(Path(rows["path"][0]).read_bytes()[:5000])
+    add(study, rows.replace(rows["path"][0], "cut.jpg"))
+    assert add(study, rows) == {"moved": 1}
+    assert cells(study, "path") == list(rows["path"])
+
+
+def turn(path):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = 6
+    content, tags = Path(path).read_bytes(), exif.tobytes()
+    segment = b"\xff\xe1" + (len(tags) + 2).to_bytes(2) + tags
+    Path(path).write_bytes(content[:2] + segment + content[2:])
+
+
+def test_a_turned_file_is_the_same_photo_but_its_boxes_no_longer_fit(study, season):
+    add(study, rows := season(2021, bbox=["", "[0, 0, 300, 200]", ""]))
+    for path in rows["path"][:2]:
+        turn(path)
+    assert not add(study, rows)
+    assert [path.endswith("(replaced)") for path in cells(study, "path")] == [False, True, False]
+    kept = {file.read_bytes() for file in Path("study/kept-pictures").iterdir()}
+    assert [Path(path).read_bytes() in kept for path in rows["path"]] == [True, False, True]
+    with pytest.raises(InputError, match="Turn it back"):
+        add(study, rows.assign(bbox="[0, 0, 200, 300]"))
+
+
+def test_a_species_that_a_sheet_fills_in_is_the_animals(study, season):
+    add(study, rows := season(2021))
+    add(study, rows.assign(species="lynx"))
+    add(study, season(2021, cats=[4], names="A", species="zebra"), to="b.csv")
+    assert sorted(study.individuals()["identity"]) == ["B", "C", "lynx/A", "zebra/A"]
+    study.correct(where={"species": "lynx"}, species="bobcat")
+    assert not add(study, rows.assign(species="lynx"))
+    assert cells(study, "species") == ["bobcat"] * 3 + ["zebra"]
+
+
+def test_an_animal_of_no_species_does_not_join_two(study, season):
+    add(study, season(2021))
+    add(study, season(2022, cats=(1, 4), names="AA", species=["lynx", "zebra"]), to="b.csv")
+    assert list(study.individuals().set_index("identity")["photos"][["lynx/A", "zebra/A"]]) == [
+        2,
+        1,
+    ]
+
+
+def test_an_animal_that_its_sheet_renames_keeps_the_photos_from_review(study, season):
+    add(study, rows := season(2021))
+    add(study, season(2022, cats=[1], names=[""]), to="b.csv")
+    study.name(4, "A")
+    add(study, rows.replace("A", "Luna").assign(alias=["", "Bee", ""]))
+    assert cells(study, "identity") == ["Luna", "B", "C", "Luna"]
+    assert cells(study, "alias")[:2] == ["A", "Bee"]
+
+
+def test_only_the_sheet_that_gave_a_name_can_take_it_back(study, season):
+    add(study, season(2021))
+    blanked = read_csv("a.csv").assign(identity=["", "B", "C"])
+    add(study, blanked.assign(path=blanked["path"].str.removeprefix("disk/")), to="disk/a.csv")
+    assert cells(study, "identity") == ["A", "B", "C"]
+    add(study, blanked)
+    assert cells(study, "identity") == ["", "B", "C"]
+
+
+def test_a_merge_makes_no_animal_its_own_mother(study, season):
+    add(study, season(2021))
+    study.describe("A", mother="B")
+    study.merge("A", "B")
+    assert not study.individuals()["mother"].any()
+
+
+@pytest.mark.parametrize("ours", [["+1h"], ["+2h", "-1h"], ["+30min", "+30min"], ["=11:00"]])
+@pytest.mark.parametrize("theirs", [["+1h"], ["+30min", "+30min"]])
+def test_copies_that_corrected_a_clock_alike_agree(study, season, ours, theirs):
+    add(study, season(2021, date="2021-03-01 10:00"))
+    copy = wildmatch.Study(shutil.copytree("study", "copy"), who="colleague")
+    for one, steps in ((study, ours), (copy, theirs)):
+        for step in steps:
+            if step[0] == "=":
+                one.correct(1, date=f"2021-03-01 {step[1:]}")
+            else:
+                one.shift_clock(step, 1)
+    study.add("copy")
+    assert cells(study, "date")[0] == "2021-03-01 11:00:00"
+    assert study.disagreements().empty
