@@ -67,7 +67,7 @@ def serving(study):
             thread.join()
 
 
-@pytest.fixture(params=["chromium", "firefox"])
+@pytest.fixture(params=["chromium", pytest.param("firefox", marks=pytest.mark.release)])
 def window(request, tmp_path):
     """One set of a user's actions, in either browser."""
     if request.param == "firefox":

@@ -133,3 +133,28 @@ def test_copies_that_parted_in_format_1_can_be_merged(first_format):
     (study := wildmatch.Study(first_format)).add(other, mask="centre")
     assert list(study.to_frame()["identity"][3:]) == ["ID-002", "", "ID-001", "ID-003"]
     assert list(study.history()["who"][15:18]) == ["reviewer", "Ann", "Bob"]
+
+
+def test_files_that_were_tagged_and_moved_before_the_migration_are_found(first_format):
+    for file in Path(shutil.move("project/photos", "elsewhere")).iterdir():
+        tag(file)
+    assert +wildmatch.Study(first_format).add("elsewhere", mask="centre") == {"moved": 8}
+
+
+def test_a_study_of_format_2_opens_from_its_database_alone():
+    shutil.copytree(Path(__file__).with_name("study-1") / "photos", "project/photos")
+    folder = shutil.copytree(Path(__file__).with_name("study-2"), Path("project/study"))
+    table = (study := wildmatch.Study(folder)).to_frame()
+    assert list(table["identity"]) == ["Zoë", "Zoë", "Zoë", "Ada", "", "ID-001", ""]
+    assert list(table.loc[0, ["sex", "alias", "born", "mother", "viewpoint", "bbox"]]) == [
+        *("F", "twin | cat-01", "2022", "Ada", "left", "[4, 4, 40, 30]")
+    ]
+    assert list(table.loc[6, ["session", "date"]]) == ["2025", "2025-05-07 11:00:00"]
+    assert study.stations()[["session", "x"]].to_numpy().tolist() == [
+        ["2024", 1000],
+        ["2025", 3000],
+    ]
+    assert study.history()["who"].value_counts().to_dict() == {"reviewer": 15, "colleague": 3}
+    assert study.questions()["photos"][0] == ["5"]  # The two copies gave it different names.
+    tag(Path("project/photos/1.jpg"))
+    assert not +study.add("project/photos")

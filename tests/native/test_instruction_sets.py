@@ -29,6 +29,7 @@ def test_this_processor(tmp_path):
     assert passing_kernels(tmp_path) == _core.instruction_sets()
 
 
+@pytest.mark.release
 @pytest.mark.parametrize(
     ("compiler", "system"), [("clang++", "Linux"), ("x86_64-w64-mingw32-g++-posix", "Windows")]
 )
@@ -43,12 +44,14 @@ def test_other_compilers(tmp_path, compiler, system):
         assert subprocess.check_output(built, text=True).split() == _core.instruction_sets()
 
 
+@pytest.mark.release
 def test_avx512_through_simde(tmp_path):
     if not Path("/usr/include/simde").is_dir():
         pytest.skip("needs Debian's libsimde-dev")
     assert passing_kernels(tmp_path, "-DWILDMATCH_SIMDE=ON") == ["avx512_vnni", "portable"]
 
 
+@pytest.mark.release
 def test_neon_under_qemu(tmp_path):
     if not (shutil.which("aarch64-linux-gnu-g++") and shutil.which("qemu-aarch64")):
         pytest.skip("needs Debian's g++-aarch64-linux-gnu and qemu-user")
