@@ -116,6 +116,15 @@ def test_by_encounter_names_a_blank_frame(herd, table, tmp_path):
     assert identify(table, herd, by="encounter").to_frame()["identity"][1] == "cat-01"
 
 
+def test_the_papers_method_counts_its_own_names_and_asks_nothing(herd):
+    result = wildmatch.identify(herd, config="lynx", preset="fast", **NO_WEIGHTS)
+    names = {status: one["individuals"] for status, one in result.counts.items()}
+    assert result.census["individuals"] == result.census["high"] == sum(names.values()) > 0
+    assert result.census["low"] == names["known"] + names["new"]
+    assert result.census["new"] == names["new"] + names["uncertain"]
+    assert result.questions.empty
+
+
 def test_tune_writes_what_config_reads(run, herd):
     assert "not tuned on" in run("tune", herd, "--trials", "12", *NO_WEIGHTS_FLAGS).out
     assert "--force" in run("tune", herd, status=2).err

@@ -83,6 +83,7 @@ def test_an_interrupted_run_without_the_queries_gives_the_same_weights(
     assert resumed["sha256"] == card(model)["sha256"]
 
 
+@pytest.mark.release
 def test_one_photo_per_individual_keeps_sift_and_resumes_after_a_kill(run, drawn, tmp_path):
     wildmatch.load(drawn).to_frame().iloc[::5].to_csv("t.csv", index=False)
     command = ("finetune", "descriptor", "t.csv", "--root", drawn, "--minutes", "0.1", "--out", "m")

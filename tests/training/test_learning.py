@@ -46,6 +46,7 @@ def top1(data, **options):
 
 @pytest.mark.usefixtures("none_held_whole")
 @pytest.mark.parametrize("loss", LOSSES)
+@pytest.mark.release
 def test_a_backbone_learns_the_cats(often_seen, base, tmp_path, loss):
     card = wildmatch.finetune_backbone(
         often_seen, tmp_path, backbone=base, loss=loss, mask="centre", threads=1,
@@ -78,6 +79,7 @@ def test_a_head_on_dinov2_is_used_as_it_was_trained(drawn, tmp_path):
 
 
 @pytest.mark.usefixtures("keeps_the_last", "matcher_weights")
+@pytest.mark.release
 def test_a_matcher_learns_the_cats(drawn, tmp_path, monkeypatch):
     step, losses = MatcherTrainer.step, []
     monkeypatch.setattr(MatcherTrainer, "step", lambda *a: losses.append(step(*a)) or losses[-1])

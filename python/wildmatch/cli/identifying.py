@@ -139,7 +139,8 @@ def _finish(result: "IdentifyResult", out: Path, force: bool, submission: str | 
     printing.print_table(
         [["", "photos", "individuals"], *rows, ["all", f"{len(result.queries):,}", individuals]]
     )
-    printing.print_census(result.census)
+    bases = [details["chosen_by"] for details in record.get("species", {}).values()]
+    printing.print_census(result.census, has_interval="config" not in bases)
     rate = record["settings"]["false_match_rate"]
     for name, details in record.get("species", {}).items():
         basis = {

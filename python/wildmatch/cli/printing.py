@@ -102,13 +102,13 @@ def print_identities(answers: "pd.DataFrame") -> None:
     print()
 
 
-def print_census(census: Mapping[str, Any]) -> None:
+def print_census(census: Mapping[str, Any], has_interval: bool = True) -> None:
     each = {f"  {name}: ": one for name, one in census.get("by_species", {}).items()}
     for label, one in ({"The queries show about ": census} | each).items() if census else ():
         print(
-            f"{label}{counted(one['individuals'], 'animal')} (90% interval {one['low']:,} to "
-            f"{one['high']:,}), of which {one['new']:,} new ({one['new_low']:,} to "
-            f"{one['new_high']:,})."
+            f"{label}{counted(one['individuals'], 'animal')} ({'90% interval ' * has_interval}"
+            f"{one['low']:,} to {one['high']:,}), of which {one['new']:,} new "
+            f"({one['new_low']:,} to {one['new_high']:,})."
         )
 
 

@@ -84,15 +84,16 @@ def identify(
         query_encounters(queries)  # Stops before the long work if there are none.
     said = read_answers(answers, queries, gallery)
     places = read_places(stations, max_speed, queries, gallery)
+    if given and (len(said) or places):
+        log.warning(
+            "The paper's thresholds cannot take --answers or --stations, so --config only "
+            "chooses the preset and the backbone here."
+        )
 
     species = divide(gallery, queries)
+    how = settings, given, false_match_rate, places, bool(len(said)), len(species) == 1
     with spreading(scheduler, settings.backend, settings.threads):
-        runs = [
-            _identify_one(
-                one, gallery, queries, settings, given, false_match_rate, places, len(species) == 1
-            )
-            for one in species
-        ]
+        runs = [_identify_one(one, gallery, queries, *how) for one in species]
     skipped = pd.concat([run.skipped for run in runs]).drop_duplicates()
     for side, photos in (("gallery photo", gallery), ("query", queries)):
         lost = skipped.merge(photos.table[["path", "id"]])
@@ -131,16 +132,12 @@ def identify(
         None,
         {"gallery": gallery, "query": queries},
     )
-    found = inquire(parts, queries, gallery, said, np.zeros(0, int))
-    if by_config := [run.by_config for run in runs if run.by_config is not None]:
-        if len(said) or places:
-            log.warning(
-                "The paper's thresholds cannot take --answers or --stations, so --config only "
-                "chooses the preset and the backbone here."
-            )
-        else:
-            theirs = with_candidates(pd.concat(by_config), matches)
-            found = found._replace(answers=pd.concat([found.answers.drop(theirs.index), theirs]))
+    decided = {
+        part: with_candidates(run.by_config, matches)
+        for part, run in zip(parts, runs, strict=True)
+        if run.by_config is not None
+    }
+    found = inquire(parts, queries, gallery, said, np.zeros(0, int), decided)
     return IdentifyResult._of(found, matches, parts)
 
 
@@ -152,6 +149,7 @@ def _identify_one(
     config: Config | None,
     rate: float,
     places: Places | None,
+    has_answers: bool,
     is_alone: bool,
 ) -> _Run:
     """Beside other species, a side with no readable photo does not stop the run."""
@@ -166,6 +164,7 @@ def _identify_one(
     if config and not given:
         log.warning(f"{config.source} has nothing for {species.name!r}, so its own are chosen.")
     settings = _as_presumed(settings, given) if given else settings
+    given = None if has_answers or places else given
 
     index = Index._of(gallery, Setup.of(settings))
     index._needs_readable_photos = is_alone

@@ -10,7 +10,7 @@ import pandas as pd
 
 from wildmatch.data.photos import Photos
 from wildmatch.messages import counted, examples, log
-from wildmatch.openset.clustering import KNOWN, Answers
+from wildmatch.openset.clustering import KNOWN, NEW, UNCERTAIN, Answers
 from wildmatch.openset.constraints import YES, Verdicts
 from wildmatch.openset.evidence import Evidence
 from wildmatch.openset.odds import Model
@@ -47,14 +47,22 @@ class Findings(NamedTuple):
 
 
 def inquire(
-    parts: Sequence[Part], queries: Photos, gallery: Photos, said: pd.DataFrame, new: np.ndarray
+    parts: Sequence[Part],
+    queries: Photos,
+    gallery: Photos,
+    said: pd.DataFrame,
+    new: np.ndarray,
+    decided: Mapping[Part, pd.DataFrame] = {},
 ) -> Findings:
-    """`said` is from `read_answers`, and `new` has rows of the queries."""
+    """`said` is from `read_answers`, and `new` has rows of the queries.
+
+    A part that thresholds have `decided` has their names, their count, and no questions.
+    """
     photos = pd.concat([queries.table.assign(identity=""), gallery.table], ignore_index=True)
     ends, is_used = said[["first", "second"]].to_numpy(int).T, np.zeros(len(said), bool)
-    settled, tables = {}, []
+    settled, tables = {}, list(decided.values())
     refused: dict[int, np.ndarray] = {}
-    for part in parts:
+    for part in (part for part in parts if part not in decided):
         place = np.full(len(photos), -1)
         place[part.rows] = np.arange(len(part.rows))
         own = np.flatnonzero((place[ends] >= 0).all(axis=0))
@@ -78,24 +86,35 @@ def inquire(
         )
     return Findings(
         pd.concat(tables),
-        _census({part.name: found for part, found in settled.items()}),
+        _census(parts, settled, decided),
         _questions(settled, photos),
         _contradictions(refused, said, photos),
         said[["first", "second", "same"]].drop(list(refused)).to_numpy().tolist(),
     )
 
 
-def _census(settled: Mapping[str, Settled]) -> dict[str, Any]:
-    def summary(*parts: Settled) -> dict[str, Any]:
-        (low, middle, high), new = (
-            np.quantile(sum(samples), _INTERVAL, method="nearest").tolist()
-            for samples in zip(*((p.census.individuals, p.census.new) for p in parts), strict=True)
-        )
+def _census(
+    parts: Sequence[Part], settled: Mapping[Part, Settled], decided: Mapping[Part, pd.DataFrame]
+) -> dict[str, Any]:
+    def summary(*some: Part) -> dict[str, Any]:
+        figures = sum((_counted(decided[one]) for one in some if one in decided), np.zeros((2, 3)))
+        if drawn := [settled[one].census for one in some if one in settled]:
+            samples = sum(np.stack([one.individuals, one.new]) for one in drawn)
+            figures += np.quantile(samples, _INTERVAL, axis=1, method="nearest").T
+        (low, middle, high), new = figures.astype(int).tolist()
         counts = {"individuals": middle, "low": low, "high": high}
         return counts | {"new": new[1], "new_low": new[0], "new_high": new[2]}
 
-    each = {name: summary(found) for name, found in settled.items()}
-    return summary(*settled.values()) | ({"by_species": each} if len(each) > 1 else {})
+    each = {part.name: summary(part) for part in parts}
+    return summary(*parts) | ({"by_species": each} if len(each) > 1 else {})
+
+
+def _counted(answers: pd.DataFrame) -> np.ndarray:
+    """All animals, and the new ones. The low ends leave the uncertain clusters out."""
+    known, new, uncertain = (
+        answers["cluster"][answers["status"] == one].nunique() for one in (KNOWN, NEW, UNCERTAIN)
+    )
+    return np.add.outer([known + new, new], [0, uncertain, uncertain])
 
 
 def _pairs(photos: pd.DataFrame, first: Any, second: Any) -> pd.DataFrame:
@@ -105,6 +124,8 @@ def _pairs(photos: pd.DataFrame, first: Any, second: Any) -> pd.DataFrame:
 
 
 def _questions(settled: Mapping[Part, Settled], photos: pd.DataFrame) -> pd.DataFrame:
+    if not settled:
+        return pd.DataFrame(columns=QUESTION_COLUMNS)
     tables = []
     for part, found in settled.items():
         ends = (part.rows[found.questions[end]] for end in ("first", "second"))
