@@ -66,6 +66,44 @@ def test_a_season_under_the_wrong_session_takes_nothing_from_it(study, season, l
     assert study.stations().equals(before)
 
 
+@pytest.mark.parametrize("session", [2021, None])
+@pytest.mark.parametrize("start", ["2021-03-10", "2021-03-11"])
+def test_the_next_cards_table_adds_to_the_effort(study, season, session, start):
+    first, later = at(1000, start="2021-02-01", end="2021-03-10"), at(1000, start=start)
+    add(study, season(2021), session=session, stations=first)
+    add(study, season(2022, date="2021-03-20"), to="b.csv", session=session, stations=later)
+    add(study, season(2023, date="2021-03-21"), to="c.csv", session=session, stations=at(1000))
+    assert list(study.stations()["start"]) == ["2021-02-01", start]
+
+
+def test_a_table_that_grows_with_its_sheet_is_divided_among_the_sessions(study, season):
+    years = [season(year, session=str(year)) for year in (2021, 2022)]
+    tables = [at(1000, start=f"{year}-02-01", end=f"{year}-04-01") for year in (2021, 2022)]
+    for count in (1, 2, 2):
+        add(study, *years[:count], stations=pd.concat(tables[:count]))
+    assert list(study.stations()["session"]) == list(study.stations()["start"].str[:4])
+    assert len(study.stations()) == 2
+    with pytest.raises(InputError, match="a column `session`"):
+        add(study, *years, stations=at(5))
+
+
+def test_a_session_with_no_table_keeps_that_of_the_one_before(study, season):
+    for year, table in ((2021, at(1000)), (2022, None), (2023, at(3000))):
+        add(study, season(year), to=f"{year}.csv", session=year, stations=table)
+    wildmatch.export(study, "c.txt", to="secr")
+    assert "S1 1000 " in Path("c-traps-2022.txt").read_text()
+
+
+def test_a_neighbours_further_photos_are_of_its_own_animals_and_stations(study, season):
+    add(study, season(2021))
+    theirs = season(2021, cats=(4, 5), names="AX", station=["S1", "N1"])
+    add(study, theirs, to="north.csv", names="theirs")
+    add(study, season(2022, cats=(4, 5), names="AX", station="N1"), to="north.csv", names="theirs")
+    add(study, theirs, season(2023, cats=[6], names="B"), to="north.csv")
+    assert cells(study, "identity")[3:] == [*["A (north.csv)", "X"] * 2, "B (north.csv)"]
+    assert cells(study, "station")[3:] == ["S1 (north.csv)", *["N1"] * 3, "S1 (north.csv)"]
+
+
 def test_sessions_whose_stations_differ_do_not_become_one(study, season):
     add(study, season(2021), session=2021, stations=at(1000))
     add(study, season(2022), session=2062, stations=at(2000))
@@ -116,6 +154,22 @@ def test_a_capture_without_a_picture_gets_one_later(study, season, fault):
     assert cells(study, "path") == list(rows["path"])
 
 
+def test_a_capture_without_a_picture_takes_no_others(study, season):
+    add(study, season(2021).replace("disk/card1/cat-01-1.jpg", "lost.jpg"))
+    later = season(2022, cats=(1, 4), names="AD", date=["2021-03-01", "2022-03-01"])
+    shutil.move(later["path"][1], "lost.jpg")
+    later = later.replace(later["path"][1], "lost.jpg")
+    assert add(study, later, to="b.csv") == {"photos": 2, "confirmed": 2}
+
+
+def test_a_photo_that_was_moved_aside_is_not_replaced(study, season):
+    add(study, rows := season(2021))
+    shutil.move(rows["path"][0], "aside.jpg")
+    shutil.move(season(2022)["path"][0], rows["path"][0])
+    done = add(study, rows, rows[:1].assign(path="aside.jpg"))
+    assert done == {"photos": 1, "confirmed": 1, "moved": 1}
+
+
 def turn(path):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6
@@ -162,6 +216,22 @@ def test_an_animal_that_its_sheet_renames_keeps_the_photos_from_review(study, se
     add(study, rows.replace("A", "Luna").assign(alias=["", "Bee", ""]))
     assert cells(study, "identity") == ["Luna", "B", "C", "Luna"]
     assert cells(study, "alias")[:2] == ["A", "Bee"]
+
+
+def test_a_species_that_a_sheet_spells_otherwise_splits_no_animal(study, season):
+    add(study, rows := season(2021, species="lynx"))
+    add(study, season(2022, cats=[1], names=[""]), to="b.csv")
+    study.name(4, "A")
+    add(study, rows.assign(species="Lynx lynx"))
+    assert (len(study.individuals()), cells(study, "species")) == (3, ["Lynx lynx"] * 4)
+
+
+def test_photos_that_a_corrected_sheet_leaves_under_a_name_are_asked_about(study, season):
+    add(study, rows := season(2021))
+    add(study, season(2022, cats=[1], names=[""]), to="b.csv")
+    study.name(4, "A")
+    add(study, rows.replace("A", "B"))
+    assert study.questions()[["photos", "other_identity"]].to_numpy().tolist() == [[["4"], "B"]]
 
 
 def test_only_the_sheet_that_gave_a_name_can_take_it_back(study, season):

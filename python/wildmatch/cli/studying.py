@@ -78,6 +78,8 @@ def add(
     if data is None:
         if "stations" not in given:
             raise InputError("Name the study, and then the photos to add or --stations TABLE.")
+        if given.get("names") == "theirs":
+            raise InputError("Give another project's station table together with its photos.")
         made = kept.set_stations(
             given["stations"],
             given.get("session"),

@@ -1,18 +1,13 @@
 """Entering a batch in a study's log: its new photos as one decision, its corrections as another."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import date
-from pathlib import Path
 from secrets import token_hex
 from typing import Any
 
-from wildmatch.data.files import is_made_by_a_study
 from wildmatch.data.regions import parse_box
 from wildmatch.data.study import photo_rows
 from wildmatch.data.study.catalogue import by_individual
-from wildmatch.data.study.files import Sight
 from wildmatch.data.study.numbers import PHOTO
 from wildmatch.data.study.photo_rows import (
     EMPTY,
@@ -32,8 +27,10 @@ from wildmatch.data.study.records import Records
 from wildmatch.messages import counted, examples, log
 from wildmatch.study import naming, station_changes
 from wildmatch.study.batch import Batch, Row
+from wildmatch.study.encounter_labels import tell_encounters_apart
 from wildmatch.study.logbook import Logbook
-from wildmatch.study.pairing import pair_up
+from wildmatch.study.moved_files import note_files
+from wildmatch.study.pairing import Paired, pair_up
 from wildmatch.study.sheet_names import SheetNames
 from wildmatch.study.station_names import keep_stations_apart
 from wildmatch.study.telling import in_words
@@ -42,7 +39,6 @@ RESTORED = "@restored"  # In a row's cells: if its frame was called empty, it is
 _ONLY_WHEN_NEW = "given_id", "clock", *PLACE
 _GOES_WITH = {"date": [STAMPED, photo_rows.STUCK], "encounter": [SERIES]}
 _GOES_WITH |= {"station": [FOLDERED, photo_rows.STATION_AS_GIVEN]}
-_Paired = Sequence[tuple[Row, list[int]]]
 
 
 @dataclass
@@ -89,7 +85,7 @@ def _repeat_key(row: Row) -> tuple[Any, ...]:
 
 
 class _Entering:
-    def __init__(self, records: Records, batch: Batch, paired: _Paired) -> None:
+    def __init__(self, records: Records, batch: Batch, paired: Paired) -> None:
         self._records, self._batch, self._paired = records, batch, paired
         self._names = SheetNames(records, batch, paired)
         self._new, self._revised = _Draft(), _Draft()
@@ -100,7 +96,7 @@ class _Entering:
         # A folder may hold several seasons, so --session corrects only a batch that is all wrong.
         sessions = {records.cell(photo, "session") for photo in self._held}
         self._moves_session = not any(is_new) and batch.session not in sessions
-        self._tell_encounters_apart()
+        tell_encounters_apart(records, paired)
 
         first = records.log.numbers.next(PHOTO)
         unknown = [photos for _, photos in paired if not photos]
@@ -117,26 +113,6 @@ class _Entering:
                     photo,
                     is_one_of_several=photo in records.rows.beside and not any(place_in(row.cells)),
                 )
-
-    def _tell_encounters_apart(self) -> None:
-        """Each card and each station numbers its encounters anew."""
-        labelled: dict[tuple[str, ...], list[tuple[Row, list[int]]]] = defaultdict(list)
-        for row, photos in self._paired:
-            if "encounter" in row.cells and SERIES not in row.cells:
-                key = (row.cells.get(name, "") for name in ("encounter", "station", "session"))
-                labelled[tuple(key)].append((row, photos))
-        keys = self._records.rows.encounter_keys if labelled and self._held else {}
-        for (label, station, _), members in labelled.items():
-            for visit in _visits(members) if station else [members]:
-                held = (
-                    keys[one]
-                    for _, photos in visit
-                    for one in photos
-                    if one in keys and label in (keys[one][0], self._records.cell(one, "encounter"))
-                )
-                own, series = next(held, (label, token_hex(6)))
-                for row, _ in visit:
-                    row.cells.update({"encounter": own, SERIES: series})
 
     def _add(self, row: Row, photo: int) -> None:
         cells = {name: cell for name, cell in row.cells.items() if name != RESTORED}
@@ -223,7 +199,9 @@ class _Entering:
     def record(self, book: Logbook) -> Counter[str]:
         records, batch, new, revised = self._records, self._batch, self._new, self._revised
         rejected = self._rejected()
-        counts = self._counts() + Counter(moved=_note_files(records, batch, self._paired))
+        counts = self._counts() + Counter(moved=note_files(records, batch))
+        if not batch.session:
+            batch.stations = station_changes.with_known_sessions(records, batch.stations)
         session = batch.session or station_changes.session_for(
             records, batch.stations, [row.cells for row in batch.rows], new.cells.values()
         )
@@ -247,13 +225,14 @@ class _Entering:
                 "renamed": [[owners[photo].name, revised.cells[photo][NAME]] for photo in changed],
                 "heirs": naming.heirs(records.catalogue, revised.names),
                 "described": described,
+                "namesakes": naming.left_behind(records.catalogue, revised.names),
                 "stations": station_changes.following(records, revised.cells),
             }
             made = book._record("revise", **details, **({} if new.cells else further))
             if counts["corrected"] or any(one["was"].get("sex") for one in described):
                 _announce(records, made)
             counts["described"] += len(described)
-        stations = station_changes.listing(records, batch.stations, session)
+        stations = station_changes.listing(records, batch.stations, session, with_photos=True)
         counts["stations"] = len(stations)
         if new.cells:
             station_changes.require_unmoved(records, stations)
@@ -330,41 +309,3 @@ def _says(cell: str, name: str, held: str) -> bool:
 def _parsed(cells: Cells) -> tuple[Any, ...]:
     box, mask = parse_box(cells.get("bbox", "")), cells.get("mask", "")
     return box, mask, cells.get(MASK_FRAME, ""), float(cells.get("theta") or 0)
-
-
-def _visits(members: _Paired) -> list[_Paired]:
-    """Apart where more than a night lies between them."""
-    visits: list[Any] = []
-    last = ""
-    for member in sorted(members, key=lambda one: one[0].cells.get("date", "")):
-        day = member[0].cells.get("date", "")[:10]
-        if not visits or (last and (date.fromisoformat(day) - date.fromisoformat(last)).days > 1):
-            visits.append([])
-        visits[-1].append(member)
-        last = day
-    return visits
-
-
-def _note_files(records: Records, batch: Batch, paired: _Paired) -> int:
-    """Returns how many of the study's files were found in a new place."""
-    files, used = records.files, {frame for frame, _ in batch.rejected}
-    used |= {
-        row.cells.get(key, "") for row, _ in paired for key in (FRAME, MASK_FRAME, photo_rows.CLIP)
-    }
-    new: dict[str, tuple[Path, Sight]] = {}
-    elsewhere: dict[str, tuple[Path, Sight]] = {}
-    fresh = {}
-    for file, (frame, sight, _) in batch.files.items():
-        if frame not in files.sights:
-            if frame in used:
-                new.setdefault(frame, (file, sight))
-        elif sight.content and frame in files.once_at(file):
-            fresh[frame] = sight
-        elif sight.content and not is_made_by_a_study(file):
-            elsewhere.setdefault(frame, (file, sight))
-    files.remember({frame: sight for frame, sight in fresh.items() if sight != files.sights[frame]})
-    moved = {
-        frame: elsewhere[frame] for frame in files.look_at(elsewhere.keys() - fresh.keys()).lost
-    }
-    files.note(new | moved, batch.roots)
-    return len(moved)

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import count
 from statistics import mode
@@ -122,4 +122,17 @@ def heirs(catalogue: Catalogue, moves: Mapping[int, int]) -> list[dict[str, int]
         {"individual": one.id, "into": mode(moves[photo] for photo in sorted(one.photos))}
         for one in losing
         if one not in gaining and one.photos <= moves.keys()
+    ]
+
+
+def left_behind(catalogue: Catalogue, moves: Mapping[int, int]) -> list[dict[str, list[int]]]:
+    """If all that sheets gave to a name goes to one other, the rest may be that animal too."""
+    goes_to: dict[int, set[int | None]] = defaultdict(set)
+    for photo, one in catalogue.listed.items():
+        if catalogue.owner.get(photo) is catalogue.now(one):
+            goes_to[one].add(moves.get(photo))
+    return [
+        {"individuals": [one, other]}
+        for one, others in goes_to.items()
+        if len(others) == 1 and (other := others.pop()) and catalogue.now(one).photos - moves.keys()
     ]

@@ -3,22 +3,34 @@
 from collections.abc import Collection
 from pathlib import Path
 
+from wildmatch.data.manifests import relative_path
 from wildmatch.data.study.files import Found
 from wildmatch.data.study.individuals import BLANKS
 from wildmatch.data.study.kept import KeptPictures, frames_of
 from wildmatch.data.study.numbers import INDIVIDUAL
-from wildmatch.data.study.photo_rows import CLIP, FRAME, MASK_FRAME, NAME, SERIES, SOURCE
+from wildmatch.data.study.photo_rows import (
+    CLIP,
+    FRAME,
+    MASK_FRAME,
+    NAME,
+    SERIES,
+    SOURCE,
+    STATION_AS_GIVEN,
+)
 from wildmatch.data.study.records import Records
 from wildmatch.study import naming
 from wildmatch.study.batch import Batch, Row
 
+_ITS_OWN = NAME, SOURCE, STATION_AS_GIVEN
+
 
 def fill_from(batch: Batch, records: Records, other: Records, photos: Collection[int]) -> None:
     batch.source, batch.names, batch.corrects = other.folder.resolve().name, "theirs", False
+    batch.origin = relative_path(other.folder, records.folder)
     batch.roots, catalogue = [other.files.root], other.catalogue
     frames = our_frames(records, other)
     for photo in photos:
-        cells = {k: v for k, v in other.rows.cells[photo].items() if v and k not in (NAME, SOURCE)}
+        cells = {k: v for k, v in other.rows.cells[photo].items() if v and k not in _ITS_OWN}
         for key in cells.keys() & {FRAME, MASK_FRAME, CLIP}:
             file, sight = other.files.file(cells[key]), other.files.sights[cells[key]]
             cells[key] = frames[cells[key]]

@@ -10,6 +10,7 @@ from wildmatch.data.study.records import Records
 from wildmatch.study.batch import Row
 
 _SAME_BOX = 0.6  # Their intersection over their union.
+Paired = Sequence[tuple[Row, list[int]]]  # Each row with its photos.
 _Place = tuple[Box | None, str]
 
 

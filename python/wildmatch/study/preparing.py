@@ -72,7 +72,9 @@ class Preparation:
         rejected = as_rejections(rejections_of(photos)) if rejected is None else rejected
         batch.rejected += rejected_frames(batch, records, photos.root, rejected)
         photos = batch.keyed(records.files, _with_a_name_each(photos, records))
-        photos = _with(photos, {FRAME: frames_meant(batch, records, photos)})
+        if records.photos:
+            dates = _as_text(*moments(photos, use_exif=False))
+            photos = _with(photos, {FRAME: frames_meant(batch, records, photos, dates)})
         are_frames = self._are_unsearched(records, photos).any() and self._are_frames(photos)
         photos = with_names_settled(
             batch, records, photos, self.folders, self.station_from, are_frames

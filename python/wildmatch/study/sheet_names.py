@@ -1,7 +1,8 @@
 """Which individual each name in a sheet stands for. A name alone never joins two projects."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from itertools import chain, count
 from typing import Any
 
@@ -9,7 +10,7 @@ from wildmatch.catalogue import roll
 from wildmatch.data.names import warn_of_letter_case
 from wildmatch.data.study.individuals import Individual
 from wildmatch.data.study.numbers import INDIVIDUAL
-from wildmatch.data.study.photo_rows import FOLDERED, NAME
+from wildmatch.data.study.photo_rows import FOLDERED, NAME, PROJECT
 from wildmatch.data.study.records import Records
 from wildmatch.errors import InputError
 from wildmatch.messages import counted, examples, log
@@ -24,27 +25,31 @@ class SheetNames:
         self._records, self._batch, catalogue = records, batch, records.catalogue
         self.entered: dict[int, dict[str, Any]] = {}  # Those that are new to the study.
         self._numbers: dict[roll.Individual, int] = {}
-        self._species: dict[Individual, str] = {}  # Of those that had none.
+        self._species: dict[Individual, str] = {}  # Where the sheet gives a new one.
         self._living = naming.Register(catalogue.individuals)
         self._dormant = naming.Register(one for one in catalogue.entered.values() if one.is_dormant)
         self._taken = naming.names_ever_used(catalogue)
 
         # A name means what it meant when a sheet last gave it to these very photos.
         meant: dict[roll.Individual, Counter[int]] = defaultdict(Counter)
+        recast: dict[roll.Individual, Counter[int]] = defaultdict(Counter)
         agreed = set()
         for row, photo in ((row, one) for row, photos in paired for one in photos):
             if row.who and row.name and photo in catalogue.listed and photo in records.photos:
                 one = catalogue.entered[catalogue.listed[photo]]
                 was = row.who.species == records.rows.listed(photo, "species")
                 kind = row.who._replace(species="") if was else row.who
-                if records.cell(photo, NAME) == row.name and naming.kind_of(one).is_of_kind(kind):
-                    meant[row.who][one.id] += 1
+                if records.cell(photo, NAME) == row.name:
+                    (meant if naming.kind_of(one).is_of_kind(kind) else recast)[row.who][
+                        one.id
+                    ] += 1
             if photo in catalogue.owner and catalogue.owner[photo].name == row.name:
                 agreed.add(row.who)
         for who, counts in meant.items():
             self._refuse_two_animals(who, counts)
             if self._claim(number := counts.most_common(1)[0][0], who):
                 self._numbers[who] = number
+        self._recast(recast)
         self.renamed = self._renamed(paired)
         if batch.names == "auto" and catalogue.individuals:
             self._refuse_automatic_names(
@@ -67,10 +72,21 @@ class SheetNames:
                 f"apart: {examples(meant)}. Give them those names there, or merge them first."
             )
 
+    def _recast(self, recast: Mapping[roll.Individual, Counter[int]]) -> None:
+        """One whose rows all have another species is the same animal."""
+        catalogue = self._records.catalogue
+        uses = Counter(catalogue.now(one) for counts in recast.values() for one in counts)
+        uses.update(map(catalogue.now, self._numbers.values()))
+        for who, (number, *others) in recast.items():
+            one = catalogue.now(number)
+            is_alone = uses[one] == 1 and not (others or self._living.meant_by(who))
+            if is_alone and self._batch.corrects and who.dataset == one.dataset:
+                self._numbers[who], self._species[one] = number, who.species
+
     def _renamed(self, paired: Sequence[tuple[Row, list[int]]]) -> dict[Individual, str]:
         """One whose rows all have a new name keeps the photos that it was given in review."""
         catalogue, renamed = self._records.catalogue, {}
-        if self._batch.names == "theirs" or not self._batch.corrects:
+        if not self._batch.corrects:
             return {}
         given, listed = defaultdict(set), defaultdict(set)
         for row, own in paired:
@@ -80,8 +96,14 @@ class SheetNames:
             listed[catalogue.now(catalogue.listed[photo])].add(photo)
         for who, photos in given.items():
             one = catalogue.owner.get(min(photos, default=0))
-            if one and who not in self._numbers and photos == listed[one] < one.photos:
-                is_free = who.identity.casefold() not in self._taken
+            if (
+                one
+                and who not in self._numbers
+                and who.identity != one.name
+                and photos == listed[one] < one.photos
+            ):
+                its = {name.casefold() for name in (one.name, *one.aliases)}
+                is_free = who.identity.casefold() not in self._taken - its
                 is_dropped = all(other.identity != one.name for other in given)
                 if is_free and is_dropped and naming.kind_of(one).is_of_kind(who):
                     self._numbers[who], renamed[one] = one.id, who.identity
@@ -132,12 +154,28 @@ class SheetNames:
         if uid := self._batch.uids.get(who):
             return list(filter(None, [self._records.log.numbers.of[INDIVIDUAL].get(uid)]))
         if self._batch.names == "theirs":
-            return []
+            return [
+                one.id
+                for one in self._of_its_project[who.identity]
+                if naming.kind_of(one).is_of_kind(who)
+            ]
         found = self._living.meant_by(who) or self._dormant.meant_by(who)
         parts = (one.part_called(who.identity) for one in found)
         return [
             (part if part.merged_into else one).id for one, part in zip(found, parts, strict=True)
         ]
+
+    @cached_property
+    def _of_its_project(self) -> dict[str, set[Individual]]:
+        """By the name that the batch's project gave to each, and by its name here."""
+        catalogue, found = self._records.catalogue, defaultdict(set)
+        projects = {row.cells[PROJECT] for row in self._batch.rows[:1] if PROJECT in row.cells}
+        for photo, cells in self._records.photos.items():
+            if cells.get(PROJECT) in projects and photo in catalogue.listed:
+                one = catalogue.now(catalogue.listed[photo])
+                for name in (cells.get(NAME, ""), one.name):
+                    found[name].add(one)
+        return found
 
     def _enter(self, who: roll.Individual) -> int:
         name, details = who.identity, dict(self._batch.details.get(who, {}))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import pairwise
 from os import PathLike
 from typing import Any
 
@@ -15,6 +16,8 @@ from wildmatch.data.study.station_tables import Key, Setups, position_of, setups
 from wildmatch.errors import InputError
 
 Changes = list[dict[str, Any]]
+_OPEN_ENDS = {"start": "", "end": "9999"}
+_LONGEST_PAUSE = pd.Timedelta(days=183)  # Within one session.
 
 
 def read(table: str | PathLike[str] | pd.DataFrame, day_first: bool | None) -> dict[Key, Setups]:
@@ -27,7 +30,11 @@ def read(table: str | PathLike[str] | pd.DataFrame, day_first: bool | None) -> d
 
 
 def listing(
-    records: Records, listed: Mapping[Key, Setups], session: str, replacing: bool = False
+    records: Records,
+    listed: Mapping[Key, Setups],
+    session: str,
+    replacing: bool = False,
+    with_photos: bool = False,
 ) -> Changes:
     """Rows that name no session are for `session`. A station's rows replace those that it had."""
     held, wanted = records.stations.setups, dict[Key, Setups]()
@@ -36,19 +43,32 @@ def listing(
     if replacing:
         sessions = {own for own, _ in wanted}
         return records.stations.changes({key: [] for key in held if key[0] in sessions} | wanted)
-    for key in (key for key in wanted if not key[0]):
-        # With no sessions, only the dates tell another season from a correction.
-        earlier = [
-            old for old in held.get(key, ()) if not any(_overlap(old, new) for new in wanted[key])
-        ]
+    # Here only the dates tell a further card or season from a correction.
+    for key in (key for key in wanted if key in held and (with_photos or not key[0])):
+        is_undated = not any(one.keys() & {"start", "end"} for one in wanted[key])
+        if with_photos and is_undated and position_of(wanted[key]) == position_of(held[key]):
+            wanted[key] = [wanted[key][-1] | one for one in held[key]]
+            continue
+        earlier = [old for old in held[key] if not any(_overlap(old, new) for new in wanted[key])]
         wanted[key] = sorted([*earlier, *wanted[key]], key=lambda setup: setup.get("start", ""))
     return records.stations.changes(wanted)
 
 
 def _overlap(one: Mapping[str, str], other: Mapping[str, str]) -> bool:
-    return max(one.get("start", ""), other.get("start", "")) <= min(
-        one.get("end", "9999"), other.get("end", "9999")
-    )
+    """Not if one ends on the day that the other starts."""
+    starts, ends = ([row.get(n, d)[:10] for row in (one, other)] for n, d in _OPEN_ENDS.items())
+    return max(starts) < min(ends) or one.get("start", "") == other.get("start", "")
+
+
+def with_known_sessions(records: Records, listed: Mapping[Key, Setups]) -> dict[Key, Setups]:
+    """In a table that has grown, a dated row stays with the session that has it."""
+    sorted_out, held = dict[Key, Setups](), records.stations.setups
+    for (own, station), setups in listed.items():
+        for one in setups:
+            having = (key[0] for key in held if key[1] == station and one in held[key])
+            session = own or (next(having, "") if "start" in one else "")
+            sorted_out.setdefault((session, station), []).append(one)
+    return sorted_out
 
 
 def session_for(
@@ -59,35 +79,53 @@ def session_for(
     if len(sessions) == 1 or not (listed and records.stations.setups):
         return sessions[0] if len(sessions) == 1 else ""
     for session in ("", *sessions):
-        if not listing(records, listed, session):
+        if not listing(records, listed, session, with_photos=True):
             return session
-    starts = (one["start"] for setups in listed.values() for one in setups if "start" in one)
+    starts = (one["start"] for key in listed if not key[0] for one in listed[key] if "start" in one)
     first = min(starts, default="9999")
     earlier = (row for row in records.photos.values() if row.get("session", "") not in latest)
     is_for_all = any(row.get("date", "") >= first for row in earlier)
-    return latest[0] if len(latest) == 1 and not is_for_all else ""
+    if len(latest) == 1 and not is_for_all:
+        return latest[0]
+    if any(not own for own, _ in listed) and any(map(records.stations.of, filter(None, sessions))):
+        raise InputError(
+            "These photos are of several sessions, which have station tables of their own. Give "
+            "the station table a column `session`, or add it alone with --session."
+        )
+    return ""
 
 
 def require_unmoved(records: Records, changes: Changes) -> None:
     """New photos may not take the position or the dates of its station from an earlier one."""
-    lost = {
-        (change["session"], change["station"])
-        for change in changes
-        for old in map(dict, change["was"])
-        if not any(_is_same_setup(old, new) for new in map(dict, change["rows"]))
-    }
-    for row in records.photos.values() if lost else ():
-        if (records.stations.stand_in(row.get("session", "")), row.get("station")) in lost:
+    spoilt = {(one["session"], one["station"]) for one in changes if not _goes_on(one)}
+    for row in records.photos.values() if spoilt else ():
+        if (records.stations.stand_in(row.get("session", "")), row.get("station")) in spoilt:
             raise InputError(
                 f"The station table puts {row['station']} somewhere else than the study has it for "
                 "its earlier photos, or gives it other dates. If these photos are of another "
                 "season, give them a --session of their own. If the earlier table was wrong, "
-                "first give this one alone, with no photos."
+                "first give the whole of the right one alone, with no photos."
             )
 
 
-def _is_same_setup(one: dict[str, str], other: dict[str, str]) -> bool:
-    return _overlap(one, other) and position_of([one]) == position_of([other])
+def _goes_on(change: Mapping[str, Any]) -> bool:
+    """Whether each set-up stays or is drawn out, and a session stays one season in one place."""
+    before, after = (list(map(dict, change[key])) for key in ("was", "rows"))
+
+    def covers(new: dict[str, str], old: dict[str, str]) -> bool:
+        is_as_early = "start" not in old or new.get("start", "")[:10] <= old["start"][:10]
+        return is_as_early and _overlap(old, new) and position_of([old]) == position_of([new])
+
+    if not all(any(covers(new, old) for new in after) for old in before):
+        return False
+    further = (
+        (one, other) for one, other in pairwise(after) if (one in before) != (other in before)
+    )
+    return not change["session"] or all(
+        position_of([one]) == position_of([other])
+        and not pd.Timestamp(other.get("start")) - pd.Timestamp(one.get("end")) > _LONGEST_PAUSE
+        for one, other in further
+    )
 
 
 def following(records: Records, changes: Mapping[int, Cells]) -> Changes:

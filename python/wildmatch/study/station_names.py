@@ -1,8 +1,8 @@
 """Which station each name in a batch stands for. Two projects often have an `S1` each."""
 
-from collections import defaultdict
+from itertools import chain, count
 
-from wildmatch.data.study.photo_rows import FRAME, STATION_AS_GIVEN
+from wildmatch.data.study.photo_rows import FRAME, PROJECT, STATION_AS_GIVEN
 from wildmatch.data.study.records import Records
 from wildmatch.data.study.station_tables import position_of
 from wildmatch.messages import examples, log
@@ -10,44 +10,63 @@ from wildmatch.study.batch import Batch
 
 
 def keep_stations_apart(batch: Batch, records: Records) -> None:
-    """A name means what it meant for these very photos. Another project's is otherwise marked."""
-    meant, own = defaultdict[str, set[str]](set), {}
-    for place, row in enumerate(batch.rows):
-        given = row.cells.get("station", "")
-        for photo in records.rows.by_frame.get(row.cells[FRAME], ()) if given else ():
-            listed = records.rows.listed(photo, "station")
-            if given in (listed, records.cell(photo, "station")):
-                meant[given].add(given)
-            elif given == records.cell(photo, STATION_AS_GIVEN):
-                meant[given].add(listed)
-                own[place] = listed
-    names = {given: min(stored) for given, stored in meant.items() if len(stored) == 1}
+    """A name means what it meant for these very photos, or else for others of their project."""
+    held = [records.rows.by_frame.get(row.cells[FRAME], ()) for row in batch.rows]
+    projects = {records.cell(photo, PROJECT) for photos in held for photo in photos}
     if batch.names == "theirs":
-        names |= _marked(batch, records, set(meant))
+        projects = projects - {""} or {batch.origin}
+    project = projects.pop() if len(projects) == 1 else ""
+    if project and batch.names == "auto":
+        batch.names = "theirs"
+    own = {
+        place: meant
+        for place, row in enumerate(batch.rows)
+        for photo in held[place]
+        if (meant := _meant(records, photo, row.cells.get("station", "")))
+    }
+    settled = {batch.rows[place].cells["station"]: name for place, name in own.items()}
+    names = _of_project(batch, records, project, settled) if project else {}
     for place, row in enumerate(batch.rows):
         given = row.cells.get("station", "")
         if (name := own.get(place) or names.get(given, given)) != given:
             row.cells.update({"station": name, STATION_AS_GIVEN: given})
+        row.cells.update({PROJECT: project} if project else {})
     batch.stations = {
         (session, names.get(station, station)): setups
         for (session, station), setups in batch.stations.items()
     }
 
 
-def _marked(batch: Batch, records: Records, settled: set[str]) -> dict[str, str]:
-    """One that has the name and the position of one of ours is that station."""
-    tables = records.stations.setups
-    ours = {row.get("station", "") for row in records.photos.values()} | {key[1] for key in tables}
-    spots = {(key[1], position_of(setups)) for key, setups in tables.items()}
-    shared = {
-        key[1] for key, rows in batch.stations.items() if (key[1], position_of(rows)) in spots
-    }
+def _meant(records: Records, photo: int, given: str) -> str:
+    listed = records.rows.listed(photo, "station")
+    if given in ("", listed, records.cell(photo, "station")):
+        return given
+    return listed if given == records.cell(photo, STATION_AS_GIVEN) else ""
+
+
+def _of_project(
+    batch: Batch, records: Records, project: str, settled: dict[str, str]
+) -> dict[str, str]:
+    """A station that has the name and the position of one in the study is that station."""
+    names, of_others, tables = {}, set(), records.stations.setups
+    for photo, row in records.photos.items():
+        if row.get(PROJECT) != project:
+            of_others.add(row.get("station"))
+        elif listed := records.rows.listed(photo, "station"):
+            names[row.get(STATION_AS_GIVEN) or listed] = listed
+    spots = {position_of(setups): station for (_, station), setups in tables.items()}
+    for (_, given), setups in batch.stations.items():
+        if f"{(there := spots.get(position_of(setups), ''))} (".startswith(f"{given} ("):
+            names.setdefault(given, there)
+    names |= settled
     theirs = {row.cells.get("station", "") for row in batch.rows} | {k[1] for k in batch.stations}
-    marked = {
-        name: f"{name} ({batch.source})" for name in sorted(theirs & ours - shared - settled - {""})
-    }
+    taken, marked = of_others | {station for _, station in tables}, {}
+    for given in sorted(theirs & taken - names.keys() - {""}):
+        first = f"{given} ({batch.source})"
+        trials = chain([first], (f"{first} {number}" for number in count(2)))
+        marked[given] = next(name for name in trials if name not in of_others)
     if marked:
         log.info(
             f"Its stations that have the names of others here became: {examples(marked.values())}"
         )
-    return marked
+    return names | marked

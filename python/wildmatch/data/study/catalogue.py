@@ -35,7 +35,7 @@ class Catalogue:
         self.dismissed: set[tuple[Any, ...]] = set()
         # By a decision's id, two sets of individuals that were named with no sight of each other.
         self.strangers: dict[str, tuple[list[int], list[int]]] = {}
-        self.doubts: list[tuple[int, int]] = []  # Individuals that only one copy took for one.
+        self.doubts: list[tuple[int, int]] = []  # Individuals that a copy or a sheet took for one.
         # Photos, each with the individuals and the unnamed photos that it was said to be.
         self.disputes: dict[int, list[Individual | int]] = {}
         self.verdicts, self.claims = Claims(log), Claims(log)  # By photo; by individual and detail.
@@ -100,6 +100,7 @@ class Catalogue:
             old, new = self.entered[one["individual"]], self.now(one["into"])
             if old is not new and not old.merged_into and new not in old.all_parts():
                 old.leave_to(new)
+        self.doubts += [tuple(pair["individuals"]) for pair in details.get("namesakes", ())]
         if "strangers" in details:
             arrived, others = (side["individuals"] for side in details["strangers"])
             self.strangers[decision.uid] = arrived, others
@@ -217,7 +218,6 @@ class Catalogue:
         for change in details["renamed"]:
             if (one := self.entered[change["individual"]]).name == change["was"]:
                 one.name = change["name"]
-        self.doubts += [tuple(pair["individuals"]) for pair in details["namesakes"]]
 
     def _opposed_merges(self, standing: Sequence[Decision]) -> set[int]:
         """A merge in one copy and its denial in another are both set aside, and asked again."""

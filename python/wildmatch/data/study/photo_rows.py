@@ -16,6 +16,7 @@ CLIP = "@clip"  # The file that a still was taken from.
 EMPTY = "@empty"  # The detector that found no animal in it.
 NAME, SOURCE = "@name", "@source"  # The name that a sheet last gave it, and that sheet.
 FOLDERED = "@foldered"  # The column that its folder's name filled: `identity` or `station`.
+PROJECT = "@project"  # Where it first came from, if another project named it.
 STATION_AS_GIVEN = "@station"  # In another project, if one of ours has that name.
 SHARED = "@shared"  # Its frame has several names and no boxes.
 STAMPED = "@stamped"  # Its date is from EXIF.

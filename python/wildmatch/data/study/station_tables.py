@@ -1,5 +1,6 @@
 """The stations of each session, as they follow from the log."""
 
+import re
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
 from typing import Any
@@ -61,9 +62,12 @@ class StationTables:
         return {name: setups for (own, name), setups in self.setups.items() if own == session}
 
     def stand_in(self, session: str) -> str:
-        """A session with no table uses the one for any session, or else the latest."""
-        given = [own for own, _ in self.setups]
-        return next((one for one in (session, "") if one in given), given[-1] if given else "")
+        """A session with no table uses the one for any session, or else the last before it."""
+        given = {own for own, _ in self.setups}
+        if session in given or "" in given or not given:
+            return session if session in given else ""
+        before = [one for one in given if _in_order(one) < _in_order(session)]
+        return max(before, key=_in_order) if before else min(given, key=_in_order)
 
     def table(self, sessions: Collection[str], source: str) -> Stations | None:
         """For photos of these sessions. Those of no session may be of any."""
@@ -72,7 +76,7 @@ class StationTables:
         if "" in sessions and (len(sessions) == 1 or not self.of("")):
             chosen = {own: own for own, _ in self.setups}
         else:
-            chosen = {one if self.of(one) else "": self.stand_in(one) for one in sorted(sessions)}
+            chosen = {self.stand_in(one) and one: self.stand_in(one) for one in sorted(sessions)}
         rows = pd.DataFrame(
             {"station": name, "session": session, "start": "", "end": "", **setup}
             for session, own in chosen.items()
@@ -109,6 +113,11 @@ class StationTables:
             names[session, station] = station if is_first else f"{station} ({session})"
             positions[names[session, station]] = position
         return names, positions, {}
+
+
+def _in_order(session: str) -> str:
+    """So that `9` comes before `10`."""
+    return re.sub(r"\d+", lambda number: number[0].zfill(12), session)
 
 
 def position_of(setups: Setups) -> tuple[float, float]:
