@@ -16,17 +16,17 @@ from PIL import Image
 import wildmatch
 from benchmarks.measuring import timed
 from tests.browsing import browser, serving  # noqa: F401
-from wildmatch.data.study.kept import KeptPictures
-from wildmatch.data.synthetic import draw_collection
+from wildmatch.datasets.synthetic import draw_collection
+from wildmatch.openset.conclusions import Case
 from wildmatch.openset.evidence import Evidence
+from wildmatch.openset.identify_result import IdentifyResult
 from wildmatch.openset.inquiry import Part
 from wildmatch.openset.odds import Model
-from wildmatch.openset.result import IdentifyResult
-from wildmatch.openset.settling import Case
+from wildmatch.runs.match_result import ROW_COLUMNS, MatchResult
 from wildmatch.runs.ranking import Ranking
-from wildmatch.runs.result import ROW_COLUMNS, MatchResult
 from wildmatch.storage import content_hash
-from wildmatch.study.findings import Finding
+from wildmatch.study.checks import Finding
+from wildmatch.study.store.kept_pictures import KeptPictures
 
 PHOTOS, INDIVIDUALS, UNNAMED, BURST, DECISIONS = 50_000, 2000, 5000, 5, 10_000
 ANSWERS, SECONDS_TO_LOOK = 20, 2
@@ -102,7 +102,7 @@ def study(tmp_path, monkeypatch):
         kept.copies = KeptPictures(kept.folder.parent).copies
 
     for name in ("content_hash", "picture_hash"):
-        monkeypatch.setattr(f"wildmatch.data.study.files.{name}", by_name)
+        monkeypatch.setattr(f"wildmatch.study.store.photo_files.{name}", by_name)
     monkeypatch.setattr(KeptPictures, "make", linked)
     frames = sorted(draw_collection(tmp_path / "drawn", 3).parent.glob("*/*.jpg"))
     for frame in frames:

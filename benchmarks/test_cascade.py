@@ -10,12 +10,12 @@ import torch
 import wildmatch
 from benchmarks.measuring import accuracy, forget_scores
 from tests.helpers import kornia_lightglue
-from wildmatch.data.photos import select, sides
-from wildmatch.data.protocols import unseen_split
+from wildmatch.datasets.protocols import unseen_split
+from wildmatch.io.photos import select, sides
+from wildmatch.io.plots import plot_reliability
 from wildmatch.models import lightglue
-from wildmatch.models.glue_matcher import GlueMatcher, Recipe
+from wildmatch.models.published_matchers import GlueMatcher, Recipe
 from wildmatch.parallel import map_in_threads
-from wildmatch.plots import plot_reliability
 from wildmatch.search import fusion
 from wildmatch.search.options import Options
 from wildmatch.search.setup import Setup

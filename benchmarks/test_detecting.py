@@ -12,7 +12,7 @@ from PIL import Image
 import wildmatch
 from benchmarks.measuring import peak_memory, timed
 from tests.helpers import read_csv
-from wildmatch.data.regions import parse_box
+from wildmatch.io.regions import parse_box
 from wildmatch.parallel import map_in_threads
 
 

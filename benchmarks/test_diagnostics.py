@@ -10,7 +10,7 @@ import wildmatch
 from benchmarks.measuring import accuracy, forget_scores
 from tests.browsing import browser, open_page  # noqa: F401
 from tests.faults import FAULTS, as_infrared, without_the_animal
-from wildmatch.report.diagnoses import cfr_table
+from wildmatch.ui.report.photo_reports import cfr_table
 
 
 def test_what_a_mask_does_for_nyala(report, real_data):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from tests.helpers import NO_WEIGHTS_FLAGS, contents_of
-from wildmatch.data.synthetic import draw_collection
+from wildmatch.datasets.synthetic import draw_collection
 
 PLAIN = " ".join(NO_WEIGHTS_FLAGS)
 COMMANDS = {

@@ -10,12 +10,12 @@ import pytest
 import wildmatch
 from benchmarks.species import with_interval
 from benchmarks.test_identifying import without_a_third
-from wildmatch.data.photos import codes, select
 from wildmatch.features.foreground import estimated_mask
-from wildmatch.report.diagnoses import cfr_table
+from wildmatch.io.photos import codes, select
 from wildmatch.search.options import Options
 from wildmatch.search.setup import Setup
 from wildmatch.training import loop
+from wildmatch.ui.report.photo_reports import cfr_table
 
 RESNET = "timm:resnet18.a1_in1k"
 BACKBONE = os.environ.get("WILDMATCH_BACKBONE", "dinov2-small")

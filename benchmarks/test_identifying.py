@@ -13,7 +13,7 @@ import pytest
 
 import wildmatch
 from benchmarks import reviewing
-from wildmatch.data.protocols import open_split
+from wildmatch.datasets.protocols import open_split
 
 ARI = {"zebra": 0.9, "newt": 0.85, "cattle": 0.8, "nyala": 0.6, "turtle": 0.5}
 DRAWS = range(3)

@@ -12,7 +12,7 @@ import pytest
 
 import wildmatch
 from benchmarks.measuring import timed
-from wildmatch.data.photos import select, sides
+from wildmatch.io.photos import select, sides
 from wildmatch.search.groups import Groups
 from wildmatch.search.labels import Labels
 

@@ -8,7 +8,7 @@ import pytest
 
 import wildmatch
 from benchmarks.measuring import accuracy
-from wildmatch.data.protocols import unseen_split
+from wildmatch.datasets.protocols import unseen_split
 
 
 def train(report, folder, data, minutes, *flags):

@@ -10,8 +10,8 @@ from PIL import Image
 import wildmatch
 from benchmarks.measuring import peak_memory
 from wildmatch import ops
-from wildmatch.data import protocols
-from wildmatch.data.split_files import save_split
+from wildmatch.datasets import protocols
+from wildmatch.datasets.splits import save_split
 from wildmatch.features.sets import FeatureSet
 from wildmatch.features.views import Foreground
 from wildmatch.search.labels import Labels

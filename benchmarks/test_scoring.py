@@ -12,8 +12,8 @@ from kornia.feature import match_mnn
 import wildmatch
 from benchmarks.measuring import median_seconds
 from wildmatch import ops
-from wildmatch.data.photos import animals
 from wildmatch.features.foreground import read_view
+from wildmatch.io.photos import animals
 from wildmatch.models.sift import Sift
 from wildmatch.ops.backends import choose_backend
 

@@ -55,7 +55,7 @@ def type_name(page, name):
 @contextmanager
 def serving(study):
     """Yields the app's address."""
-    from wildmatch.app.serving import server_for
+    from wildmatch.ui.app.server import server_for
 
     with server_for(study) as (server, listener, address):
         thread = threading.Thread(target=server.run, args=[[listener]])

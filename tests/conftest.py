@@ -6,7 +6,7 @@ from hypothesis import settings
 
 from tests.browsing import browser, open_page, window  # noqa: F401
 from wildmatch.cli.app import main
-from wildmatch.data.synthetic import draw_collection
+from wildmatch.datasets.synthetic import draw_collection
 from wildmatch.models.registry import MODELS
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)

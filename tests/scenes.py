@@ -5,7 +5,7 @@ import numpy as np
 import pandas as pd
 from PIL import Image
 
-from wildmatch.data import synthetic
+from wildmatch.datasets import synthetic
 
 
 def draw_scenes(folder, own_background, individuals=10, sightings=3):

@@ -13,7 +13,8 @@ from distributed import Client, LocalCluster
 
 import wildmatch
 from tests.helpers import NO_WEIGHTS, NO_WEIGHTS_FLAGS, read_csv
-from wildmatch import InputError, distributed, schedulers
+from wildmatch import InputError, distributed
+from wildmatch import distributed as schedulers
 from wildmatch.ops.backends import choose_backend
 
 FAST = {"preset": "fast", **NO_WEIGHTS}

@@ -10,12 +10,12 @@ import pytest
 
 import wildmatch
 from wildmatch import InputError, ops
-from wildmatch.data import detections
-from wildmatch.data.dates import parse_date
-from wildmatch.data.regions import decode_mask, encode_mask, parse_box
-from wildmatch.data.times import parse_duration
+from wildmatch.io import detections
+from wildmatch.io.dates import parse_date
+from wildmatch.io.regions import decode_mask, encode_mask, parse_box
+from wildmatch.io.times import parse_duration
 from wildmatch.models.tuned import read_model
-from wildmatch.openset.thresholds import read_config
+from wildmatch.openset.paper.thresholds import read_config
 
 STORED = Path(__file__).parent / "formats/1"
 PIECES = [

@@ -3,9 +3,11 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "python/wildmatch"
-LAYERS = """version errors messages vectors parallel storage plots ops schedulers distributed keys
-cache data models features runs detection search openset catalogue training study diagnostics report
-app cli __main__ __init__""".split()  # noqa: SIM905
+LAYERS = """version errors messages vectors parallel storage ops distributed keys cache cache_upkeep
+io datasets models features runs detection search openset population training study exports
+evaluation ui cli __main__ __init__""".split()  # noqa: SIM905
+# `load` reads a study as it reads any table, so it opens the study's database.
+OPENS_A_STUDY = ("io", "loading"), ("study", "store")
 MODULES = {file.relative_to(PACKAGE).with_suffix("").parts: file for file in PACKAGE.rglob("*.py")}
 
 
@@ -29,7 +31,7 @@ def test_imports_point_one_way():
         (module, other)
         for module in MODULES
         for other in imports_of(module)
-        if LAYERS.index(other[0]) > LAYERS.index(module[0])
+        if LAYERS.index(other[0]) > LAYERS.index(module[0]) and (module, other[:2]) != OPENS_A_STUDY
     ]
     assert not wrong
 

@@ -1,9 +1,10 @@
-"""One `map`, which runs on this machine's threads or on Dask's workers.
+"""One `map`, which runs on this machine's threads or on the workers of a Dask scheduler.
 
 The workers only ever help: what they cannot do is done here, by the same code. So the answer, and
 any error, is the single machine's.
 """
 
+import asyncio
 import math
 import os
 import threading
@@ -16,19 +17,77 @@ from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
+from unittest.mock import patch
 
 from wildmatch.errors import InputError, require_extra
 from wildmatch.messages import log
+from wildmatch.ops import cuda
 from wildmatch.ops.backends import Backend, choose_backend, thread_count
+from wildmatch.ops.hardware import has_gpu_driver, why_no_gpu
 from wildmatch.parallel import stream_from_threads
-from wildmatch.schedulers import connect
 from wildmatch.storage import cache_folder, writing
+
+_SECONDS_TO_CONNECT = 5
 
 _BUNDLES_PER_WORKER, _TASKS_PER_BUNDLE = 4, 64
 _LEAST_WINDOW = 64  # Bundles under way, so that workers which join later find some.
 
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
+
+
+def connect(scheduler: Any, threads: int, stack: ExitStack) -> Any:
+    from distributed import Client
+
+    if isinstance(scheduler, Client):
+        return scheduler
+    if not isinstance(scheduler, str) or not scheduler:
+        raise InputError(f"scheduler must be local, an address or a Client, not {scheduler!r}.")
+    target = stack.enter_context(_local_cluster(threads)) if scheduler == "local" else scheduler
+    try:
+        client = Client(target, timeout=_SECONDS_TO_CONNECT * (1 if target is scheduler else 12))
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at {scheduler} ({error}). Check the address, as in "
+            "tcp://host:8786, or use --scheduler local."
+        ) from None
+    stack.callback(client.close)
+    return client
+
+
+def _gpus() -> list[str]:
+    """As CUDA_VISIBLE_DEVICES names them. The networks use GPUs even if our kernels cannot."""
+    count = 0
+    if not why_no_gpu():
+        count = cuda.extension().device_count()
+    elif has_gpu_driver():
+        import torch
+
+        count = torch.cuda.device_count()
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return (visible.split(",") if visible else [str(one) for one in range(count))][:count]
+
+
+def _local_cluster(threads: int) -> Any:
+    from distributed import Nanny, Scheduler, SpecCluster
+
+    one_at_a_time = asyncio.Lock()
+
+    class GpuNanny(Nanny):
+        """Dask sets `env` only after the worker has imported the main script, and so maybe CUDA."""
+
+        async def instantiate(self) -> Any:
+            async with one_at_a_time:
+                with patch.dict(os.environ, self.env):
+                    return await super().instantiate()
+
+    gpus = _gpus()
+    places = [{"CUDA_VISIBLE_DEVICES": gpu} for gpu in gpus] or [{}] * threads
+    nanny = GpuNanny if gpus else Nanny
+    here = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "dashboard": False}
+    each = here | {"nthreads": max(1, threads // len(places)), "memory_limit": 0}
+    workers = {n: {"cls": nanny, "options": each | {"env": env}} for n, env in enumerate(places)}
+    return SpecCluster(workers, {"cls": Scheduler, "options": here}, silence_logs=40)
 
 
 class CacheNotShared(InputError):

@@ -9,7 +9,7 @@ from PIL import ExifTags, Image
 import wildmatch
 from tests.helpers import read_csv
 from wildmatch import InputError
-from wildmatch.catalogue.flanks import count_flanks
+from wildmatch.population.flanks import count_flanks
 
 
 def grouped(rows, **options):

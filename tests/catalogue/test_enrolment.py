@@ -6,7 +6,7 @@ import pytest
 
 import wildmatch
 from tests.helpers import NO_WEIGHTS, NO_WEIGHTS_FLAGS, contents_of, read_csv
-from wildmatch.data.names import full_names
+from wildmatch.io.names import full_names
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import wildmatch
 from tests.helpers import read_csv
-from wildmatch.catalogue import safe_names
+from wildmatch.exports import survey
 
 TABLE = """path,identity,station,date,confirmed
 a/1.jpg,Zoë */ 1,North ridge,2024-03-01 22:00:00,yes
@@ -122,8 +122,8 @@ AWKWARD = st.sampled_from(["..", "CON", "a b", "a_b", "A_B", "NA", "1E5", "../x"
 @pytest.mark.parametrize("kind", ["a_folder", "a_text_file", "a_table_in_r"])
 @given(st.lists(AWKWARD | st.text(min_size=1)))
 def test_names_never_collide(kind, names):
-    fits = getattr(safe_names, f"fits_{kind}")
-    mapped = safe_names.safe_names([*names, "plain"], fits)
+    fits = getattr(survey, f"fits_{kind}")
+    mapped = survey.safe_names([*names, "plain"], fits)
     assert len({name.casefold() for name in mapped.values()}) == len({*names, "plain"})
     assert all(map(fits, mapped.values()))
     assert mapped["plain"] == "plain"

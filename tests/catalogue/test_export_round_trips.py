@@ -8,7 +8,7 @@ from PIL import Image
 
 import wildmatch
 from tests.helpers import read_csv
-from wildmatch.data.photos import locate
+from wildmatch.io.photos import locate
 
 TABLE = """path,identity,date,station,encounter,species,viewpoint,bbox,confirmed,sex
 a/1.jpg,=A1,2021-04-05 06:30:07,01,e1,Equus quagga,left,"[3, 4, 50, 30]",,female

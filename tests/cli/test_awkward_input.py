@@ -1,6 +1,6 @@
 """Each command gives for an awkward collection what it gives for the clean one.
 
-tests/data tries each kind of table and photo on the readers that they share.
+tests/io tries each kind of table and photo on the readers that they share.
 """
 
 import unicodedata

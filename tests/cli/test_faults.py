@@ -14,7 +14,7 @@ import pytest
 import wildmatch
 from tests.helpers import NO_WEIGHTS, NO_WEIGHTS_FLAGS, contents_of, read_csv
 from wildmatch import storage
-from wildmatch.data import tables
+from wildmatch.io import tables
 
 
 def start(*arguments, limit=None):

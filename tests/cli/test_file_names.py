@@ -9,7 +9,7 @@ import pytest
 
 import wildmatch
 from tests.helpers import NO_WEIGHTS_FLAGS
-from wildmatch.data.photos import locate
+from wildmatch.io.photos import locate
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs names of any bytes")
 NAMES = [os.fsdecode(b"caf\xe9.jpg"), "a\nb.jpg", "c\rd.jpg", "\ne.jpg", " f.jpg"]

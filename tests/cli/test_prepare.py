@@ -14,7 +14,7 @@ from kagglehub.handle import CompetitionHandle, DatasetHandle
 
 import wildmatch
 from tests.helpers import NO_WEIGHTS_FLAGS, read_csv
-from wildmatch.data.photos import locate
+from wildmatch.io.photos import locate
 
 
 def test_unseen_split_then_match_with_no_data_named(run, drawn, tmp_path):

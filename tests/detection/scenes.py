@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from wildmatch.data.regions import parse_box
+from wildmatch.io.regions import parse_box
 
 WIDTH, HEIGHT, LONG, TALL = 640, 480, 170, 110
 

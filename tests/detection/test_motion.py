@@ -9,9 +9,9 @@ import wildmatch
 from tests.detection.scenes import LONG, TALL, frame, is_around, walk, written
 from tests.helpers import NO_WEIGHTS, NO_WEIGHTS_FLAGS, contents_of, read_csv
 from wildmatch import InputError
-from wildmatch.data.regions import decode_mask
-from wildmatch.detection import looking
+from wildmatch.detection import verdicts
 from wildmatch.detection.whole_frames import are_whole_frames
+from wildmatch.io.regions import decode_mask
 from wildmatch.runs.folders import read_run
 
 
@@ -139,7 +139,7 @@ def test_bad_options(season, option):
 
 
 def test_an_interrupted_run_resumes(season, empty_cache, monkeypatch):
-    compare, calls = looking._Comparing.__call__, []
+    compare, calls = verdicts._Comparing.__call__, []
 
     def interrupted(*arguments):
         calls.append(1)
@@ -147,7 +147,7 @@ def test_an_interrupted_run_resumes(season, empty_cache, monkeypatch):
             raise KeyboardInterrupt
         return compare(*arguments)
 
-    monkeypatch.setattr(looking._Comparing, "__call__", interrupted)
+    monkeypatch.setattr(verdicts._Comparing, "__call__", interrupted)
     with pytest.raises(KeyboardInterrupt):
         detected(season, threads=1)
     assert len(detected(season, threads=1)) == 12

@@ -11,8 +11,8 @@ import wildmatch
 from tests.detection.scenes import frame, walk, written
 from tests.helpers import read_csv
 from wildmatch import InputError
-from wildmatch.data.regions import parse_box
-from wildmatch.detection import detecting
+from wildmatch.detection import detect_animals
+from wildmatch.io.regions import parse_box
 from wildmatch.models.detectors import ANIMAL, PERSON, VEHICLE, MegaDetector
 from wildmatch.models.registry import MODELS
 from wildmatch.models.weights import WeightsUnavailable
@@ -106,7 +106,7 @@ class ByBrightness:
 @pytest.mark.parametrize(("knows_camera_traps", "calls"), [(False, 5), (True, 7)])
 def test_auto_asks_a_network_only_where_it_must(tmp_path, monkeypatch, knows_camera_traps, calls):
     network = ByBrightness(knows_camera_traps)
-    monkeypatch.setattr(detecting, "_network", lambda *_: network)
+    monkeypatch.setattr(detect_animals, "_network", lambda *_: network)
     empty = [frame(0, light=light) for light in (0.7, 0.8, 0.9)]
     table = written(tmp_path, walk(0, 1), walk(0, 2, light=0.5), empty, [frame(9)])
     found = wildmatch.detect(table, tmp_path / "out").to_frame()
@@ -121,6 +121,6 @@ def test_auto_with_no_network_uses_motion(tmp_path, monkeypatch, caplog):
     def unavailable(_):
         raise WeightsUnavailable
 
-    monkeypatch.setattr(detecting, "DETECTORS", {"megadetector": unavailable})
+    monkeypatch.setattr(detect_animals, "DETECTORS", {"megadetector": unavailable})
     assert len(wildmatch.detect(written(tmp_path, walk(0, 1)))) == 3
     assert "motion alone" in caplog.text

@@ -4,12 +4,12 @@ import pytest
 from PIL import Image
 
 from tests.search.stand_ins import ByColour
-from wildmatch.data.images import Animal
 from wildmatch.features.first_look import FirstLook
 from wildmatch.features.foreground import extent_of
 from wildmatch.features.parts import Part
 from wildmatch.features.patches import cells_at
 from wildmatch.features.views import Foreground, Subject
+from wildmatch.io.images import Animal
 from wildmatch.vectors import unit
 
 GROUND, BODY, HEAD = (20, 200, 20), (200, 40, 40), (200, 40, 160)

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from wildmatch.data.images import Animal
 from wildmatch.features.foreground import estimate, padding_of, read_view
+from wildmatch.io.images import Animal
 from wildmatch.models.dinov2 import Tokens
 from wildmatch.models.sift import KEYPOINTS, Sift
 

@@ -13,7 +13,7 @@ import wildmatch
 from tests.helpers import NO_WEIGHTS, contents_of, read_csv, tag
 from wildmatch import ops
 from wildmatch.models.tuned import read_model
-from wildmatch.openset.thresholds import read_config
+from wildmatch.openset.paper.thresholds import read_config
 
 
 @pytest.fixture(autouse=True)

@@ -10,7 +10,7 @@ from safetensors.torch import save_file
 
 import wildmatch
 from wildmatch import InputError
-from wildmatch.data.images import Animal, read_crop
+from wildmatch.io.images import Animal, read_crop
 from wildmatch.keys import key_of
 from wildmatch.models.backbone_names import open_backbone
 from wildmatch.models.backbones import as_batch

@@ -8,10 +8,10 @@ import pytest
 import torch
 
 import wildmatch
-from wildmatch.data.photos import animals
 from wildmatch.features.foreground import read_view
+from wildmatch.io.photos import animals
 from wildmatch.models import batching, coat_net
-from wildmatch.models.glue_matcher import GlueMatcher, Recipe
+from wildmatch.models.published_matchers import GlueMatcher, Recipe
 from wildmatch.parallel import map_in_threads
 from wildmatch.vectors import unit
 

@@ -9,8 +9,7 @@ from PIL import Image
 from tests.helpers import kornia_lightglue
 from wildmatch import InputError
 from wildmatch.models import lightglue
-from wildmatch.models.glue_matcher import GlueMatcher, Recipe
-from wildmatch.models.loma import LomaMatcher
+from wildmatch.models.published_matchers import GlueMatcher, LomaMatcher, Recipe
 from wildmatch.models.registry import LOMA_CODE, MODELS
 from wildmatch.models.weights import WeightsUnavailable, read_tensors
 from wildmatch.training.state_dicts import arrays_of

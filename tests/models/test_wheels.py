@@ -5,8 +5,7 @@ from zipfile import ZipFile
 
 import pytest
 
-from wildmatch.models.weights import WeightsUnavailable
-from wildmatch.models.wheels import Wheel
+from wildmatch.models.weights import WeightsUnavailable, Wheel
 from wildmatch.storage import content_hash
 
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from wildmatch.openset.clustering import Similarities, decide
-from wildmatch.openset.metrics import open_set_metrics
-from wildmatch.openset.thresholds import Thresholds
+from wildmatch.openset.accuracy import open_set_metrics
+from wildmatch.openset.paper.clustering import Similarities, decide
+from wildmatch.openset.paper.thresholds import Thresholds
 from wildmatch.ops.backends import choose_backend
 
 

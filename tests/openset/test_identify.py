@@ -10,8 +10,8 @@ from PIL import Image
 import wildmatch
 from tests.helpers import NO_WEIGHTS, NO_WEIGHTS_FLAGS, read_csv
 from wildmatch import InputError
-from wildmatch.data.synthetic import draw_collection
-from wildmatch.openset.thresholds import read_config
+from wildmatch.datasets.synthetic import draw_collection
+from wildmatch.openset.paper.thresholds import read_config
 
 
 @pytest.fixture(scope="module")

@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
-from wildmatch.openset.constraints import Verdicts
+from wildmatch.openset.answers import Verdicts
+from wildmatch.openset.conclusions import Case
 from wildmatch.openset.evidence import LEFT, RIGHT, Evidence
+from wildmatch.openset.fit_odds import Draw, learned
 from wildmatch.openset.odds import Model
-from wildmatch.openset.rehearsal import Draw, learned
-from wildmatch.openset.settling import Case
 
 
 def evidence_of(scores, queries, individuals=(), flanks=None):

@@ -8,7 +8,7 @@ import pytest
 
 import wildmatch
 from tests.helpers import NO_WEIGHTS, NO_WEIGHTS_FLAGS, contents_of
-from wildmatch.data import synthetic
+from wildmatch.datasets import synthetic
 from wildmatch.runs.folders import recorded_hashes, run_folder
 
 QUICK = {"preset": "fast", **NO_WEIGHTS}

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import wildmatch
-from wildmatch.runs.stations import check_stations
+from wildmatch.runs.place_bias import check_stations
 
 ANIMALS = np.repeat(np.arange(40), 2)
 STATIONS = ANIMALS % 4  # Each animal keeps to one.

@@ -7,9 +7,9 @@ from PIL import Image
 
 import wildmatch
 from tests.search.stand_ins import ByColour
-from wildmatch.data import synthetic
-from wildmatch.data.images import Animal
+from wildmatch.datasets import synthetic
 from wildmatch.features import foreground
+from wildmatch.io.images import Animal
 from wildmatch.models import resolving, sift
 from wildmatch.search import focusing, folds
 from wildmatch.vectors import unit

@@ -10,11 +10,11 @@ from PIL import Image
 
 import wildmatch
 from tests.helpers import NO_WEIGHTS
-from wildmatch.data.images import Animal
 from wildmatch.features.miniatures import Miniature, in_poses
 from wildmatch.features.parts import Part
 from wildmatch.features.patches import compact_patches
 from wildmatch.features.views import Foreground, Subject
+from wildmatch.io.images import Animal
 from wildmatch.models import sift
 from wildmatch.search.stages.poses import BestPart
 from wildmatch.vectors import unit

@@ -11,7 +11,7 @@ import pytest
 import wildmatch
 from tests.browsing import serving
 from tests.helpers import NO_WEIGHTS_FLAGS, read_csv
-from wildmatch.study.opening_runs import study_of
+from wildmatch.study.open_run import study_of
 
 READY = "main:not([inert]) .review:not([aria-busy=true])"
 HOSTILE = "<img src=x onerror=alert(1)>"

@@ -9,12 +9,12 @@ import pytest
 
 import wildmatch
 from wildmatch import InputError
-from wildmatch.data.study.numbers import INDIVIDUAL
-from wildmatch.data.study.records import Records
-from wildmatch.study.adding import enter
-from wildmatch.study.correcting import Correcting
-from wildmatch.study.of_runs import batch_by_place
-from wildmatch.study.syncing import merge_copy
+from wildmatch.study.corrections import Correcting
+from wildmatch.study.from_runs import batch_by_place
+from wildmatch.study.intake.enter_batch import enter
+from wildmatch.study.merge_copies import merge_copy
+from wildmatch.study.store.database import INDIVIDUAL
+from wildmatch.study.store.records import Records
 
 PHOTOS = range(1, 13)
 

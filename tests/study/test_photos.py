@@ -12,8 +12,8 @@ from PIL import Image
 import wildmatch
 from tests.detection.scenes import frame, walk, written
 from tests.helpers import NO_WEIGHTS, NO_WEIGHTS_FLAGS, read_csv, tag
-from wildmatch.data.images import Animal, picture_hash, read_crop, read_size
-from wildmatch.data.study.kept import KeptPictures
+from wildmatch.io.images import Animal, picture_hash, read_crop, read_size
+from wildmatch.study.store.kept_pictures import KeptPictures
 
 opened = []
 sys.addaudithook(lambda event, given: event == "open" and opened and opened.append(str(given[0])))

@@ -6,10 +6,10 @@ from safetensors.torch import load_file
 import wildmatch
 from tests.search.stand_ins import ByColour
 from wildmatch import InputError
-from wildmatch.data.images import FILL
 from wildmatch.features.extractors import Embedding
-from wildmatch.features.framing import Framing
 from wildmatch.features.parts import Part
+from wildmatch.features.views import Framing
+from wildmatch.io.images import FILL
 from wildmatch.models.backbone_names import open_backbone
 from wildmatch.training.backbone_trainer import BackboneTrainer
 from wildmatch.training.backbone_views import embedded

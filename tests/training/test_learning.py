@@ -8,7 +8,7 @@ import torch
 
 import wildmatch
 from tests.helpers import NO_WEIGHTS
-from wildmatch.data import synthetic
+from wildmatch.datasets import synthetic
 from wildmatch.models.backbone_names import open_backbone
 from wildmatch.training import loop
 from wildmatch.training.backbone import LOSSES

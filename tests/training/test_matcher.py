@@ -5,8 +5,8 @@ import torch
 import wildmatch
 from tests.helpers import NO_WEIGHTS, NO_WEIGHTS_FLAGS, read_csv
 from wildmatch import InputError
-from wildmatch.data.images import Animal, read_crop
-from wildmatch.models.glue_matcher import GlueMatcher, Recipe
+from wildmatch.io.images import Animal, read_crop
+from wildmatch.models.published_matchers import GlueMatcher, Recipe
 from wildmatch.training.checkpoints import Checkpoint
 from wildmatch.training.matcher_trainer import MatcherTask, MatcherTrainer
 from wildmatch.training.state_dicts import arrays_of

@@ -12,7 +12,7 @@ from wildmatch.features.foreground import View
 from wildmatch.models import coat_net
 from wildmatch.search.options import Options
 from wildmatch.search.setup import Setup
-from wildmatch.training import descriptor_batches as batches
+from wildmatch.training import descriptor_batches
 from wildmatch.training.descriptor_pairs import Pairs, mine_pairs
 from wildmatch.training.descriptor_trainer import DescriptorTrainer
 from wildmatch.training.gallery import read_gallery
@@ -38,7 +38,7 @@ def test_points_are_carried_across_a_bend():
 
     random = np.random.default_rng(0)
     here, points = random.uniform(0, 200, (150, 2)), random.uniform(20, 180, (50, 2))
-    carried = batches.carry_across(points, np.hstack([here, bent(here)]))
+    carried = descriptor_batches.carry_across(points, np.hstack([here, bent(here)]))
     assert np.abs(carried - bent(points)).max() < 1.5
 
 
@@ -53,9 +53,9 @@ def test_a_batchs_points_show_the_same_place_in_both_crops(monkeypatch, is_upsid
     here = np.random.default_rng(0).uniform(130, 270, (40, 2))
     there = np.column_stack(moved(*here.T)) + np.array([30, 0])
     pairs = Pairs(np.array([[0, 1]]), np.array([40]), np.hstack([here, there]))
-    monkeypatch.setattr(batches, "relit", lambda pixels, _: pixels)
-    monkeypatch.setattr(batches, "local_contrast", lambda pixels: pixels)
-    sampler = batches.Sampler(views, np.zeros(2, int), np.arange(2), pairs)
+    monkeypatch.setattr(descriptor_batches, "relit", lambda pixels, _: pixels)
+    monkeypatch.setattr(descriptor_batches, "local_contrast", lambda pixels: pixels)
+    sampler = descriptor_batches.Sampler(views, np.zeros(2, int), np.arange(2), pairs)
     batch = sampler.batch(np.random.default_rng(0))
     pair, point = np.nonzero(batch.valid & batch.across_encounters[:, None])
     first, second = (
@@ -70,9 +70,13 @@ def test_a_step_in_bfloat16_is_close_to_one_in_float32():
     pixels = np.random.default_rng(0).integers(0, 256, (200, 200, 3), np.uint8)
     no_pairs = Pairs(np.zeros((0, 2), int), np.zeros(0, int), np.zeros((0, 4)))
     alone = np.zeros(1, int)
-    sampler = batches.Sampler([View(pixels, np.ones((200, 200)))], alone, alone, no_pairs)
+    sampler = descriptor_batches.Sampler(
+        [View(pixels, np.ones((200, 200)))], alone, alone, no_pairs
+    )
     whole = sampler.batch(np.random.default_rng(0))
-    batch = batches.Batch(*(part[:, :1] if part.ndim > 2 else part[:1] for part in whole))
+    batch = descriptor_batches.Batch(
+        *(part[:, :1] if part.ndim > 2 else part[:1] for part in whole)
+    )
     losses = []
     for bfloat16 in (False, True):
         trainer = DescriptorTrainer(torch.device("cpu"), 0)

@@ -40,8 +40,8 @@ def demo(
 
 def _drawn_in(out: Path, seed: int) -> Path:
     """A folder of drawn photos. One that holds anything else is left as it is."""
-    from wildmatch.data.files import DRAWN
-    from wildmatch.data.synthetic import draw_collection
+    from wildmatch.datasets.synthetic import draw_collection
+    from wildmatch.io.paths import DRAWN
 
     with TemporaryDirectory(prefix=".", dir=out) as scratch:
         drawn = draw_collection(Path(scratch, DRAWN), seed=seed).parent
@@ -86,15 +86,15 @@ def cache(
     clear: Annotated[bool, Option("--clear", help="Remove all but the weights.")] = False,
 ) -> None:
     """Show what the cache holds, or prune it. What is removed is made again when it is needed."""
-    from wildmatch.data.times import parse_duration
-    from wildmatch.features import upkeep
+    from wildmatch import cache_upkeep
+    from wildmatch.io.times import parse_duration
     from wildmatch.storage import cache_folder
 
     age = parse_duration(older_than, "--older-than")
     if prune or clear:
-        print(f"Freed {upkeep.prune(age * (not clear)) / 1e6:,.1f} MB.")
+        print(f"Freed {cache_upkeep.prune(age * (not clear)) / 1e6:,.1f} MB.")
     print(f"In {cache_folder()}:")
-    found, rows = list(upkeep.entries()), [["", "MB", "last used"]]
+    found, rows = list(cache_upkeep.entries()), [["", "MB", "last used"]]
     for kind in sorted({entry.kind for entry in found}):
         sizes, times = zip(*((e.size, e.used) for e in found if e.kind == kind), strict=True)
         rows.append([kind, f"{sum(sizes) / 1e6:,.1f}", f"{max(times):%Y-%m-%d}"])

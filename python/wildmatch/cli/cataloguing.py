@@ -33,7 +33,7 @@ def enrol(
     **given: Any,
 ) -> None:
     """Write next season's gallery: the old one, and a run's photos under their names."""
-    from wildmatch.data.names import full_names
+    from wildmatch.io.names import full_names
 
     added = wildmatch.enrol(run, out, merge=merge or (), **given)
     print(
@@ -48,7 +48,7 @@ def enrol(
 @passing_on(*SCORING, k=(options.K, "100"), preset=flag(str, "fast", "fast, accurate or auto."))
 def check(input: options.Input, output: options.Output, **given: Any) -> None:
     """Find animals with two names, names with two animals, and misnamed photos."""
-    from wildmatch.catalogue.checking import SAME_ANIMAL, TWO_ANIMALS, WRONG_NAME
+    from wildmatch.study.checks import SAME_ANIMAL, TWO_ANIMALS, WRONG_NAME
 
     findings = {
         SAME_ANIMAL: ("Names that seem to be one animal", "{identity} and {other_identity}"),
@@ -98,7 +98,7 @@ def export(
     **given: Any,
 ) -> None:
     """Write a labelled table as capture histories, for another program, or as folders."""
-    from wildmatch.catalogue import flanks
+    from wildmatch.population import flanks
 
     done = wildmatch.export(input.photos(), out, to=to, detector=detector_type, **given)
     period = f", in {counted(done['occasions'], 'occasion')}" if done["occasions"] else ""

@@ -30,8 +30,8 @@ def detect(
     **given: Any,
 ) -> None:
     """Find the animals in whole frames and clips, and write a table with a row for each."""
-    from wildmatch.report.detections import detect_table
     from wildmatch.runs.folders import read_run
+    from wildmatch.ui.report.photo_reports import detect_table
 
     photos = reading.load(frames, clips=True)
     with output.folder("detect") as folder:
@@ -57,9 +57,9 @@ def detect(
 )
 def mask(input: options.Input, output: options.Output, **given: Any) -> None:
     """Write a mask for each animal, and a table that names them."""
-    from wildmatch.diagnostics.masking import destinations
-    from wildmatch.report.diagnoses import mask_table
+    from wildmatch.evaluation.masks import destinations
     from wildmatch.runs.folders import read_run, run_folder
+    from wildmatch.ui.report.photo_reports import mask_table
 
     photos, out = input.photos(), output.out
     with run_folder(out and destinations(out)[0], "mask") as folder:
@@ -78,8 +78,8 @@ def mask(input: options.Input, output: options.Output, **given: Any) -> None:
 )
 def audit(input: options.Input, output: options.Output, **given: Any) -> None:
     """Flag photos that are dark, blurred, damaged, empty or duplicated. Nothing is removed."""
-    from wildmatch.report.diagnoses import audit_table
     from wildmatch.runs.folders import read_run
+    from wildmatch.ui.report.photo_reports import audit_table
 
     with output.folder("audit") as folder:
         wildmatch.audit(input.photos(), folder, force=output.force, **given)
@@ -100,7 +100,7 @@ def audit(input: options.Input, output: options.Output, **given: Any) -> None:
 )
 def cfr(input: options.Input, output: options.Output, **given: Any) -> None:
     """Measure whether a method needs the animal, or can tell it by its background or outline."""
-    from wildmatch.report.diagnoses import cfr_paragraphs, cfr_table
+    from wildmatch.ui.report.photo_reports import cfr_paragraphs, cfr_table
 
     with output.folder("cfr") as folder:
         found = wildmatch.cfr(input.photos(), folder, force=output.force, **given)

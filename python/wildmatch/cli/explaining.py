@@ -11,7 +11,7 @@ from wildmatch.cli.options import COMPUTING, flag, passing_on
 from wildmatch.errors import InputError
 
 if TYPE_CHECKING:
-    from wildmatch.data.photos import Photos
+    from wildmatch.io.photos import Photos
 
 app = typer.Typer(help="Draw matched points, heat maps, or a map of photos.", no_args_is_help=True)
 
@@ -40,9 +40,9 @@ def pair(
     **given: Any,
 ) -> None:
     """Draw the matched keypoints of two photos."""
-    from wildmatch.diagnostics.explaining import matched_points
-    from wildmatch.report.explanations import plot_pair
+    from wildmatch.evaluation.explanations import matched_points
     from wildmatch.search.options import Options
+    from wildmatch.ui.report.explain_figures import plot_pair
 
     _check(force, out, query, candidate)
     table = reading.load(data) if data else None
@@ -70,11 +70,11 @@ def heatmap(
     **given: Any,
 ) -> None:
     """Draw where backbones look, by Score-CAM."""
-    from wildmatch.diagnostics.explaining import score_cam, views_of
+    from wildmatch.evaluation.explanations import score_cam, views_of
     from wildmatch.models.backbone_names import open_backbone
-    from wildmatch.report.explanations import plot_heat_maps
     from wildmatch.search.options import Options
     from wildmatch.search.setup import Setup
+    from wildmatch.ui.report.explain_figures import plot_heat_maps
 
     _check(force, out, against, *photos)
     if len(photos) > 20:
@@ -105,12 +105,12 @@ def umap(
     **given: Any,
 ) -> None:
     """Draw a map of the photos' embeddings, coloured by individual."""
-    from wildmatch.data.own_embeddings import with_embeddings
-    from wildmatch.data.tables import write_table
-    from wildmatch.diagnostics.explaining import umap_layout
-    from wildmatch.report.explanations import plot_layout
+    from wildmatch.evaluation.explanations import umap_layout
+    from wildmatch.io.photos import with_embeddings
+    from wildmatch.io.tables import write_table
     from wildmatch.search.options import Options
     from wildmatch.storage import check_output
+    from wildmatch.ui.report.explain_figures import plot_layout
 
     _check(force, out)
     check_output(out.with_suffix(".places.csv"), b"path,id,identity,x,y", force, [input.data])
@@ -122,7 +122,7 @@ def umap(
 
 
 def _check(force: bool, out: Path, *inputs: object) -> None:
-    from wildmatch.plots import DRAWN_BY_US
+    from wildmatch.io.plots import DRAWN_BY_US
     from wildmatch.storage import check_output
 
     if out.suffix.lower() != ".png" or out.is_dir():
@@ -131,8 +131,8 @@ def _check(force: bool, out: Path, *inputs: object) -> None:
 
 
 def _named(name: str, table: "Photos | None") -> "Photos":
-    from wildmatch.data.loading import load
-    from wildmatch.data.photos import select
+    from wildmatch.io.loading import load
+    from wildmatch.io.photos import select
 
     if table is None:
         if len(photos := load(name)) > 1:

@@ -12,7 +12,7 @@ from wildmatch.errors import InputError
 from wildmatch.messages import counted, log
 
 if TYPE_CHECKING:
-    from wildmatch.openset.result import IdentifyResult
+    from wildmatch.openset.identify_result import IdentifyResult
 
 Submission = Annotated[
     str | None, Option(help="Also write submission.csv for animalclef2025 or animalclef2026.")
@@ -68,7 +68,7 @@ def identify(
 
 
 def _learned(photos: Any, folder: Path, minutes: float, given: dict[str, Any]) -> Path:
-    from wildmatch.data.photos import sides
+    from wildmatch.io.photos import sides
     from wildmatch.training.gallery import can_learn_from
 
     if given["tuned"]:
@@ -116,7 +116,7 @@ def tune(
 
 
 def _is_wanted(submission: str | None) -> bool:
-    from wildmatch.openset.result import require_competition
+    from wildmatch.openset.identify_result import require_competition
 
     if submission:
         require_competition(submission)
@@ -124,7 +124,7 @@ def _is_wanted(submission: str | None) -> bool:
 
 
 def _finish(result: "IdentifyResult", out: Path, force: bool, submission: str | None) -> None:
-    from wildmatch.data.tables import write_table
+    from wildmatch.io.tables import write_table
     from wildmatch.runs.folders import adding
 
     record, counts = result.record, result.counts

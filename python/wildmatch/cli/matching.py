@@ -24,7 +24,7 @@ def match(inputs: options.Inputs, output: options.Output, **given: Any) -> None:
         result = wildmatch.match(*inputs.both(), **given)
         result.save(out, output.force)
         if "reliability" in result.metrics:
-            from wildmatch.plots import plot_reliability
+            from wildmatch.io.plots import plot_reliability
 
             with folders.adding(out, "reliability.png") as path:
                 plot_reliability({"Top match": result.metrics["reliability"]}, path)
@@ -48,9 +48,9 @@ def match(inputs: options.Inputs, output: options.Output, **given: Any) -> None:
 )
 def sweep(inputs: options.Inputs, output: options.Output, **given: Any) -> None:
     """Measure accuracy and time at several values of k, matching each pair once."""
-    from wildmatch.data.tables import write_table
-    from wildmatch.diagnostics.sweeping import run_sweep
-    from wildmatch.plots import plot_sweep
+    from wildmatch.evaluation.sweeps import run_sweep
+    from wildmatch.io.plots import plot_sweep
+    from wildmatch.io.tables import write_table
     from wildmatch.runs import folders
 
     budgets = [options.parse_k(text) for text in given.pop("k").split(",")]

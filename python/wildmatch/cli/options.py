@@ -14,7 +14,7 @@ from wildmatch.errors import InputError
 from wildmatch.messages import log
 
 if TYPE_CHECKING:
-    from wildmatch.data.photos import Photos
+    from wildmatch.io.photos import Photos
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
 Flag = tuple[Any, Any]  # Its annotation, and its default.
@@ -54,7 +54,7 @@ class Reading:
     ] = None
 
     def load(self, data: Path | None, use_split_file: bool = True, clips: bool = False) -> "Photos":
-        from wildmatch.data.loading import load
+        from wildmatch.io.loading import load
 
         if data is None:
             data = Path("split.csv" if use_split_file and Path("split.csv").exists() else ".")

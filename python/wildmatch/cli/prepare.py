@@ -14,7 +14,7 @@ from wildmatch.errors import InputError
 from wildmatch.messages import counted, examples, log
 
 if TYPE_CHECKING:
-    from wildmatch.data.protocols import Split
+    from wildmatch.datasets.protocols import Split
 
 app = typer.Typer(
     help="Convert a table, make a split, group encounters, or fetch a published data set.",
@@ -42,7 +42,7 @@ class Splitting(options.Reading):
     force: options.Force = False
 
     def run(self, protocol: str, *settings: object) -> None:
-        from wildmatch.data import protocols
+        from wildmatch.datasets import protocols
 
         split = getattr(protocols, protocol)(self.load(self.data, False), *settings)
         _save(split, self.out, self.force)
@@ -57,9 +57,9 @@ def table(
     force: options.Force = False,
 ) -> None:
     """Write any input as a plain table, and say how it was read."""
-    from wildmatch.data.names import full_names
-    from wildmatch.data.photos import locate
-    from wildmatch.data.plain_tables import save_plain_table
+    from wildmatch.io.names import full_names
+    from wildmatch.io.photos import locate
+    from wildmatch.io.plain_tables import save_plain_table
 
     photos = reading.load(data, False)
     written = save_plain_table(photos, out, force)
@@ -124,7 +124,7 @@ def encounters(
     force: options.Force = False,
 ) -> None:
     """Group camera-trap photos by station and time, and report clocks that are wrong."""
-    from wildmatch.catalogue.encounters import group_encounters
+    from wildmatch.io.encounters import group_encounters
 
     photos = reading.load(data, False)
     rows = group_encounters(photos, out, gap=gap, station_from=station_from, force=force).table
@@ -137,8 +137,8 @@ def encounters(
 
 
 def _save(split: "Split", out: Path, force: bool) -> None:
-    from wildmatch.data.split_files import save_split
-    from wildmatch.data.statistics import statistics
+    from wildmatch.datasets.published import statistics
+    from wildmatch.datasets.splits import save_split
 
     save_split(split, out, force)
     found = statistics(split.photos)
@@ -161,10 +161,10 @@ def download(
     force: options.Force = False,
 ) -> None:
     """Fetch a published data set, build the paper's split, and compare it with the paper."""
-    from wildmatch.data import downloads, registry
-    from wildmatch.data.statistics import statistics
+    from wildmatch.datasets import downloads
+    from wildmatch.datasets.published import find_dataset, statistics
 
-    dataset = registry.find_dataset(name)
+    dataset = find_dataset(name)
     if folder and not folder.exists():
         raise InputError(f"{folder} does not exist. Name the folder that holds the data set.")
     print(f"Source: {dataset.source.url}\nLicence: {dataset.licence}\nCite: {dataset.citation}")
@@ -197,10 +197,11 @@ def download(
 @app.command()
 def status() -> None:
     """List the published data sets, and which are ready."""
-    from wildmatch.data import downloads, registry
+    from wildmatch.datasets import downloads
+    from wildmatch.datasets.published import DATASETS
 
     rows = [["Data set", "Protocol", "Status", "Split"]]
-    for dataset in registry.DATASETS:
+    for dataset in DATASETS:
         state, split_file = downloads.status(dataset)
         rows.append([dataset.name, dataset.protocol, state, str(split_file or "")])
     print_table(rows, align_right=False)
@@ -210,10 +211,10 @@ def stats(
     reading: options.Reading, data: options.Data = None, as_json: options.AsJson = False
 ) -> None:
     """Count a table's photos and individuals, as the paper does."""
-    from wildmatch.catalogue.flanks import count_flanks
-    from wildmatch.data.names import full_names
-    from wildmatch.data.photos import flanks
-    from wildmatch.data.statistics import statistics
+    from wildmatch.datasets.published import statistics
+    from wildmatch.io.names import full_names
+    from wildmatch.io.photos import flanks
+    from wildmatch.population.flanks import count_flanks
 
     photos = reading.load(data)
     found = statistics(photos)

@@ -9,8 +9,8 @@ from wildmatch.messages import counted
 if TYPE_CHECKING:
     import pandas as pd
 
-    from wildmatch.data.photos import Photos
-    from wildmatch.runs.result import MatchResult
+    from wildmatch.io.photos import Photos
+    from wildmatch.runs.match_result import MatchResult
 
 METRIC_LABELS = {
     "top1": "top-1",
@@ -161,9 +161,9 @@ def print_seconds(record: Mapping[str, Any]) -> None:
 
 
 def print_flanks(photos: "Photos", identities: Any = None) -> None:
-    from wildmatch.catalogue.flanks import about_flanks, count_flanks
-    from wildmatch.data.names import full_names
-    from wildmatch.data.photos import flanks
+    from wildmatch.io.names import full_names
+    from wildmatch.io.photos import flanks
+    from wildmatch.population.flanks import about_flanks, count_flanks
 
     table = photos.table if identities is None else photos.table.assign(identity=list(identities))
     if counts := count_flanks(full_names(table), flanks(photos)):

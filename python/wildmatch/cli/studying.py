@@ -193,7 +193,7 @@ def undo(
 
 
 def _say_decided(study: "wildmatch.Study", decision: int) -> None:
-    from wildmatch.study.telling import in_words
+    from wildmatch.study.history import in_words
 
     with study._reading() as records:
         print(f"{in_words(records, records.log.numbered[decision])}.")
@@ -211,8 +211,8 @@ def open(
     import webbrowser
     from contextlib import suppress
 
-    from wildmatch.app.serving import server_for
-    from wildmatch.study.opening_runs import study_of
+    from wildmatch.study.open_run import study_of
+    from wildmatch.ui.app.server import server_for
 
     with server_for(study_of(study, who), port) as (server, listener, address):
         print(f"The app is at {address}")

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from wildmatch.data.clips import Clip, read_clip, read_stills
-from wildmatch.data.columns import find_column
-from wildmatch.data.files import is_clip
-from wildmatch.data.images import Animal, Unreadable, read_crop, read_size
-from wildmatch.data.photos import Photos, column, locate
-from wildmatch.data.times import moments
 from wildmatch.errors import require_extra
+from wildmatch.io.clips import Clip, read_clip, read_stills
+from wildmatch.io.columns import find_column
+from wildmatch.io.images import Animal, Unreadable, read_crop, read_size
+from wildmatch.io.paths import is_clip
+from wildmatch.io.photos import Photos, column, locate
+from wildmatch.io.times import moments
 from wildmatch.messages import progress
 from wildmatch.parallel import stream_from_threads
 from wildmatch.storage import content_hash

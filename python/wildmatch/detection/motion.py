@@ -11,7 +11,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from wildmatch.data.images import logarithm
+from wildmatch.io.images import logarithm
 
 SIDE = 320  # The longer one, of the pictures that are compared.
 _CELL = 4  # Pixels of such a picture, to one cell of a map.

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from wildmatch.cache import Cache
-from wildmatch.data.images import Animal, Unreadable, read_crop, read_size
-from wildmatch.data.loading import with_ids
-from wildmatch.data.photos import Photos, column, locate, select
 from wildmatch.detection import motion
-from wildmatch.detection.deciding import decide
+from wildmatch.detection.animal_rows import as_rows, with_folders_as_stations
 from wildmatch.detection.frames import cameras, list_frames
-from wildmatch.detection.rows import as_rows, with_folders_as_stations
+from wildmatch.detection.verdicts import decide
+from wildmatch.io.images import Animal, Unreadable, read_crop, read_size
+from wildmatch.io.loading import with_ids
+from wildmatch.io.photos import Photos, column, locate, select
 from wildmatch.messages import counted, log
 from wildmatch.ops.backends import Backend
 from wildmatch.storage import content_hash

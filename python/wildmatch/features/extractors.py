@@ -8,10 +8,9 @@ import numpy as np
 from safetensors.numpy import load, save
 
 from wildmatch.cache import Arrays, Job
-from wildmatch.data.images import filled
 from wildmatch.features.foreground import View
-from wildmatch.features.framing import Framing
-from wildmatch.features.views import Foreground, Subject
+from wildmatch.features.views import Foreground, Framing, Subject
+from wildmatch.io.images import filled
 from wildmatch.keys import unkeyed
 from wildmatch.models.backbones import Backbone
 from wildmatch.models.resolving import Descriptor

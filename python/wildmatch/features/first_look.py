@@ -7,12 +7,12 @@ import cv2
 import numpy as np
 
 from wildmatch.cache import Arrays
-from wildmatch.data.images import Animal, Crop, filled, read_crop
-from wildmatch.data.regions import Box
 from wildmatch.features.extractors import Embedding
 from wildmatch.features.foreground import estimate, extent_of, padding_of
 from wildmatch.features.patches import compact_patches
 from wildmatch.features.views import Foreground, Subject
+from wildmatch.io.images import Animal, Crop, filled, read_crop
+from wildmatch.io.regions import Box
 from wildmatch.models.dinov2 import Dinov2, Tokens
 from wildmatch.vectors import unit
 

@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from scipy import ndimage
 
-from wildmatch.data.images import Animal, read_crop
-from wildmatch.data.regions import Box
+from wildmatch.io.images import Animal, read_crop
+from wildmatch.io.regions import Box
 from wildmatch.models.dinov2 import Tokens
 from wildmatch.vectors import unit
 

@@ -11,9 +11,9 @@ import numpy as np
 from scipy import ndimage
 
 from wildmatch.cache import Arrays
-from wildmatch.data.images import Animal, read_crop
 from wildmatch.features.foreground import View, depth_in, estimate, scaled
 from wildmatch.features.patches import as_grid, directions, in_box
+from wildmatch.io.images import Animal, read_crop
 from wildmatch.models.dinov2 import Dinov2
 from wildmatch.vectors import unit
 

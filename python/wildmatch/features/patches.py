@@ -3,7 +3,7 @@
 import numpy as np
 
 from wildmatch.cache import Arrays
-from wildmatch.data.regions import Box
+from wildmatch.io.regions import Box
 from wildmatch.vectors import unit
 
 

@@ -11,13 +11,13 @@ import numpy as np
 
 from wildmatch import distributed
 from wildmatch.cache import Arrays, Cache, Entry, Job, Shard
-from wildmatch.data.images import Animal, Unreadable
 from wildmatch.errors import InputError
 from wildmatch.features.extractors import Extractor, Keypoints, SpareKeypoints
 from wildmatch.features.first_look import FirstLook
 from wildmatch.features.focus import Focus
 from wildmatch.features.sets import DEGREES, FeatureSet
 from wildmatch.features.views import Foreground, Hashes, Pose, Subject
+from wildmatch.io.images import Animal, Unreadable
 from wildmatch.messages import Stopwatch, progress
 from wildmatch.models import sift
 from wildmatch.models.dinov2 import Dinov2

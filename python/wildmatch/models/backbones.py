@@ -1,5 +1,6 @@
-"""Global models, which give one embedding per photo. Each is built on first use."""
+"""Global models, published or the user's own, which give one embedding per photo."""
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from functools import partial
@@ -9,14 +10,18 @@ from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import ArrayLike
 
 from wildmatch.errors import InputError
-from wildmatch.models.devices import precision, torch_device
-from wildmatch.models.lazy import BuiltOnUse
+from wildmatch.models.devices import BuiltOnUse, precision, torch_device
 from wildmatch.models.registry import IMAGENET, MIEWID
 from wildmatch.models.tuned import PART, WEIGHTS, TunedModel
 from wildmatch.models.weights import loading
 from wildmatch.storage import content_hash
+
+OWN_FUNCTION = "own function"
+Embed = Callable[[list[np.ndarray]], ArrayLike]
+_ONE_AT_A_TIME = threading.Lock()
 
 
 def as_batch(pictures: Sequence[np.ndarray], side: int, statistics: Any = IMAGENET) -> Any:
@@ -129,3 +134,23 @@ class TunedBackbone(Backbone):
         from wildmatch.models.timm_networks import Embedder
 
         return self._model.load_into(Embedder(self._model.entry("network", dict)))
+
+
+class OwnBackbone:
+    """Nothing tells when the function has changed, so its results last only for the run."""
+
+    name, sha256, on_gpu, knows_individuals = OWN_FUNCTION, "", False, True
+    framing: Mapping[str, Any] = MappingProxyType({})
+
+    def __init__(self, function: Embed) -> None:
+        self._function = function
+
+    def embed(self, pictures: Sequence[np.ndarray]) -> np.ndarray:
+        with _ONE_AT_A_TIME:
+            vectors = np.asarray(self._function(list(pictures)), np.float32)
+        if vectors.ndim != 2 or len(vectors) != len(pictures) or not np.isfinite(vectors).all():
+            raise InputError(
+                f"The backbone must give a row of finite numbers for each picture. For "
+                f"{len(pictures)} it gave the shape {vectors.shape}."
+            )
+        return vectors

@@ -10,7 +10,7 @@ import torch
 from torch import nn
 from torch.nn.utils import fuse_conv_bn_eval
 
-from wildmatch.data.images import logarithm
+from wildmatch.io.images import logarithm
 from wildmatch.models.batching import Pooled
 from wildmatch.ops.bank import Features
 

@@ -9,8 +9,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from wildmatch.models.devices import torch_device
-from wildmatch.models.lazy import BuiltOnUse
+from wildmatch.models.devices import BuiltOnUse, torch_device
 from wildmatch.models.registry import IMAGENET, MODELS
 from wildmatch.models.weights import loading, read_tensors
 from wildmatch.storage import content_hash

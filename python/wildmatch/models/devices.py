@@ -1,6 +1,7 @@
-"""Where torch runs."""
+"""Where torch runs, and building a network there on first use."""
 
-from typing import TYPE_CHECKING
+import threading
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from wildmatch import distributed
 from wildmatch.errors import InputError
@@ -48,3 +49,24 @@ def has_bfloat16(device: "torch.device") -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return torch.cpu._is_avx512_bf16_supported()
+
+
+class BuiltOnUse:
+    """A model that travels to a worker without its networks, and builds them again there."""
+
+    _built_parts: ClassVar[tuple[str, ...]]
+
+    def __init__(self) -> None:
+        self.__setstate__({})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k not in ("_lock", *self._built_parts)}
+
+    def _cache_key(self) -> Any:
+        """Its `precision` tells what the device does to the results."""
+        state = {name: value for name, value in self.__getstate__().items() if name != "device"}
+        return type(self).__name__, state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state, **dict.fromkeys(self._built_parts))
+        self._lock = threading.RLock()

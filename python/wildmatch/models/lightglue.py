@@ -1,11 +1,12 @@
-"""LightGlue (Lindenberger et al. 2023) for one query against many. Importing this imports torch.
+"""LightGlue (Lindenberger et al. 2023), and the part of it that is trained. This imports torch.
 
 kornia's module defines the weights. Here pairs of any sizes run as one padded batch, which each
 pair leaves when it is decided, and each attention's output layer is folded into the next layer.
 """
 
+import copy
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,9 +15,10 @@ from typing import Any
 import numpy as np
 import torch
 from kornia.feature import LightGlue
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
+from wildmatch.errors import InputError
 from wildmatch.models.batching import Batches, half_precision, is_gpu
 from wildmatch.models.weights import read_tensors
 from wildmatch.ops import layers
@@ -227,3 +229,42 @@ def mutual_matches(logits: Tensor, here: Tensor, there: Tensor) -> list[Found]:
     mutual = (logits.argmax(1).gather(1, partners) == rows) & best.isfinite()
     arrays = (t.cpu().numpy() for t in (mutual, here, there.gather(1, partners), best.exp()))
     return [(a[kept], b[kept], c[kept]) for kept, a, b, c in zip(*arrays, strict=True)]
+
+
+class Assigner(nn.Module):
+    """A copy of a matcher's first layers, under the names that they have there.
+
+    It stays in evaluation mode, which is where LoMa gives the assignment that it matches by.
+    """
+
+    def __init__(self, matcher: Any, layers: int, is_lightglue: bool) -> None:
+        super().__init__()
+        self.input_proj, self.posenc = copy.deepcopy((matcher.input_proj, matcher.posenc))
+        self.transformers = copy.deepcopy(matcher.transformers[:layers])
+        self._last, self._is_lightglue = str(layers - 1), is_lightglue
+        head = copy.deepcopy(matcher.log_assignment[layers - 1])
+        self.log_assignment = nn.ModuleDict({self._last: head})
+        self.eval().requires_grad_(True)
+
+    def forward(self, *sides: Sequence[Tensor]) -> Tensor:
+        """(pairs, n, m) chances, from each side's batched keypoints, descriptors and size."""
+        states, encodings = [], []
+        for keypoints, descriptors, size in sides:
+            half = size[:, None] / 2
+            scale = half.amax(2, keepdim=True) if self._is_lightglue else half
+            encodings.append(self.posenc((keypoints - half) / scale))
+            states.append(self.input_proj(descriptors))
+        for layer in self.transformers:
+            states = layer(*states, *encodings)
+        with torch.autocast(states[0].device.type, enabled=False):  # Chances need the precision.
+            scores = self.log_assignment[self._last](*(one.float() for one in states))[0]
+        return scores[:, :-1, :-1].exp() if self._is_lightglue else scores
+
+
+def put_into(matcher: Any, tensors: Mapping[str, np.ndarray], layers: int) -> None:
+    """Give a matcher an `Assigner`'s weights, and drop its later layers."""
+    expected = Assigner(matcher, layers, True).state_dict() if 0 < layers <= 9 else {}
+    if {n: tuple(t.shape) for n, t in expected.items()} != {n: t.shape for n, t in tensors.items()}:
+        raise InputError("The tuned matcher holds another network. Train it again.")
+    matcher.load_state_dict({name: torch.tensor(t) for name, t in tensors.items()}, strict=False)
+    matcher.transformers = matcher.transformers[:layers]

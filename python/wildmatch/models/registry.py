@@ -2,8 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from wildmatch.models.weights import CONFIG, Download, Source
-from wildmatch.models.wheels import Wheel
+from wildmatch.models.weights import CONFIG, Download, Source, Wheel
 
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)  # The mean and deviation of its colours.
 MIEWID = "miewid"

@@ -9,18 +9,16 @@ from typing import Any, Protocol
 import numpy as np
 
 from wildmatch.cache import Arrays, Cache
-from wildmatch.data.own_embeddings import is_own
 from wildmatch.errors import InputError
+from wildmatch.io.photos import is_own
 from wildmatch.keys import unkeyed
 from wildmatch.messages import log
 from wildmatch.models import dinov2
 from wildmatch.models.backbone_names import open_backbone, open_tuned
-from wildmatch.models.backbones import Backbone
+from wildmatch.models.backbones import OWN_FUNCTION, Backbone, OwnBackbone
 from wildmatch.models.devices import torch_device
-from wildmatch.models.glue_matcher import GlueMatcher, Recipe
-from wildmatch.models.loma import LomaMatcher
 from wildmatch.models.matcher import Matcher, TunableMatcher
-from wildmatch.models.own_backbone import OWN_FUNCTION, OwnBackbone
+from wildmatch.models.published_matchers import GlueMatcher, LomaMatcher, Recipe
 from wildmatch.models.registry import MIEWID
 from wildmatch.models.segmenters import SEGMENTERS, Segmenter, open_segmenter
 from wildmatch.models.sift import Sift

@@ -9,11 +9,10 @@ from typing import Any
 import cv2
 import numpy as np
 
-from wildmatch.data.regions import Box
 from wildmatch.errors import InputError
+from wildmatch.io.regions import Box
 from wildmatch.models.backbones import as_batch
-from wildmatch.models.devices import has_bfloat16, precision, torch_device
-from wildmatch.models.lazy import BuiltOnUse
+from wildmatch.models.devices import BuiltOnUse, has_bfloat16, precision, torch_device
 from wildmatch.models.registry import MODELS
 from wildmatch.models.weights import loading, read_tensors
 from wildmatch.storage import content_hash

@@ -5,8 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from wildmatch.models.devices import precision, torch_device
-from wildmatch.models.lazy import BuiltOnUse
+from wildmatch.models.devices import BuiltOnUse, precision, torch_device
 from wildmatch.models.sift import Sift
 from wildmatch.models.tuned import TunedModel
 from wildmatch.ops.bank import Features

@@ -1,16 +1,20 @@
-"""Finding a model's files: in WILDMATCH_WEIGHTS, then in the hub's cache, then on the hub."""
+"""Finding or fetching a model's files, and the packages that come with some of them."""
 
 import logging
 import os
+import subprocess
+import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from wildmatch.errors import InputError
 from wildmatch.messages import log
-from wildmatch.storage import cache_folder, content_hash
+from wildmatch.storage import cache_folder, content_hash, writing
 
 CONFIG = ("config.json",)
 _SECONDS_FOR_AN_ANSWER = 5
@@ -153,3 +157,52 @@ def read_tensors(path: Path) -> dict[str, Any]:
     content = torch.load(path, "cpu", weights_only=True)
     nested = (content.get(key) for key in ("extractor", "model", "state_dict"))
     return dict(next((inner for inner in nested if isinstance(inner, Mapping)), content))
+
+
+@dataclass(frozen=True)
+class Wheel:
+    """A pure-Python wheel, which is kept with the weights, and imported only if its hash fits."""
+
+    project: str
+    version: str
+    sha256: str
+
+    @property
+    def _cached(self) -> Path:
+        return cache_folder() / "weights" / f"{self.project}-{self.version}-py3-none-any.whl"
+
+    def on_disk(self) -> Path | None:
+        """The wheel, or the folder in which the user has installed the package."""
+        with suppress(metadata.PackageNotFoundError):
+            if (folder := Path(str(metadata.distribution(self.project).locate_file("")))).is_dir():
+                return folder
+        local = os.environ.get("WILDMATCH_WEIGHTS")
+        files = [Path(local, self._cached.name), self._cached] if local else [self._cached]
+        return next((file for file in files if file.is_file()), None)
+
+    def find(self) -> Path:
+        found = self.on_disk() or self._fetch()
+        if found.is_file() and content_hash(found) != self.sha256:
+            raise WeightsUnavailable(
+                f"{found} is not the file that its makers published. Delete it to fetch it again."
+            )
+        return found
+
+    def make_importable(self) -> None:
+        if (found := self.find()).is_file() and str(found.absolute()) not in sys.path:
+            sys.path.append(str(found.absolute()))
+
+    def _fetch(self) -> Path:
+        log.info(f"Fetching {self.project} {self.version} with pip. This happens once.")
+        arguments = ["download", "--no-deps", f"{self.project}=={self.version}"]
+        with TemporaryDirectory() as folder:
+            options = ["--only-binary=:all:", "--retries=1", "--no-input", "--dest", folder]
+            subprocess.run([sys.executable, "-m", "pip", *arguments, *options], capture_output=True)
+            if not (fetched := Path(folder, self._cached.name)).is_file():
+                raise WeightsUnavailable(
+                    f"{fetched.name} is not on disk and cannot be downloaded. Go online, or put "
+                    f"what `pip {' '.join(arguments)}` fetches in $WILDMATCH_WEIGHTS/."
+                )
+            with writing(self._cached) as temporary:
+                temporary.write_bytes(fetched.read_bytes())
+        return self._cached

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from wildmatch.data.photos import Photos
+from wildmatch.io.photos import Photos
 from wildmatch.messages import counted, examples, log
-from wildmatch.openset.clustering import KNOWN, NEW, UNCERTAIN, Answers
-from wildmatch.openset.constraints import YES, Verdicts
+from wildmatch.openset.answers import YES, Verdicts
+from wildmatch.openset.conclusions import Case, Settled
 from wildmatch.openset.evidence import Evidence
 from wildmatch.openset.odds import Model
-from wildmatch.openset.settling import Case, Settled
+from wildmatch.openset.paper.clustering import KNOWN, NEW, UNCERTAIN, Answers
 
 QUESTION_COLUMNS = ["query", "other", "probability", "query_id", "other_id", "other_identity"]
 CONTRADICTION_COLUMNS = ["query", "other", "query_id", "other_id", "where", "contradicts"]

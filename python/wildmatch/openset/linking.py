@@ -1,14 +1,19 @@
-"""Joining photos into animals, the surest links first. Known individuals are clusters too."""
+"""Joining photos into animals, the surest links first, and finding the links to doubt.
+
+A crop may share its pixels with another animal's. That one false match is as strong as any, and
+would name the whole cluster, although the other photos plainly do not match.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from itertools import chain, repeat
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
-from scipy.special import expit
+from scipy.special import bdtr, expit
 
-from wildmatch.openset.constraints import NO, UNSURE, Constraints, Verdicts
+from wildmatch.openset.answers import NO, UNSURE, YES, Constraints, Verdicts
 from wildmatch.openset.evidence import LEFT, NO_LIKENESS, RIGHT, Evidence
 from wildmatch.openset.odds import FAINT, Model, features_of, summands
 
@@ -18,6 +23,12 @@ _SURE = 5  # Log odds. Two known individuals that both reach it are equally like
 # A match between places too far apart is never made. A good one is asked about, as clocks go wrong.
 _TOO_FAR_COST, _TOO_FAR_MOST = 4, -0.6
 _NONE = np.iinfo(np.int32).max
+
+_MATCH = 0.5  # A standardised score.
+_HARDER = 0.75  # Of the usual share that match, since some animals are harder than others.
+_SURPRISE = 0.05
+
+_SURPRISING = 0.03  # A link's chance, below which a slip explains a `yes` as well as a match does.
 
 
 @dataclass(frozen=True)
@@ -201,3 +212,61 @@ class _Graph:
         target = np.append(np.arange(self.count), -1)
         target[links.small] = links.large
         self.labels = target[self.labels]
+
+
+def poorly_backed(evidence: Evidence, clusters: Clusters, given: Constraints) -> np.ndarray:
+    """(2, n): for each such cluster, a query that does not match, and a gallery photo to ask of."""
+    labels, count = clusters.labels, evidence.queries
+    photos = pd.DataFrame({"cluster": labels, "flank": evidence.flanks}).reset_index(names="photo")
+    pairs = photos[:count].merge(photos[count:].drop_duplicates(["cluster", "flank"]), on="cluster")
+    pairs = pairs[pairs["flank_x"] * pairs["flank_y"] != LEFT * RIGHT].drop_duplicates("photo_x")
+    if pairs.empty:
+        return np.zeros((2, 0), int)
+    query, other = evidence.pairs[:, evidence.strengths > _MATCH]
+    backed = query[(other >= count) & (labels[query] == labels[other])]
+    pairs = pairs.assign(
+        burst=evidence.nodes[pairs["photo_x"]],
+        is_backed=pairs["photo_x"].isin(backed),
+        is_said=given.anchored[pairs["photo_x"]],
+    )
+    bursts = pairs.groupby(["cluster", "burst"])["is_backed"].any()
+    hits, tries = bursts.groupby("cluster").agg(["sum", "size"]).to_numpy(int).T
+    is_poor = bdtr(hits, tries, _HARDER * bursts.mean()) < _SURPRISE
+    is_poor &= ~pairs.groupby("cluster")["is_said"].any().to_numpy()
+    poor = pairs["cluster"].isin(np.unique(pairs["cluster"])[is_poor]) & ~pairs["is_backed"]
+    return pairs[poor].drop_duplicates("cluster")[["photo_x", "photo_y"]].to_numpy().T
+
+
+def held_back(
+    evidence: Evidence, unaided: Clusters, verdicts: Verdicts
+) -> tuple[Evidence, np.ndarray]:
+    """The evidence without the ties of each such photo, and a pair that would confirm its `yes`."""
+    labels, left = unaided.labels, unaided.left
+    links, yes = left.keys, verdicts.that_say(YES)
+    keys, first, votes = np.unique(pair_keys(labels[yes]), True, return_counts=True)
+    is_lone = (votes == 1) & np.isin(keys, links[left.chances < _SURPRISING])
+    if not is_lone.any():
+        return evidence, np.zeros((2, 0), int)
+    keys, (one, other) = keys[is_lone], yes[:, first[is_lone]]
+    order = np.argsort(links)
+    smaller = left.small[order[np.searchsorted(links, keys, sorter=order)]]
+    photos = np.where(labels[one] == smaller, one, other)
+
+    moves = np.zeros(len(labels), bool)
+    moves[: evidence.queries] = np.isin(evidence.nodes, evidence.nodes[photos])
+    others = evidence.pairs[:, evidence.is_comparable & ~moves[evidence.pairs].any(axis=0)]
+    _, askable, checks = np.intersect1d(keys, pair_keys(labels[others]), return_indices=True)
+    # With no other pair to ask about, the one answer has to do.
+    moves[: evidence.queries] = np.isin(evidence.nodes, evidence.nodes[photos[askable]])
+
+    def is_kept(pairs: np.ndarray) -> np.ndarray:
+        return ~moves[pairs].any(axis=0) | np.not_equal(*labels[pairs])
+
+    kept, together = is_kept(evidence.pairs), evidence.same_encounter
+    loosened = replace(
+        evidence,
+        pairs=evidence.pairs[:, kept],
+        strengths=evidence.strengths[kept],
+        same_encounter=together[:, is_kept(together)],
+    )
+    return loosened, others[:, checks]

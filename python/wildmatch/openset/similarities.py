@@ -10,7 +10,7 @@ from scipy.sparse.csgraph import connected_components
 from wildmatch import ops
 from wildmatch.errors import InputError
 from wildmatch.features.sets import FeatureSet
-from wildmatch.openset.clustering import Similarities
+from wildmatch.openset.paper.clustering import Similarities
 from wildmatch.runs.ranking import Exclusion, Ranking
 from wildmatch.search.calibration import Calibration, Fit
 from wildmatch.search.labels import Labels

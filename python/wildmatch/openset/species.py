@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from wildmatch.data.photos import Photos, column
+from wildmatch.io.photos import Photos, column
 
 
 class Species(NamedTuple):

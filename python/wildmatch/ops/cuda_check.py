@@ -8,8 +8,8 @@ from scipy import sparse
 
 from wildmatch.ops import cuda, cuda_scoring, host_scoring
 from wildmatch.ops.bank import pack
+from wildmatch.ops.graph_backends import Rows
 from wildmatch.ops.hardware import Backend, graph_module, host_backend
-from wildmatch.ops.matrices import Rows
 
 _GRAPH_OPERATIONS = {
     "rerank": (6, 3, 0.3, 8),

@@ -12,8 +12,7 @@ import numpy as np
 from wildmatch.errors import InputError, require_whole_number
 from wildmatch.ops import arrays
 from wildmatch.ops.backends import choose_backend
-from wildmatch.ops.graph_kernels import CudaKernels, Kernels
-from wildmatch.ops.matrices import MAX_NODES, Rows, not_finite
+from wildmatch.ops.graph_backends import MAX_NODES, CudaKernels, Kernels, Rows, not_finite
 
 
 def rerank(

@@ -6,7 +6,7 @@ import numpy as np
 from numba import njit
 from scipy import sparse
 
-from wildmatch.ops.matrices import Rows, checked_rows
+from wildmatch.ops.graph_backends import Rows, checked_rows
 
 _ROWS_PER_TASK = 1024
 

@@ -7,11 +7,11 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from wildmatch.data.manifests import read_manifest, relative_path
-from wildmatch.data.photos import Photos, locate
-from wildmatch.data.table_files import check_table_path
-from wildmatch.data.tables import read_table, write_table
 from wildmatch.errors import InputError
+from wildmatch.io.manifests import read_manifest, relative_path
+from wildmatch.io.photos import Photos, locate
+from wildmatch.io.table_files import check_table_path
+from wildmatch.io.tables import read_table, write_table
 from wildmatch.runs import ledger
 from wildmatch.runs.ledger import ANSWERS, HASHES, UNFINISHED, files_of
 from wildmatch.storage import (

@@ -5,8 +5,8 @@ from contextlib import contextmanager, suppress
 from os.path import lexists
 from pathlib import Path
 
-from wildmatch.data.files import LEDGER, PICTURES
 from wildmatch.errors import InputError
+from wildmatch.io.paths import LEDGER, PICTURES
 from wildmatch.messages import log
 from wildmatch.storage import content_hash, holds, in_the_way, read_json, write_json, writing
 

@@ -9,8 +9,8 @@ import pandas as pd
 from scipy.sparse import csc_array
 
 from wildmatch.cache import Arrays, Cache
-from wildmatch.data.photos import codes
 from wildmatch.features.sets import FeatureSet
+from wildmatch.io.photos import codes
 from wildmatch.ops.backends import Backend
 from wildmatch.ops.bank import DESCRIPTOR_SCALE, Bank, Features
 from wildmatch.parallel import map_in_threads, one_thread_per_call

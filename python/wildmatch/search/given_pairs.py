@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wildmatch.data.columns import find_column
-from wildmatch.data.photos import Photos
-from wildmatch.data.tables import as_text, read_table
 from wildmatch.errors import InputError
+from wildmatch.io.columns import find_column
+from wildmatch.io.photos import Photos
+from wildmatch.io.tables import as_text, read_table
 from wildmatch.runs.ranking import Exclusion
 
 _FORMS = "a table with the columns `query` and `candidate`, or (queries, k) gallery rows"

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from wildmatch.data.photos import codes
+from wildmatch.io.photos import codes
 
 # Between VLAD embeddings. Separate sightings of one animal stay well below it.
 NEAR_DUPLICATE = 0.6

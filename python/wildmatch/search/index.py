@@ -12,22 +12,27 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from wildmatch.data.loading import Data, as_photos
-from wildmatch.data.own_embeddings import with_embeddings
-from wildmatch.data.photos import Photos, animals, encounter_codes, select, skipped_table
-from wildmatch.data.rebasing import followed_by
 from wildmatch.distributed import spreading
 from wildmatch.errors import InputError
-from wildmatch.features.finding import describe
+from wildmatch.features.describe import describe
 from wildmatch.features.sets import FeatureSet
 from wildmatch.features.store import content_of, unmasked_content
 from wildmatch.features.views import Hashes
+from wildmatch.io.loading import Data, as_photos
+from wildmatch.io.photos import (
+    Photos,
+    animals,
+    encounter_codes,
+    select,
+    skipped_table,
+    with_embeddings,
+)
+from wildmatch.io.rebasing import followed_by
 from wildmatch.messages import counted, examples, log
 from wildmatch.models.resolving import Models
-from wildmatch.runs.pooling import query_encounters
-from wildmatch.runs.ranking import Exclusion, Ranking
-from wildmatch.runs.result import ROW_COLUMNS, TRAINED_ON, MatchResult
-from wildmatch.runs.stations import STATIONS, check_stations
+from wildmatch.runs.match_result import ROW_COLUMNS, TRAINED_ON, MatchResult
+from wildmatch.runs.place_bias import STATIONS, check_stations
+from wildmatch.runs.ranking import Exclusion, Ranking, query_encounters
 from wildmatch.search import index_files
 from wildmatch.search.calibration import Fit
 from wildmatch.search.contending import contender_pays

@@ -18,12 +18,12 @@ import numpy as np
 import pandas as pd
 
 from wildmatch.cache import Entry, Shard
-from wildmatch.data.manifests import relative_path
-from wildmatch.data.photos import Photos
 from wildmatch.errors import InputError
 from wildmatch.features.views import Hashes
+from wildmatch.io.manifests import relative_path
+from wildmatch.io.photos import Photos
+from wildmatch.models.backbones import OWN_FUNCTION
 from wildmatch.models.matcher import Matcher
-from wildmatch.models.own_backbone import OWN_FUNCTION
 from wildmatch.models.registry import MODELS
 from wildmatch.models.tuned import BACKBONE, CARD, WEIGHTS
 from wildmatch.search.options import Options

@@ -5,13 +5,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from wildmatch.data.columns import GALLERY, QUERY
-from wildmatch.data.loading import Data, as_photos
-from wildmatch.data.names import warn_of_letter_case
-from wildmatch.data.own_embeddings import is_own, with_embeddings
-from wildmatch.data.photos import Photos, column, flanks, select, sides
 from wildmatch.detection.whole_frames import with_animals_found
 from wildmatch.errors import InputError
+from wildmatch.io.columns import GALLERY, QUERY
+from wildmatch.io.loading import Data, as_photos
+from wildmatch.io.names import warn_of_letter_case
+from wildmatch.io.photos import Photos, column, flanks, is_own, select, sides, with_embeddings
 from wildmatch.messages import counted, examples, log
 from wildmatch.ops.backends import choose_backend
 from wildmatch.search.options import Options

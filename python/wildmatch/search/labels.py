@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 import pandas as pd
 
-from wildmatch.data.photos import Photos, column, encounter_codes, individuals, is_guess
 from wildmatch.errors import InputError
+from wildmatch.io.photos import Photos, column, encounter_codes, individuals, is_guess
 
 _EACH = 8  # The photos of one individual in a sample.
 

@@ -10,9 +10,9 @@ from typing import Any, Literal, TypeVar
 import numpy as np
 
 from wildmatch.errors import InputError, require_whole_number
-from wildmatch.features.enhancement import ENHANCEMENTS
+from wildmatch.features.views import ENHANCEMENTS
+from wildmatch.models.backbones import OWN_FUNCTION, Embed
 from wildmatch.models.matcher import Matcher
-from wildmatch.models.own_backbone import OWN_FUNCTION, Embed
 from wildmatch.models.registry import MATCHERS
 from wildmatch.models.tuned import model_folders
 from wildmatch.search.presets import PRESETS

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from wildmatch.cache import Cache
-from wildmatch.data.photos import Photos, animals
-from wildmatch.features.finding import find_animals
+from wildmatch.features.describe import find_animals
 from wildmatch.features.sets import FeatureSet
 from wildmatch.features.store import FeatureStore
+from wildmatch.io.photos import Photos, animals
 from wildmatch.models.resolving import ModelChoices, Models, resolve
 from wildmatch.models.tuned import DESCRIPTOR
 from wildmatch.ops.backends import choose_backend

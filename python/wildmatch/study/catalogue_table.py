@@ -4,11 +4,10 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from wildmatch.catalogue import roll
-from wildmatch.data.study.individuals import BETWEEN_ALIASES, Individual
-from wildmatch.data.study.photo_rows import FRAME
-from wildmatch.data.study.records import Records
-from wildmatch.study import naming
+from wildmatch.study import gallery_names, name_lookup
+from wildmatch.study.store.individuals import BETWEEN_ALIASES, Individual
+from wildmatch.study.store.photo_rows import FRAME
+from wildmatch.study.store.records import Records
 
 
 def individual_of(records: Records, photo: int) -> int | None:
@@ -30,7 +29,11 @@ def with_names(records: Records, table: pd.DataFrame, photos: Sequence[int]) -> 
     everyone = [catalogue.now(one) if one else None for one in numbers]
     before = table["identity"].tolist()
     table["identity"] = ""
-    roll.put(table, table.index, [naming.kind_of(one) if one else roll.ANYONE for one in everyone])
+    gallery_names.put(
+        table,
+        table.index,
+        [name_lookup.kind_of(one) if one else gallery_names.ANYONE for one in everyone],
+    )
     is_sure = [
         one is None or photo in catalogue.owner for photo, one in zip(photos, everyone, strict=True)
     ]
@@ -68,11 +71,13 @@ def rejections(
 ) -> set[tuple[str, str]]:
     """As a manifest holds them: a path, and a name that it does not show."""
     catalogue, found = records.catalogue, set()
-    names = naming.Register(one for one in catalogue.entered.values() if not one.merged_into).roll
+    names = name_lookup.Register(
+        one for one in catalogue.entered.values() if not one.merged_into
+    ).roll
     for path, photo in zip(paths, photos, strict=True):
         denied = (catalogue.owner.get(other) for other in catalogue.different.get(photo, ()))
         listed = map(catalogue.now, catalogue.rejected.get(records.cell(photo, FRAME), ()))
         for one in filter(None, [*listed, *(() if photo in catalogue.owner else denied)]):
             is_shared = names.meant_by(one.name)[1:]
-            found.add((path, str(naming.kind_of(one)) if is_shared else one.name))
+            found.add((path, str(name_lookup.kind_of(one)) if is_shared else one.name))
     return found

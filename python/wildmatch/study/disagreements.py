@@ -3,11 +3,11 @@
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from wildmatch.data.study.claims import Claim, Claims
-from wildmatch.data.study.records import Records
-from wildmatch.data.study.station_tables import as_change
 from wildmatch.messages import counted
-from wildmatch.study.telling import setups_in_words, value_in_words
+from wildmatch.study.history import setups_in_words, value_in_words
+from wildmatch.study.store.log import Claim, Claims
+from wildmatch.study.store.records import Records
+from wildmatch.study.store.station_tables import as_change
 
 
 class Disagreement(NamedTuple):

@@ -1,6 +1,7 @@
 """`wildmatch.enrol`: a gallery and a run's review go into a log, and come out as a table."""
 
-from collections.abc import Sequence
+import unicodedata
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from os import PathLike
@@ -8,32 +9,97 @@ from pathlib import Path
 
 import pandas as pd
 
-from wildmatch.catalogue.changed_photos import require_unchanged, warn_of_changed_gallery
-from wildmatch.catalogue.decisions import DECISIONS, MERGE, REJECT, cures_in
-from wildmatch.catalogue.roll import individuals_in
-from wildmatch.data.columns import GALLERY
-from wildmatch.data.copied_tables import cure, holds_photos, rejections_of
-from wildmatch.data.loading import Data, as_photos, load
-from wildmatch.data.manifests import read_manifest
-from wildmatch.data.names import KINDS
-from wildmatch.data.photos import Photos, select
-from wildmatch.data.rebasing import as_seen_from
-from wildmatch.data.study.database import is_study
-from wildmatch.data.table_files import check_table_path, save_table
 from wildmatch.errors import InputError
+from wildmatch.io.columns import GALLERY, UNLABELLED
+from wildmatch.io.loading import Data, as_photos, load
+from wildmatch.io.manifests import cure, holds_photos, read_manifest, rejections_of
+from wildmatch.io.names import KINDS, warn_of_letter_case
+from wildmatch.io.photos import Photos, select
+from wildmatch.io.rebasing import as_seen_from
+from wildmatch.io.table_files import check_table_path, save_table
 from wildmatch.messages import counted, log
-from wildmatch.openset.clustering import UNCERTAIN
-from wildmatch.openset.evaluation import evaluate
-from wildmatch.openset.result import IdentifyResult, matches_of
+from wildmatch.openset.identify_result import IdentifyResult, matches_of
+from wildmatch.openset.paper.clustering import UNCERTAIN
+from wildmatch.openset.saved_runs import evaluate
 from wildmatch.runs.folders import read_photos, read_run
-from wildmatch.runs.result import MatchResult
-from wildmatch.study import catalogue_table, naming
-from wildmatch.study.adding import enter
+from wildmatch.runs.match_result import MatchResult
+from wildmatch.study import catalogue_table, name_lookup
 from wildmatch.study.catalogue_table import individual_of
-from wildmatch.study.deciding import Deciding
-from wildmatch.study.merge_flags import Merges, record_merges
-from wildmatch.study.of_runs import STUDY, batch_by_place, record_answers, reviewed
-from wildmatch.study.preparing import Rejections, as_rejections, rejected_frames
+from wildmatch.study.from_runs import STUDY, batch_by_place, record_answers, reviewed
+from wildmatch.study.gallery_names import Individual, Roll, individuals_in
+from wildmatch.study.identity_decisions import Deciding
+from wildmatch.study.intake.enter_batch import enter
+from wildmatch.study.intake.read_batch import Rejections, as_rejections, rejected_frames
+from wildmatch.study.review_files import (
+    DECISIONS,
+    MERGE,
+    REJECT,
+    cures_in,
+    require_unchanged,
+    warn_of_changed_gallery,
+)
+from wildmatch.study.store.database import is_study
+
+Merges = Mapping[str, str] | Sequence[str] | str
+
+
+def record_merges(book: Deciding, merges: Merges, among: Collection[int], source: str) -> None:
+    """`among` has the individuals that can be meant. Some may be only guesses."""
+    listed = [merges] if isinstance(merges, str) else merges
+    for given in listed.items() if isinstance(listed, Mapping) else listed:
+        with book._writing() as records:
+            names = name_lookup.Register(map(records.catalogue.now, among))
+            old, new = _pair(given, names.roll, source)
+            if old == new:
+                continue
+            if new in names.individuals:
+                book._merge(records, names.individuals[old], names.individuals[new])
+            else:
+                log.warning(f"No individual is called {new} yet, so {old} is only renamed.")
+                others = (one.identity for one in names.individuals if one != old)
+                warn_of_letter_case([new.identity], "--merge", others)
+                book._record("rename", **names.individuals[old].renamed(new.identity))
+        log.info(f"{old} is now {new}.")
+
+
+def _pair(given: str | tuple[str, str], roll: Roll, source: str) -> tuple[Individual, Individual]:
+    """A name may itself hold an equals sign."""
+    cuts = (
+        [given]
+        if isinstance(given, tuple)
+        else [
+            (given[:place], given[place + 1 :])
+            for place, letter in enumerate(given)
+            if letter == "="
+        ]
+    )
+    pairs = [[unicodedata.normalize("NFC", name.strip()) for name in cut] for cut in cuts]
+    usable = [(a, b) for a, b in pairs if roll.meant_by(a) and b.casefold() not in UNLABELLED]
+    if not usable:
+        typed = {old.casefold() for old, _ in pairs if not roll.meant_by(old)}
+        alike = sorted(name for name in roll.names if name.casefold() in typed)
+        raise InputError(
+            f"--merge takes OLD=NEW, where OLD is an individual of {source}, not {given!r}."
+            + f" Letter case counts: it has {' and '.join(alike)}." * bool(alike)
+        )
+    first, second = max(usable, key=lambda pair: bool(roll.meant_by(pair[1])))
+    old = _the_one(first, roll.meant_by(first), source)
+    new = _the_one(second, roll.meant_by(second, old) or [old._replace(identity=second)], source)
+    if not new.is_of_kind(old):
+        raise InputError(
+            f"{old} and {new} are of different data sets or species. If they are one animal, "
+            f"correct those columns in {source} first."
+        )
+    return old, new
+
+
+def _the_one(name: str, meant: list[Individual], source: str) -> Individual:
+    if meant[1:]:
+        raise InputError(
+            f"--merge: {source} has several animals called {name}. Write "
+            f"{' or '.join(map(str, meant))}."
+        )
+    return meant[0]
 
 
 def enrol(
@@ -125,9 +191,9 @@ def _record_cures(book: Deciding, file: Path, checked: Photos, photos: list[int]
     for place, _, name in (one for one in cures if one[1] == MERGE):
         with book._writing() as records:
             everyone = set(filter(None, (individual_of(records, photo) for photo in photos)))
-            names = naming.Register(map(records.catalogue.now, everyone))
+            names = name_lookup.Register(map(records.catalogue.now, everyone))
             for one in names.meant_by(before[place])[:1]:  # An earlier merge may have renamed it.
-                record_merges(book, {str(naming.kind_of(one)): name}, everyone, checked.source)
+                record_merges(book, {str(name_lookup.kind_of(one)): name}, everyone, checked.source)
 
 
 def _note_what_is_doubtful(

@@ -10,15 +10,15 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
-from wildmatch.data.files import DATABASE
-from wildmatch.data.study.database import FORMAT, Database, folder_of, is_study
-from wildmatch.data.study.individuals import Individual
-from wildmatch.data.study.kept import KeptPictures, frames_of
-from wildmatch.data.study.opening import open_database
-from wildmatch.data.study.records import Records
 from wildmatch.errors import InputError
+from wildmatch.io.paths import DATABASE
 from wildmatch.messages import log
 from wildmatch.storage import require_writable
+from wildmatch.study.store.database import FORMAT, Database, folder_of, is_study
+from wildmatch.study.store.individuals import Individual
+from wildmatch.study.store.kept_pictures import KeptPictures, frames_of
+from wildmatch.study.store.migration import open_database
+from wildmatch.study.store.records import Records
 
 
 class Logbook:

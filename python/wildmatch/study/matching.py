@@ -1,4 +1,4 @@
-"""The long jobs of a study: identifying its unnamed photos, checking its names, and learning."""
+"""The long jobs of a study: identifying its photos, checking its catalogue, and learning."""
 
 import shutil
 from collections.abc import Iterable
@@ -11,35 +11,34 @@ from typing import Any
 
 import pandas as pd
 
-from wildmatch.catalogue.checking import check
-from wildmatch.data.loading import Data, as_photos
-from wildmatch.data.names import KINDS
-from wildmatch.data.own_embeddings import is_own
-from wildmatch.data.photos import Photos
-from wildmatch.data.study.kept import KeptPictures
-from wildmatch.data.study.records import Records
 from wildmatch.errors import InputError
+from wildmatch.io.loading import Data, as_photos
+from wildmatch.io.names import KINDS
+from wildmatch.io.photos import Photos, is_own
 from wildmatch.messages import counted, examples, log
 from wildmatch.models.tuned import CARD, DESCRIPTOR, WEIGHTS, read_models
 from wildmatch.models.tuned_descriptor import LEARNED
-from wildmatch.openset.evaluation import open_identified
-from wildmatch.openset.identification import identify
-from wildmatch.openset.result import IdentifyResult
-from wildmatch.runs.result import ROW_COLUMNS
+from wildmatch.openset.identify_photos import identify
+from wildmatch.openset.identify_result import IdentifyResult
+from wildmatch.openset.saved_runs import open_identified
+from wildmatch.runs.match_result import ROW_COLUMNS
 from wildmatch.search.index import Index
 from wildmatch.search.inputs import NoneReadable
 from wildmatch.search.options import Options
 from wildmatch.search.presets import scores_keypoints
 from wildmatch.search.setup import Setup
 from wildmatch.storage import locked
-from wildmatch.study import naming
-from wildmatch.study.correcting import Correcting
-from wildmatch.study.findings import findings_in
-from wildmatch.study.outlook import Matching, Outlook, briefing
-from wildmatch.study.references import for_matching, references
-from wildmatch.study.strangers import Likeness, likely_pairs
+from wildmatch.study import name_lookup
+from wildmatch.study.checks import check, findings_in
+from wildmatch.study.corrections import Correcting
+from wildmatch.study.review import Likeness, Matching, Outlook, briefing, likely_pairs
+from wildmatch.study.store.kept_pictures import KeptPictures
+from wildmatch.study.store.photo_rows import FRAME, MASK_FRAME, SHARED
+from wildmatch.study.store.records import Records
 from wildmatch.training.descriptor import finetune_descriptor
 from wildmatch.training.gallery import LEAST_INDIVIDUALS
+
+_COLUMNS = "path id identity dataset species station encounter date viewpoint bbox theta mask"
 
 _OF_THIS_MACHINE = "threads", "backend", "device", "strict"
 _OF_IDENTIFY = "false_match_rate", "max_speed"
@@ -47,6 +46,42 @@ _OF_THE_MATCHER = "k preset backbone mask prompt tuned matcher refine branches c
 _REMEMBERED = *_OF_THE_MATCHER.split(), "rotations", "upright", "enhance", "seed", *_OF_IDENTIFY
 _OF_TRAINING = "backbone", "mask", "prompt", "enhance", "seed", *_OF_THIS_MACHINE
 _ENOUGH_PHOTOS, _GROWTH = 50, 1.5  # Confirmed, before learning is offered; and before it is again.
+
+
+def references(records: Records, kept: KeptPictures) -> Photos:
+    """The confirmed photos in the order of their naming, less the frames with several names."""
+    owner, cells = records.catalogue.owner, records.photos
+    named = (photo for photo in records.catalogue.given_to if photo in owner)
+    clear = (one for one in named if not cells[one].get(SHARED) or cells[one].get("bbox"))
+    return for_matching(records, kept, clear)
+
+
+def for_matching(records: Records, kept: KeptPictures, photos: Iterable[int]) -> Photos:
+    """Those that have a picture. An individual's name is its number, which never changes."""
+    rows, hashes, sights = {}, [], records.files.sights
+    for photo in (one for one in photos if kept.holds(records.photos[one])):
+        row, one = records.photos[photo], records.catalogue.owner.get(photo)
+        frame, mask, date = row[FRAME], row.get(MASK_FRAME), row.get("date", "")
+        rows[photo] = (
+            kept.copies[frame].name,
+            str(photo),
+            str(one.id) if one else "",
+            *records.kind_of(photo),
+            records.place_of(photo),
+            # With neither an encounter nor a date, each file would be opened for its EXIF.
+            records.cell(photo, "encounter") or f"photo {photo}" * (not date),
+            date,
+            row.get("viewpoint", ""),
+            # An empty list is no box, but says that animals need not be looked for again.
+            row.get("bbox") or "[]",
+            row.get("theta", ""),
+            kept.copies[mask].name if mask else row.get("mask", ""),
+        )
+        own = kept.copies[frame].sha256, kept.copies[mask].sha256 if mask else None
+        hashes.append((own, (sights[frame].content, sights[mask].content if mask else None)))
+    table = pd.DataFrame(list(rows.values()), list(rows), _COLUMNS.split(), object)
+    known = pd.DataFrame(hashes, table.index, ["hashes", "original"], object)
+    return replace(records.as_photos(table, kept.folder), _kept=known)
 
 
 class Matcher(Correcting):
@@ -119,7 +154,7 @@ class Matcher(Correcting):
                 raise InputError(f"{self.folder} has fewer than two individuals. Confirm more.")
             photos, seen = references(records, kept), len(records.log)
             names = {
-                str(one.id): name for one, name in naming.full_names(records.catalogue).items()
+                str(one.id): name for one, name in name_lookup.full_names(records.catalogue).items()
             }
         options = self._options(without=(*_OF_IDENTIFY, "k"))
         if not scores_keypoints(options.get("preset", "fast")):
@@ -176,7 +211,7 @@ class Matcher(Correcting):
             catalogue = records.catalogue
             if not catalogue.owner:
                 raise InputError(f"{self.folder} has no individuals yet. Confirm some first.")
-            names = {str(one.id): name for one, name in naming.full_names(catalogue).items()}
+            names = {str(one.id): name for one, name in name_lookup.full_names(catalogue).items()}
             if not len(gallery := references(records, kept)):
                 raise InputError(
                     f"{self.folder} has no pictures. Connect the disk with its photos."

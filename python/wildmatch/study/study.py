@@ -14,29 +14,29 @@ from typing import Any
 
 import pandas as pd
 
-from wildmatch.data.files import DATABASE, KEPT
-from wildmatch.data.loading import Data, load
-from wildmatch.data.photos import Photos
-from wildmatch.data.study.database import BACKUPS, is_study
-from wildmatch.data.study.individuals import BETWEEN_ALIASES, Individual
-from wildmatch.data.study.numbers import INDIVIDUAL
-from wildmatch.data.study.opening import reading_study
 from wildmatch.errors import InputError
+from wildmatch.io.loading import Data, load
+from wildmatch.io.paths import DATABASE, KEPT
+from wildmatch.io.photos import Photos
 from wildmatch.messages import counted, log
 from wildmatch.storage import locked
-from wildmatch.study import naming, station_changes
-from wildmatch.study.adding import enter
-from wildmatch.study.batch import Batch
-from wildmatch.study.correcting import Where
-from wildmatch.study.deciding import Which
+from wildmatch.study import name_lookup
+from wildmatch.study.corrections import Where
 from wildmatch.study.disagreements import disagreements_in
+from wildmatch.study.history import in_words
+from wildmatch.study.identity_decisions import Which
+from wildmatch.study.intake import station_changes
+from wildmatch.study.intake.batch import Batch
+from wildmatch.study.intake.enter_batch import enter
+from wildmatch.study.intake.other_projects import fill_from
+from wildmatch.study.intake.read_batch import Preparation
+from wildmatch.study.intake.same_photo import find_moved
 from wildmatch.study.matching import Matcher
-from wildmatch.study.moved_files import find_moved
-from wildmatch.study.other_projects import fill_from
-from wildmatch.study.preparing import Preparation
-from wildmatch.study.reviewing import Review
-from wildmatch.study.syncing import is_copy, merge_copy
-from wildmatch.study.telling import in_words
+from wildmatch.study.merge_copies import is_copy, merge_copy
+from wildmatch.study.review import Review
+from wildmatch.study.store.database import BACKUPS, INDIVIDUAL, is_study
+from wildmatch.study.store.individuals import BETWEEN_ALIASES, Individual
+from wildmatch.study.store.migration import reading_study
 
 _ALWAYS_COUNTED = "photos", "confirmed", "moved", "completed"
 _DETAILS = "age_class", "born", "died"
@@ -209,7 +209,7 @@ class Study(Matcher):
         """`uid` names each for good, and no other study has it."""
         with self._reading() as records:
             rows = []
-            for one, name in naming.full_names(records.catalogue).items():
+            for one, name in name_lookup.full_names(records.catalogue).items():
                 days = {records.cell(photo, "date")[:10] for photo in one.photos} - {""}
                 rows.append(
                     (
@@ -255,7 +255,7 @@ class Study(Matcher):
     def questions(self, most: int = 100) -> pd.DataFrame:
         """The next ones, the most useful first. `other` is None if no candidate is left."""
         with self._reviewing() as review:
-            names, rows = naming.full_names(review.catalogue), []
+            names, rows = name_lookup.full_names(review.catalogue), []
             for photos, candidates in islice(review.questions(), most):
                 _, other, chance = candidates[0] if candidates else (None, None, None)
                 one = review.catalogue.owner.get(other or 0)

@@ -3,8 +3,8 @@
 import cv2
 import numpy as np
 
-from wildmatch.data.images import logarithm
 from wildmatch.features.foreground import View
+from wildmatch.io.images import logarithm
 
 
 def random_linear(

@@ -6,8 +6,8 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from wildmatch.data.loading import Data, as_photos
 from wildmatch.errors import InputError, require_whole_number
+from wildmatch.io.loading import Data, as_photos
 from wildmatch.messages import log
 from wildmatch.models.backbone_names import open_backbone
 from wildmatch.models.backbones import Backbone

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from wildmatch.features.framing import Framing
+from wildmatch.features.views import Framing
 from wildmatch.messages import counted, log
 from wildmatch.models.backbones import Backbone, as_batch
 from wildmatch.models.devices import has_bfloat16

@@ -7,10 +7,9 @@ from functools import partial
 import cv2
 import numpy as np
 
-from wildmatch.data.images import FILL, filled
 from wildmatch.features.extractors import Embedding
-from wildmatch.features.framing import Framing
-from wildmatch.features.views import Foreground, Subject
+from wildmatch.features.views import Foreground, Framing, Subject
+from wildmatch.io.images import FILL, filled
 from wildmatch.models.tuned import PART
 from wildmatch.search.labels import Labels
 from wildmatch.training.augmentation import random_linear

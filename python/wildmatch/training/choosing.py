@@ -6,9 +6,9 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from wildmatch.data.loading import Data, as_photos
-from wildmatch.data.photos import Photos, sides
 from wildmatch.errors import InputError
+from wildmatch.io.loading import Data, as_photos
+from wildmatch.io.photos import Photos, sides
 from wildmatch.keys import key_of
 from wildmatch.models import dinov2
 from wildmatch.models.tuned import BACKBONE, CHOICE, CHOICE_FORMAT, DESCRIPTOR, MATCHER

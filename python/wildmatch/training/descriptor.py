@@ -6,11 +6,11 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from wildmatch.data.loading import Data
 from wildmatch.errors import require_whole_number
+from wildmatch.io.loading import Data
 from wildmatch.models.tuned import DESCRIPTOR
 from wildmatch.models.tuned_descriptor import LEARNED
-from wildmatch.openset.result import IdentifyResult
+from wildmatch.openset.identify_result import IdentifyResult
 from wildmatch.search.setup import Setup
 from wildmatch.training import arguments
 from wildmatch.training.checkpoints import Checkpoint

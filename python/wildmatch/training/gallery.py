@@ -10,16 +10,15 @@ import numpy as np
 import pandas as pd
 
 from wildmatch.cache import Arrays, Cache
-from wildmatch.data import photos as tables
-from wildmatch.data.loading import Data, as_photos
-from wildmatch.data.own_embeddings import with_embeddings
-from wildmatch.data.photos import Photos, column, encounter_codes, is_guess, select
 from wildmatch.errors import InputError
 from wildmatch.features.extractors import Description
 from wildmatch.features.foreground import View
 from wildmatch.features.parts import Part
 from wildmatch.features.sets import FeatureSet
 from wildmatch.features.store import FeatureStore, unmasked_content
+from wildmatch.io import photos
+from wildmatch.io.loading import Data, as_photos
+from wildmatch.io.photos import Photos, column, encounter_codes, is_guess, select, with_embeddings
 from wildmatch.messages import counted, log
 from wildmatch.models.matcher import TunableMatcher
 from wildmatch.models.sift import Sift
@@ -104,7 +103,7 @@ class TrainingGallery:
         seen = np.isin(encounters, encounters[rows[trained]])
         seen[rows] = trained
         store = replace(self.setup.store, strict=False)
-        found = unmasked_content(store.open(tables.animals(select(self.whole, seen))))
+        found = unmasked_content(store.open(photos.animals(select(self.whole, seen))))
         return np.setdiff1d(found, unmasked_content(self.features.take(~trained)))
 
     def take(self, chosen: np.ndarray) -> "TrainingGallery":
@@ -188,10 +187,10 @@ def read_gallery(data: Data, setup: Setup, most: int, most_each: int) -> Trainin
     Queries and unconfirmed names are dropped here, before anything is described.
     """
     seed, store = setup.options.seed, setup.store
-    whole = tables.sides(with_embeddings([as_photos(data)], setup.options.backbone)[0])[0]
+    whole = photos.sides(with_embeddings([as_photos(data)], setup.options.backbone)[0])[0]
     rows = np.flatnonzero(_is_confirmed(whole))
     _require_individuals(select(whole, rows), "labelled gallery photos")
-    rows = rows[_sample(tables.individuals(select(whole, rows)), most, most_each, seed)]
+    rows = rows[_sample(photos.individuals(select(whole, rows)), most, most_each, seed)]
 
     features = Index._of(select(whole, rows), setup)._ranker.gallery
     features = store.with_keypoints(features, {Sift.name: Sift()})
@@ -202,14 +201,14 @@ def read_gallery(data: Data, setup: Setup, most: int, most_each: int) -> Trainin
     features = replace(features, rows=rows[features.rows], traits=None).take(usable)
     _require_individuals(gallery := select(whole, features.rows), "usable gallery photos")
 
-    individuals = tables.individuals(gallery)
+    individuals = photos.individuals(gallery)
     vlad = Embedder(features.only(Sift.name), individuals, seed, False, Cache(store.backend, None))
     return TrainingGallery(
         gallery.table,
         features,
         individuals,
         merge_near_duplicates(individuals, encounter_codes(gallery), vlad.gallery),
-        tables.flanks(gallery).map({"left": -1, "right": 1, "": 0}).to_numpy(int),
+        photos.flanks(gallery).map({"left": -1, "right": 1, "": 0}).to_numpy(int),
         (column(gallery, "dataset") + "/" + column(gallery, "species").str.casefold()).to_numpy(),
         setup,
         whole,
@@ -221,7 +220,7 @@ def _is_confirmed(gallery: Photos) -> pd.Series:
 
 
 def _count_individuals(gallery: Photos) -> int:
-    return len(set(tables.individuals(select(gallery, _is_confirmed(gallery)))))
+    return len(set(photos.individuals(select(gallery, _is_confirmed(gallery)))))
 
 
 def can_learn_from(gallery: Photos) -> bool:

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from wildmatch.data.loading import Data
 from wildmatch.errors import InputError, require_whole_number
-from wildmatch.models.glue_matcher import GlueMatcher, Recipe
+from wildmatch.io.loading import Data
+from wildmatch.models.published_matchers import GlueMatcher, Recipe
 from wildmatch.models.tuned import DESCRIPTOR, MATCHER, read_models
 from wildmatch.models.tuned_descriptor import LEARNED
 from wildmatch.search.setup import Setup

@@ -10,8 +10,8 @@ import torch
 
 from wildmatch.messages import counted, log
 from wildmatch.models.devices import has_bfloat16
-from wildmatch.models.glue_matcher import Recipe
 from wildmatch.models.matcher import TunableMatcher
+from wildmatch.models.published_matchers import Recipe
 from wildmatch.models.tuned import DESCRIPTOR, MATCHER, TunedModel
 from wildmatch.parallel import map_in_threads, stream_from_threads
 from wildmatch.training.loop import VALIDATED_AT, Arrays, Task, Trainer

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from wildmatch.io.plots import plot_losses
 from wildmatch.models.tuned import write_model
-from wildmatch.plots import plot_losses
 from wildmatch.training.checkpoints import Checkpoint
 from wildmatch.training.gallery import TrainingGallery
 

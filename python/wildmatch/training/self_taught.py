@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from wildmatch.data.photos import Photos
-from wildmatch.openset.clustering import KNOWN, NEW
-from wildmatch.openset.result import IdentifyResult
+from wildmatch.io.photos import Photos
+from wildmatch.openset.identify_result import IdentifyResult
+from wildmatch.openset.paper.clustering import KNOWN, NEW
 
 
 def as_gallery(result: IdentifyResult) -> Photos:

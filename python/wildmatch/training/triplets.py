@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from wildmatch.data.loading import Data, source_of
-from wildmatch.data.tables import write_table
 from wildmatch.errors import InputError, require_whole_number
+from wildmatch.io.loading import Data, source_of
+from wildmatch.io.tables import write_table
 from wildmatch.search.setup import Setup
 from wildmatch.storage import check_output
 from wildmatch.training import arguments

@@ -11,8 +11,8 @@ from wildmatch.features.extractors import Extractor
 from wildmatch.features.sets import FeatureSet
 from wildmatch.features.store import FeatureStore
 from wildmatch.models.devices import has_gpu
-from wildmatch.models.glue_matcher import Recipe
 from wildmatch.models.matcher import KeypointMatcher, Matcher, Matches
+from wildmatch.models.published_matchers import Recipe
 from wildmatch.models.resolving import Models
 from wildmatch.runs.ranking import Ranking
 from wildmatch.search.shortlist import Shortlists

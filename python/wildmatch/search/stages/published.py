@@ -11,8 +11,8 @@ from wildmatch.errors import InputError
 from wildmatch.features.extractors import Extractor
 from wildmatch.features.sets import FeatureSet
 from wildmatch.features.store import FeatureStore
-from wildmatch.models.glue_matcher import Recipe
 from wildmatch.models.matcher import Matcher
+from wildmatch.models.published_matchers import Recipe
 from wildmatch.models.registry import MATCHERS
 from wildmatch.models.resolving import Models
 from wildmatch.runs.ranking import Ranking

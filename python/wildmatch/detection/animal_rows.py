@@ -1,0 +1,122 @@
+"""From verdicts on frames to a table with a row per animal."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from wildmatch.detection.frames import read_frames
+from wildmatch.detection.verdicts import Movement, Verdict, area
+from wildmatch.errors import InputError
+from wildmatch.io.clips import write_still
+from wildmatch.io.detections import with_animals
+from wildmatch.io.formats.boxes import box_cell
+from wildmatch.io.images import Unreadable
+from wildmatch.io.manifests import relative_path
+from wildmatch.io.paths import STILLS, is_clip
+from wildmatch.io.photos import Photos, column, skipped_table
+from wildmatch.messages import log
+
+_BEST_OF_A_CLIP = 3
+_A_STEP = 0.1  # Of the frame's width. An animal that moves less across it has no direction.
+
+
+class Rows(NamedTuple):
+    animals: Photos
+    empty: pd.DataFrame  # `path`, `reason` and `id`
+    skipped: pd.DataFrame  # The same, for files that could not be judged.
+
+
+def with_folders_as_stations(photos: Photos) -> Photos:
+    """The folders of fixed cameras are places, though `load` takes them for individuals."""
+    names = photos.table["identity"]
+    are_real = "split" in photos.table or "folder" in photos.table  # Such names come from tags.
+    if not Path(photos.source).is_dir() or are_real or not names.any():
+        return photos
+    log.info(f"The folders in {photos.source} are taken for stations, and not for individuals.")
+    return replace(photos, table=photos.table.assign(station=names, identity=""))
+
+
+def as_rows(
+    photos: Photos,
+    frames: pd.DataFrame,
+    verdicts: Sequence[Verdict],
+    moved: Sequence[Movement | str],
+    skipped: dict[int, str],
+    out: Path | None = None,
+) -> Rows:
+    """`frames` and `skipped` come from `list_frames`. The stills of clips are written to `out`."""
+    frames = frames.assign(animals=[one.animals for one in verdicts])
+    frames = frames.assign(flank=_flanks(frames, moved))
+    shown = frames[frames["animals"].map(bool).astype(bool)]
+    worth = shown["animals"].map(lambda finds: finds[0].confidence * area(finds[0]) ** 0.5)
+    best = shown.iloc[np.argsort(-worth.to_numpy(float), kind="stable")]
+    best = best.groupby("row").head(_BEST_OF_A_CLIP).sort_index().sort_values("row", kind="stable")
+
+    each = best.explode("animals")
+    sizes = each[["width", "height"] * 2].to_numpy()
+    corners = np.array([one.box for one in each["animals"]]).reshape(-1, 4) * sizes
+    cells = {
+        "bbox": [box_cell(np.r_[one[:2], one[2:] - one[:2]]) for one in corners],
+        "confidence": [f"{one.confidence:.2f}" for one in each["animals"]],
+        "mask": [one.mask for one in each["animals"]],
+        "flank": each["flank"].tolist(),
+    }
+    cells = {name: values for name, values in cells.items() if any(values) or name == "bbox"}
+    if "flank" in photos.table:  # The user's own.
+        cells.pop("flank", None)
+    if out and each["path"].map(is_clip).any():
+        cells |= _of_clips(photos, each, _write_stills(best, out / STILLS))
+
+    empty, skipped, with_one = dict[int, str](), dict(skipped), set(best["row"])
+    for row, verdict in zip(frames["row"], verdicts, strict=True):
+        # A person in one frame of a clip says more than the frames in which nothing moved.
+        if row not in with_one and (row not in empty or verdict.others):
+            (empty if verdict.is_empty else skipped)[row] = verdict.reason
+    skipped = {row: reason for row, reason in skipped.items() if row not in empty}
+    found = with_animals(photos, each["row"].to_numpy(int), cells)
+    return Rows(found, *(skipped_table(photos.table, one) for one in (empty, skipped)))
+
+
+def _flanks(frames: pd.DataFrame, moved: Sequence[Movement | str]) -> np.ndarray:
+    """An animal that crosses to the right shows its right flank."""
+    flanks, shown = np.full(len(frames), "", object), frames["animals"].tolist()
+    for one in range(len(moved) - 1):
+        pair, animals = moved[one : one + 2], shown[one : one + 2]
+        bursts = {movement.burst for movement in pair if not isinstance(movement, str)}
+        if len(bursts) == 1 and all(len(finds) == 1 for finds in animals):
+            before, after = (np.array(finds[0].box) for finds in animals)
+            across, down = (after[:2] + after[2:] - before[:2] - before[2:]) / 2
+            if abs(across) > max(_A_STEP, 2 * abs(down)):
+                flanks[one : one + 2] = "right" if across > 0 else "left"
+    return flanks
+
+
+def _write_stills(frames: pd.DataFrame, folder: Path) -> dict[int, Path]:
+    of_clips, files = frames["frame"][frames["path"].map(is_clip)], {}
+    for place, pixels in zip(of_clips.index, read_frames(of_clips.tolist(), None), strict=True):
+        if isinstance(pixels, Unreadable):
+            raise InputError(f"{of_clips[place].file} has changed: {pixels}. Run this again.")
+        files[place] = write_still(pixels, folder)
+    return files
+
+
+def _of_clips(photos: Photos, each: pd.DataFrame, stills: dict[int, Path]) -> dict[str, list[str]]:
+    """A clip's rows name its stills, and are one encounter."""
+    given = pd.DataFrame({name: column(photos, name) for name in ("path", "id", "date")})
+    cells = []
+    for one, (path, name, date) in zip(
+        each.itertuples(), given.to_numpy()[each["row"]], strict=True
+    ):
+        clip = second = ""
+        if still := stills.get(one.Index):
+            clip, second, path = path, f"{one.frame.second:g}", relative_path(still, photos.root)
+            name = path if name == clip else name
+            if not date and pd.notna(one.taken):
+                date = f"{one.taken:%Y-%m-%d %H:%M:%S}"
+        cells.append((path, name, date, one.encounter or clip, clip, second))
+    names = ["path", "id", "date", "encounter", "clip", "clip_second"]
+    return pd.DataFrame(cells, columns=names).to_dict("list")

@@ -1,0 +1,116 @@
+"""Where an export's files and its copies of photos go."""
+
+import filecmp
+import shutil
+import tempfile
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from itertools import chain, count
+from pathlib import Path, PurePosixPath
+
+import pandas as pd
+
+from wildmatch.errors import InputError
+from wildmatch.messages import counted, examples, log, progress
+from wildmatch.storage import require_no_input, require_writable, writing
+
+Files = dict[Path, bytes]
+
+
+@dataclass(frozen=True)
+class Destination:
+    out: Path
+    stem: str  # Of the files that go with it.
+
+    @staticmethod
+    def of(out: Path) -> "Destination":
+        """Of `a.txt` and `a.inp`, the first to be written has `a-names.csv`."""
+        plain = Destination(out, out.stem or "export")
+        own = Destination(out, f"{plain.stem}-{out.suffix[1:] or 'folder'}")
+        is_anothers = plain.names.exists() and not out.exists()
+        return own if own.names.exists() or is_anothers else plain
+
+    def beside(self, ending: str) -> Path:
+        return self.out.parent / f"{self.stem}-{ending}"
+
+    @property
+    def names(self) -> Path:
+        return self.beside("names.csv")
+
+    @property
+    def script(self) -> Path:
+        return self.beside("load.R")
+
+
+def require_free(files: Files, inputs: Collection[object], force: bool) -> None:
+    for path, content in files.items():
+        require_writable(path.parent)
+        require_no_input(path, inputs)
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Choose a file for --out.")
+        if path.exists() and not force and path.read_bytes() != content:
+            raise InputError(f"{path} exists already. Choose another --out, or add --force.")
+
+
+def write_files(files: Files) -> None:
+    for path, content in files.items():
+        with writing(path) as temporary:
+            temporary.write_bytes(content)
+
+
+def write_folder(out: Path, contents: Mapping[str, Path | bytes]) -> None:
+    """The folder appears whole. Not even `force` replaces one: it may hold the only copies."""
+    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+        raise InputError(f"{out} exists and is not an empty folder. Choose another --out.")
+    require_writable(out.parent)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with (
+        tempfile.TemporaryDirectory(".part", ".", out.parent) as scratch,
+        progress("Copying photos", len(contents)) as advance,
+    ):
+        (whole := Path(scratch, "all")).mkdir()
+        for name, content in contents.items():
+            (whole / name).parent.mkdir(parents=True, exist_ok=True)
+            if isinstance(content, bytes):
+                (whole / name).write_bytes(content)
+            else:
+                shutil.copy2(content, whole / name)
+            advance(1)
+        if out.exists():
+            out.rmdir()
+        whole.rename(out)
+
+
+def unlike(wishes: Iterable[str], key: Callable[[str], str] = str.casefold) -> list[str]:
+    """A path that another has taken gets a number."""
+    paths, taken = [], set()
+    for wish in map(PurePosixPath, wishes):
+        numbered = (wish.with_stem(f"{wish.stem}-{number}") for number in count(2))
+        paths.append(
+            next(str(one) for one in chain([wish], numbered) if key(str(one)) not in taken)
+        )
+        taken.add(key(paths[-1]))
+    return paths
+
+
+def present(names: dict[Path, str]) -> dict[str, Path | bytes]:
+    """The files that can be copied, by their new names."""
+    if lost := [file for file in names if not file.is_file()]:
+        log.warning(
+            f"{counted(len(lost), 'photo')} cannot be found, and will be listed but not copied: "
+            f"{examples(lost)}. --root says where they are."
+        )
+    return {names[file]: file for file in names.keys() - lost}
+
+
+def are_in(folder: Path, copies: dict[str, Path | bytes]) -> bool:
+    return all(
+        isinstance(file, Path) and (folder / name).is_file() and filecmp.cmp(file, folder / name)
+        for name, file in copies.items()
+    )
+
+
+def folder_per_individual(rows: pd.DataFrame, names: dict[str, str]) -> dict[str, Path | bytes]:
+    rows = rows.drop_duplicates(["identity", "file"])
+    wishes = (f"{names[one.identity]}/{one.file.name}" for one in rows.itertuples())
+    return dict(zip(unlike(wishes), rows["file"], strict=True))

@@ -1,0 +1,308 @@
+"""`wildmatch.export`: a labelled table, as another program reads it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import date, timedelta
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from wildmatch.errors import InputError
+from wildmatch.exports.destinations import (
+    Destination,
+    Files,
+    are_in,
+    folder_per_individual,
+    require_free,
+    write_files,
+    write_folder,
+)
+from wildmatch.exports.survey import Survey, fits_a_folder, safe_names
+from wildmatch.exports.to_camtrap_dp import camtrap_dp_folder
+from wildmatch.exports.to_camtrapr import camtrapr_files
+from wildmatch.exports.to_mark import mark_files, time_intervals
+from wildmatch.exports.to_secr import secr_files
+from wildmatch.exports.to_wildbook import wildbook_sheet, workbook_bytes
+from wildmatch.io.encounters import stray_station
+from wildmatch.io.formats.wildbook import SHEET, photo_folder
+from wildmatch.io.loading import Data, as_photos
+from wildmatch.io.manifests import manifest_path
+from wildmatch.io.photos import Photos, animals, column, is_guess
+from wildmatch.io.stations import Stations, read_stations
+from wildmatch.io.tables import csv_bytes, unmarked_csv_bytes
+from wildmatch.io.times import parse_duration
+from wildmatch.messages import counted, examples, log
+from wildmatch.population.captures import Records, covariate, independent
+from wildmatch.population.effort import is_dated, working_periods
+from wildmatch.population.flanks import count_flanks
+from wildmatch.population.sessions import (
+    Session,
+    Window,
+    follow_each_other,
+    plan_sessions,
+    session_names,
+)
+from wildmatch.study.store.database import is_study
+from wildmatch.study.store.migration import reading_study
+
+_MODELS = {"camtrapr": camtrapr_files, "secr": secr_files, "mark": mark_files}
+_FORMATS = (*_MODELS, "camtrap-dp", "wildbook", "folders")
+# The formats that an option has a meaning for.
+_FOR = {
+    "--stations": (*_MODELS, "camtrap-dp", "wildbook"),
+    "--sessions": (*_MODELS,),
+    "--covariates": (*_MODELS,),
+    "--groups": ("mark",),
+    "--detector count": ("secr", "camtrapr"),
+    "--independence": (*_MODELS,),
+    "--flank apart": (*_MODELS,),
+    "--utc-offset": ("camtrap-dp",),
+}
+_BURST = "30min"
+
+
+@dataclass(frozen=True)
+class _Design:
+    to: str
+    window: Window
+    sessions: str | None
+    covariates: list[str] | None
+    groups: list[str]
+    detector: str
+    independence: timedelta | None
+    flank: str | None
+
+
+@dataclass
+class _Output:
+    files: Files = field(default_factory=dict)
+    folders: dict[Path, dict[str, Path | bytes]] = field(default_factory=dict)
+    sessions: list[Session] = field(default_factory=list)
+
+
+def export(
+    data: Data,
+    out: str | PathLike[str],
+    *,
+    to: str,
+    occasion: str | timedelta = "7d",
+    start: str | date | None = None,
+    end: str | date | None = None,
+    stations: str | PathLike[str] | None = None,
+    confirmed_only: bool = True,
+    force: bool = False,
+    sessions: str | None = None,
+    covariates: str | Sequence[str] | None = None,
+    groups: str | Sequence[str] | None = None,
+    detector: str = "proximity",
+    independence: str | timedelta | None = None,
+    flank: str | None = None,
+    utc_offset: str | None = None,
+) -> dict[str, Any]:
+    """Write for "camtrapr", "secr", "mark", "camtrap-dp" or "wildbook", or copy into "folders".
+
+    `sessions`, `covariates` and `groups` name columns. `flank` is "left", "right" or "apart".
+    A table's guesses count as photos with no name, unless `confirmed_only` is False.
+    Returns the `files`; counts of `photos`, `guesses`, `individuals`, `occasions` and `flanks`;
+    each of the `sessions` with its number of occasions; and MARK's `time_intervals`.
+    """
+    out, to, length = Path(out), to.casefold(), parse_duration(occasion, "--occasion")
+    _require_choice("format", to, _FORMATS)
+    _require_choice("detector", detector, ("proximity", "count"))
+    _require_choice("flank", flank or "apart", ("left", "right", "apart"))
+    given = [stations, sessions, covariates, groups, detector == "count", independence]
+    for (flag, formats), value in zip(
+        _FOR.items(), [*given, flank == "apart", utc_offset], strict=True
+    ):
+        if value and to not in formats:
+            raise InputError(f"{flag} is for --to {' or '.join(formats)}. Leave it out.")
+    photos = as_photos(data)
+    window = Window.of(length, start, end, photos._day_first)
+    independence = independence or (_BURST if detector == "count" else None)
+    interval = parse_duration(independence, "--independence") if independence else None
+    design = _Design(
+        to, window, sessions, _listed(covariates), _listed(groups) or [], detector, interval, flank
+    )
+    places = None if stations is None else read_stations(stations)
+    if stations is None and to in _FOR["--stations"] and is_study(Path(photos.source)):
+        with reading_study(Path(photos.source)) as study:
+            places = study.stations_for(set(column(photos, "session")))
+
+    records = _records(_without_guesses(photos) if confirmed_only else photos, design, places)
+    if to in _MODELS:
+        output = _for_models(records, design, places, out)
+    else:
+        output = _with_photos(records, to, places, out, utc_offset)
+    require_free(output.files, [*_files_of(photos), places and places.source], force)
+    for folder, contents in output.folders.items():
+        write_folder(folder, contents)
+    write_files(output.files)
+
+    rows, planned = records.rows, output.sessions if to != "camtrapr" else []
+    return {
+        "files": [*output.folders, *output.files],
+        "photos": len(rows),
+        "guesses": int(rows["is_guess"].sum()),
+        "individuals": len(set(rows["identity"]) - {""}),
+        "occasions": sum(session.count for session in planned) or None,
+        "flanks": count_flanks(rows["identity"], rows["flank"]),
+        "sessions": {session.name: session.count for session in planned},
+        "time_intervals": time_intervals(planned) if to == "mark" and planned[1:] else None,
+    }
+
+
+def _require_choice(what: str, given: str, choices: Sequence[str]) -> None:
+    if given not in choices:
+        raise InputError(f"There is no {what} {given!r}. Use one of: {', '.join(choices)}.")
+
+
+def _listed(columns: str | Sequence[str] | None) -> list[str] | None:
+    if columns is None:
+        return None
+    names = ",".join([columns] if isinstance(columns, str) else columns).split(",")
+    return [name for name in map(str.strip, names) if name not in ("", "none")]
+
+
+def _without_guesses(photos: Photos) -> Photos:
+    table = photos.table
+    if not (is_guessed := is_guess(photos) & (table["identity"] != "")).any():
+        return photos
+    cure = "Review them, or add --with-guesses."
+    if is_guessed.all():
+        raise InputError(
+            f"All names in {photos.source} are guesses that nobody has confirmed. {cure}"
+        )
+    log.warning(f"Left out {counted(is_guessed.sum(), 'name')} that nobody has confirmed. {cure}")
+    blanks = {
+        name: table[name].mask(is_guessed, "")
+        for name in table.filter(["identity", "confirmed", "alias"])
+    }
+    return replace(photos, table=table.assign(**blanks))
+
+
+def _records(photos: Photos, design: _Design, stations: Stations | None) -> Records:
+    records, to, window = Records(photos), design.to, design.window
+    if to in (*_MODELS, "folders"):
+        is_ours = is_study(Path(photos.source))
+        cure = "Confirm some in the app." if is_ours else "Add --column identity=NAME."
+        records.keep(records.rows["identity"] != "", "with no identity", cure)
+    if design.flank:
+        sides = ["left", "right"] if design.flank == "apart" else [design.flank]
+        lack = f"that show no {' or '.join(sides)} flank"
+        records.keep(records.rows["flank"].isin(sides), lack, "Add --column viewpoint=NAME.")
+    if to == "folders":
+        records.keep(records.rows["file"].map(Path.is_file), "that cannot be found", "Add --root.")
+    if to != "folders" or window.first or window.last:
+        records.add_times()
+    if to not in ("folders", "wildbook") or window.first or window.last:
+        records.keep(records.rows["taken"].notna(), "with no date", "Add a column `date`.")
+        is_within = window.holds(records.rows["taken"])
+        records.keep(is_within, "from outside the period", "Check --start and --end.")
+    if to in ("camtrapr", "secr", "camtrap-dp"):
+        cure = "Add --column station=NAME, or run `wildmatch prepare encounters --station-from`."
+        records.keep(records.rows["station"] != "", "with no station", cure)
+    if stations and to != "wildbook":
+        stations.require(records.rows["station"][records.rows["station"] != ""])
+    if to == "camtrap-dp":
+        _require_right_clocks(records, session_names(records, None, None), design.window)
+    return records
+
+
+def _require_right_clocks(records: Records, sessions: pd.Series, window: Window) -> None:
+    for _, rows in records.rows.groupby(sessions):
+        if fault := stray_station(rows):
+            if not (window.first and window.last):
+                raise InputError(
+                    f"{records.photos.source}: {fault} If its clock was wrong, correct the dates. "
+                    "If it is right, add a column `session`, or give both --start and --end."
+                )
+            log.warning(f"{fault} Check its clock.")
+
+
+def _for_models(records: Records, design: _Design, stations: Stations | None, out: Path) -> _Output:
+    to, source = design.to, records.photos.source
+    species = records.rows["species"][records.rows["species"] != ""]
+    if to != "camtrapr" and species.nunique() > 1:
+        raise InputError(
+            f"{source} has several species: {examples(species.unique())}. "
+            "Capture histories are of one, so add --where species=NAME."
+        )
+    periods = stations and working_periods(stations, records.photos._day_first)
+    rows = records.rows = records.rows.assign(
+        session=session_names(records, design.sessions, periods)
+    )
+    if to == "mark" and not follow_each_other(rows):
+        log.warning("The sessions overlap in time, so they are no robust design, and count as one.")
+        rows = records.rows = rows.assign(session="1")
+    if periods is None or not is_dated(periods) or not rows["station"].all():
+        _require_right_clocks(records, rows["session"], design.window)
+    output = _Output()
+    if to != "camtrapr" or stations:
+        output.sessions = plan_sessions(rows, design.window, stations, periods)
+
+    headers = design.covariates
+    if headers is None:  # MARK's columns depend on them, so there they must be asked for.
+        headers = ["sex"] if to != "mark" and records.cells("sex").any() else []
+    covariates = pd.DataFrame(
+        {header: covariate(records, header) for header in [*design.groups, *headers]}, rows.index
+    )
+    for path, own in _by_flank(rows, design.flank, out).items():
+        own = independent(own, design.independence) if design.independence else own
+        survey = Survey(
+            own,
+            output.sessions,
+            covariates.loc[own.index],
+            design.groups,
+            design.detector,
+            Destination.of(path),
+        )
+        output.files |= _MODELS[to](survey)
+        output.files[survey.to.names] = _names_file(survey.renamed)
+    return output
+
+
+def _by_flank(rows: pd.DataFrame, flank: str | None, out: Path) -> dict[Path, pd.DataFrame]:
+    if flank == "apart":
+        return {out.with_stem(f"{out.stem}-{side}"): own for side, own in rows.groupby("flank")}
+    counts = count_flanks(rows["identity"], rows["flank"])
+    if counts.get("left_only") and counts["right_only"]:
+        log.warning(
+            "An animal that has a name for each flank is counted twice. --flank apart writes the "
+            "left and the right histories separately."
+        )
+    return {out: rows}
+
+
+def _with_photos(
+    records: Records, to: str, stations: Stations | None, out: Path, utc_offset: str | None
+) -> _Output:
+    if to == "camtrap-dp":
+        return _Output({}, {out: camtrap_dp_folder(records, stations, utc_offset, out.name)})
+    if to == "folders":
+        names = safe_names(records.rows["identity"], fits_a_folder)
+        listed = _names_file([("identity", *pair) for pair in names.items()])
+        folder = folder_per_individual(records.rows, names)
+        return _Output({Destination.of(out).names: listed}, {out: folder})
+    sheet, copies = wildbook_sheet(records, stations)
+    if (suffix := out.suffix.lower()) in (".xlsx", ".csv"):
+        content = workbook_bytes(sheet) if suffix == ".xlsx" else unmarked_csv_bytes(sheet)
+        beside = photo_folder(out)
+        return _Output({out: content}, {} if are_in(beside, copies) else {beside: copies})
+    inside = {f"{photo_folder(Path(SHEET))}/{name}": file for name, file in copies.items()}
+    return _Output({}, {out: inside | {SHEET: workbook_bytes(sheet)}})
+
+
+def _names_file(renamed: list[tuple[str, str, str]]) -> bytes:
+    """Every individual, station and species, and whatever else had to be changed."""
+    always = ("identity", "station", "species")
+    listed = [row for row in renamed if row[0] in always or row[1] != row[2]]
+    return csv_bytes(pd.DataFrame(listed, columns=["kind", "name", "exported"]))
+
+
+def _files_of(photos: Photos) -> list[Path]:
+    table = Path(photos.source)
+    pictures = (file for one in animals(photos) for file in (one.file, one.mask))
+    own = [table, manifest_path(table)] if table.is_file() else []
+    return [*own, *(file for file in pictures if isinstance(file, Path))]

@@ -1,0 +1,204 @@
+"""A Camera Trap Data Package, version 1.0.2."""
+
+import json
+import mimetypes
+import re
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from wildmatch.errors import InputError
+from wildmatch.exports.destinations import present, unlike
+from wildmatch.exports.survey import fits_a_folder
+from wildmatch.io.dates import utc_offsets
+from wildmatch.io.formats.camtrap_dp import TAGGED, UNTIMED, as_tags
+from wildmatch.io.images import Animal, Unreadable, read_size
+from wildmatch.io.stations import Stations
+from wildmatch.io.tables import numbers, unmarked_csv_bytes
+from wildmatch.messages import log
+from wildmatch.population.captures import Records, at_noon_if_untimed, sexes
+from wildmatch.population.effort import ALWAYS, FOREVER, working_periods
+from wildmatch.population.sessions import not_working
+from wildmatch.version import __version__
+
+_STANDARD = "https://raw.githubusercontent.com/tdwg/camtrap-dp/1.0.2"
+# A table must have every field of its schema, in this order.
+_FIELDS = {
+    "deployments": """deploymentID locationID locationName latitude longitude coordinateUncertainty
+        deploymentStart deploymentEnd setupBy cameraID cameraModel cameraDelay cameraHeight
+        cameraDepth cameraTilt cameraHeading detectionDistance timestampIssues baitUse featureType
+        habitat deploymentGroups deploymentTags deploymentComments""",
+    "media": """mediaID deploymentID captureMethod timestamp filePath filePublic fileName
+        fileMediatype exifData favorite mediaComments""",
+    "observations": """observationID deploymentID mediaID eventID eventStart eventEnd
+        observationLevel observationType cameraSetupType scientificName count lifeStage sex behavior
+        individualID individualPositionRadius individualPositionAngle individualSpeed bboxX bboxY
+        bboxWidth bboxHeight classificationMethod classifiedBy classificationTimestamp
+        classificationProbability observationTags observationComments""",
+}
+_DEGREES = ["latitude", "longitude"]
+_TIME = "%Y-%m-%dT%H:%M:%S"
+
+
+def camtrap_dp_folder(
+    records: Records, stations: Stations | None, utc_offset: str | None, title: str
+) -> dict[str, Path | bytes]:
+    rows = records.rows.assign(offset=_offsets(records, utc_offset))
+    rows["taken"] = at_noon_if_untimed(rows)
+    rows["timestamp"] = rows["taken"].dt.strftime(_TIME).astype(object) + rows["offset"]
+    deployments, rows["deploymentID"] = _deployments(records, rows, stations)
+
+    frames = rows.drop_duplicates("file")
+    paths = dict(zip(frames["file"], unlike(map(_file_path, frames["path"])), strict=True))
+    rows["mediaID"] = [f"m{n + 1}" for n in pd.factorize(rows["file"])[0]]
+    media = rows.loc[frames.index, ["mediaID", "deploymentID", "timestamp"]].assign(
+        filePath=list(paths.values()),
+        filePublic="false",
+        fileName=[file.name for file in paths],
+        fileMediatype=[
+            mimetypes.guess_type(file.name)[0] or f"image/{file.suffix[1:].lower()}"
+            for file in paths
+        ],
+    )
+    tables = {"deployments": deployments, "media": media, "observations": _observed(records, rows)}
+    contents = present(paths)
+    for name, table in tables.items():
+        contents[f"{name}.csv"] = unmarked_csv_bytes(table.reindex(columns=_FIELDS[name].split()))
+    package = _package(title, deployments, sorted(set(rows["species"]) - {""}))
+    log.info("Before you publish it, correct `contributors` and `project` in datapackage.json.")
+    return contents | {"datapackage.json": json.dumps(package, indent=2).encode()}
+
+
+def _offsets(records: Records, given: str | None) -> pd.Series:
+    if given is not None:
+        if not re.fullmatch(r"Z|[+-](0\d|1[0-4]):[0-5]\d", given):
+            raise InputError(f"--utc-offset is written as +02:00 or -05:30, and not {given!r}.")
+        return pd.Series(given, records.rows.index, object)
+    offsets = utc_offsets(records.cells("date"))
+    offsets = offsets.where(offsets != "", utc_offsets("00:00" + records.cells("utc_offset")))
+    if not offsets.all():
+        log.warning(
+            "Camtrap DP needs a time zone, so the cameras' times are marked as UTC. Give the true "
+            "one with --utc-offset, such as +02:00."
+        )
+    return offsets.replace("", "Z")
+
+
+def _file_path(spelled: str) -> str:
+    """The table's own path, if it stays inside the package and the standard allows it."""
+    levels = spelled.replace("\\", "/").split("/")
+    if all(map(fits_a_folder, levels)) and not re.search(r"^~|\.\.", spelled):
+        return "/".join(levels)
+    return "media/" + re.sub(r"[^\w.-]|\.(?=\.)|^\.", "_", levels[-1], flags=re.ASCII)
+
+
+def _deployments(
+    records: Records, rows: pd.DataFrame, stations: Stations | None
+) -> tuple[pd.DataFrame, pd.Series]:
+    """One for each time that a camera worked without a break; and each row's."""
+    if stations:
+        periods = working_periods(stations, records.photos._day_first)
+        periods = periods.join(stations.rows[_DEGREES], on="row")
+    else:
+        places = pd.DataFrame({name: numbers(records.cells(name)) for name in _DEGREES})
+        periods = places.groupby(rows["station"]).first().reset_index()
+        periods = periods.assign(since=ALWAYS, until=FOREVER)
+    for name in periods["station"][~(periods[_DEGREES].abs() <= [90, 180]).all(axis=1)]:
+        raise InputError(
+            f"Camtrap DP needs the latitude and longitude of {name}. Add --stations, with a table "
+            "of `station`, `latitude` and `longitude`."
+        )
+    names, deployments = pd.Series("", rows.index, object), list[tuple[object, ...]]()
+    for station, own in periods.groupby("station", sort=False):
+        here = rows[rows["station"] == station]
+        taken = here[["taken"]].to_numpy("datetime64[s]")
+        since, until = (own[edge].to_numpy("datetime64[s]") for edge in ("since", "until"))
+        away = np.abs(np.clip(taken, since, until) - taken)
+        for row in here[away.min(axis=1) > np.timedelta64(12, "h")].itertuples():
+            assert stations
+            raise not_working(row, stations)
+        for number, period in enumerate(own.itertuples()):
+            seen = here[away.argmin(axis=1) == number]
+            times = [*{period.since, period.until} - {ALWAYS, FOREVER}, *seen["taken"]]
+            if len(seen) or len(times) == 2:
+                names[seen.index] = name = f"d{len(deployments) + 1}"
+                offset = (seen if len(seen) else rows)["offset"].iloc[0]
+                ends = (f"{time:{_TIME}}{offset}" for time in (min(times), max(times)))
+                deployments.append(
+                    (name, station, station, period.latitude, period.longitude, *ends)
+                )
+    headers = ["deploymentID", "locationID", "locationName", *_DEGREES]
+    return pd.DataFrame(deployments, columns=[*headers, "deploymentStart", "deploymentEnd"]), names
+
+
+def _observed(records: Records, rows: pd.DataFrame) -> pd.DataFrame:
+    tags = pd.DataFrame({name: records.cells(name) for name in TAGGED})
+    tags[UNTIMED] = rows["has_time"].map({True: "", False: "true"})
+    boxes = pd.DataFrame(
+        map(_fractions, rows["animal"]), rows.index, ["bboxX", "bboxY", "bboxWidth", "bboxHeight"]
+    )
+    return (
+        rows[["deploymentID", "mediaID"]]
+        .join(boxes)
+        .assign(
+            observationID=[f"o{n + 1}" for n in range(len(rows))],
+            eventID=records.cells("encounter"),
+            eventStart=rows["timestamp"],
+            eventEnd=rows["timestamp"],
+            observationLevel="media",
+            observationType="animal",
+            scientificName=rows["species"],
+            count=1,
+            sex=sexes(records.of_the_animal("sex")),
+            individualID=rows["name"],
+            observationTags=as_tags(tags),
+        )
+    )
+
+
+def _fractions(animal: Animal) -> list[str]:
+    with suppress(Unreadable):
+        if animal.box:
+            corners = (np.reshape(animal.box, (2, 2)) / read_size(animal.file)).clip(0, 1)
+            if ((size := corners[1] - corners[0]) > 1e-6).all():
+                return [f"{value:.7f}" for value in (*corners[0], *size)]
+    return [""] * 4
+
+
+def _package(title: str, deployments: pd.DataFrame, species: list[str]) -> dict[str, object]:
+    (south, west), (north, east) = deployments[_DEGREES].agg(["min", "max"]).to_numpy().tolist()
+    outline = [[west, south], [east, south], [east, north], [west, north], [west, south]]
+    return {
+        "resources": [
+            {
+                "name": name,
+                "path": f"{name}.csv",
+                "profile": "tabular-data-resource",
+                "format": "csv",
+                "mediatype": "text/csv",
+                "encoding": "utf-8",
+                "schema": f"{_STANDARD}/{name}-table-schema.json",
+            }
+            for name in _FIELDS
+        ],
+        "profile": f"{_STANDARD}/camtrap-dp-profile.json",
+        "created": f"{datetime.now(UTC):{_TIME}}Z",
+        "contributors": [{"title": "Not stated", "role": "contact"}],
+        "sources": [{"title": "wildmatch", "version": __version__}],
+        "project": {
+            "title": title,
+            "samplingDesign": "targeted",
+            "captureMethod": ["activityDetection"],
+            "individualAnimals": True,
+            "observationLevel": ["media"],
+        },
+        "spatial": {"type": "Polygon", "coordinates": [outline]},
+        "temporal": {
+            "start": deployments["deploymentStart"].min()[:10],
+            "end": deployments["deploymentEnd"].max()[:10],
+        },
+        "taxonomic": [{"scientificName": name} for name in species],
+    }

@@ -1,0 +1,101 @@
+"""MARK's capture histories. With several sessions, they are those of the robust design."""
+
+from datetime import timedelta
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+
+from wildmatch.errors import InputError
+from wildmatch.exports.destinations import Files
+from wildmatch.exports.survey import Survey, fits_a_text_file, in_r
+from wildmatch.messages import examples, log
+from wildmatch.population.captures import as_numbers, is_numeric
+from wildmatch.population.sessions import Session
+
+_YEAR = timedelta(days=365.25)
+
+
+def time_intervals(sessions: list[Session]) -> list[float]:
+    """0 within a session, and the years from the start of one to that of the next."""
+    intervals: list[float] = [0] * (sessions[0].count - 1)
+    for before, after in pairwise(sessions):
+        intervals += [float(f"{(after.start - before.start) / _YEAR:.4g}")]
+        intervals += [0] * (after.count - 1)
+    return intervals
+
+
+def mark_files(survey: Survey) -> Files:
+    sessions, rows = survey.sessions, survey.rows
+    if sessions[1:] and (short := [one.name for one in sessions if one.count < 2]):
+        log.warning(
+            f"The robust design needs two occasions in every session, and {examples(short)} has "
+            "only one. Shorten --occasion."
+        )
+    names = survey.safe("identity", rows["identity"], fits_a_text_file)
+    firsts = rows.sort_values("taken", kind="stable").drop_duplicates("identity")
+    firsts = firsts.sort_values("identity", key=lambda identities: identities.map(names))
+    who = pd.Index(firsts["identity"])
+    parts = [np.zeros((len(who), session.count), int) for session in sessions]
+    for part, own in zip(parts, map(survey.rows_of, sessions), strict=True):
+        part[who.get_indexer(own["identity"]), own["occasion"].to_numpy(int) - 1] = 1
+
+    values, measures = _groups_and_measures(survey, survey.covariates.loc[firsts.index], who)
+    members = [tuple(one) for one in values.to_numpy()]
+    groups = sorted(set(members))
+    lines = [
+        " ".join(
+            [f"/* {names[name]} */", "".join(map(str, history))]
+            + [str(int(group == own)) for group in groups]
+            + list(measured)
+        )
+        + ";\n"
+        for name, history, own, measured in zip(
+            who, np.hstack(parts), members, measures.to_numpy(), strict=True
+        )
+    ]
+    script = _script(survey, pd.DataFrame(groups, columns=values.columns), list(measures))
+    return {survey.to.out: "".join(lines).encode(), survey.to.script: script}
+
+
+def _groups_and_measures(
+    survey: Survey, table: pd.DataFrame, who: pd.Index
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """MARK's covariates are numbers, so any other forms groups."""
+    groups, measures = pd.DataFrame(index=table.index), pd.DataFrame(index=table.index)
+    headers = survey.safe("covariate", table, str.isidentifier)
+    for header, values in table.items():
+        if header in survey.groups or not is_numeric(values):
+            if values.nunique() > 1:
+                groups[headers[header]] = values.replace("", "unknown")
+            else:
+                log.info(f"All individuals have the same `{header}`, so it forms no groups.")
+        elif (lacking := (values == "").to_numpy()).any():
+            raise InputError(
+                f"MARK needs `{header}` for every individual, and {examples(who[lacking])} has "
+                f"none. Fill it in, or use --groups {header}."
+            )
+        else:
+            measures[headers[header]] = as_numbers(values)
+    return groups, measures
+
+
+def _script(survey: Survey, groups: pd.DataFrame, measures: list[str]) -> bytes:
+    lines = [f"# {session.described()}" for session in survey.sessions]
+    reading, design = [in_r(survey.to.out.name), "use.comments = TRUE"], ['model = "Closed"']
+    if len(survey.sessions) > 1:
+        lines.append(f"years <- {in_r(time_intervals(survey.sessions))}")
+        design = ['model = "Robust"', "time.intervals = years"]
+    if groups.shape[1]:
+        factors = (f"{in_r(header)} = factor({in_r(values)})" for header, values in groups.items())
+        lines.append(f"groups <- data.frame({', '.join(factors)})  # In the file's order.")
+        reading.append("group.df = groups")
+        design.append("groups = names(groups)")
+    reading += [f"covariates = {in_r(measures)}"] * bool(measures)
+    return survey.script(
+        "library(RMark)",
+        *lines,
+        f"histories <- convert.inp({', '.join(reading)})",
+        f"processed <- process.data(histories, {', '.join(design)})",
+        "print(head(histories))",
+    )

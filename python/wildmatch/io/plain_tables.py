@@ -1,0 +1,73 @@
+"""Any input that can be read, as a plain table of our own."""
+
+import hashlib
+import io
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+from PIL import Image
+
+from wildmatch.errors import InputError, require_extra
+from wildmatch.io.clips import read_stills
+from wildmatch.io.dates import utc_offsets
+from wildmatch.io.images import Unreadable
+from wildmatch.io.loading import with_ids
+from wildmatch.io.manifests import relative_path
+from wildmatch.io.paths import STILLS, Locator, is_clip
+from wildmatch.io.photos import Photos, animals, column
+from wildmatch.io.table_files import check_table_path, save_table
+from wildmatch.io.tables import numbers
+from wildmatch.io.times import moments
+from wildmatch.storage import writing
+
+# Those that some command reads.
+COLUMNS = """path identity date station encounter species viewpoint bbox theta mask split dataset
+    confirmed alias frame_identity sex session camera latitude longitude utc_offset confidence clip
+    clip_second id""".split()  # noqa: SIM905
+_ROUNDING = 0.004  # Seconds: more than a time's error, and less than the time between frames.
+
+
+def save_plain_table(photos: Photos, out: Path, force: bool) -> pd.DataFrame:
+    check_table_path(out, [photos.source])
+    animals(photos)  # It refuses a bad box.
+    taken, has_time = moments(photos)
+    days = taken.dt.strftime("%Y-%m-%d")
+    given = {str(header).casefold(): header for header in photos.table} | {
+        one: one for one in photos.table
+    }
+    table = pd.DataFrame({name: column(photos, given.get(name, name)) for name in COLUMNS})
+    offsets = utc_offsets(table["date"])
+    table["utc_offset"] = ("UTC" + offsets.replace("Z", "+00:00")).where(
+        offsets != "", table["utc_offset"]
+    )
+    table["date"] = taken.dt.strftime("%Y-%m-%d %H:%M:%S").where(has_time, days).fillna("")
+    table["theta"] = table["theta"].where(numbers(table["theta"]).fillna(0) != 0, "")
+    table = _with_stills(replace(photos, table=table), out.parent / STILLS)
+    table = table.loc[:, (table != "").any()]
+    # An id that `load` would make up again says nothing.
+    plain_ids = with_ids(table.drop(columns="id"))["id"]
+    table = table.assign(id=table["path"]) if plain_ids.equals(table["id"]) else table
+    save_table(table, out, photos.root, {"protocol": "table"}, [photos.source], force)
+    return table
+
+
+def _with_stills(photos: Photos, folder: Path) -> pd.DataFrame:
+    """A row that names a moment of a clip gets that frame as its photo."""
+    table, locator = photos.table.copy(), Locator(photos.root)
+    seconds = numbers(table["clip_second"])
+    wanted = seconds[table["path"].map(is_clip) & seconds.notna()].sort_values()
+    for clip, own in wanted.groupby(table["path"]):
+        require_extra("av", "video", "Reading video clips")
+        try:
+            stills = read_stills(locator.find(clip) or Path(clip), list(own - _ROUNDING), None)
+        except Unreadable as error:
+            raise InputError(f"{clip} cannot be used: {error}. Replace it.") from None
+        for row, pixels in zip(own.index, stills, strict=True):
+            Image.fromarray(pixels).save(content := io.BytesIO(), "JPEG", quality=95)
+            file = folder / f"{hashlib.sha256(content.getvalue()).hexdigest()[:16]}.jpg"
+            with writing(file) as temporary:
+                temporary.write_bytes(content.getvalue())
+            table.loc[row, ["path", "clip"]] = relative_path(file, photos.root), clip
+            table.loc[row, "encounter"] = table.loc[row, "encounter"] or clip
+    return table

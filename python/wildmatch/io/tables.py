@@ -1,0 +1,191 @@
+"""Reading and writing tables of text. Cells are never turned into numbers."""
+
+import codecs
+import csv
+import io
+import json
+import math
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+from typing import Any
+from zipfile import ZipFile
+
+import numpy as np
+import pandas as pd
+from charset_normalizer import from_bytes
+
+from wildmatch.errors import InputError
+from wildmatch.io.columns import simplified
+from wildmatch.storage import writing
+
+MAX_TABLE_BYTES, MAX_ROWS = 2 * 1024**3, 5_000_000
+_TITLE_ROWS = 50
+_DELIMITERS = ",;\t"
+# In order of preference: left to judge, the library takes some UTF-8 names for Windows-1252.
+_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+
+# Spreadsheets run a cell that starts like this. An apostrophe in front keeps it text,
+# and keeps a space that begins a file's name from being trimmed.
+_FORMULA = re.compile(r"'*(?![+-]\d+(\.\d+)?$)[=+\-@\s]")
+# How `csv_bytes` spells a byte of a file name that is not UTF-8.
+_STRAY_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")
+
+_Rows = Iterator[tuple[int, list[str]]]
+
+
+def read_table(path: Path, key_headers: Collection[str], form: str = "") -> pd.DataFrame:
+    """Read the table whose header row has one of `key_headers`. The index is the row number."""
+    keys = {simplified(header) for header in key_headers}
+    try:
+        _require_bearable(path, path.stat().st_size)
+        readings = _sheets(path) if path.suffix.lower() in (".xlsx", ".xlsm") else _dialects(path)
+        for rows in readings:
+            header = _find_header(rows, keys)
+            if header:
+                return _frame(path, header, rows)
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # A damaged workbook fails in its zip, its XML or its cells.
+        raise InputError(f"{path} cannot be read ({error}). Save it again as CSV.") from None
+    if form:
+        raise InputError(f"{path} has no header row that fits. It must be {form}.")
+    raise InputError(
+        f"{path} has no header row with a column of photo paths. It must be CSV or .xlsx, with a "
+        "column called `path`; or name that column with --column path=NAME."
+    )
+
+
+def _require_bearable(path: Path, size: int, rows: int = 0) -> None:
+    if size > MAX_TABLE_BYTES or rows > MAX_ROWS:
+        raise InputError(
+            f"{path} is over the limit of 2 GiB or {MAX_ROWS:,} rows. Split it into several tables."
+        )
+
+
+def _dialects(path: Path) -> Iterator[_Rows]:
+    content = path.read_bytes()
+    _require_bearable(path, len(content), max(map(content.count, (b"\n", b"\r"))))
+    readings = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
+    text = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default="")
+    csv.field_size_limit(MAX_TABLE_BYTES - 1)  # Masks make long cells.
+    return (_csv_rows(path, str(text), delimiter) for delimiter in _DELIMITERS)
+
+
+def _csv_rows(path: Path, text: str, delimiter: str) -> _Rows:
+    ended = False
+
+    def lines() -> Iterator[str]:
+        nonlocal ended
+        yield from io.StringIO(text, newline="")
+        ended = True
+
+    reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True)
+    for number, cells in enumerate(reader, 1):
+        if ended:
+            raise _OpenQuote(f"{path}, row {number}: a quotation mark is never closed. Close it.")
+        yield number, [_unescaped(cell.strip()) for cell in cells]
+
+
+class _OpenQuote(InputError):
+    pass
+
+
+def _sheets(path: Path) -> Iterator[_Rows]:
+    import openpyxl
+
+    with ZipFile(path) as archive:
+        _require_bearable(path, sum(part.file_size for part in archive.infolist()))
+    for sheet in openpyxl.load_workbook(io.BytesIO(path.read_bytes()), True, data_only=True):
+        sheet.reset_dimensions()
+        rows = sheet.iter_rows(values_only=True)
+        yield enumerate(([_unescaped(as_text(cell)) for cell in row] for row in rows), 1)
+
+
+def _find_header(rows: _Rows, keys: set[str]) -> list[str] | None:
+    # With the wrong delimiter, quotation marks need not pair up.
+    with suppress(_OpenQuote):
+        for _, cells in islice(rows, _TITLE_ROWS):
+            named = [cell for cell in cells if cell]
+            is_caption = len(named) == 2 and ("/" in named[1] or named[1].endswith(".csv"))
+            if keys & set(map(simplified, named)) and not is_caption:
+                return cells
+    return None
+
+
+def _frame(path: Path, header: list[str], rows: _Rows) -> pd.DataFrame:
+    named = [name for name in header if name]
+    for name in named:
+        if named.count(name) > 1:
+            raise InputError(f"{path} has two columns called {name!r}. Rename one.")
+    width, body = len(header), {}
+    for number, cells in rows:
+        _require_bearable(path, 0, number - 1)
+        if any(cells[width:]):
+            raise InputError(
+                f"{path}, row {number}: it has more cells than the header's {width}. "
+                "Put quotation marks around any cell that holds a separator."
+            )
+        cells = cells[:width] + [""] * (width - len(cells))
+        if any(cells) and cells != header:
+            body[number] = cells
+    frame = pd.DataFrame(list(body.values()), list(body), header, dtype=object)
+    return frame[named]
+
+
+def as_text(cell: Any) -> str:
+    """A cell of a spreadsheet or DataFrame, as a CSV file would hold it."""
+    if isinstance(cell, str):
+        return cell.strip()
+    if isinstance(cell, list | tuple | dict | np.ndarray):
+        return json.dumps(
+            cell, default=lambda v: v.decode() if isinstance(v, bytes) else v.tolist()
+        )
+    if pd.isna(cell):
+        return ""
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
+    return str(cell)
+
+
+def text_table(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.map(as_text).astype(object).rename(columns=as_text).reset_index(drop=True)
+
+
+def numbers(cells: pd.Series) -> pd.Series:
+    """With a decimal point or comma. NaN for any other cell."""
+    plain = cells.astype(object).map(lambda cell: cell.replace(",", ".").replace("−", "-"))
+    return pd.to_numeric(plain, errors="coerce").astype(float)
+
+
+def _unescaped(cell: str) -> str:
+    if "\\udc" in cell:
+        cell = _STRAY_BYTE.sub(lambda found: chr(int(found[1], 16)), cell)
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def _escaped(cell: Any) -> Any:
+    return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
+
+
+def csv_bytes(table: pd.DataFrame) -> bytes:
+    safe = table.rename(columns=_escaped)
+    for column in safe.select_dtypes(exclude="number"):
+        safe[column] = safe[column].map(_escaped)
+    text = safe.to_csv(index=False, lineterminator="\n")
+    if "\r" in text:  # Python before 3.13 quotes only the line ends that it writes itself.
+        text = safe.to_csv(index=False, lineterminator="\r\n")
+    # Excel misreads accents without a byte order mark, and some other programs trip over one.
+    return text.encode("ascii" if text.isascii() else "utf-8-sig", "backslashreplace")
+
+
+def unmarked_csv_bytes(table: pd.DataFrame) -> bytes:
+    """For R and other programs, which take a byte order mark for a part of the first header."""
+    return csv_bytes(table).removeprefix(codecs.BOM_UTF8)
+
+
+def write_table(path: Path, table: pd.DataFrame) -> None:
+    with writing(path) as temporary:
+        temporary.write_bytes(csv_bytes(table))

@@ -1,0 +1,105 @@
+"""`wildmatch.tune`: a search over all thresholds, on an open-set split of the gallery."""
+
+from dataclasses import asdict
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wildmatch.errors import InputError, require_extra, require_whole_number
+from wildmatch.io.loading import Data, as_photos
+from wildmatch.io.photos import Photos, select, sides, with_embeddings
+from wildmatch.messages import progress
+from wildmatch.openset.fit_odds import for_false_match_rate
+from wildmatch.openset.paper.thresholds import SpeciesConfig, Thresholds, write_config
+from wildmatch.openset.paper.validation import LEAST_SEEN_TWICE, ValidationSplit, validation_split
+from wildmatch.openset.species import divide
+from wildmatch.search.index import Index
+from wildmatch.search.inputs import capped
+from wildmatch.search.options import Options
+from wildmatch.search.setup import Setup
+from wildmatch.storage import check_output
+
+_QUERIES = 1500
+_WHOLE = {
+    "k1": (0, 40),
+    "k2": (1, 8),
+    "knn": (0, 50),
+    "k_core": (0, 3),
+    "iterations": (5, 30),
+    "r": (1, 5),
+}
+_REAL = {"lam": (0, 1), "tau": (0, 1), "attach": (0, 1), "margin": (0, 0.5)}
+_REAL |= {"join": (0, 1), "quorum": (0, 1)}
+
+
+def tune(
+    data: Data,
+    out: str | PathLike[str] = "config.json",
+    *,
+    trials: int = 200,
+    force: bool = False,
+    **options: Any,
+) -> dict[str, Any]:
+    """Write a file for `identify(config=out)`, and return what it holds. Queries are never read."""
+    settings, out = Options.of(options), Path(out)
+    require_whole_number("trials", trials, 1)
+    check_output(out, b'"identify settings"', force)
+    require_extra("optuna", "tune", "tune")
+    gallery = sides(with_embeddings([as_photos(data)], settings.backbone)[0])[0]
+    nobody, configs, reports = select(gallery, np.zeros(0, int)), {}, {}
+    for species in divide(gallery, nobody):
+        if found := _tune_one(select(gallery, species.gallery), settings, trials):
+            configs[species.name], reports[species.name] = found
+    if not configs:
+        raise InputError(
+            f"{gallery.source}: tuning needs {LEAST_SEEN_TWICE} gallery individuals of a species "
+            "that were each seen twice. With fewer, run `wildmatch identify` without --config."
+        )
+    return write_config(out, configs, reports)
+
+
+def _tune_one(
+    gallery: Photos, settings: Options, trials: int
+) -> tuple[SpeciesConfig, dict[str, Any]] | None:
+    index = Index._of(gallery, Setup.of(settings))
+    fit = index._ranker.fit(k := capped([settings.k], len(index._ranker))[0])
+    if not (split := validation_split(index._ranker, fit, k, _QUERIES)):
+        return None
+    # Every third of the known individuals, and of the new ones, is kept for the report.
+    everyone = np.random.default_rng(settings.seed).permutation(np.unique(split.truth))
+    everyone = everyone[
+        np.argsort(np.isin(everyone, split.similarities.individuals), kind="stable")
+    ]
+    kept = np.isin(split.truth, everyone[::3])
+    start = for_false_match_rate(split.scored, 0.05, split.backend)
+    best, unseen = _search(split.of_photos(~kept), start, trials), split.of_photos(kept)
+    used = index._record("tune", gallery, fit)["settings"]
+    report = {"individuals": len(everyone[::3]), "queries": int(kept.sum())}
+    return (
+        SpeciesConfig(best, {name: used[name] for name in ("preset", "backbone", "enhance")}),
+        {**report, "before": unseen.metrics(start), "after": unseen.metrics(best)},
+    )
+
+
+def _search(split: ValidationSplit, start: Thresholds, trials: int) -> Thresholds:
+    import optuna
+
+    def merit(trial: Any) -> float:
+        values = {name: trial.suggest_int(name, *span) for name, span in _WHOLE.items()}
+        values |= {name: trial.suggest_float(name, *span) for name, span in _REAL.items()}
+        metrics = split.metrics(Thresholds(**values))
+        advance(1)
+        # The paper's measure is blind to names, so a cluster under a wrong one would cost nothing.
+        return (
+            0.6 * metrics["ari"] + 0.4 * metrics["v_measure"] + (metrics["geometric_mean"] or 0) / 2
+        )
+
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    sampler = optuna.samplers.TPESampler(seed=split.seed % 2**32)
+    study = optuna.create_study(direction="maximize", sampler=sampler)
+    study.enqueue_trial(asdict(start))
+    with progress("Trying thresholds", trials) as advance:
+        study.optimize(merit, trials)
+    return Thresholds(**study.best_params)

@@ -1,0 +1,257 @@
+"""`wildmatch.check`: a catalogue against itself, for double, wrong and shared names."""
+
+import json
+from collections.abc import Iterable, Iterator
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from wildmatch.errors import InputError
+from wildmatch.io.loading import Data, as_photos, source_of
+from wildmatch.io.names import full_names
+from wildmatch.io.photos import codes, flanks, individuals, select, skipped_table, with_embeddings
+from wildmatch.io.tables import write_table
+from wildmatch.messages import log
+from wildmatch.runs.folders import check_run_folder, writing_run
+from wildmatch.runs.ledger import files_of
+from wildmatch.runs.ranking import Exclusion, Ranking
+from wildmatch.search.index import Index
+from wildmatch.search.inputs import capped, require_bearable
+from wildmatch.search.options import Options
+from wildmatch.search.presets import scores_keypoints
+from wildmatch.search.setup import Setup
+from wildmatch.search.stages.support import FLOOR_FOR_FEW_GROUPS, usual_wrong_score
+from wildmatch.study.store.catalogue import Catalogue, finding_key
+
+_FEW = 3
+_MATCH = 2.0  # In the scores of `check`.
+_SLIPS = 0.02  # The share of the pairs across two sets that may match by chance.
+
+SAME_ANIMAL, WRONG_NAME, TWO_ANIMALS = KINDS = "same_animal", "wrong_name", "two_animals"
+# In the logarithm of a score over its photo's usual wrong one. A best wrong one is about 1.3.
+_LEAST = {SAME_ANIMAL: 2.5, WRONG_NAME: 2}
+_LEAST[TWO_ANIMALS] = 4  # In the logarithm of a chance.
+_ENOUGH_INDIVIDUALS = 10
+
+
+def mixed_names(pairs: pd.DataFrame, photo: pd.DataFrame) -> pd.DataFrame:
+    """`photo` and `other` stand for the smaller set and the larger. `apart` is all of the smaller.
+
+    Two flanks never match, so each is judged alone, and an encounter holds together. The score is
+    the surprise that no sighting of one set matches the other, given how often a photo of this
+    catalogue matches another sighting of its name at all.
+    """
+    own = pairs[pairs["own"] == pairs["theirs"]]
+    matched = own[own["score"] >= _MATCH]
+    could = photo.groupby(["individual", "flank"])["encounter"].transform("nunique") > 1
+    did = photo.index.isin(matched["photo"][~matched["together"]])
+    rate = (did & could).sum() / (could.sum() + 2)
+    links, found, judged = dict(list(matched.groupby("own"))), [], 0
+    for (individual, _), rows in photo.groupby(["individual", "flank"]):
+        if individual not in links or rows["encounter"].nunique() < 4:
+            continue
+        judged += 1
+        within = links[individual]
+        within = within[within["photo"].isin(rows.index) & within["other"].isin(rows.index)]
+        if sets := _two_sets(rows, within):
+            strength = within.groupby("photo")["score"].sum().reindex(rows.index).fillna(0)
+            sightings = min(rows["encounter"][one].nunique() for one in sets)
+            score = -sightings * np.log1p(-rate)
+            found.append([*(strength[one].idxmax() for one in sets), score, sets[0].tolist()])
+    if len(found) > max(_FEW, judged / 2) and not photo["flank"].any():
+        log.warning(
+            "Most names have two sets of photos that do not match, which are probably their two "
+            "flanks. To find two animals under one name, add a column `viewpoint`."
+        )
+        found = []
+    return pd.DataFrame(found, columns=["photo", "other", "score", "apart"]).astype(
+        {"score": float}
+    )
+
+
+def _two_sets(rows: pd.DataFrame, links: pd.DataFrame) -> list[pd.Index]:
+    """The second largest and the largest, once the few weakest matches are cut if need be."""
+    encounters, names = pd.factorize(rows["encounter"])
+    ends = encounters[[rows.index.get_indexer(links[end]) for end in ("photo", "other")]]
+    for least in (_MATCH, 1.25 * _MATCH, 1.5 * _MATCH):
+        kept = ends[:, links["score"].to_numpy() >= least]
+        graph = coo_array((np.ones(kept.shape[1]), tuple(kept)), (len(names),) * 2)
+        parts = connected_components(graph, directed=False)[1]
+        sizes = np.bincount(parts)
+        two = np.argsort(sizes, kind="stable")[-2:]
+        if len(two) == 2 and sizes[two[0]] > 1:
+            across = (np.sort(parts[ends], axis=0) == np.sort(two)[:, None]).all(axis=0).sum()
+            sets = [rows.index[parts[encounters] == part] for part in two]
+            return sets if across <= _SLIPS * 2 * len(sets[0]) * len(sets[1]) else []
+    return []
+
+
+def check(
+    data: Data, out: str | PathLike[str] | None = None, *, force: bool = False, **options: Any
+) -> pd.DataFrame:
+    """The rows of check.csv, which is written if `out` names a run folder. Nothing is changed.
+
+    The options are those of `match`, but `k` is 100 and `preset` is "fast" by default.
+    """
+    settings = Options.of({"k": 100, "preset": "fast", **options})
+    if not scores_keypoints(settings.preset) or settings.candidates is not None:
+        raise InputError("check takes no candidates, and only --preset fast, accurate or auto.")
+    if out is not None:
+        check_run_folder(Path(out), force, files_of("check"), [source_of(data)])
+    photos = with_embeddings([as_photos(data)], settings.backbone)[0]
+    photos = select(photos, photos.table["identity"] != "")
+    if individuals(photos).max(initial=0) < 1:
+        raise InputError(
+            f"{photos.source} has fewer than two named individuals, so there is nothing to check. "
+            "If identities were not found, add --column identity=NAME."
+        )
+    require_bearable(len(photos), capped([settings.k], len(photos))[0])
+    index = Index._of(photos, Setup.of(settings))
+    ranker = index._ranker
+    table, k = photos.table.iloc[ranker.gallery.rows], capped([settings.k], len(ranker))[0]
+    table = table.assign(identity=full_names(photos.table))
+    frames, asked = codes(table["path"]), ranker.as_queries(ranker.gallery)
+    lists = ranker.shortlists(asked, k, Exclusion(frames[:, None], frames[:, None]))
+    fit = ranker.fit(k) if ranker.needs_a_fit else None
+    ranking = ranker.rank(asked, lists, {k: fit})[0]
+
+    photo = pd.DataFrame(
+        {
+            "individual": ranker.labels.individuals,
+            "encounter": ranker.labels.encounters,
+            "frame": frames,
+            "flank": flanks(photos).to_numpy()[ranker.gallery.rows],
+        }
+    )
+    pairs = _pairs(ranking, lists.groups, photo)
+    found = pd.concat(
+        rows[rows["score"] >= _LEAST[kind]]
+        .sort_values("score", ascending=False, kind="stable")
+        .assign(kind=kind)
+        for kind, rows in zip(
+            KINDS,
+            (find(pairs, photo) for find in (_duplicate_names, _wrong_names, mixed_names)),
+            strict=True,
+        )
+    )
+    # A second animal that has a name of its own is listed photo by photo.
+    misnamed = found["photo"].isin(found["photo"][found["kind"] == WRONG_NAME])
+    found = found[~(misnamed & (found["kind"] == TWO_ANIMALS))]
+    here, there = (table.iloc[found[end].to_numpy(int)] for end in ("photo", "other"))
+    columns = {"kind": found["kind"]}
+    for name in ("identity", "path"):
+        columns |= {name: here[name], f"other_{name}": there[name]}
+    columns |= {"score": found["score"], "id": here["id"], "other_id": there["id"]}
+    columns["apart_ids"] = found["apart"].map(
+        lambda rows: json.dumps(list(table["id"].iloc[rows])) if isinstance(rows, list) else ""
+    )
+    findings = pd.DataFrame({name: values.to_numpy() for name, values in columns.items()})
+    if out is not None:
+        record = index._record("check", photos, fit, k=k)
+        with writing_run(Path(out), record, force, {"gallery": photos}):
+            write_table(Path(out, "check.csv"), findings)
+            write_table(
+                Path(out, "skipped.csv"), skipped_table(photos.table, ranker.gallery.skipped)
+            )
+    return findings
+
+
+def _pairs(ranking: Ranking, groups: np.ndarray, photo: pd.DataFrame) -> pd.DataFrame:
+    """Strongest first. No calibration is used, since the labels that it needs are in doubt."""
+    usual = usual_wrong_score(ranking, groups)
+    few = photo["individual"].nunique() < _ENOUGH_INDIVIDUALS or not usual.any()
+    floor = FLOOR_FOR_FEW_GROUPS if few else np.median(usual[usual > 0]) / 2
+    rows, places = np.nonzero(ranking.candidates >= 0)
+    others, individual = ranking.candidates[rows, places], photo["individual"].to_numpy()
+    encounter = photo["encounter"].to_numpy()
+    pairs = {
+        "photo": rows,
+        "other": others,
+        "own": individual[rows],
+        "theirs": individual[others],
+        "together": encounter[rows] == encounter[others],
+        "score": np.log1p(ranking.score[rows, places] / (usual[rows] + floor)),
+    }
+    return pd.DataFrame(pairs).sort_values("score", ascending=False, kind="stable")
+
+
+def _best_of_other_names(pairs: pd.DataFrame) -> pd.DataFrame:
+    return pairs[pairs["own"] != pairs["theirs"]].drop_duplicates(["photo", "theirs"])
+
+
+def _duplicate_names(pairs: pd.DataFrame, photo: pd.DataFrame) -> pd.DataFrame:
+    """Each name's photos must fit the other on average, so one misnamed photo is not enough."""
+    best, sizes = _best_of_other_names(pairs), photo["individual"].value_counts()
+    means = best.groupby(["own", "theirs"])["score"].transform("sum") / best["own"].map(sizes)
+    best = best.assign(score=means).drop_duplicates(["own", "theirs"])
+    back = best[["own", "theirs", "score"]].set_axis(["theirs", "own", "back"], axis=1)
+    both = best.merge(back)
+    both = both[both["own"] < both["theirs"]].assign(score=both[["score", "back"]].min(axis=1))
+    beside = photo.merge(photo, on="frame")[["individual_x", "individual_y"]]
+    is_two = pd.MultiIndex.from_frame(both[["own", "theirs"]]).isin(
+        pd.MultiIndex.from_frame(beside)
+    )
+    return both[~is_two].dropna()
+
+
+def _wrong_names(pairs: pd.DataFrame, photo: pd.DataFrame) -> pd.DataFrame:
+    """How much better a photo fits another name than its own, and than its namesakes fit that one.
+
+    A whole encounter is often misnamed, so photos from the same encounter are ignored, unless that
+    is the individual's only encounter.
+    """
+    encounters = photo.groupby("individual")["encounter"].nunique()
+    own = pairs[pairs["own"] == pairs["theirs"]]
+    own = own[~own["together"] | (own["own"].map(encounters) == 1)].groupby("photo")["score"].max()
+    best = _best_of_other_names(pairs)
+    namesakes = best["own"].map(photo["individual"].value_counts()) - 1
+    theirs = (best.groupby(["own", "theirs"])["score"].transform("sum") - best["score"]) / namesakes
+    doubt = best["score"] - np.maximum(best["photo"].map(own).fillna(0), theirs)
+    return best.assign(score=doubt).drop_duplicates("photo")[lambda rows: namesakes[rows.index] > 0]
+
+
+class Finding(NamedTuple):
+    kind: str
+    score: float
+    photo: int
+    other: int
+    individual: int  # Those of the two photos, at the time.
+    other_individual: int
+    apart: list[int]  # For two animals under one name, the photos of one.
+
+    @property
+    def about(self) -> dict[str, Any]:
+        """As a decision to dismiss it has it."""
+        if self.kind == SAME_ANIMAL:
+            return {
+                "kind": self.kind,
+                "photos": [],
+                "individuals": [self.individual, self.other_individual],
+            }
+        photo = min(self.apart, default=self.photo)
+        return {"kind": self.kind, "photos": [photo], "individuals": [self.individual]}
+
+
+def findings_in(table: pd.DataFrame) -> list[Finding]:
+    """From the rows of `check`, in whose table an individual's name was its number."""
+    numbers = table[["id", "other_id", "identity", "other_identity"]].to_numpy(int).tolist()
+    return [
+        Finding(kind, round(float(score), 2), *four, list(map(int, json.loads(apart or "[]"))))  # type: ignore[call-arg]
+        for kind, score, four, apart in zip(
+            table["kind"], table["score"], numbers, table["apart_ids"], strict=True
+        )
+    ]
+
+
+def standing(findings: Iterable[Finding], catalogue: Catalogue) -> Iterator[Finding]:
+    for one in findings:
+        own, other = catalogue.now(one.individual), catalogue.now(one.other_individual)
+        is_unmoved = one.photo in own.photos and one.other in other.photos
+        is_uncured = (own is other) == (one.kind == TWO_ANIMALS)
+        if is_unmoved and is_uncured and finding_key(**one.about) not in catalogue.dismissed:
+            yield one._replace(apart=[photo for photo in one.apart if photo in own.photos])

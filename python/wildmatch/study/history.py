@@ -1,0 +1,194 @@
+"""Decisions in words."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from datetime import timedelta
+from typing import Any
+
+from wildmatch.messages import counted, examples
+from wildmatch.study.store.individuals import Individual
+from wildmatch.study.store.log import Decision
+from wildmatch.study.store.photo_rows import EMPTY, rows_in
+from wildmatch.study.store.records import Records
+from wildmatch.study.store.station_tables import Setups
+
+_Details = Mapping[str, Any]
+_FIELDS = {
+    "viewpoint": "flank",
+    "bbox": "box",
+    "age_class": "age class",
+    "born": "birth",
+    "died": "death",
+}
+
+
+def in_words(records: Records, decision: Decision) -> str:
+    """Individuals have the names that they have now."""
+    catalogue, details = records.catalogue, decision.details
+    photos = counted(len(details.get("photos", ())), "photo")
+    one = catalogue.entered[details["individual"]].name if "individual" in details else ""
+    owner = catalogue.owner.get(details.get("other", 0))
+    other = owner.name if owner else "an unnamed animal"
+    match decision.action:
+        case "add":
+            session = f" to session {details['session']}" * bool(details["session"])
+            added = f"Added {counted(details['count'], 'photo')} from {details['source']}{session}"
+            named = sum(len(one["photos"]) for one in details["names"])
+            return "; ".join(
+                [added + f", and named {named:,}" * bool(named), *_of_stations(details)]
+            )
+        case "revise":
+            changes = [*_of_cells(details), *_of_names(records, details), *_of_moves(details)]
+            return f"Took from {details['source']}: {'; '.join(changes) or 'details of its photos'}"
+        case "sync":
+            renamed = [f"{one['was']} to {one['name']}" for one in details["renamed"]]
+            merged = (
+                f"Merged {counted(len(details['decisions']), 'decision')} from {details['source']}"
+            )
+            return merged + f", and renamed {examples(renamed)}" * bool(renamed)
+        case "name" if "taken_from" in details:
+            formers = " and ".join(catalogue.entered[n].name for n in details["taken_from"])
+            return f"{'Split' if 'is_new' in details else 'Moved'} {photos} from {formers} to {one}"
+        case "name":
+            return f"Confirmed {photos} as {'a new animal, ' * ('is_new' in details)}{one}"
+        case "unname":
+            return f"Sent {photos} back to review" + f", as not {other}" * bool(owner)
+        case "same":
+            return f"Joined {photos} to {len(details['others']):,} more of one animal"
+        case "different" if "individuals" in details:
+            return "Told {} from {}".format(
+                *(catalogue.entered[n].name for n in details["individuals"])
+            )
+        case "different":
+            return f"Ruled out {other} for {photos}"
+        case "unsure":
+            return f"Was unsure of {photos}" + f" and {other}" * bool(details["other"])
+        case "unusable":
+            return f"Marked {photos} as unusable"
+        case "rename":
+            return f"Renamed {details['was']} to {details['name']}"
+        case "describe":
+            return f"Changed {_of_individual(records, details)}"
+        case "merge":
+            return "Merged {} into {}".format(*details["called"])
+        case "box":
+            ((_, old),), ((_, new),) = rows_in(details, "was"), rows_in(details)
+            return f"Corrected the box of a photo from {old['bbox'] or 'none'} to {new['bbox']}"
+        case "flank" | "correct":
+            return f"Set {'; '.join([*_of_cells(details), *_of_moves(details)])}"
+        case "shift":
+            length, (shown, true) = timedelta(seconds=abs(details["seconds"])), details["example"]
+            way = "later" if details["seconds"] > 0 else "earlier"
+            return f"Moved the dates of {photos} {length} {way}, so that {shown} became {true}"
+        case "restore":
+            return f"Restored {counted(len(details['photos']), 'frame')} that had been called empty"
+        case "stations":
+            return f"Set {'; '.join(_of_stations(details))}"
+        case "settle":
+            return f"Upheld: {in_words(records, records.log.numbered[details['decision']])}"
+        case "dismiss":
+            return f"Dismissed a doubt about {catalogue.entered[details['individuals'][0]].name}"
+    undone = records.log.numbered[details["decision"]]
+    if undone.action == "undo":
+        return f"Restored: {in_words(records, records.log.numbered[undone.details['decision']])}"
+    return f"Undid: {in_words(records, undone)}"
+
+
+def value_in_words(records: Records, name: str, value: Any) -> str:
+    if name == "mother" and value:
+        return records.catalogue.entered[value].name
+    text = ", ".join(value) if isinstance(value, list) else value
+    return f"“{text}”" if text else "none"
+
+
+def setups_in_words(setups: Setups) -> str:
+    def worded(setup: dict[str, str]) -> str:
+        rest = (
+            f"{name} {cell}"
+            for name, cell in setup.items()
+            if name in ("start", "end") or name.lower().startswith("problem")
+        )
+        return ", ".join([f"x {setup['x']}", f"y {setup['y']}", *rest])
+
+    return " and ".join(map(worded, setups)) or "none"
+
+
+def _of_cells(details: _Details) -> Iterator[str]:
+    changes: dict[str, Counter[tuple[str, str]]] = defaultdict(Counter)
+    for (_, before), (_, after) in zip(rows_in(details, "was"), rows_in(details), strict=True):
+        for name, cell in after.items():
+            changes[name][before[name], cell] += 1
+    for name, pairs in changes.items():
+        if name == EMPTY and (restored := sum(n for (_, cell), n in pairs.items() if not cell)):
+            yield f"{counted(restored, 'frame')} that had been called empty"
+        elif name[0] != "@" and any(map(any, pairs)):
+            worded = (f"from {old or 'none'} to {new or 'none'}" for old, new in pairs)
+            field = _FIELDS.get(name, name)
+            yield (
+                f"the {field} of {counted(pairs.total(), 'photo')}"
+                + f" {examples(worded, 2)}" * (name != "mask")
+            )
+
+
+def _of_names(records: Records, details: _Details) -> Iterator[str]:
+    changed, named = details["renamed"], sum(len(one["photos"]) for one in details["names"])
+    if changed:
+        worded = dict.fromkeys(f"from {old} to {new or 'none'}" for old, new in changed)
+        yield f"the name of {counted(len(changed), 'photo')} {examples(worded)}"
+    if first_named := named - sum(bool(new) for _, new in changed):
+        yield f"names for {counted(first_named, 'photo')}"
+    yield from (_of_individual(records, one) for one in details["described"])
+
+
+def _of_individual(records: Records, details: _Details) -> str:
+    name = records.catalogue.entered[details["individual"]].name
+    changes = []
+    for field, value in details["changes"].items():
+        old, new = (value_in_words(records, field, one) for one in (details["was"][field], value))
+        changes.append(f"the {_FIELDS.get(field, field)} of {name} from {old} to {new}")
+    return ", and ".join(changes) or f"nothing of {name}"
+
+
+def _of_stations(details: _Details) -> Iterator[str]:
+    by_session = defaultdict(list)
+    for one in details.get("stations", ()):
+        old, new = (setups_in_words(list(map(dict, one[key]))) for key in ("was", "rows"))
+        by_session[one["session"]].append(
+            f"{one['station']} from {old} to {new}" if one["was"] else one["station"]
+        )
+    for session, changes in by_session.items():
+        changes.sort(key=lambda words: " from " not in words)
+        noun = "stations" if changes[1:] else "station"
+        yield f"the {noun}{f' of {session}:' * bool(session)} {examples(changes)}"
+
+
+def _of_moves(details: _Details) -> Iterator[str]:
+    if moved := sum(bool(one["rows"]) for one in details.get("stations", ())):
+        yield f"{counted(moved, 'station')} went with the session"
+
+
+def history_of(records: Records, one: Individual) -> list[Decision]:
+    """The decisions that concern it or its photos, undone or not, and their undos."""
+    numbers, found = {one.id, *(part.id for part in one.all_parts())}, dict[int, Decision]()
+
+    def concerns(decision: Decision) -> bool:
+        details = decision.details
+        if decision.action == "undo":
+            return details["decision"] in found
+        parts = [
+            details,
+            *(part for key in ("names", "described") for part in details.get(key, ())),
+        ]
+        named = [part.get(key) for part in parts for key in ("individual", "into")]
+        named += [
+            number for key in ("taken_from", "individuals") for number in details.get(key, ())
+        ]
+        photos = (
+            [*details.get("photos", ()), details.get("other")] if decision.action != "add" else []
+        )
+        return not (numbers.isdisjoint(named) and one.photos.isdisjoint(photos))
+
+    for decision in records.log.decisions:
+        if concerns(decision):
+            found[decision.id] = decision
+    return list(found.values())

@@ -1,0 +1,232 @@
+"""Which individual each name in a sheet stands for. A name alone never joins two projects."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+from itertools import chain, count
+from typing import Any
+
+from wildmatch.errors import InputError
+from wildmatch.io.names import warn_of_letter_case
+from wildmatch.messages import counted, examples, log
+from wildmatch.study import gallery_names, name_lookup
+from wildmatch.study.intake.batch import Batch, Row
+from wildmatch.study.store.database import INDIVIDUAL
+from wildmatch.study.store.individuals import Individual
+from wildmatch.study.store.photo_rows import FOLDERED, NAME, PROJECT
+from wildmatch.study.store.records import Records
+
+
+class SheetNames:
+    def __init__(
+        self, records: Records, batch: Batch, paired: Sequence[tuple[Row, list[int]]]
+    ) -> None:
+        self._records, self._batch, catalogue = records, batch, records.catalogue
+        self.entered: dict[int, dict[str, Any]] = {}  # Those that are new to the study.
+        self._numbers: dict[gallery_names.Individual, int] = {}
+        self._species: dict[Individual, str] = {}  # Where the sheet gives a new one.
+        self._living = name_lookup.Register(catalogue.individuals)
+        self._dormant = name_lookup.Register(
+            one for one in catalogue.entered.values() if one.is_dormant
+        )
+        self._taken = name_lookup.names_ever_used(catalogue)
+
+        # A name means what it meant when a sheet last gave it to these very photos.
+        meant: dict[gallery_names.Individual, Counter[int]] = defaultdict(Counter)
+        recast: dict[gallery_names.Individual, Counter[int]] = defaultdict(Counter)
+        agreed = set()
+        for row, photo in ((row, one) for row, photos in paired for one in photos):
+            if row.who and row.name and photo in catalogue.listed and photo in records.photos:
+                one = catalogue.entered[catalogue.listed[photo]]
+                was = row.who.species == records.rows.listed(photo, "species")
+                kind = row.who._replace(species="") if was else row.who
+                if records.cell(photo, NAME) == row.name:
+                    (meant if name_lookup.kind_of(one).is_of_kind(kind) else recast)[row.who][
+                        one.id
+                    ] += 1
+            if photo in catalogue.owner and catalogue.owner[photo].name == row.name:
+                agreed.add(row.who)
+        for who, counts in meant.items():
+            self._refuse_two_animals(who, counts)
+            if self._claim(number := counts.most_common(1)[0][0], who):
+                self._numbers[who] = number
+        self._recast(recast)
+        self.renamed = self._renamed(paired)
+        if batch.names == "auto" and catalogue.individuals:
+            self._refuse_automatic_names(
+                row.who
+                for row, photos in paired
+                if row.who and name_lookup.is_automatic(row.name) and row.who not in meant
+                if not photos or (row.who not in agreed and self._living.meant_by(row.who))
+            )
+        if batch.names != "theirs":
+            given = {row.name for row, _ in paired} - {""}
+            warn_of_letter_case(given, batch.source, self._living.roll.names)
+
+    def _refuse_two_animals(self, who: gallery_names.Individual, numbers: Iterable[int]) -> None:
+        meant = sorted(
+            one.name for one in set(map(self._records.catalogue.now, numbers)) if one.photos
+        )
+        if meant[1:]:
+            raise InputError(
+                f"In {self._batch.source}, {who.identity} stands for animals that this study keeps "
+                f"apart: {examples(meant)}. Give them those names there, or merge them first."
+            )
+
+    def _recast(self, recast: Mapping[gallery_names.Individual, Counter[int]]) -> None:
+        """One whose rows all have another species is the same animal."""
+        catalogue = self._records.catalogue
+        uses = Counter(catalogue.now(one) for counts in recast.values() for one in counts)
+        uses.update(map(catalogue.now, self._numbers.values()))
+        for who, (number, *others) in recast.items():
+            one = catalogue.now(number)
+            is_alone = uses[one] == 1 and not (others or self._living.meant_by(who))
+            if is_alone and self._batch.corrects and who.dataset == one.dataset:
+                self._numbers[who], self._species[one] = number, who.species
+
+    def _renamed(self, paired: Sequence[tuple[Row, list[int]]]) -> dict[Individual, str]:
+        """One whose rows all have a new name keeps the photos that it was given in review."""
+        catalogue, renamed = self._records.catalogue, {}
+        if not self._batch.corrects:
+            return {}
+        given, listed = defaultdict(set), defaultdict(set)
+        for row, own in paired:
+            if row.who and row.name and FOLDERED not in row.cells:
+                given[row.who].update(own)
+        for photo in catalogue.listed.keys() & self._records.photos.keys():
+            listed[catalogue.now(catalogue.listed[photo])].add(photo)
+        for who, photos in given.items():
+            one = catalogue.owner.get(min(photos, default=0))
+            if (
+                one
+                and who not in self._numbers
+                and who.identity != one.name
+                and photos == listed[one] < one.photos
+            ):
+                its = {name.casefold() for name in (one.name, *one.aliases)}
+                is_free = who.identity.casefold() not in self._taken - its
+                is_dropped = all(other.identity != one.name for other in given)
+                if is_free and is_dropped and name_lookup.kind_of(one).is_of_kind(who):
+                    self._numbers[who], renamed[one] = one.id, who.identity
+        return renamed
+
+    def _claim(self, number: int, who: gallery_names.Individual) -> bool:
+        """An individual of no species takes the first that a sheet gives it, and no other."""
+        catalogue = self._records.catalogue
+        if not who.species or number not in catalogue.entered or catalogue.now(number).species:
+            return True
+        species = self._species.setdefault(catalogue.now(number), who.species)
+        return species.casefold() == who.species.casefold()
+
+    def kinds(self) -> list[dict[str, Any]]:
+        found = self._species.items()
+        return [{"individual": one.id, "name": one.name, "species": kind} for one, kind in found]
+
+    def _refuse_automatic_names(self, unclear: Iterable[gallery_names.Individual]) -> None:
+        if names := sorted({who.identity for who in unclear}):
+            raise InputError(
+                f"{self._batch.source} gives the names {examples(names)} to photos that lack them "
+                "in this study. Every study makes such names, so they may mean other animals. "
+                "If they come from another project or a colleague's copy, add that study itself, "
+                "or add this with --names theirs, which keeps its animals apart. If they are this "
+                "study's own individuals, add it with --names ours."
+            )
+
+    def number_of(self, who: gallery_names.Individual) -> int:
+        if who not in self._numbers:
+            known = self._known(who)
+            is_known = len(known) == 1 and self._claim(known[0], who)
+            self._numbers[who] = known[0] if is_known else self._enter(who)
+        return self._numbers[who]
+
+    def all_called(self, who: gallery_names.Individual) -> list[int]:
+        """For a rejection, which may not say of what species it is."""
+        own = [
+            n
+            for key, n in self._numbers.items()
+            if who.identity in self._spellings(key) and key.is_of_kind(who)
+        ]
+        return list(dict.fromkeys([*own, *self._known(who)])) or [self.number_of(who)]
+
+    def _spellings(self, who: gallery_names.Individual) -> list[str]:
+        return [who.identity, str(who), *self._batch.details.get(who, {}).get("aliases", ())]
+
+    def _known(self, who: gallery_names.Individual) -> list[int]:
+        if uid := self._batch.uids.get(who):
+            return list(filter(None, [self._records.log.numbers.of[INDIVIDUAL].get(uid)]))
+        if self._batch.names == "theirs":
+            return [
+                one.id
+                for one in self._of_its_project[who.identity]
+                if name_lookup.kind_of(one).is_of_kind(who)
+            ]
+        found = self._living.meant_by(who) or self._dormant.meant_by(who)
+        parts = (one.part_called(who.identity) for one in found)
+        return [
+            (part if part.merged_into else one).id for one, part in zip(found, parts, strict=True)
+        ]
+
+    @cached_property
+    def _of_its_project(self) -> dict[str, set[Individual]]:
+        """By the name that the batch's project gave to each, and by its name here."""
+        catalogue, found = self._records.catalogue, defaultdict(set)
+        projects = {row.cells[PROJECT] for row in self._batch.rows[:1] if PROJECT in row.cells}
+        for photo, cells in self._records.photos.items():
+            if cells.get(PROJECT) in projects and photo in catalogue.listed:
+                one = catalogue.now(catalogue.listed[photo])
+                for name in (cells.get(NAME, ""), one.name):
+                    found[name].add(one)
+        return found
+
+    def _enter(self, who: gallery_names.Individual) -> int:
+        name, details = who.identity, dict(self._batch.details.get(who, {}))
+        if self._batch.names == "theirs":
+            marked = f"{name} ({self._batch.source})"
+            trials = chain([name, marked], (f"{marked} {n}" for n in count(2)))
+            name = name_lookup.first_unused(trials, self._taken)
+            details["aliases"] = [
+                a for a in details.get("aliases", ()) if a.casefold() not in self._taken
+            ]
+        mother = details.pop("mother", None)
+        entry = name_lookup.entry(
+            self._records, who._replace(identity=name), details, self._batch.uids.get(who)
+        )
+        self.entered[number := entry["individual"]] = entry
+        self._numbers[who] = number
+        entry |= {"mother": self.number_of(mother)} if mother else {}
+        return number
+
+    def described(self) -> list[dict[str, Any]]:
+        """What the sheet now says otherwise about individuals that the study has."""
+        found, catalogue = [], self._records.catalogue
+        for who, details in self._batch.details.items():
+            if who not in self._numbers or self._numbers[who] in self.entered:
+                continue
+            own = catalogue.entered[self._numbers[who]]
+            one, changes = catalogue.now(own.id), dict[str, Any]()
+            sex, may_correct = details.get("sex"), self._batch.corrects or not one.sex
+            if sex and sex not in (one.sex, own.listed.get("sex")) and may_correct:
+                changes["sex"] = sex
+            known = self._taken | {name.casefold() for name in own.listed.get("aliases", ())}
+            if aliases := [a for a in details.get("aliases", ()) if a.casefold() not in known]:
+                changes["aliases"] = [*one.aliases, *aliases]
+            found += [one.described(changes)] if changes else []
+        return found
+
+    def strangers(self) -> list[dict[str, list[int]]] | None:
+        """Another project's animals and ours, which are then compared."""
+        if self._batch.names != "theirs" or not self.entered:
+            return None
+        names = {
+            who.identity: self.entered[n]["name"]
+            for who, n in self._numbers.items()
+            if n in self.entered
+        }
+        if changed := [new for old, new in names.items() if new != old]:
+            log.info(
+                f"{counted(len(changed), 'name')} from {self._batch.source} stood for other "
+                f"animals here, and became: {examples(changed)}"
+            )
+        theirs = set(self._numbers.values())
+        ours = [one.id for one in self._records.catalogue.individuals if one.id not in theirs]
+        return [{"individuals": list(self.entered)}, {"individuals": ours}] if ours else None

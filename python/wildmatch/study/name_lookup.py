@@ -1,0 +1,143 @@
+"""From what a person types to an individual of the catalogue, and back."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import count
+from statistics import mode
+from typing import Any
+
+from wildmatch.errors import InputError
+from wildmatch.io.columns import UNLABELLED
+from wildmatch.study import gallery_names
+from wildmatch.study.store.catalogue import Catalogue
+from wildmatch.study.store.database import INDIVIDUAL
+from wildmatch.study.store.individuals import Individual
+from wildmatch.study.store.records import Records
+
+_LONGEST = 200
+_AUTOMATIC = re.compile(r"ID-\d{3,}")
+
+
+def kind_of(one: Individual) -> gallery_names.Individual:
+    return gallery_names.Individual(one.dataset, one.species, one.name)
+
+
+def full_names(catalogue: Catalogue) -> dict[Individual, str]:
+    """A name that two species share is written as `zebra/1`."""
+    everyone = catalogue.individuals
+    uses = Counter(one.name for one in everyone)
+    return {one: str(kind_of(one)) if uses[one.name] > 1 else one.name for one in everyone}
+
+
+def checked_name(typed: str) -> str:
+    name = unicodedata.normalize("NFC", str(typed).strip())
+    if name.casefold() in UNLABELLED:
+        raise InputError(f"{name!r} names no animal. Choose another name.")
+    if len(name) > _LONGEST or any(unicodedata.category(letter) == "Cc" for letter in name):
+        raise InputError(f"A name is one line of up to {_LONGEST} letters. Choose another.")
+    return name
+
+
+def find(
+    catalogue: Catalogue, typed: str, kind: gallery_names.Individual = gallery_names.ANYONE
+) -> Individual | None:
+    """By its name, in any letter case if need be, or else by an alias."""
+    name = checked_name(typed)
+    folded, named = name.casefold(), full_names(catalogue)
+    for fits in (
+        lambda one: name in (one.name, named[one]),
+        lambda one: folded in (one.name.casefold(), named[one].casefold()),
+        lambda one: folded in map(str.casefold, one.aliases),
+    ):
+        found = [one for one in named if fits(one) and kind_of(one).is_of_kind(kind)]
+        if found[1:]:
+            choices = " or ".join(named[one] for one in found)
+            raise InputError(f"Several animals are called {name}. Write {choices}.")
+        if found:
+            return found[0]
+    return None
+
+
+def find_dormant(
+    catalogue: Catalogue, name: str, kind: gallery_names.Individual
+) -> Individual | None:
+    """One whose photos have all been taken back, or that is only a guess so far."""
+    latest_first = reversed(catalogue.entered.values())
+    fitting = (one for one in latest_first if one.name == name and one.is_dormant)
+    return next((one for one in fitting if kind_of(one).is_of_kind(kind)), None)
+
+
+def require(catalogue: Catalogue, typed: str) -> Individual:
+    if one := find(catalogue, typed):
+        return one
+    raise InputError(f"No individual is called {typed}. Check the spelling.")
+
+
+class Register:
+    """These individuals by their names as a file spells them, where letter case counts."""
+
+    def __init__(self, individuals: Iterable[Individual]) -> None:
+        self.individuals = {kind_of(one): one for one in individuals}
+        self.roll = gallery_names.Roll((key, one.aliases) for key, one in self.individuals.items())
+
+    def meant_by(self, who: gallery_names.Individual) -> list[Individual]:
+        return [self.individuals[key] for key in self.roll.meant_by(who.identity, who)]
+
+
+def is_automatic(name: str) -> bool:
+    """Any study gives such names, each to animals of its own."""
+    return bool(_AUTOMATIC.fullmatch(name))
+
+
+def names_ever_used(catalogue: Catalogue) -> set[str]:
+    """In lower case. They are not given again, since they may stand in someone's notes."""
+    return {n.casefold() for one in catalogue.entered.values() for n in (one.name, *one.aliases)}
+
+
+def automatic_names() -> Iterator[str]:
+    return (f"ID-{number:03}" for number in count(1))
+
+
+def first_unused(names: Iterable[str], taken: Collection[str]) -> str:
+    return next(name for name in names if name.casefold() not in taken)
+
+
+def entry(
+    records: Records,
+    who: gallery_names.Individual,
+    details: Mapping[str, Any] = {},
+    uid: str | None = None,
+) -> dict[str, Any]:
+    """As a decision holds an individual that it brings into the catalogue."""
+    number = records.log.numbers.new(INDIVIDUAL, uid)
+    kind = {"name": who.identity, "species": who.species, "dataset": who.dataset}
+    return {"individual": number, **kind, **details}
+
+
+def heirs(catalogue: Catalogue, moves: Mapping[int, int]) -> list[dict[str, int]]:
+    """An individual that loses its last photos leaves its notes to the one that gets most of them.
+
+    `moves` has the individual that each photo goes to.
+    """
+    gaining = {catalogue.now(one) if one in catalogue.entered else None for one in moves.values()}
+    losing = dict.fromkeys(catalogue.owner[photo] for photo in moves if photo in catalogue.owner)
+    return [
+        {"individual": one.id, "into": mode(moves[photo] for photo in sorted(one.photos))}
+        for one in losing
+        if one not in gaining and one.photos <= moves.keys()
+    ]
+
+
+def left_behind(catalogue: Catalogue, moves: Mapping[int, int]) -> list[dict[str, list[int]]]:
+    """If all that sheets gave to a name goes to one other, the rest may be that animal too."""
+    goes_to: dict[int, set[int | None]] = defaultdict(set)
+    for photo, one in catalogue.listed.items():
+        if catalogue.owner.get(photo) is catalogue.now(one):
+            goes_to[one].add(moves.get(photo))
+    return [
+        {"individuals": [one, other]}
+        for one, others in goes_to.items()
+        if len(others) == 1 and (other := others.pop()) and catalogue.now(one).photos - moves.keys()
+    ]

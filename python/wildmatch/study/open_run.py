@@ -1,0 +1,96 @@
+"""The study that `wildmatch open` shows, which is made from a run if need be."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from wildmatch.errors import InputError
+from wildmatch.io.photos import Photos
+from wildmatch.messages import log
+from wildmatch.models.backbones import OWN_FUNCTION
+from wildmatch.models.dinov2 import NAME as DINOV2
+from wildmatch.models.registry import MATCHERS
+from wildmatch.openset.identify_result import matches_of
+from wildmatch.openset.saved_runs import evaluate
+from wildmatch.runs.folders import read_photos, read_run
+from wildmatch.runs.ledger import ANSWERS
+from wildmatch.storage import content_hash, locked
+from wildmatch.study.from_runs import STUDY, has_names, record_answers, reviewed
+from wildmatch.study.intake.batch import Batch
+from wildmatch.study.intake.enter_batch import enter
+from wildmatch.study.intake.read_batch import Preparation
+from wildmatch.study.review_files import DECISIONS
+from wildmatch.study.store.database import is_study
+from wildmatch.study.study import Study
+
+_OF_SCORING = "k", "preset", "refine", "branches", "calibration", "rotations", "upright"
+_AS_IT_WAS = *_OF_SCORING, "prompt", "enhance", "seed", "false_match_rate"
+
+
+def study_of(path: Path, who: str | None = None) -> Study:
+    """The study itself; or the run's, which is made in the run's folder when it is first needed."""
+    if is_study(path):
+        return Study(path, who)
+    if not (path / "run.json").is_file():
+        raise InputError(f"{path} is neither a study nor a run. Make one with `wildmatch add`.")
+    record, study = read_run(path), Study(path / STUDY, who)
+    if record.get("command") not in ("match", "identify", "ensemble", "check"):
+        raise InputError(f"{path} has no names to review. Open {path / 'report.html'} instead.")
+    files = (path / name for name in ("run.json", ANSWERS, DECISIONS))
+    mark = [content_hash(file) for file in files if file.exists()]
+    if is_study(study.folder) and study._setting("run") == mark:
+        return study
+    log.info(f"Your decisions on this run are kept in {study.folder}, which is a study.")
+    with locked(study.folder):
+        study._create()
+        with study._database.backed_up("add"):
+            _enter_run(study, path, record)
+            if positions := record.get("positions"):
+                study.set_stations(pd.DataFrame(positions, columns=["station", "x", "y"]))
+        with study._writing():
+            study._database.set("options", study._take_options(_options(record)))
+        study.match()
+        with study._writing():
+            study._database.set("run", mark)
+    return study
+
+
+def _enter_run(study: Study, run: Path, record: dict[str, Any]) -> None:
+    how = Preparation(by="encounter" if record["settings"].get("by") == "encounter" else "photo")
+
+    def enter_side(photos: Photos, rejected: Any = None) -> None:
+        photos = replace(photos, table=photos.table.drop(columns="split", errors="ignore"))
+        if len(photos):
+            with study._reading() as records:
+                how.fill(batch := Batch.of(photos), records, photos, {}, rejected)
+            enter(study, batch)
+
+    enter_side(gallery := read_photos(run, record, "gallery"))
+    if record["command"] == "check" or record["settings"].get("leave_one_out"):
+        return
+    if has_names(result := evaluate(run), run):
+        enter_side(*reviewed(result, run, [], gallery)[:2])
+        record_answers(study, result)
+    else:
+        queries = matches_of(result)._photos["query"]
+        enter_side(replace(queries, table=queries.table.assign(identity="")), [])
+
+
+def _options(record: dict[str, Any]) -> dict[str, Any]:
+    """As they were asked for. A run of format 1 may hold only what they became."""
+    used = record["settings"]
+    asked = used | record.get("options", {})
+    options = {name: asked[name] for name in _AS_IT_WAS if asked.get(name) is not None}
+    options["mask"] = "auto" if used["foreground"] == DINOV2 else used["foreground"]
+    if used["backbone"] not in ("embeddings", "tuned", OWN_FUNCTION):
+        options["backbone"] = asked["backbone"]
+    if asked.get("matcher") in MATCHERS:
+        options["matcher"] = asked["matcher"]
+    if record.get("positions") and used.get("max_speed"):
+        options["max_speed"] = used["max_speed"]
+    tuned = [one for one in asked.get("tuned") or () if Path(one).is_dir()]
+    if tuned := tuned or record["roots"].get("tuned"):
+        options["tuned"] = tuned
+    return options

@@ -1,0 +1,280 @@
+"""A study's SQLite database, the copies that are kept of it, and the numbers of its ids."""
+
+import json
+import os
+import secrets
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from wildmatch.errors import InputError
+from wildmatch.io.paths import DATABASE
+from wildmatch.storage import writing
+
+FORMAT, BACKUPS = 2, "backups"
+_APPLICATION = int.from_bytes(b"WMst")
+_SECONDS_TO_WAIT = 60
+_COPIES_KEPT = 20  # Of each kind.
+_SCHEMA = [
+    # `id` is its number here. `after` lists the latest decisions that its author's copy had.
+    """CREATE TABLE decisions (
+        id INTEGER PRIMARY KEY, uid TEXT UNIQUE, after TEXT, time TEXT, who TEXT, action TEXT,
+        details TEXT)""",
+    # The log names photos and individuals by `uid`, and people name them by `number`.
+    """CREATE TABLE numbers (
+        kind TEXT, uid TEXT, number INTEGER, PRIMARY KEY (kind, uid)) WITHOUT ROWID""",
+    # A folder is looked for from the study, and then where it was, so either or both may move.
+    "CREATE TABLE folders (id INTEGER PRIMARY KEY, relative TEXT, absolute TEXT)",
+    """CREATE TABLE files (
+        frame TEXT PRIMARY KEY, folder INTEGER REFERENCES folders, path TEXT, picture TEXT,
+        content TEXT, size INTEGER, modified INTEGER, taken TEXT)""",
+    "CREATE TABLE settings (name TEXT PRIMARY KEY, value TEXT)",
+    *(
+        f"""CREATE TRIGGER no_{change} BEFORE {change} ON decisions
+            BEGIN SELECT RAISE(ABORT, 'Decisions are only ever added.'); END"""
+        for change in ("update", "delete")
+    ),
+    f"PRAGMA application_id = {_APPLICATION}",
+    f"PRAGMA user_version = {FORMAT}",
+]
+
+PHOTO, INDIVIDUAL, DECISION = "photo", "individual", "decision"
+# Wherever one of these keys stands in a decision's details, it holds one such thing or a list.
+_KINDS = {
+    **dict.fromkeys(["photos", "other", "others", "left_out", "released"], PHOTO),
+    **dict.fromkeys(["individual", "individuals", "into", "taken_from", "mother"], INDIVIDUAL),
+    **dict.fromkeys(["decision", "decisions"], DECISION),
+}
+
+
+def folder_of(study: Path) -> Path:
+    """A study may be named by its folder or by its database."""
+    return study.parent if study.name == DATABASE else study
+
+
+def is_study(path: Path) -> bool:
+    return os.path.isfile(folder_of(path) / DATABASE)  # noqa: PTH113 (Path raises on long names)
+
+
+class Database:
+    """One connection. Whoever shares it between threads must hold a lock."""
+
+    def __init__(self, folder: Path, in_memory: bool = False) -> None:
+        self.folder, self.path, self.is_in_memory = folder, folder / DATABASE, in_memory
+        with self._explained():
+            self._connection = sqlite3.connect(
+                ":memory:" if in_memory else self.path,
+                _SECONDS_TO_WAIT,
+                isolation_level=None,
+                check_same_thread=False,
+            )
+
+    @staticmethod
+    def empty(folder: Path) -> "Database":
+        """In memory."""
+        (database := Database(folder, in_memory=True)).make_tables()
+        return database
+
+    @staticmethod
+    def checked(folder: Path) -> "Database":
+        """The one on disk, if it is whole and of a format that we read."""
+        database = Database(folder)
+        try:
+            # EXTRA also flushes the journal's removal, which is what commits.
+            database.execute("PRAGMA synchronous = EXTRA")
+            with database.transaction(writing=False):
+                database._check()
+        except InputError:
+            database.close()
+            raise
+        return database
+
+    def _check(self) -> None:
+        # SQLite takes an empty file for a new database, and reads a short page as zeros.
+        length = self.value("PRAGMA page_count") * self.value("PRAGMA page_size")
+        if not 0 < length <= self.path.stat().st_size:
+            raise self.damaged("it is cut short")
+        if self.value("PRAGMA application_id") != _APPLICATION:
+            raise InputError(f"{self.path} holds no study. Make one with `wildmatch add`.")
+        if self.format > FORMAT:
+            raise InputError(
+                f"{self.path} is in format {self.format}, and this version reads up to {FORMAT}. "
+                "Update wildmatch."
+            )
+        if self.value("PRAGMA quick_check(1)") != "ok":
+            raise self.damaged("its pages do not fit together")
+
+    @property
+    def format(self) -> int:
+        return self.value("PRAGMA user_version")
+
+    def make_tables(self) -> None:
+        for statement in _SCHEMA:
+            self.execute(statement)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def copy_in_memory(self) -> "Database":
+        copy = Database(self.folder, in_memory=True)
+        with self._explained():
+            self._connection.backup(copy._connection)
+        return copy
+
+    def save_as(self, path: Path) -> None:
+        with (
+            self._explained(),
+            writing(path) as temporary,
+            closing(sqlite3.connect(temporary)) as copy,
+        ):
+            self._connection.backup(copy)
+
+    @contextmanager
+    def backed_up(self, before: str) -> Iterator[None]:
+        """If the block changes the database, a copy of it from before is kept."""
+        if self.is_in_memory or not self.value("SELECT count(*) FROM decisions"):
+            yield
+            return
+        folder, ending, changes = self.folder / BACKUPS, f"-before-{before}.sqlite", self.changes
+        # A connection cannot be copied from while it holds the right to write.
+        with closing(Database(self.folder)) as reader:
+            reader.save_as(copy := folder / f"{datetime.now():%Y-%m-%d-%H%M%S-%f}{ending}")
+        try:
+            yield
+        finally:
+            oldest = sorted(folder.glob(f"[0-9]*{ending}"))[:-_COPIES_KEPT]
+            with suppress(OSError):
+                for needless in [copy] if self.changes == changes else oldest:
+                    needless.unlink()
+
+    @property
+    def changes(self) -> int:
+        """The rows that this connection has written, whether or not they were committed."""
+        return self._connection.total_changes
+
+    @contextmanager
+    def transaction(self, writing: bool = True) -> Iterator[None]:
+        """All of the block or none of it is on disk when it ends."""
+        if self._connection.in_transaction:
+            yield
+            return
+        self.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
+        with self._explained(), self._connection:
+            yield
+
+    def execute(self, statement: str, *values: Any) -> list[tuple[Any, ...]]:
+        with self._explained():
+            return self._connection.execute(statement, list(map(_stored, values))).fetchall()
+
+    def value(self, statement: str, *values: Any) -> Any:
+        return next((row[0] for row in self.execute(statement, *values)), None)
+
+    def put(self, table: str, rows: Iterable[Sequence[Any]]) -> None:
+        """A row replaces the one that has its key."""
+        if stored := [list(map(_stored, row)) for row in rows]:
+            places = ", ".join("?" * len(stored[0]))
+            with self._explained():
+                self._connection.executemany(f"REPLACE INTO {table} VALUES ({places})", stored)
+
+    def rows(self, table: str) -> list[tuple[Any, ...]]:
+        return [
+            tuple(map(_restored, row)) if bytes in map(type, row) else row
+            for row in self.execute(f"SELECT * FROM {table}")
+        ]
+
+    def setting(self, name: str, default: Any = None) -> Any:
+        stored = self.value("SELECT value FROM settings WHERE name = ?", name)
+        return default if stored is None else json.loads(stored)
+
+    def set(self, name: str, value: Any) -> None:
+        self.put("settings", [(name, json.dumps(value))])
+
+    def damaged(self, cause: object) -> InputError:
+        latest = max((self.folder / BACKUPS).glob("[0-9]*.sqlite"), default=None)
+        copy = f"your latest copy of it, or {latest}," if latest else "your latest copy of it"
+        return InputError(
+            f"{self.path} is damaged ({cause}), and is left as it is. Move it away, and put {copy} "
+            "in its place under that name."
+        )
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.OperationalError as error:
+            raise InputError(
+                f"{self.path} cannot be used ({error}). Check that its disk is connected, can be "
+                "written and has room, and that no other program holds it."
+            ) from None
+        except sqlite3.DatabaseError as error:
+            raise self.damaged(error) from None
+
+
+def _stored(value: Any) -> Any:
+    """A file's name need not be UTF-8, as SQLite's text must."""
+    if isinstance(value, str) and not value.isprintable():
+        try:
+            value.encode()
+        except UnicodeEncodeError:
+            return value.encode(errors="surrogatepass")
+    return value
+
+
+def _restored(value: Any) -> Any:
+    return value.decode(errors="surrogatepass") if isinstance(value, bytes) else value
+
+
+class Numbers:
+    """A photo that was added to two copies of a study has two ids, and one number."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self.of: dict[str, dict[str, int]] = {kind: {} for kind in (PHOTO, INDIVIDUAL, DECISION)}
+        for kind, uid, number in database.execute("SELECT * FROM numbers"):
+            self.of[kind][uid] = number
+        self.of[DECISION].update(database.execute("SELECT uid, id FROM decisions"))
+        self.uids = {
+            kind: dict(zip(numbers.values(), numbers, strict=True))
+            for kind, numbers in self.of.items()
+        }
+        self._last = {kind: max(uids, default=0) for kind, uids in self.uids.items()}
+
+    def next(self, kind: str) -> int:
+        return self._last[kind] + 1
+
+    def new(self, kind: str, uid: str | None = None) -> int:
+        self.put(kind, [(uid or secrets.token_hex(10), number := self.next(kind))])
+        return number
+
+    def put(self, kind: str, pairs: Iterable[tuple[str, int]]) -> None:
+        for uid, number in (listed := list(pairs)):
+            self.of[kind][uid] = number
+            self.uids[kind].setdefault(number, uid)
+            self._last[kind] = max(self._last[kind], number)
+        if kind != DECISION:  # Its own row holds its number.
+            self._database.put("numbers", [(kind, *pair) for pair in listed])
+
+    def with_numbers(self, details: dict[str, Any]) -> dict[str, Any]:
+        return _translated(details, lambda kind: self.of[kind])
+
+    def with_uids(self, details: dict[str, Any]) -> dict[str, Any]:
+        return _translated(details, lambda kind: self.uids[kind])
+
+
+def _translated(value: Any, words: Callable[[str], dict[Any, Any]]) -> Any:
+    if isinstance(value, list) and value and isinstance(value[0], dict):
+        return [_translated(one, words) for one in value]
+    if not isinstance(value, dict):
+        return value
+    translated = {}
+    for key, part in value.items():
+        if key not in _KINDS or part is None:
+            translated[key] = _translated(part, words)
+        elif isinstance(part, list):
+            translated[key] = list(map(words(_KINDS[key]).__getitem__, part))
+        else:
+            translated[key] = words(_KINDS[key])[part]
+    return translated

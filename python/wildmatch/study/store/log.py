@@ -1,0 +1,138 @@
+"""The log of decisions. Two copies merge by their union, and may then disagree about a value."""
+
+import json
+import secrets
+import time
+from collections.abc import Hashable, Iterator
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from wildmatch.study.store.database import DECISION, Database, Numbers
+
+_CLOCK_DIGITS = 14
+
+
+class Decision(NamedTuple):
+    id: int
+    uid: str  # It begins with a clock that never runs back, and so gives the order.
+    after: list[str]
+    time: str
+    who: str
+    action: str
+    details: dict[str, Any]  # With this study's numbers.
+
+
+def uid_at(microseconds: int, after: str, rest: str) -> str:
+    """Later than the id `after`, whatever the computer's clock says."""
+    least = int(after[:_CLOCK_DIGITS], 16) + 1 if after else 0
+    return f"{max(microseconds, least):0{_CLOCK_DIGITS}x}{rest}"
+
+
+class Log:
+    def __init__(self, database: Database) -> None:
+        self._database, self.numbers = database, Numbers(database)
+        self.decisions: list[Decision] = []  # In order.
+        self.numbered: dict[int, Decision] = {}
+        self._places: dict[str, int] = {}
+        self._heads: set[str] = set()
+        # By place, a bit for each earlier decision that was then only in another copy.
+        self._unseen: list[int] = []
+        self.has_branches = False
+        for number, uid, after, *about, details in sorted(
+            database.rows("decisions"), key=lambda row: row[1]
+        ):
+            try:
+                numbered = self.numbers.with_numbers(json.loads(details))
+                self._hold(Decision._make([number, uid, json.loads(after), *about, numbered]))
+            except (ValueError, KeyError, TypeError):
+                raise database.damaged(f"decision {number} cannot be read") from None
+        self.undone = self._undone()
+
+    def __len__(self) -> int:
+        return len(self.decisions)
+
+    def standing(self) -> Iterator[Decision]:
+        """Those that shape the catalogue."""
+        return (one for one in self.decisions if one.action != "undo" and one.id not in self.undone)
+
+    def signed(self, who: str, action: str, details: dict[str, Any]) -> Decision:
+        """The next decision, made now."""
+        last = self.decisions[-1].uid if self.decisions else ""
+        uid = uid_at(time.time_ns() // 1000, last, secrets.token_hex(8))
+        now = datetime.now().astimezone().isoformat(timespec="seconds")
+        number = self.numbers.next(DECISION)
+        return Decision(number, uid, sorted(self._heads), now, who, action, details)
+
+    def append(self, decision: Decision) -> None:
+        number, uid, after, *about, details = decision
+        self.numbers.put(DECISION, [(uid, number)])
+        stored = json.dumps(self.numbers.with_uids(details), separators=(",", ":"))
+        self._database.put("decisions", [(number, uid, json.dumps(after), *about, stored)])
+        self._hold(decision)
+        if decision.action == "undo":
+            self.undone = self._undone()
+
+    def are_unaware(self, one: Decision, other: Decision) -> bool:
+        """Whether each was made in a copy that lacked the other."""
+        earlier, later = sorted([self._places[one.uid], self._places[other.uid]])
+        return bool(self._unseen[later] >> earlier & 1)
+
+    def _hold(self, decision: Decision) -> None:
+        place = len(self.decisions)
+        unseen = None if decision.after else (1 << place) - 1
+        for known in map(self._places.__getitem__, decision.after):
+            bits = self._unseen[known]
+            if known < place - 1:
+                bits |= (1 << place) - (1 << known + 1)
+            unseen = bits if unseen is None else unseen & bits
+        self._unseen.append(unseen or 0)
+        self.has_branches |= bool(unseen)
+        self._places[decision.uid], self.numbered[decision.id] = place, decision
+        self._heads = self._heads.difference(decision.after) | {decision.uid}
+        self.decisions.append(decision)
+
+    def _undone(self) -> set[int]:
+        """An undo can itself be undone. With the merging of a copy goes all that it brought."""
+        undone: set[int] = set()
+        for one in reversed(self.decisions):
+            if one.action == ("sync" if one.id in undone else "undo"):
+                undone.update(one.details["decisions"])
+        return undone
+
+
+class Claim(NamedTuple):
+    decision: Decision
+    value: Any
+
+
+class Claims:
+    """A claim replaces those that its author knew of. A log that never forked needs none."""
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._held: dict[Hashable, list[Claim]] = {}
+        self._shared: dict[Any, None] = {}  # The things with several, in order.
+
+    def on(self, thing: Hashable) -> list[Claim]:
+        return self._held.get(thing, [])
+
+    def rivals_of(self, decision: Decision, thing: Hashable) -> list[Claim]:
+        return [one for one in self.on(thing) if self._log.are_unaware(one.decision, decision)]
+
+    def make(self, decision: Decision, thing: Hashable, value: Any) -> None:
+        if self._log.has_branches:
+            rivals = self.rivals_of(decision, thing)
+            self._held[thing] = [*rivals, Claim(decision, value)]
+            if rivals:
+                self._shared[thing] = None
+            else:
+                self._shared.pop(thing, None)
+
+    def contested(self) -> dict[Any, list[Claim]]:
+        """The things on which they differ. The last claim is the one that holds."""
+        shared = ((thing, self._held[thing]) for thing in self._shared)
+        return {
+            thing: claims
+            for thing, claims in shared
+            if any(one.value != claims[0].value for one in claims)
+        }

@@ -1,0 +1,181 @@
+"""The screens of the catalogue: its individuals, the doubts about them, and its overview."""
+
+from collections import Counter
+from contextlib import suppress
+from itertools import takewhile
+from typing import Any
+
+from natsort import natsorted
+
+from wildmatch.errors import InputError
+from wildmatch.study import name_lookup
+from wildmatch.study.checks import Finding, standing
+from wildmatch.study.disagreements import disagreements_in
+from wildmatch.study.history import history_of
+from wildmatch.study.review import Review
+from wildmatch.study.store.catalogue import Catalogue
+from wildmatch.study.store.individuals import Individual
+from wildmatch.study.store.kept_pictures import frames_of
+from wildmatch.study.store.records import Records
+from wildmatch.study.study import Study
+from wildmatch.ui.app.review_screens import Card, cards_of, lines_of, picture_of
+
+_LINES, _FINDINGS, _NAMESAKES = 50, 12, 4
+
+_POINTS = 400
+
+
+def _about(one: Individual, name: str) -> Card:
+    return {"id": one.id, "name": name, "aliases": one.aliases, "sex": one.sex, "notes": one.notes}
+
+
+def sighting_of(records: Records, photo: int) -> str | int:
+    """Its encounter, or else its day. With neither, a photo is a sighting of its own."""
+    return records.cell(photo, "encounter") or records.cell(photo, "date")[:10] or photo
+
+
+def everyone(records: Records) -> list[Card]:
+    def summary(one: Individual) -> Card:
+        photos = sorted(one.photos)
+        rows = [records.photos[photo] for photo in photos]
+        dates = {row.get("date", "") for row in rows} - {""}
+        return {
+            "stations": sorted({row.get("station", "") for row in rows} - {""}),
+            "sessions": sorted({row.get("session", "") for row in rows} - {""}),
+            "sides": sorted(set(map(records.flank_of, photos))),
+            "encounters": len({sighting_of(records, photo) for photo in photos}),
+            "first": min(dates, default="")[:10],
+            "last": max(dates, default="")[:10],
+            # A burst's first and last frames seldom show all of the animal.
+            "cover": picture_of(records, photos[len(photos) // 2]),
+        }
+
+    named = name_lookup.full_names(records.catalogue)
+    return [_about(one, name) | summary(one) for one, name in named.items()]
+
+
+def page_of(review: Review, number: int) -> Card:
+    records, catalogue = review.records, review.catalogue
+    if number not in catalogue.entered or not (one := catalogue.now(number)).photos:
+        raise InputError("This individual has no photos now. The History says what became of it.")
+    guessed = [photo for group in review.guessed_as(one) for photo in group]
+    sexes = Counter(other.sex for other in catalogue.individuals if other.sex)
+    return _about(one, name_lookup.full_names(catalogue)[one]) | {
+        "species": one.species,
+        "photos": sorted(cards_of(records, sorted(one.photos)), key=lambda card: card["date"]),
+        "guessed": cards_of(records, guessed),
+        "places": records.positions,
+        "mother": records.mother_of(one),
+        **{name: one.detail(name) for name in ("age_class", "born", "died")},
+        "sexes": list(sexes),
+        "history": lines_of(records, history_of(records, one)[::-1][:_LINES]),
+    }
+
+
+def history(records: Records, before: int | None) -> Card:
+    earlier = list(takewhile(lambda one: one.id != before, records.log.decisions))
+    return {"lines": lines_of(records, earlier[::-1][:_LINES]), "hasMore": len(earlier) > _LINES}
+
+
+def standing_in(study: Study, catalogue: Catalogue) -> list[Finding]:
+    stored = study._setting("checked", {}).get("findings", [])
+    return list(standing(map(Finding._make, stored), catalogue))
+
+
+def checks(study: Study) -> Card:
+    with study._reading() as records:
+        catalogue, checked = records.catalogue, study._setting("checked")
+        found, names, shown = standing_in(study, catalogue), name_lookup.full_names(catalogue), []
+
+        def side(photo: int, rest: set[int]) -> Card:
+            one = catalogue.owner[photo]
+            cards = cards_of(records, [photo, *sorted(rest - {photo})[:_NAMESAKES]])
+            return _about(one, names[one]) | {"photos": cards, "count": len(rest)}
+
+        for kind in dict.fromkeys(one.kind for one in found):
+            for one in [one for one in found if one.kind == kind][:_FINDINGS]:
+                own, other = (catalogue.owner[photo].photos for photo in (one.photo, one.other))
+                sides = (
+                    side(one.photo, set(one.apart) or own),
+                    side(one.other, other - {*one.apart}),
+                )
+                shown.append({"kind": kind, "about": one.about, "apart": one.apart, "sides": sides})
+        later = records.log.decisions[checked["decisions"] :] if checked else []
+        return {
+            "findings": shown,
+            "count": len(found),
+            "disagreements": [
+                {
+                    "subject": one.subject,
+                    "field": one.field,
+                    "claims": [
+                        {"value": value, "who": by.who, "decision": by.id}
+                        for by, value in one.claims
+                    ],
+                }
+                for one in disagreements_in(records)
+            ],
+            "canCheck": len(names) > 1,
+            "isChecked": bool(checked),
+            "since": sum(one.action in ("add", "revise", "sync", "name", "merge") for one in later),
+        }
+
+
+def screen(study: Study) -> Card:
+    with study._reviewing(wait=False) as review:
+        records, catalogue, learned = review.records, review.catalogue, study._learned()
+        seen = sorted(catalogue.owner, key=lambda photo: (records.cell(photo, "date"), photo))
+        return {
+            "census": review.census(),
+            "oneSided": review.one_sided,
+            "photos": {
+                "confirmed": len(catalogue.owner),
+                "waiting": len(review.group_of),
+                "unusable": len(catalogue.unusable),
+            },
+            "groups": len(review.groups),
+            "pairs": len(review.pair_questions),
+            "unmatched": len(review.unmatched),
+            "sessions": _sessions(review, seen),
+            "curve": _discovery(records, seen),
+            "shouldLearn": study.should_learn,
+            "learned": learned if "photos" in learned else None,
+            "hasStations": bool(records.stations.setups),
+            "isCurrent": review.outlook.decisions == len(records.log),
+        }
+
+
+def _sessions(review: Review, seen: list[int]) -> list[Card]:
+    owner = review.catalogue.owner
+    session = {photo: row.get("session", "") for photo, row in review.records.photos.items()}
+    firsts = {owner[photo]: photo for photo in reversed(seen)}
+    each = {(owner[photo], session[photo]): photo for photo in seen}
+    sets: dict[str, Any] = {"photos": session, "waiting": review.group_of}
+    counts = {
+        key: Counter(session[photo] for photo in photos)
+        for key, photos in {**sets, "individuals": each.values(), "first": firsts.values()}.items()
+    }
+    return [
+        {"name": name} | {key: counts[key][name] for key in counts}
+        for name in natsorted(counts["photos"])
+    ]
+
+
+def _discovery(records: Records, seen: list[int]) -> list[list]:
+    """Encounters and individuals so far, and the session. `seen` is in order of time."""
+    owner, individuals, curve = records.catalogue.owner, set(), []
+    sightings = {(owner[photo], sighting_of(records, photo)): photo for photo in seen}
+    for count, ((one, _), photo) in enumerate(sightings.items(), 1):
+        individuals.add(one)
+        curve.append([count, len(individuals), records.cell(photo, "session")])
+    return curve[:: -1 - len(curve) // _POINTS][::-1]
+
+
+def missing(study: Study) -> Card:
+    """Apart from the screen, since a sleeping disk may take long to answer."""
+    with study._reading() as records:
+        files, frames = records.files, frames_of(records.photos)
+    lost = (seen := files.look_at(frames)).lost
+    with suppress(InputError), study._writing() as records:  # The study may be read-only.
+        records.files.remember(seen.fresh)
+    return {"count": len(lost), "example": str(files.file(min(lost))) if lost else ""}

@@ -1,0 +1,244 @@
+"""The pictures that the app serves, by a photo's number, and where two of them match."""
+
+import hashlib
+from collections.abc import AsyncIterator, Iterator
+from contextlib import contextmanager, suppress
+from functools import lru_cache
+from itertools import chain, count
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from wildmatch.errors import InputError
+from wildmatch.features.foreground import SIDE, View, extent_of, turned
+from wildmatch.features.sets import DEGREES, FeatureSet
+from wildmatch.features.views import Pose
+from wildmatch.io.images import Animal, Unreadable, read_crop, read_size, upright_box
+from wildmatch.io.paths import KEPT, PHOTO_SUFFIXES
+from wildmatch.io.photos import Photos, animals
+from wildmatch.io.regions import Box, parse_box
+from wildmatch.ops.scoring import find_correspondences
+from wildmatch.storage import writing
+from wildmatch.study.corrections import box_within
+from wildmatch.study.matching import for_matching
+from wildmatch.study.review import Review
+from wildmatch.study.store.photo_rows import FRAME
+from wildmatch.study.study import Study
+from wildmatch.ui.report.pictures import jpeg, marks_to_draw
+
+Size = Literal["small", "large", "frame"]
+_SIDES = {"small": 360, "large": 2000, "frame": 2000}
+_MARGIN = 0.08  # Of the box's longer side, since a detector often cuts off a tail or an ear.
+_THUMBNAILS = ".thumbnails"
+_QUALITY = 88
+_MOST_BYTES = 200 * 2**20
+
+_BYSTANDERS = 20  # Other animals, which show the matches that are distinctive.
+_CLEAR = 2  # By so many times a match must lead the bystanders', or an angle the others.
+
+
+class Pictures:
+    """A photo that was dropped on the app has a number under 0, and lasts as long as the app."""
+
+    def __init__(self, study: Study, scratch: Path) -> None:
+        self._study, self._scratch, self._numbers = study, scratch, count(-1, -1)
+        self._dropped: dict[int, dict[str, str]] = {}
+
+    def table_of(self, photo: int) -> Photos:
+        if photo in self._dropped:
+            row = self._dropped[photo] | {"id": str(photo), "identity": ""}
+            return Photos(pd.DataFrame([row], dtype=object), self._scratch, "The photo")
+        with self._study._reading() as records:
+            self._place_of(photo)
+            return for_matching(records, self._study._pictures, [photo])
+
+    def _place_of(self, photo: int, sharpest: bool = False) -> Animal:
+        """In its kept picture; or for the `sharpest`, in the original if that is there."""
+        if photo in self._dropped:
+            return animals(self.table_of(photo))[0]
+        with self._study._reading() as records:
+            if photo not in records.photos:
+                raise InputError(f"The study has no photo {photo}.")
+            row, files = records.photos[photo], records.files
+            file, box = self._study._pictures.file(row[FRAME]), parse_box(row.get("bbox", ""))
+        file = file if file and file.exists() else None
+        if sharpest or not file:
+            if not (seen := files.look_at([row[FRAME]])).lost:
+                file = files.file(row[FRAME])
+            elif not file:  # Another picture under its name would be taken for this animal.
+                cause = "it has been replaced" if seen.replaced else "it is missing"
+                raise InputError(f"{files.file(row[FRAME])} cannot be read: {cause}.")
+        return Animal(file, box, theta=float(row.get("theta") or 0) if box else 0)
+
+    def jpeg(self, photo: int, size: Size) -> bytes:
+        animal = self._place_of(photo, sharpest=size != "small")
+        if size != "small" or animal.file.parent.name != KEPT:
+            return _recently_made(animal, animal.file.stat().st_mtime_ns, size)
+        name = hashlib.sha256(repr([animal.file.name, animal.box, animal.theta]).encode())
+        if (kept := self._study.folder / _THUMBNAILS / f"{name.hexdigest()[:24]}.jpg").is_file():
+            return kept.read_bytes()
+        made = _made(animal, size)
+        with suppress(OSError), writing(kept) as temporary:  # The study may be read-only.
+            temporary.write_bytes(made)
+        return made
+
+    def extent(self, photo: int, size: Size) -> Box:
+        return _extent(self._place_of(photo), size)
+
+    def frame_of(self, photo: int) -> dict[str, Any]:
+        return {
+            "size": self.extent(photo, "frame")[2:],
+            "box": upright_box(self._place_of(photo)),
+        }
+
+    async def receive(self, chunks: AsyncIterator[bytes], name: str) -> int:
+        photo, suffix = next(self._numbers), Path(name).suffix.lower()
+        file = self._scratch / f"{-photo}{suffix if suffix in PHOTO_SUFFIXES else '.jpg'}"
+        with file.open("wb") as stream:
+            async for chunk in chunks:
+                if stream.tell() + len(chunk) > _MOST_BYTES:
+                    raise InputError(f"{name} is over the limit of 200 MB. Choose a photo.")
+                stream.write(chunk)
+        with _reading(Path(name)):
+            read_size(file)
+        self._dropped[photo] = {"path": file.name}
+        return photo
+
+    def boxed(self, photo: int, box: list[float]) -> int:
+        """A part of a dropped photo."""
+        if photo not in self._dropped:
+            raise InputError("That photo is no longer here. Drop it again.")
+        cell = box_within(box, self.extent(photo, "frame")[2:])
+        self._dropped[number := next(self._numbers)] = self._dropped[photo] | {"bbox": cell}
+        return number
+
+
+def _extent(animal: Animal, size: Size) -> Box:
+    """What the picture shows, in pixels of the frame. It is turned as the box is."""
+    with _reading(animal.file):
+        width, height = read_size(animal.file)
+    if (box := animal.box) is None or size == "frame":
+        return 0, 0, width, height
+    if animal.theta:
+        return box
+    margin = _MARGIN * max(box[2] - box[0], box[3] - box[1]) * np.array([-1, -1, 1, 1])
+    left, top, right, bottom = np.clip(box + margin, 0, [width, height] * 2).tolist()
+    return left, top, right, bottom
+
+
+def _made(animal: Animal, size: Size) -> bytes:
+    left, top, right, bottom = box = _extent(animal, size)
+    side = min(_SIDES[size], round(max(right - left, bottom - top)))
+    with _reading(animal.file):
+        shown = Animal(animal.file, box, theta=animal.theta * (size != "frame"))
+        return jpeg(read_crop(shown, side, use_mask=False).pixels, _QUALITY)
+
+
+@lru_cache(32)
+def _recently_made(animal: Animal, _modified: int, size: Size) -> bytes:
+    return _made(animal, size)
+
+
+@contextmanager
+def _reading(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except (Unreadable, OSError) as error:
+        raise InputError(
+            f"{file} cannot be read: {getattr(error, 'strerror', None) or error}."
+        ) from None
+
+
+class _Trial(NamedTuple):
+    total: float
+    rival: float  # The best bystander's total.
+    degrees: float
+    terms: np.ndarray
+    keypoints: np.ndarray
+    strongest: float
+
+
+def marks_between(
+    study: Study, pictures: Pictures, photo: int, other: int, size: Size
+) -> list[list[float]]:
+    """Rows of x and y in each picture, and a strength, all from 0 to 1."""
+    pair = [pictures.table_of(one) for one in (photo, other)]
+    if not all(map(len, pair)):
+        raise InputError("The study has no picture of one of these. Match again, in the Overview.")
+    with study._reviewing(wait=False) as review:
+        bystanders = for_matching(
+            review.records, study._pictures, _bystanders(review, photo, other)
+        )
+    setup = study._setup()
+    found = setup.store.with_keypoints(
+        setup.find_animals(*pair, bystanders), setup.models.main_descriptor
+    )
+    for row in found.skipped.keys() & {0, 1}:
+        raise InputError(
+            f"The {['left', 'right'][row]} photo cannot be read: {found.skipped[row]}."
+        )
+
+    if size == "frame" and any(one.animal.theta for one in found.subjects[:2]):
+        raise InputError("A turned box has no marks in its whole frame.")
+    ((name, bank),) = found.banks.items()
+
+    def trial(degrees: float) -> _Trial:
+        own = setup.store.posed(found.take([0]), Pose(degrees)).banks[name]
+        terms = find_correspondences(own, bank, [np.arange(1, len(bank))])
+        totals = np.bincount(terms["pair"], terms["score"], len(bank) + 1)
+        strongest = terms["score"].max(initial=0)
+        return _Trial(
+            totals[0],
+            totals[1:].max(),
+            degrees,
+            terms[terms["pair"] == 0],
+            own[0].keypoints,
+            strongest,
+        )
+
+    best = trial(0)
+    if not (setup.options.upright or 0 < _CLEAR * best.rival < best.total):
+        *_, runner_up, _, winner = sorted(
+            [best, *map(trial, DEGREES[1:])], key=lambda one: one.total
+        )
+        # The angle next to the right one scores well too.
+        best = winner if winner.total > _CLEAR * runner_up.total else best
+    *_, degrees, terms, keypoints, strongest = best
+    marks = marks_to_draw(terms, keypoints, bank[1].keypoints, strongest)
+    for row, (one, turn) in enumerate([(photo, degrees), (other, 0)]):
+        corners, ends = np.reshape(pictures.extent(one, size), (2, 2)), slice(2 * row, 2 * row + 2)
+        marks[:, ends] = (_in_frame(found, row, turn, marks[:, ends]) - corners[0]) / np.ptp(
+            corners, axis=0
+        )
+    return marks.round(4).tolist()
+
+
+def _bystanders(review: Review, photo: int, other: int) -> list[int]:
+    """A photo of each of the other animals that are most like it, and then of any."""
+    matching, chosen = review.outlook.matching, []
+    alike = [one for _, one in matching.alike([photo])] if matching else []
+    taken = {*review.animal(photo), *review.animal(other)}
+    for one in chain(alike, review.catalogue.owner):
+        if one not in taken and (its_own := review.animal(one)):
+            chosen.append(one)
+            taken.update(its_own)
+        if len(chosen) == _BYSTANDERS:
+            break
+    return chosen
+
+
+def _in_frame(photos: FeatureSet, row: int, degrees: float, points: np.ndarray) -> np.ndarray:
+    """From pixels of the view. A picture of each pixel's place goes through the same turn."""
+    subject, view = photos.subjects[row], photos.view(row)
+    within = None if subject.estimate is None else extent_of(subject.estimate)
+    left, top, right, bottom = read_crop(
+        subject.animal, SIDE, photos.foreground.masks, within
+    ).extent
+    height, width = view.depth.shape
+    across, down = np.linspace(left, right, width), np.linspace(top, bottom, height)
+    places = View(np.dstack(np.meshgrid(across, down)), view.depth, view.outline)
+    grid = (turned(places, degrees) if degrees else places).pixels
+    x, y = np.clip(np.rint(points).astype(int), 0, np.array(grid.shape[1::-1]) - 1).T
+    return grid[y, x]

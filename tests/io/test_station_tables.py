@@ -1,0 +1,55 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from wildmatch import InputError
+from wildmatch.io.stations import read_stations
+
+
+@pytest.fixture
+def positions(tmp_path):
+    def read(text):
+        (tmp_path / "s.csv").write_text(text)
+        return read_stations(tmp_path / "s.csv").positions()
+
+    return read
+
+
+def test_metres_are_kept_and_a_total_is_no_station(positions):
+    found = positions("Station;utm_x;utm_y\n01;10,5;20\n02;30;40\n02;30;40\nTotal;70,5;100")
+    assert found.T.to_dict("list") == {"01": [10.5, 20], "02": [30, 40]}
+
+
+def test_a_dataframe():
+    found = read_stations(pd.DataFrame({"Station": [1], "x": [500.5], "y": [7]})).positions()
+    assert found.loc["1"].tolist() == [500.5, 7]
+
+
+def test_degrees_are_projected(positions):
+    # The middle of a zone is at 500 km, and the equator at 10,000 km for the south.
+    found = positions("station,lat,long\nA,0,39\nB,-0.01,39")
+    assert found.to_numpy().tolist() == [[500_000, 10_000_000], [500_000, 9_998_894.7]]
+
+
+@pytest.mark.parametrize("longitudes", [(35.995, 36.005), (179.995, -179.995)])
+def test_distances_hold_across_the_edge_of_a_zone(positions, longitudes):
+    found = positions("station,latitude,longitude\nA,0,{}\nB,0,{}".format(*longitudes))
+    assert np.linalg.norm(found.loc["A"] - found.loc["B"]) == pytest.approx(1113, abs=2)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("station,x,y\nA,36.81,-1.25\nB,36.82,-1.26", "seem to be degrees"),
+        ("station,lat,lon\nA,604000,526000", "row 2.*decimal degrees"),
+        ("station,lat,lon\nA,1,36\nB,1,-36", "too far"),
+        ("station,lat,lon\nA,1,36\nA,1.01,36", "row 3: A is in two places"),
+        ("station;x;y\nA;526.000;604.000", "thousands"),
+        ("station,x,y\nA,1,?", "row 2"),
+        ("station,height\nA,1", "no positions"),
+        ("station,x,y\n", "no stations"),
+    ],
+)
+def test_refusals(positions, text, message):
+    with pytest.raises(InputError, match=message):
+        positions(text)
