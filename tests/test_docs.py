@@ -1,4 +1,4 @@
-"""The commands that the docs show."""
+"""The commands, examples, flags and links that the manual shows."""
 
 import re
 import shlex
@@ -18,16 +18,22 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 # These need the network, a cluster or large weights, or never end.
 # Their like runs in the tests of each.
-ONLY_PARSED = re.compile(
-    r"^open|finetune DATA|--tuned models|--answers|--max-speed|--learn|"
-    r"download|sweep|wildlifereid|czechlynx|mask|heatmap|umap|arcface|glue|scheduler"
-)
+ONLY_PARSED = re.compile(r"^open|download|sweep|animalclef|mask|heatmap|umap|arcface|glue")
 QUICK = {"backbone": NO_WEIGHTS_FLAGS, "steps": ["--steps=2"], "detector": ["--detector=motion"]}
 
 
+def code_in(page, language):
+    return "".join(re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
+
+
 def commands_in(page):
-    blocks = "".join(re.findall(r"```sh\n(.*?)```", page.read_text("utf-8"), re.DOTALL))
-    return [shlex.split(line, comments=True) for line in re.findall(r"(?m)^wildmatch (.*)", blocks)]
+    lines = re.findall(r"(?m)^wildmatch (.*)", code_in(page, "sh"))
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+def flags_of(command):
+    flags = {flag for option in command.params for flag in (*option.opts, *option.secondary_opts)}
+    return flags.union(*map(flags_of, getattr(command, "commands", {}).values()))
 
 
 @pytest.fixture
@@ -62,16 +68,35 @@ def test_commands(run, users_files, page):
             assert run(*words, *quick).out
 
 
-def test_links_lead_somewhere():
-    for page in PAGES:
-        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
-            target = page.parent / name if name else page
-            assert target.exists(), page
-            if anchor:
-                headings = re.findall(r"(?m)^#+ (.*)", target.read_text("utf-8").lower())
-                assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings], (
-                    page
-                )
+@pytest.mark.parametrize("name", ["experiments", "python"])
+def test_python_examples(users_files, name):
+    code = code_in(ROOT / f"docs/{name}.md", "python")
+    assert code
+    exec(code, {"__name__": "manual"})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / name if name else page
+        assert target.exists()
+        if anchor:
+            prose = re.sub(r"(?s)```.*?```", "", target.read_text("utf-8"))
+            headings = re.findall(r"(?m)^#+ (.*)", prose.lower())
+            assert anchor in [re.sub(r"[^\w -]", "", h).replace(" ", "-") for h in headings]
+
+
+def test_the_readme_links_to_every_page():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    assert [p.name for p in ROOT.glob("docs/*.md") if f"](docs/{p.name})" not in readme] == []
+
+
+def test_every_flag_that_the_manual_shows_exists():
+    # The other two pages may name the flags of other programs, and flags that were removed.
+    manual = [page for page in PAGES if page.stem not in ("architecture", "CHANGELOG")]
+    text = "".join(page.read_text("utf-8") for page in manual)
+    shown = set(re.findall(r"--[a-z][a-z-]*", re.sub(r"`python benchmarks/.*?`", "", text)))
+    assert shown - flags_of(get_command(app)) - {"--help"} == set()
 
 
 def test_every_command_and_public_name_is_documented():
