@@ -65,7 +65,7 @@ def _gpus() -> list[str]:
 
         count = torch.cuda.device_count()
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    return (visible.split(",") if visible else [str(one) for one in range(count))][:count]
+    return (visible.split(",") if visible else [str(one) for one in range(count)])[:count]
 
 
 def _local_cluster(threads: int) -> Any:
