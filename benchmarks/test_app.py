@@ -131,13 +131,13 @@ def study(tmp_path, monkeypatch):
     )
     study = wildmatch.Study(tmp_path / "study")
     study.add(wildmatch.load(pd.DataFrame(columns), root=photos), stations=tmp_path / "xy.csv")
-    with study._writing() as records:
+    with study.writing() as records:
         owner = records.catalogue.owner
         for photo in range(1, DECISIONS + 1):
-            study._record("name", photos=[photo], individual=owner[photo].id)
+            study.record("name", photos=[photo], individual=owner[photo].id)
         pairs = [(n, n + BURST) for n in range(1, 2000, 2 * BURST)]
         found = [Finding("same_animal", 3, *two, *(owner[n].id for n in two), []) for two in pairs]
-        study._database.set("checked", {"decisions": 1, "findings": found})
+        study.database.set("checked", {"decisions": 1, "findings": found})
     return wildmatch.Study(study.folder)
 
 

@@ -163,7 +163,7 @@ def test_a_run_opens_with_the_options_that_were_asked_for(run, study):
     asked = "--stations", "stations.csv", "--max-speed", "5km/h", "--false-match-rate", "0.2"
     run("identify", "known.csv", "--query", "new.csv", "--out", "r", *asked, *NO_WEIGHTS_FLAGS)
     opened = study_of(Path("r"))
-    options = opened._database.setting("options")
+    options = opened.database.setting("options")
     assert [options[name] for name in ("preset", "backbone", "max_speed", "false_match_rate")] == [
         *("auto", "vlad", "5km/h", 0.2)
     ]

@@ -113,8 +113,8 @@ def test_a_bad_decision_is_refused_and_leaves_nothing(study, decide, words):
 
 def test_a_kill_loses_no_acknowledged_decision(study):
     program = """if True:
-        from wildmatch.study.corrections import Correcting
-        study = Correcting("study")
+        from wildmatch.study.corrections import Corrections
+        study = Corrections("study")
         while True:
             print(study.set_flank(1, "left"), flush=True)
     """

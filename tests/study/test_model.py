@@ -9,7 +9,7 @@ import pytest
 
 import wildmatch
 from wildmatch import InputError
-from wildmatch.study.corrections import Correcting
+from wildmatch.study.corrections import Corrections
 from wildmatch.study.from_runs import batch_by_place
 from wildmatch.study.intake.enter_batch import enter
 from wildmatch.study.merge_copies import merge_copy
@@ -67,10 +67,11 @@ def expected(steps):
 
 class Copy:
     def __init__(self, who, other=None):
-        self.book, self.steps = Correcting._in_memory(Path("nowhere")), []
+        self.book, self.steps = Corrections.in_memory(Path("nowhere")), []
         self.book.who = who
         if other:
-            self.book._opened, self.steps = other.book._database.copy_in_memory(), [*other.steps]
+            self.book.use(other.book.database.copy_in_memory())
+            self.steps = [*other.steps]
             return
         names = [f"cat-{photo // 2}" * (photo < 8) for photo in PHOTOS]
         rows = pd.DataFrame(
@@ -82,7 +83,7 @@ class Copy:
 
     @property
     def records(self):
-        with self.book._reading() as records:
+        with self.book.reading() as records:
             return records
 
     def uid(self, one):
@@ -157,7 +158,7 @@ class Copy:
     def check(self):
         (animals, about, _), (wanted, bearers) = self.state(), expected(self.steps)
         assert animals == wanted
-        assert self.state(Records(self.book._database)) == self.state()
+        assert self.state(Records(self.book.database)) == self.state()
         assert len({name.casefold() for name, *_ in about.values()}) == len(about)
         shown = {line: one for one, (*_, notes) in about.items() for line in notes.splitlines()}
         if self.records.log.has_branches:  # Of two copies' notes, one is kept and the other listed.

@@ -96,7 +96,7 @@ def add(
     print(" ".join(said) or "The study has all of these photos already.")
     if learn:
         kept.learn()
-    with kept._reviewing() as review:
+    with kept.reviewing() as review:
         count, waiting, pairs = review.census(), len(review.group_of), len(review.pair_questions)
     print(
         f"{study} has {counted(count['confirmed'], 'confirmed individual')}, and "
@@ -195,7 +195,7 @@ def undo(
 def _say_decided(study: "wildmatch.Study", decision: int) -> None:
     from wildmatch.study.history import in_words
 
-    with study._reading() as records:
+    with study.reading() as records:
         print(f"{in_words(records, records.log.numbered[decision])}.")
     print(f"To take that back: wildmatch undo {printing.quoted(study.folder)} {decision}")
 

@@ -115,7 +115,7 @@ def _read(
         return translate_table(text_table(data), "the DataFrame", root or Path())
     if is_study(Path(data)):
         with reading_study(Path(data)) as records:
-            table, source = records.table(records.look_at_files().replaced), records.database.path
+            table, source = records.table(records.inspect_files().replaced), records.database.path
         found = Translation(table, str(source), root or records.files.root, is_ours=True)
         found.whole_names = set(table["identity"])
         return found

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from wildmatch.study import gallery_names, name_lookup
-from wildmatch.study.store.individuals import BETWEEN_ALIASES, Individual
+from wildmatch.study import name_lookup
+from wildmatch.study.store.individuals import ANYONE, BETWEEN_ALIASES, Individual
 from wildmatch.study.store.photo_rows import FRAME
 from wildmatch.study.store.records import Records
 
@@ -29,10 +29,10 @@ def with_names(records: Records, table: pd.DataFrame, photos: Sequence[int]) -> 
     everyone = [catalogue.now(one) if one else None for one in numbers]
     before = table["identity"].tolist()
     table["identity"] = ""
-    gallery_names.put(
+    name_lookup.put_names(
         table,
         table.index,
-        [name_lookup.kind_of(one) if one else gallery_names.ANYONE for one in everyone],
+        [one.full_name if one else ANYONE for one in everyone],
     )
     is_sure = [
         one is None or photo in catalogue.owner for photo, one in zip(photos, everyone, strict=True)
@@ -71,13 +71,13 @@ def rejections(
 ) -> set[tuple[str, str]]:
     """As a manifest holds them: a path, and a name that it does not show."""
     catalogue, found = records.catalogue, set()
-    names = name_lookup.Register(
+    names = name_lookup.IndividualsByName(
         one for one in catalogue.entered.values() if not one.merged_into
-    ).roll
+    ).index
     for path, photo in zip(paths, photos, strict=True):
         denied = (catalogue.owner.get(other) for other in catalogue.different.get(photo, ()))
         listed = map(catalogue.now, catalogue.rejected.get(records.cell(photo, FRAME), ()))
         for one in filter(None, [*listed, *(() if photo in catalogue.owner else denied)]):
             is_shared = names.meant_by(one.name)[1:]
-            found.add((path, str(name_lookup.kind_of(one)) if is_shared else one.name))
+            found.add((path, str(one.full_name) if is_shared else one.name))
     return found

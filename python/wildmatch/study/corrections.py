@@ -20,9 +20,8 @@ from wildmatch.io.images import Unreadable, read_size
 from wildmatch.io.paths import is_clip
 from wildmatch.io.times import parse_duration
 from wildmatch.messages import examples
-from wildmatch.study import name_lookup
 from wildmatch.study.disagreements import upholding
-from wildmatch.study.identity_decisions import Deciding, Which, numbers_of, require_free
+from wildmatch.study.identity_decisions import IdentityDecisions, Which, numbers_of, require_free
 from wildmatch.study.intake import station_changes
 from wildmatch.study.store import photo_rows
 from wildmatch.study.store.photo_files import still_of
@@ -35,7 +34,7 @@ _LEAST_BOX = 8  # Pixels.
 _OFFSET_FORMS = "+1h, -2d12h, or the clock's time and the true one as 'SHOWN=TRUE'"
 
 
-class Correcting(Deciding):
+class Corrections(IdentityDecisions):
     def correct(
         self,
         photos: Which | None = None,
@@ -54,7 +53,7 @@ class Correcting(Deciding):
             cells |= {"date": _as_date(date), photo_rows.STAMPED: ""}
         if not cells:
             raise InputError("Give a date, station, session, encounter or species to correct.")
-        with self._writing() as records:
+        with self.writing() as records:
             chosen = _chosen(records, photos, where)
             if cells.get("encounter"):
                 cells |= _joining(records, cells["encounter"])
@@ -70,7 +69,7 @@ class Correcting(Deciding):
     ) -> int:
         """Move the dates of one camera's photos: by "+1h" or "-2d12h", or as "SHOWN=TRUE"."""
         seconds = _seconds(by)
-        with self._writing() as records:
+        with self.writing() as records:
             dated = [one for one in _chosen(records, photos, where) if records.cell(one, "date")]
             if not dated:
                 raise InputError("None of those photos has a date, so there is nothing to shift.")
@@ -85,37 +84,37 @@ class Correcting(Deciding):
 
     def correct_box(self, photo: int | str, box: Sequence[float]) -> int:
         """`box` is x, y, width and height, in pixels of the upright frame."""
-        with self._writing() as records:
+        with self.writing() as records:
             (own,), size = numbers_of(records, photo)[:1], (math.inf, math.inf)
             frame = records.cell(own, FRAME)
             with suppress(Unreadable):
-                size = read_size(self._pictures.file(frame) or records.files.file(frame))
-            made = self._record("box", **records.correction({own: boxed(box_within(box, size))}))
-        self._keep_pictures([own])
+                size = read_size(self.pictures.file(frame) or records.files.file(frame))
+            made = self.record("box", **records.correction({own: boxed(box_within(box, size))}))
+        self.keep_pictures([own])
         return made
 
     def set_flank(self, photos: Which, flank: str) -> int:
         if flank not in ("left", "right", ""):
             raise InputError(f"A flank is left, right or empty, not {flank!r}.")
-        with self._writing() as records:
+        with self.writing() as records:
             changes = {photo: {"viewpoint": flank} for photo in numbers_of(records, photos)}
-            return self._record("flank", **records.correction(changes))
+            return self.record("flank", **records.correction(changes))
 
     def empty_frames(self) -> pd.DataFrame:
         """The frames and clips in which no animal was found."""
-        with self._reading() as records:
+        with self.reading() as records:
             table = as_table(records.shown(records.rows.cells.keys() - records.photos.keys()))
         return table.sort_index().drop(columns="identity").reset_index(drop=True)
 
     def restore(self, frames: Which | None = None, *, where: Where = None) -> int:
         """Make photos of frames that were called empty. A clip gives its middle frame."""
-        with self._writing() as records:
+        with self.writing() as records:
             empty = records.rows.cells.keys() - records.photos.keys()
             if not (chosen := [one for one in _chosen(records, frames, where) if one in empty]):
                 raise InputError("None of those frames was called empty. See `empty_frames`.")
             changes = {one: {EMPTY: ""} | _as_still(records, one) for one in chosen}
             made = self._correct("restore", records.correction(changes))
-        self._keep_pictures(chosen)
+        self.keep_pictures(chosen)
         return made
 
     def set_stations(
@@ -131,30 +130,30 @@ class Correcting(Deciding):
         Returns None if the study has them so already.
         """
         listed = station_changes.read(table, day_first)
-        with self._writing() as records:
+        with self.writing() as records:
             own = "" if session is None else str(session).strip()
             changes = station_changes.listing(records, listed, own, replace)
-            return self._record("stations", stations=changes) if changes else None
+            return self.record("stations", stations=changes) if changes else None
 
     def stations(self) -> pd.DataFrame:
         """A row for each time that a camera was set up. A blank `session` stands for any."""
-        with self._reading() as records:
+        with self.reading() as records:
             table = records.stations_for([""])
         return table.rows.reset_index(drop=True) if table else pd.DataFrame(columns=["station"])
 
     def settle(self, decision: int) -> int:
         """Uphold a decision that `disagreements` lists, against those of other copies."""
-        with self._writing() as records:
+        with self.writing() as records:
             if not (details := upholding(records, decision)):
                 raise InputError(f"No copy disagrees with decision {decision} now.")
             for change in details["renamed"]:
                 require_free(records, records.catalogue.now(change["individual"]), change["name"])
-            return self._record("settle", **details, decision=int(decision))
+            return self.record("settle", **details, decision=int(decision))
 
     def _correct(self, action: str, details: dict[str, Any]) -> int:
-        with self._writing():
-            self._database.set("unmatched", True)
-            return self._record(action, **details)
+        with self.writing():
+            self.database.set("unmatched", True)
+            return self.record(action, **details)
 
 
 def box_within(box: Sequence[float], size: tuple[float, float]) -> str:
@@ -240,8 +239,8 @@ def _new_kinds(records: Records, photos: list[int], species: str) -> list[dict[s
                 f"{one.name} has other photos, and is of one species. Correct all of its photos, "
                 "or send these back to review first."
             )
-        kind = name_lookup.kind_of(one)._replace(species=species)
-        others = (name_lookup.kind_of(other) for other in catalogue.individuals if other is not one)
+        kind = one.full_name._replace(species=species)
+        others = (other.full_name for other in catalogue.individuals if other is not one)
         if kind in others or any(k["name"] == one.name for k in kinds):
             raise InputError(f"Another {species} is called {one.name}. Rename one of them first.")
         kinds.append({"individual": one.id, "name": one.name, "species": species})
@@ -250,7 +249,7 @@ def _new_kinds(records: Records, photos: list[int], species: str) -> list[dict[s
 
 def _as_still(records: Records, empty: int) -> Cells:
     frame = records.cell(empty, FRAME)
-    if records.files.look_at([frame]).lost:
+    if records.files.inspect([frame]).lost:
         raise InputError(
             f"{records.files.file(frame)} is missing. Connect its disk, or add its folder again."
         )
@@ -260,6 +259,6 @@ def _as_still(records: Records, empty: int) -> Cells:
     clip = read_clip(records.files.file(frame))
     second = round(clip.seconds / 2, 2)
     file, found = still_of(records.files, frame, second, records.folder)
-    records.files.note({found.frame: (file, found.sight)}, [])
+    records.files.note({found.frame: (file, found.fingerprint)}, [])
     still = {FRAME: found.frame, photo_rows.CLIP: frame, "clip": path, "clip_second": f"{second:g}"}
     return still | {"date": records.cell(empty, "date") or str(clip.taken or "")}

@@ -26,10 +26,10 @@ from wildmatch.runs.match_result import MatchResult
 from wildmatch.study import catalogue_table, name_lookup
 from wildmatch.study.catalogue_table import individual_of
 from wildmatch.study.from_runs import STUDY, batch_by_place, record_answers, reviewed
-from wildmatch.study.gallery_names import Individual, Roll, individuals_in
-from wildmatch.study.identity_decisions import Deciding
+from wildmatch.study.identity_decisions import IdentityDecisions
 from wildmatch.study.intake.enter_batch import enter
 from wildmatch.study.intake.read_batch import Rejections, as_rejections, rejected_frames
+from wildmatch.study.name_lookup import NameIndex, full_names_in
 from wildmatch.study.review_files import (
     DECISIONS,
     MERGE,
@@ -39,30 +39,33 @@ from wildmatch.study.review_files import (
     warn_of_changed_gallery,
 )
 from wildmatch.study.store.database import is_study
+from wildmatch.study.store.individuals import FullName
 
 Merges = Mapping[str, str] | Sequence[str] | str
 
 
-def record_merges(book: Deciding, merges: Merges, among: Collection[int], source: str) -> None:
+def record_merges(
+    book: IdentityDecisions, merges: Merges, among: Collection[int], source: str
+) -> None:
     """`among` has the individuals that can be meant. Some may be only guesses."""
     listed = [merges] if isinstance(merges, str) else merges
     for given in listed.items() if isinstance(listed, Mapping) else listed:
-        with book._writing() as records:
-            names = name_lookup.Register(map(records.catalogue.now, among))
-            old, new = _pair(given, names.roll, source)
+        with book.writing() as records:
+            names = name_lookup.IndividualsByName(map(records.catalogue.now, among))
+            old, new = _pair(given, names.index, source)
             if old == new:
                 continue
             if new in names.individuals:
-                book._merge(records, names.individuals[old], names.individuals[new])
+                book.merge_individuals(records, names.individuals[old], names.individuals[new])
             else:
                 log.warning(f"No individual is called {new} yet, so {old} is only renamed.")
                 others = (one.identity for one in names.individuals if one != old)
                 warn_of_letter_case([new.identity], "--merge", others)
-                book._record("rename", **names.individuals[old].renamed(new.identity))
+                book.record("rename", **names.individuals[old].renamed(new.identity))
         log.info(f"{old} is now {new}.")
 
 
-def _pair(given: str | tuple[str, str], roll: Roll, source: str) -> tuple[Individual, Individual]:
+def _pair(given: str | tuple[str, str], roll: NameIndex, source: str) -> tuple[FullName, FullName]:
     """A name may itself hold an equals sign."""
     cuts = (
         [given]
@@ -93,7 +96,7 @@ def _pair(given: str | tuple[str, str], roll: Roll, source: str) -> tuple[Indivi
     return old, new
 
 
-def _the_one(name: str, meant: list[Individual], source: str) -> Individual:
+def _the_one(name: str, meant: list[FullName], source: str) -> FullName:
     if meant[1:]:
         raise InputError(
             f"--merge: {source} has several animals called {name}. Write "
@@ -132,7 +135,7 @@ def enrol(
         log.info(f"The decisions that were made in the app are included, from {run / STUDY}.")
     claims, table = rejections_of(old), old.to_frame().assign(confirmed="")
 
-    with closing(Deciding._in_memory(run / STUDY)) as book, book._writing() as records:
+    with closing(IdentityDecisions.in_memory(run / STUDY)) as book, book.writing() as records:
         photos = _enter(book, old, as_rejections(claims))
         if result is not None:
             review = reviewed(result, run, files, old)
@@ -169,31 +172,31 @@ def enrol(
 
 
 def _enter(
-    book: Deciding, photos: Photos, rejected: Rejections = (), corrects: bool = False
+    book: IdentityDecisions, photos: Photos, rejected: Rejections = (), corrects: bool = False
 ) -> list[int]:
     """Returns each row's photo. Unless it `corrects`, a decision replaces only a guess."""
-    with book._writing() as records:
+    with book.writing() as records:
         batch = batch_by_place(records, photos, corrects)
         batch.rejected += rejected_frames(batch, records, photos.root, rejected, read=False)
         return [own[0] for own in enter(book, batch)[0]]
 
 
-def _record_cures(book: Deciding, file: Path, checked: Photos, photos: list[int]) -> None:
+def _record_cures(book: IdentityDecisions, file: Path, checked: Photos, photos: list[int]) -> None:
     """Those that were accepted in the report of `check`."""
     cures, before = (
         list(cures_in(file, checked.table, checked.source)),
-        individuals_in(checked.table),
+        full_names_in(checked.table),
     )
     if moves := {place: name for place, verb, name in cures if verb != MERGE}:
         moved = select(checked, pd.Series(list(moves)))
         table = moved.table.assign(identity=list(moves.values()), confirmed="", alias="")
         _enter(book, replace(moved, table=table), corrects=True)
     for place, _, name in (one for one in cures if one[1] == MERGE):
-        with book._writing() as records:
+        with book.writing() as records:
             everyone = set(filter(None, (individual_of(records, photo) for photo in photos)))
-            names = name_lookup.Register(map(records.catalogue.now, everyone))
+            names = name_lookup.IndividualsByName(map(records.catalogue.now, everyone))
             for one in names.meant_by(before[place])[:1]:  # An earlier merge may have renamed it.
-                record_merges(book, {str(name_lookup.kind_of(one)): name}, everyone, checked.source)
+                record_merges(book, {str(one.full_name): name}, everyone, checked.source)
 
 
 def _note_what_is_doubtful(

@@ -16,12 +16,13 @@ from wildmatch.openset.answers import YES
 from wildmatch.openset.identify_result import IdentifyResult, matches_of
 from wildmatch.openset.paper.clustering import KNOWN, NEW
 from wildmatch.runs.match_result import MatchResult
-from wildmatch.study import gallery_names
-from wildmatch.study.gallery_names import Individual, Roll, individuals_in
-from wildmatch.study.identity_decisions import Deciding
+from wildmatch.study import name_lookup
+from wildmatch.study.identity_decisions import IdentityDecisions
 from wildmatch.study.intake.batch import Batch
 from wildmatch.study.intake.same_photo import pair_up
+from wildmatch.study.name_lookup import NameIndex, full_names_in
 from wildmatch.study.review_files import ACCEPT, DECISIONS, REJECT, Review
+from wildmatch.study.store.individuals import FullName
 from wildmatch.study.store.records import Records
 
 STUDY = "study"  # In a run that was opened in the app.
@@ -31,8 +32,8 @@ def answers_of(
     result: IdentifyResult | MatchResult,
     run: Path,
     files: Sequence[Path],
-    roll: Roll,
-) -> tuple[list[Individual], pd.Series]:
+    roll: NameIndex,
+) -> tuple[list[FullName], pd.Series]:
     """Per query, its individual (with no name if none) and the decision on it ("" for a guess)."""
     review = Review(result, roll.names)
     guesses = review.guesses
@@ -42,7 +43,7 @@ def answers_of(
     verbs = decided["decision"].reindex(guesses.index).fillna("")
 
     matches, answers, unheard = matches_of(result), [], set()
-    candidates = individuals_in(matches._photos["gallery"].table)
+    candidates = full_names_in(matches._photos["gallery"].table)
     for query, (name, verb, kind) in enumerate(zip(names, verbs, review.kinds, strict=True)):
         meant = roll.meant_by(name, kind)
         if meant[1:] and (
@@ -86,7 +87,7 @@ def _by_file(
 
 class Reviewed(NamedTuple):
     queries: Photos  # Each with its guess, or with the name that a person `confirmed`.
-    rejected: list[tuple[str, gallery_names.Individual]]  # By path.
+    rejected: list[tuple[str, FullName]]  # By path.
     verbs: pd.Series  # By place: the decision on each, or "".
 
 
@@ -95,8 +96,8 @@ def reviewed(
 ) -> Reviewed:
     queries = matches_of(result)._photos["query"]
     table = queries.table.assign(identity="", confirmed="no")
-    answers, verbs = answers_of(result, run, files, gallery_names.Roll.of(gallery.table))
-    gallery_names.put(table, table.index, answers)
+    answers, verbs = answers_of(result, run, files, name_lookup.NameIndex.of(gallery.table))
+    name_lookup.put_names(table, table.index, answers)
     rows = zip(table["path"], answers, verbs, strict=True)
     rejected = [(path, who) for path, who, verb in rows if verb == REJECT and who.identity]
     table["identity"] = table["identity"].mask(verbs.to_numpy() == REJECT, "")
@@ -118,11 +119,11 @@ def batch_by_place(records: Records, photos: Photos, corrects: bool = False) -> 
     return batch
 
 
-def record_answers(book: Deciding, result: IdentifyResult | MatchResult) -> None:
+def record_answers(book: IdentityDecisions, result: IdentifyResult | MatchResult) -> None:
     """Those that `identify` was given. The review came after them, and holds where they differ."""
     if not (isinstance(result, IdentifyResult) and result._said):
         return
-    with book._writing() as records:
+    with book.writing() as records:
         sides = (batch_by_place(records, side).rows for side in (result.queries, result.gallery))
         photos = [next(iter(own), 0) for rows in sides for own in pair_up(records, rows)]
         for first, second, same in sorted(result._said, key=lambda said: said[2] == YES):
@@ -133,7 +134,9 @@ def record_answers(book: Deciding, result: IdentifyResult | MatchResult) -> None
                     _record_answer(book, records, photo, other, same)
 
 
-def _record_answer(book: Deciding, records: Records, photo: int, other: int, same: str) -> None:
+def _record_answer(
+    book: IdentityDecisions, records: Records, photo: int, other: int, same: str
+) -> None:
     group, catalogue = records.groups[photo], records.catalogue
     named = catalogue.owner.get(other)
     is_settled = other in group or other in (

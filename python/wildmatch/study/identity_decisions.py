@@ -7,21 +7,21 @@ from typing import Any, TypeAlias
 
 from wildmatch.errors import InputError
 from wildmatch.io.dates import parse_date
-from wildmatch.study import gallery_names, name_lookup
+from wildmatch.study import name_lookup
 from wildmatch.study.logbook import Logbook
-from wildmatch.study.store.individuals import Individual
+from wildmatch.study.store.individuals import FullName, Individual
 from wildmatch.study.store.records import Records
 
 # One or several values of the study's column `id`.
 Which: TypeAlias = int | str | Iterable[int | str]
 
 
-class Deciding(Logbook):
+class IdentityDecisions(Logbook):
     def answer(self, photos: Which, other: int | str | None, same: str) -> int:
         """Whether the photos of a question show the animal of another: "yes", "no" or "unsure"."""
         if same not in ("yes", "no", "unsure") or (other is None and same != "unsure"):
             raise InputError(f"An answer is yes, no or unsure, about another photo; not {same!r}.")
-        with self._writing() as records:
+        with self.writing() as records:
             own, catalogue = numbers_of(records, photos), records.catalogue
             theirs = None if other is None else numbers_of(records, other)[0]
             if theirs in catalogue.unusable:
@@ -39,10 +39,8 @@ class Deciding(Logbook):
                         "or undo that decision."
                     )
                 if same == "yes":
-                    return self._merge(records, one, known)
-                return self._record(
-                    action, photos=own, other=theirs, individuals=[one.id, known.id]
-                )
+                    return self.merge_individuals(records, one, known)
+                return self.record(action, photos=own, other=theirs, individuals=[one.id, known.id])
             if theirs is None or same != "yes":
                 return self._on_group(records, action, own, other=theirs)
             if theirs in catalogue.owner:
@@ -54,7 +52,7 @@ class Deciding(Logbook):
 
     def name(self, photos: Which, name: str) -> int:
         """Confirm photos as this individual, or move them to it. It is made if it is new."""
-        with self._writing() as records:
+        with self.writing() as records:
             own, typed = numbers_of(records, photos), name_lookup.checked_name(name)
             kind = _kind(records, own)
             if one := name_lookup.find(records.catalogue, typed, kind):
@@ -66,7 +64,7 @@ class Deciding(Logbook):
 
     def new(self, photos: Which, name: str | None = None) -> int:
         """Confirm photos as a new individual. If they had a name, this splits them off."""
-        with self._writing() as records:
+        with self.writing() as records:
             own, catalogue = numbers_of(records, photos), records.catalogue
             kind, guess = (
                 _kind(records, own),
@@ -89,23 +87,23 @@ class Deciding(Logbook):
 
     def unname(self, photos: Which) -> int:
         """Send photos back to be reviewed. They are not the individual that they had been."""
-        with self._writing() as records:
+        with self.writing() as records:
             own = numbers_of(records, photos)
             one = records.catalogue.owner.get(own[0])
             other = min(one.photos - set(own), default=None) if one else None
-            return self._record("unname", photos=own, other=other)
+            return self.record("unname", photos=own, other=other)
 
     def discard(self, photos: Which) -> int:
         """Mark photos as unusable. They are no longer matched, counted or exported."""
-        with self._writing() as records:
+        with self.writing() as records:
             return self._on_group(records, "unusable", numbers_of(records, photos))
 
     def rename(self, name: str, to: str) -> int:
         """The old name stays as an alias."""
-        with self._writing() as records:
+        with self.writing() as records:
             one = name_lookup.require(records.catalogue, name)
             require_free(records, one, to)
-            return self._record("rename", **one.renamed(name_lookup.checked_name(to)))
+            return self.record("rename", **one.renamed(name_lookup.checked_name(to)))
 
     def describe(
         self,
@@ -120,7 +118,7 @@ class Deciding(Logbook):
         died: str | int | date | None = None,
     ) -> int:
         """What is left as None stays, and "" clears a value. A date may be a year or a month."""
-        with self._writing() as records:
+        with self.writing() as records:
             one = name_lookup.require(records.catalogue, name)
             texts = {"sex": sex, "notes": notes, "age_class": age_class}
             changes: dict[str, Any] = {k: v.strip() for k, v in texts.items() if v is not None}
@@ -136,31 +134,31 @@ class Deciding(Logbook):
             first, last = (changes.get(key, one.detail(key)) for key in days)
             if last and last < first[: len(last)]:
                 raise InputError(f"{one.name} cannot die on {last} and be born on {first}.")
-            return self._record("describe", **one.described(changes))
+            return self.record("describe", **one.described(changes))
 
     def merge(self, name: str, into: str) -> int:
         """Two names of one animal. The first stays as an alias."""
-        with self._writing() as records:
+        with self.writing() as records:
             old, new = (name_lookup.require(records.catalogue, one) for one in (name, into))
             if old is new:
                 raise InputError(f"{name} and {into} are one individual already.")
-            return self._merge(records, old, new)
+            return self.merge_individuals(records, old, new)
 
-    def _merge(self, records: Records, old: Individual, new: Individual) -> int:
-        _require_one_animal(records, sorted(old.photos), new.photos, name_lookup.kind_of(new))
-        return self._record("merge", individual=old.id, into=new.id, called=[old.name, new.name])
+    def merge_individuals(self, records: Records, old: Individual, new: Individual) -> int:
+        _require_one_animal(records, sorted(old.photos), new.photos, new.full_name)
+        return self.record("merge", individual=old.id, into=new.id, called=[old.name, new.name])
 
-    def _dismiss(self, kind: str, photos: list[int], individuals: list[int]) -> int:
-        with self._writing() as records:
+    def dismiss(self, kind: str, photos: list[int], individuals: list[int]) -> int:
+        with self.writing() as records:
             if not individuals or not records.catalogue.entered.keys() >= {*individuals}:
                 raise InputError(f"{records.folder} has no such individual.")
             own = numbers_of(records, photos) if photos else []
-            return self._record("dismiss", kind=kind, photos=own, individuals=individuals)
+            return self.record("dismiss", kind=kind, photos=own, individuals=individuals)
 
     def _give(self, records: Records, photos: list[int], individual: int, **rest: Any) -> int:
         catalogue = records.catalogue
         one = catalogue.now(individual) if individual in catalogue.entered else None
-        kind = name_lookup.kind_of(one) if one else _kind(records, photos)
+        kind = one.full_name if one else _kind(records, photos)
         _require_one_animal(records, photos, one.photos if one else (), kind)
         if formers := {catalogue.owner[n] for n in photos if n in catalogue.owner} - {one}:
             rest["taken_from"] = sorted(former.id for former in formers if former)
@@ -172,7 +170,7 @@ class Deciding(Logbook):
             details["left_out"] = left_out
         if disputed := records.catalogue.disputes.keys() & {*photos, *details.get("others", ())}:
             details["released"] = sorted(disputed)
-        return self._record(action, photos=photos, **details)
+        return self.record(action, photos=photos, **details)
 
 
 def numbers_of(records: Records, photos: Which, among: Collection[int] | None = None) -> list[int]:
@@ -185,14 +183,14 @@ def numbers_of(records: Records, photos: Which, among: Collection[int] | None = 
     return list(dict.fromkeys(int(str(one)) for one in given))
 
 
-def _kind(records: Records, photos: Sequence[int]) -> gallery_names.Individual:
+def _kind(records: Records, photos: Sequence[int]) -> FullName:
     kinds = [records.kind_of(photo) for photo in photos]
     dataset, species = (next(filter(None, cells), "") for cells in zip(*kinds, strict=True))
-    return gallery_names.Individual(dataset, species, "")
+    return FullName(dataset, species, "")
 
 
 def _require_one_animal(
-    records: Records, photos: Sequence[int], others: Collection[int], kind: gallery_names.Individual
+    records: Records, photos: Sequence[int], others: Collection[int], kind: FullName
 ) -> None:
     everyone = {*photos, *others}
     for photo in photos:
@@ -201,7 +199,7 @@ def _require_one_animal(
                 f"Both are in {records.path_of(photo)}, so they are two animals. If one of the two "
                 "boxes is wrong, mark it as unusable."
             )
-        if not gallery_names.Individual(*records.kind_of(photo), "").is_of_kind(kind):
+        if not FullName(*records.kind_of(photo), "").is_of_kind(kind):
             raise InputError(
                 f"{records.path_of(photo)} is of another species or data set, so it cannot show "
                 "the same animal."
@@ -209,7 +207,7 @@ def _require_one_animal(
 
 
 def require_free(records: Records, one: Individual, name: str) -> None:
-    other = name_lookup.find(records.catalogue, name, name_lookup.kind_of(one))
+    other = name_lookup.find(records.catalogue, name, one.full_name)
     if other not in (None, one):
         raise InputError(f"{name} is taken. If they are one animal, merge the two instead.")
 

@@ -33,15 +33,23 @@ class Logbook:
         self._kept: KeptPictures | None = None
 
     @classmethod
-    def _in_memory(cls, folder: Path) -> Self:
+    def in_memory(cls, folder: Path) -> Self:
         """It starts as the study in that folder, if there is one, and never changes that."""
         book = cls(folder)
         if is_study(folder):
             with closing(open_database(folder, to_write=False)[0]) as stored:
-                book._opened = stored.copy_in_memory()
+                book.use(stored.copy_in_memory())
         else:
-            book._opened = Database.empty(folder)
+            book.use(Database.empty(folder))
         return book
+
+    def use(self, database: Database) -> None:
+        """In place of the one in its folder."""
+        self._opened, self._read = database, None
+
+    def reload(self) -> None:
+        """After decisions were put in the database directly."""
+        self._read = None
 
     def __fspath__(self) -> str:
         return str(self.folder)
@@ -52,14 +60,14 @@ class Logbook:
                 self._opened.close()
             self._opened = self._read = self._kept = None
 
-    def _create(self) -> None:
+    def create(self) -> None:
         if not is_study(self.folder):
             require_writable(self.folder)
             with closing(Database.empty(self.folder)) as database:
                 database.save_as(self.folder / DATABASE)
 
     @property
-    def _database(self) -> Database:
+    def database(self) -> Database:
         with self._lock:
             if not self._opened:
                 if not is_study(self.folder):
@@ -72,53 +80,53 @@ class Logbook:
                         f"{self.folder} is now in format {FORMAT}, and its earlier database is in "
                         "`backups`. Its photos are read once, to keep a picture of each."
                     )
-                    self._keep_pictures()
+                    self.keep_pictures()
             return self._opened
 
     @contextmanager
-    def _reading(self) -> Iterator[Records]:
+    def reading(self) -> Iterator[Records]:
         """No other thread changes the records during the block."""
         with self._lock:
-            version = self._database.value("PRAGMA data_version")
+            version = self.database.value("PRAGMA data_version")
             if self._read is None or version != self._read_at:
-                self._read, self._read_at, self._kept = Records(self._database), version, None
+                self._read, self._read_at, self._kept = Records(self.database), version, None
             yield self._read
 
     @contextmanager
-    def _writing(self) -> Iterator[Records]:
+    def writing(self) -> Iterator[Records]:
         """Nor does another process. What the block wrote is on disk when it ends, or none is."""
         with self._lock:
-            changes = self._database.changes
+            changes = self.database.changes
             try:
-                with self._database.transaction(), self._reading() as records:
+                with self.database.transaction(), self.reading() as records:
                     yield records
             except BaseException:
-                if self._database.changes != changes:
+                if self.database.changes != changes:
                     self._read = None
                 raise
 
-    def _setting(self, name: str, default: Any = None) -> Any:
+    def setting(self, name: str, default: Any = None) -> Any:
         with self._lock:
-            return self._database.setting(name, default)
+            return self.database.setting(name, default)
 
-    def _record(self, action: str, **details: Any) -> int:
-        with self._writing() as records:
+    def record(self, action: str, **details: Any) -> int:
+        with self.writing() as records:
             records.append(decision := records.log.signed(self.who, action, details))
             return decision.id
 
     @property
-    def _pictures(self) -> KeptPictures:
+    def pictures(self) -> KeptPictures:
         self._kept = self._kept or KeptPictures(self.folder)
         return self._kept
 
-    def _keep_pictures(self, photos: list[int] | None = None) -> KeptPictures:
+    def keep_pictures(self, photos: list[int] | None = None) -> KeptPictures:
         """Make the copies that are lacking, from the files that are there."""
-        kept = KeptPictures(self.folder) if photos is None else self._pictures
-        with self._reading() as records:
+        kept = KeptPictures(self.folder) if photos is None else self.pictures
+        with self.reading() as records:
             same_frame = {one for photo in photos or () for one in records.in_frame_of(photo)}
             frames = frames_of({one: records.photos[one] for one in same_frame} or records.photos)
             if lacking := kept.lacking(records.files, frames):
-                lost = records.look_at_files(lacking).lost
+                lost = records.inspect_files(lacking).lost
                 frames = {frame: frames[frame] for frame in lacking if frame not in lost}
         if lacking and frames:
             kept.make(records.files, frames)
@@ -130,7 +138,7 @@ class Logbook:
 
         An undo is a decision too, and undoing it restores the first.
         """
-        with self._writing() as records:
+        with self.writing() as records:
             number, book = self._last(records) if decision is None else decision, records.log
             if number is None:
                 raise InputError(f"{self.who} has no decision to undo.")
@@ -147,7 +155,7 @@ class Logbook:
                 and one.details["decision"] == target.details["decision"]
                 and book.are_unaware(one, target)
             ]
-            made = self._record("undo", decision=target.id, decisions=[target.id, *twins])
+            made = self.record("undo", decision=target.id, decisions=[target.id, *twins])
             for clash in sorted(
                 words for key, words in _clashes(records).items() if key not in before
             ):

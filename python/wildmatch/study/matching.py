@@ -30,8 +30,8 @@ from wildmatch.search.setup import Setup
 from wildmatch.storage import locked
 from wildmatch.study import name_lookup
 from wildmatch.study.checks import check, findings_in
-from wildmatch.study.corrections import Correcting
-from wildmatch.study.review import Likeness, Matching, Outlook, briefing, likely_pairs
+from wildmatch.study.corrections import Corrections
+from wildmatch.study.guesses import Guesses, LikelyPair, Matching, answers_for, likely_pairs
 from wildmatch.study.store.kept_pictures import KeptPictures
 from wildmatch.study.store.photo_rows import FRAME, MASK_FRAME, SHARED
 from wildmatch.study.store.records import Records
@@ -58,7 +58,7 @@ def references(records: Records, kept: KeptPictures) -> Photos:
 
 def for_matching(records: Records, kept: KeptPictures, photos: Iterable[int]) -> Photos:
     """Those that have a picture. An individual's name is its number, which never changes."""
-    rows, hashes, sights = {}, [], records.files.sights
+    rows, hashes, sights = {}, [], records.files.fingerprints
     for photo in (one for one in photos if kept.holds(records.photos[one])):
         row, one = records.photos[photo], records.catalogue.owner.get(photo)
         frame, mask, date = row[FRAME], row.get(MASK_FRAME), row.get("date", "")
@@ -84,20 +84,20 @@ def for_matching(records: Records, kept: KeptPictures, photos: Iterable[int]) ->
     return replace(records.as_photos(table, kept.folder), _kept=known)
 
 
-class Matcher(Correcting):
+class Matcher(Corrections):
     def __init__(self, folder: str | PathLike[str], who: str | None = None) -> None:
         super().__init__(folder, who)
         self._hardware: dict[str, Any] = {}
-        self._outlook = Outlook(-1)
+        self._outlook = Guesses(-1)
         self._setups: dict[str, Setup] = {}
         self._indexes: dict[int, Index] = {}
 
     def match(self) -> None:
         """Identify the unnamed photos against the catalogue as it is now. `add` does this."""
         with locked(self.folder):
-            kept = self._keep_pictures()
+            kept = self.keep_pictures()
             self._compare_strangers(kept)
-            with self._reading() as records:
+            with self.reading() as records:
                 gallery, groups = references(records, kept), records.groups
                 queries = for_matching(records, kept, sorted(groups))
                 # Photos that a person joined are told to `identify` as answers instead.
@@ -118,16 +118,16 @@ class Matcher(Correcting):
             if result:
                 result = _slim(result)
                 result.save(self.folder / (name := f"matching/{datetime.now():%Y-%m-%d-%H%M%S-%f}"))
-            with self._writing():
-                self._database.set("matching", name)
-                self._database.set("unmatched", False)
-                self._outlook = Outlook(-1, Matching(name, result) if result else None)
+            with self.writing():
+                self.database.set("matching", name)
+                self.database.set("unmatched", False)
+                self._outlook = Guesses(-1, Matching(name, result) if result else None)
             self._remove_earlier("matching", name)
 
     def _compare_strangers(self, kept: KeptPictures) -> None:
         """Once for each project or copy that was added."""
-        with self._reading() as records:
-            catalogue, found = records.catalogue, self._setting("alike", {})
+        with self.reading() as records:
+            catalogue, found = records.catalogue, self.setting("alike", {})
             due = {}
             for uid in catalogue.strangers.keys() - found.keys():
                 sides = ({catalogue.now(one) for one in side} for side in catalogue.strangers[uid])
@@ -137,19 +137,19 @@ class Matcher(Correcting):
             with suppress(NoneReadable):
                 if len(arrived) and len(others):
                     found[uid] = likely_pairs(arrived, others, **self._options(["max_speed"]))
-                    with self._writing():
-                        self._database.set("alike", found)
+                    with self.writing():
+                        self.database.set("alike", found)
 
-    def _likely_pairs(self, records: Records) -> list[Likeness]:
-        found = self._setting("alike", {}) if records.catalogue.strangers else {}
+    def _likely_pairs(self, records: Records) -> list[LikelyPair]:
+        found = self.setting("alike", {}) if records.catalogue.strangers else {}
         return [
-            Likeness(*pair) for uid in records.catalogue.strangers for pair in found.get(uid, ())
+            LikelyPair(*pair) for uid in records.catalogue.strangers for pair in found.get(uid, ())
         ]
 
     def check(self) -> pd.DataFrame:
         """Look for mistakes among the confirmed names, as `wildmatch.check` does."""
-        kept = self._keep_pictures()
-        with self._reading() as records:
+        kept = self.keep_pictures()
+        with self.reading() as records:
             if len(records.catalogue.individuals) < 2:
                 raise InputError(f"{self.folder} has fewer than two individuals. Confirm more.")
             photos, seen = references(records, kept), len(records.log)
@@ -160,8 +160,8 @@ class Matcher(Correcting):
         if not scores_keypoints(options.get("preset", "fast")):
             del options["preset"]
         found = check(photos, **options)
-        with self._writing():
-            self._database.set("checked", {"decisions": seen, "findings": findings_in(found)})
+        with self.writing():
+            self.database.set("checked", {"decisions": seen, "findings": findings_in(found)})
         for side in ("", "other_"):
             found[f"{side}identity"] = found[f"{side}identity"].map(names)
             found[f"{side}path"] = found[f"{side}id"].map(int).map(records.path_of)
@@ -170,7 +170,7 @@ class Matcher(Correcting):
     @property
     def should_learn(self) -> bool:
         """Whether enough has been confirmed since the coat was last learned."""
-        with self._reading() as records:
+        with self.reading() as records:
             catalogue, before = records.catalogue, self._learned().get("photos", 0)
             repeated = sum(len(one.photos) > 1 for one in catalogue.individuals)
             enough = max(_ENOUGH_PHOTOS, _GROWTH * before)
@@ -182,8 +182,8 @@ class Matcher(Correcting):
         Takes and returns what `wildmatch.finetune_descriptor` does.
         """
         with locked(self.folder):
-            kept = self._keep_pictures()
-            with self._reading() as records:
+            kept = self.keep_pictures()
+            with self.reading() as records:
                 photos = references(records, kept)
             last = self._learned()
             name = f"models/{last.get('times', 0) + 1}"
@@ -193,8 +193,8 @@ class Matcher(Correcting):
             )
             model = name if card["weights"][LEARNED] > 0 else last.get("model", "")
             learned = {"model": model, "photos": len(photos), "times": last.get("times", 0) + 1}
-            with self._writing():
-                self._database.set("learned", learned)
+            with self.writing():
+                self.database.set("learned", learned)
             self._remove_earlier("models", model)
             if model == name:
                 self.match()
@@ -206,8 +206,8 @@ class Matcher(Correcting):
 
     def who_is(self, photo: Data, top: int = 5) -> pd.DataFrame:
         """Each photo's likeliest confirmed individuals, as in matches.csv. Nothing is added."""
-        kept = self._keep_pictures()
-        with self._reading() as records:
+        kept = self.keep_pictures()
+        with self.reading() as records:
             catalogue = records.catalogue
             if not catalogue.owner:
                 raise InputError(f"{self.folder} has no individuals yet. Confirm some first.")
@@ -233,7 +233,7 @@ class Matcher(Correcting):
 
     def _learned(self) -> dict[str, Any]:
         """A model that was deleted is not used, and learning is offered again."""
-        learned = self._setting("learned", {})
+        learned = self.setting("learned", {})
         files = (self.folder / learned.get("model", "") / name for name in (CARD, WEIGHTS))
         is_lost = learned.get("model") and not all(map(Path.is_file, files))
         return {"times": learned["times"]} if is_lost else learned
@@ -245,7 +245,7 @@ class Matcher(Correcting):
         return setup
 
     def _options(self, without: Iterable[str] = ()) -> dict[str, Any]:
-        options = self._setting("options", {}) | self._hardware
+        options = self.setting("options", {}) | self._hardware
         if model := self._learned().get("model"):
             given = [
                 one
@@ -271,20 +271,20 @@ class Matcher(Correcting):
             plain["backbone"] = str(Path(str(chosen.backbone)).absolute())
         return {name: plain[name] for name in _REMEMBERED if name in plain}
 
-    def _updated_outlook(self) -> Outlook:
+    def _updated_outlook(self) -> Guesses:
         """The slow part runs without the lock, so that decisions need not wait for it."""
-        with self._reading() as records:
-            before, count, name = self._outlook, len(records.log), self._setting("matching")
+        with self.reading() as records:
+            before, count, name = self._outlook, len(records.log), self.setting("matching")
             matching = before.matching if before.matching and before.matching.name == name else None
             if before.decisions == count and matching is before.matching and (matching or not name):
                 return before
         if name and not matching:
             matching = self._stored_matching(name)
-        outlook = Outlook(count)
+        outlook = Guesses(count)
         if matching:
-            with self._reading() as records:
-                told, count = briefing(records, matching), len(records.log)
-            outlook = Outlook.of(matching, told, count)
+            with self.reading() as records:
+                told, count = answers_for(records, matching), len(records.log)
+            outlook = Guesses.of(matching, told, count)
         with self._lock:
             if self._outlook is before:
                 self._outlook = outlook
@@ -294,7 +294,7 @@ class Matcher(Correcting):
         """It is made again if it is lost. Where that fails, its photos count as not yet matched."""
         with suppress(InputError, OSError):
             return Matching(name, open_identified(self.folder / name))
-        if (latest := self._setting("matching")) != name:  # Another process has matched meanwhile.
+        if (latest := self.setting("matching")) != name:  # Another process has matched meanwhile.
             return self._stored_matching(latest) if latest else None
         log.info(f"The last matching of {self.folder} is gone, and is made again.")
         try:

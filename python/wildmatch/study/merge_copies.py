@@ -5,13 +5,13 @@ from itertools import count
 from typing import Any
 
 from wildmatch.messages import examples, log
-from wildmatch.study import gallery_names, name_lookup
+from wildmatch.study import name_lookup
 from wildmatch.study.intake.batch import Row
 from wildmatch.study.intake.other_projects import our_frames
 from wildmatch.study.intake.same_photo import pair_up
 from wildmatch.study.logbook import Logbook, namesakes
 from wildmatch.study.store.database import DECISION, INDIVIDUAL, PHOTO
-from wildmatch.study.store.individuals import Individual
+from wildmatch.study.store.individuals import ANYONE, Individual
 from wildmatch.study.store.kept_pictures import KeptPictures
 from wildmatch.study.store.log import Decision
 from wildmatch.study.store.photo_rows import FRAME, MASK_FRAME, NAME, rows_in
@@ -27,9 +27,9 @@ def is_copy(records: Records, other: Records) -> bool:
 def merge_copy(book: Logbook, other: Records) -> Counter[str]:
     """Whichever of two copies takes in the other, the catalogue is the same."""
     KeptPictures(book.folder).take_from(
-        KeptPictures(other.folder), {one: one for one in other.files.sights}
+        KeptPictures(other.folder), {one: one for one in other.files.fingerprints}
     )
-    with book._writing() as before:
+    with book.writing() as before:
         numbers = before.log.numbers
         lacking = [one for one in other.log.decisions if one.uid not in numbers.of[DECISION]]
         if not lacking:
@@ -39,9 +39,9 @@ def merge_copy(book: Logbook, other: Records) -> Counter[str]:
         _number_photos(before, other, lacking)
         for uid in sorted(theirs - ours, key=other.log.numbers.of[INDIVIDUAL].__getitem__):
             numbers.new(INDIVIDUAL, uid)
-        files = other.files.sights.keys() - before.files.sights.keys()
+        files = other.files.fingerprints.keys() - before.files.fingerprints.keys()
         before.files.note(
-            {f: (other.files.file(f), other.files.sights[f]) for f in sorted(files)},
+            {f: (other.files.file(f), other.files.fingerprints[f]) for f in sorted(files)},
             [other.files.root],
         )
         stored = {row[1]: row[1:] for row in other.database.rows("decisions")}
@@ -52,13 +52,13 @@ def merge_copy(book: Logbook, other: Records) -> Counter[str]:
         if not before.log.decisions:
             before.database.set("options", other.database.setting("options", {}))
         before.database.set("unmatched", True)
-        book._read = None
+        book.reload()
 
         brought = [n for n, one in enumerate(lacking, first) if one.action != "sync"]
-        with book._reading() as records:
+        with book.reading() as records:
             details = _reconciled(records, (before, other), (ours - theirs, theirs - ours))
             if before.log.decisions and (brought or details["renamed"] or details["agreed"]):
-                book._record(
+                book.record(
                     "sync", source=other.folder.resolve().name, decisions=brought, **details
                 )
             added = len(records.photos.keys() - before.photos.keys())
@@ -87,9 +87,7 @@ def _number_photos(records: Records, other: Records, lacking: list[Decision]) ->
                 own = cells | {
                     key: frames[cells[key]] for key in (FRAME, MASK_FRAME) if key in cells
                 }
-                rows[photo] = Row(
-                    "", own, gallery_names.ANYONE._replace(identity=cells.get(NAME, ""))
-                )
+                rows[photo] = Row("", own, ANYONE._replace(identity=cells.get(NAME, "")))
     paired, fresh = (
         pair_up(records, list(rows.values()), set(number_of.values())),
         count(ours.next(PHOTO)),

@@ -20,7 +20,7 @@ from wildmatch.storage import content_hash, locked
 from wildmatch.study.from_runs import STUDY, has_names, record_answers, reviewed
 from wildmatch.study.intake.batch import Batch
 from wildmatch.study.intake.enter_batch import enter
-from wildmatch.study.intake.read_batch import Preparation
+from wildmatch.study.intake.read_batch import BatchReader
 from wildmatch.study.review_files import DECISIONS
 from wildmatch.study.store.database import is_study
 from wildmatch.study.study import Study
@@ -40,30 +40,30 @@ def study_of(path: Path, who: str | None = None) -> Study:
         raise InputError(f"{path} has no names to review. Open {path / 'report.html'} instead.")
     files = (path / name for name in ("run.json", ANSWERS, DECISIONS))
     mark = [content_hash(file) for file in files if file.exists()]
-    if is_study(study.folder) and study._setting("run") == mark:
+    if is_study(study.folder) and study.setting("run") == mark:
         return study
     log.info(f"Your decisions on this run are kept in {study.folder}, which is a study.")
     with locked(study.folder):
-        study._create()
-        with study._database.backed_up("add"):
+        study.create()
+        with study.database.backed_up("add"):
             _enter_run(study, path, record)
             if positions := record.get("positions"):
                 study.set_stations(pd.DataFrame(positions, columns=["station", "x", "y"]))
-        with study._writing():
-            study._database.set("options", study._take_options(_options(record)))
+        with study.writing():
+            study.database.set("options", study._take_options(_options(record)))
         study.match()
-        with study._writing():
-            study._database.set("run", mark)
+        with study.writing():
+            study.database.set("run", mark)
     return study
 
 
 def _enter_run(study: Study, run: Path, record: dict[str, Any]) -> None:
-    how = Preparation(by="encounter" if record["settings"].get("by") == "encounter" else "photo")
+    how = BatchReader(by="encounter" if record["settings"].get("by") == "encounter" else "photo")
 
     def enter_side(photos: Photos, rejected: Any = None) -> None:
         photos = replace(photos, table=photos.table.drop(columns="split", errors="ignore"))
         if len(photos):
-            with study._reading() as records:
+            with study.reading() as records:
                 how.fill(batch := Batch.of(photos), records, photos, {}, rejected)
             enter(study, batch)
 

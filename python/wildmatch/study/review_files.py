@@ -18,7 +18,7 @@ from wildmatch.openset.paper.clustering import KNOWN, NEW, UNCERTAIN, UNIDENTIFI
 from wildmatch.runs.folders import recorded_hashes
 from wildmatch.runs.match_result import MatchResult
 from wildmatch.storage import content_hash
-from wildmatch.study.gallery_names import Roll, individuals_in
+from wildmatch.study.name_lookup import NameIndex, full_names_in
 
 DECISIONS = "decisions.csv"
 ACCEPT, REJECT, PICK = "accept", "reject", "pick"
@@ -41,9 +41,9 @@ class Review:
 
     def __init__(self, result: IdentifyResult | MatchResult, known: Collection[str] = ()) -> None:
         photos = matches_of(result)._photos
-        self._roll = Roll.of(photos["gallery"].table)
+        self._roll = NameIndex.of(photos["gallery"].table)
         self._known = {*self._roll.names, *known}
-        self.kinds = individuals_in(photos["query"].table.assign(identity=""))
+        self.kinds = full_names_in(photos["query"].table.assign(identity=""))
         if isinstance(result, IdentifyResult):
             self.guesses = result.to_frame()
         else:

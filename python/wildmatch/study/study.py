@@ -29,7 +29,7 @@ from wildmatch.study.intake import station_changes
 from wildmatch.study.intake.batch import Batch
 from wildmatch.study.intake.enter_batch import enter
 from wildmatch.study.intake.other_projects import fill_from
-from wildmatch.study.intake.read_batch import Preparation
+from wildmatch.study.intake.read_batch import BatchReader
 from wildmatch.study.intake.same_photo import find_moved
 from wildmatch.study.matching import Matcher
 from wildmatch.study.merge_copies import is_copy, merge_copy
@@ -71,18 +71,18 @@ class Study(Matcher):
         were `confirmed` by their names, had `moved`, were `completed` with what they lacked, were
         `corrected` or `restored`; and the `empty` frames, `stations` and a copy's `decisions`.
         """
-        how = Preparation(detector, folders, station_from, gap, by, names)
+        how = BatchReader(detector, folders, station_from, gap, by, names)
         chosen = self._take_options(options)
         photos = data if isinstance(data, Photos) else load(data, clips=True)
         batch = Batch.of(photos, session="" if session is None else str(session).strip())
         if stations is not None:
             batch.stations = station_changes.read(stations, photos._day_first)
         with locked(self.folder), self._made_if_new():
-            with self._database.backed_up("add"):
+            with self.database.backed_up("add"):
                 if is_study(Path(photos.source)) and names != "ours":
                     counts = self._add_study(photos, batch)
                 else:
-                    with self._reading() as records:
+                    with self.reading() as records:
                         hardware = self._hardware.keys() & {"threads", "device"}
                     how.fill(batch, records, photos, {key: self._hardware[key] for key in hardware})
                     counts = enter(self, batch)[1]
@@ -106,11 +106,11 @@ class Study(Matcher):
                 f"{self.folder} is not a study, and holds {name}. Name the study first and the "
                 "photos second, and choose a new or empty folder for a new study."
             )
-        self._create()
+        self.create()
         try:
             yield
         except InputError:
-            if not self._database.value("SELECT count(*) FROM decisions"):
+            if not self.database.value("SELECT count(*) FROM decisions"):
                 self.close()
                 for made in ("detections", KEPT):
                     shutil.rmtree(self.folder / made, ignore_errors=True)
@@ -119,7 +119,7 @@ class Study(Matcher):
 
     def _add_study(self, chosen: Photos, batch: Batch) -> Counter[str]:
         """`chosen` are all of its photos, or some."""
-        with reading_study(Path(chosen.source)) as other, self._reading() as records:
+        with reading_study(Path(chosen.source)) as other, self.reading() as records:
             usable = sorted(other.photos.keys() - other.catalogue.unusable)
             photos = list(map(int, chosen.table["id"]))
             is_as_it_is = photos == usable and not (batch.session or batch.stations)
@@ -136,7 +136,7 @@ class Study(Matcher):
         return enter(self, batch)[1]
 
     def _note_disagreements(self) -> None:
-        with self._reading() as records:
+        with self.reading() as records:
             if disputed := len(records.catalogue.disputes):
                 log.warning(
                     f"The copies disagree on who is in {counted(disputed, 'photo')}. Those have no "
@@ -153,18 +153,18 @@ class Study(Matcher):
 
     def _match_if_due(self, chosen: dict[str, Any]) -> None:
         """Options that do not work are not remembered."""
-        had = len(self._pictures.copies)
-        has_more_pictures = len(self._keep_pictures().copies) > had
-        with self._writing():
-            if (before := self._setting("options", {})) | chosen != before or has_more_pictures:
-                self._database.set("options", before | chosen)
-                self._database.set("unmatched", True)
+        had = len(self.pictures.copies)
+        has_more_pictures = len(self.keep_pictures().copies) > had
+        with self.writing():
+            if (before := self.setting("options", {})) | chosen != before or has_more_pictures:
+                self.database.set("options", before | chosen)
+                self.database.set("unmatched", True)
         try:
-            if self._setting("unmatched"):
+            if self.setting("unmatched"):
                 self.match()
         except InputError as error:
-            with self._writing():
-                self._database.set("options", before)
+            with self.writing():
+                self.database.set("options", before)
             raise InputError(
                 f"{error} The photos are added, and the next `add` matches them."
             ) from None
@@ -177,37 +177,37 @@ class Study(Matcher):
 
     def find_photos(self, folder: str | PathLike[str]) -> int:
         """Look in a folder for the files that have moved, by what they show. Returns how many."""
-        with self._reading() as records:
-            lost = records.files.look_at(records.files.sights).lost
+        with self.reading() as records:
+            lost = records.files.inspect(records.files.fingerprints).lost
         found = find_moved(records.files, lost, Path(folder))
-        with self._writing() as records:
+        with self.writing() as records:
             records.files.note(found, [Path(folder)])
-        self._keep_pictures()
+        self.keep_pictures()
         return len(found)
 
     @contextmanager
-    def _reviewing(self, wait: bool = True) -> Iterator[Review]:
+    def reviewing(self, wait: bool = True) -> Iterator[Review]:
         """Unless it is to `wait`, the guesses may not reflect the latest decisions."""
-        outlook = self._updated_outlook() if wait else self._outlook
-        with self._reading() as records:
-            yield Review(records, outlook, self._likely_pairs(records))
+        guesses = self._updated_outlook() if wait else self._outlook
+        with self.reading() as records:
+            yield Review(records, guesses, self._likely_pairs(records))
 
     def to_frame(self) -> pd.DataFrame:
         """A row per usable photo. `identity` is confirmed; a photo without one has a `guess`."""
-        with self._reviewing() as review:
-            table = review.records.table(review.records.look_at_files().replaced)
-            guesses: dict[int, Any] = {}
+        with self.reviewing() as review:
+            table = review.records.table(review.records.inspect_files().replaced)
+            guessed: dict[int, Any] = {}
             for group in review.groups:
                 guess = review.guess(group)
-                guesses |= dict.fromkeys(
+                guessed |= dict.fromkeys(
                     group, guess.name if isinstance(guess, Individual) else guess
                 )
-        table.insert(3, "guess", [guesses.get(photo, "") for photo in table.index])
+        table.insert(3, "guess", [guessed.get(photo, "") for photo in table.index])
         return table.reset_index(drop=True)
 
     def individuals(self) -> pd.DataFrame:
         """`uid` names each for good, and no other study has it."""
-        with self._reading() as records:
+        with self.reading() as records:
             rows = []
             for one, name in name_lookup.full_names(records.catalogue).items():
                 days = {records.cell(photo, "date")[:10] for photo in one.photos} - {""}
@@ -230,7 +230,7 @@ class Study(Matcher):
 
     def history(self) -> pd.DataFrame:
         """Every decision, the earliest first. `uid` is the same in each copy of the study."""
-        with self._reading() as records:
+        with self.reading() as records:
             rows = [
                 (
                     *(one.id, one.time, one.who, one.action, in_words(records, one)),
@@ -244,7 +244,7 @@ class Study(Matcher):
 
     def disagreements(self) -> pd.DataFrame:
         """The values that two copies set differently, with a row for each. One `holds` for now."""
-        with self._reading() as records:
+        with self.reading() as records:
             rows = [
                 (one.subject, one.field, value, by.who, by.id, by is one.claims[-1].decision)
                 for one in disagreements_in(records)
@@ -254,7 +254,7 @@ class Study(Matcher):
 
     def questions(self, most: int = 100) -> pd.DataFrame:
         """The next ones, the most useful first. `other` is None if no candidate is left."""
-        with self._reviewing() as review:
+        with self.reviewing() as review:
             names, rows = name_lookup.full_names(review.catalogue), []
             for photos, candidates in islice(review.questions(), most):
                 _, other, chance = candidates[0] if candidates else (None, None, None)
@@ -274,7 +274,7 @@ class Study(Matcher):
 
     def census(self) -> dict[str, int]:
         """How many `individuals` it holds, from `low` to `high`, and how many are `confirmed`."""
-        with self._reviewing() as review:
+        with self.reviewing() as review:
             return review.census()
 
 

@@ -12,9 +12,9 @@ from wildmatch.io.names import AND
 from wildmatch.io.photos import Photos, animals, column, is_guess
 from wildmatch.io.regions import parse_box
 from wildmatch.io.tables import numbers
-from wildmatch.study import gallery_names
-from wildmatch.study.store.individuals import BETWEEN_ALIASES
-from wildmatch.study.store.photo_files import Files, Found
+from wildmatch.study import name_lookup
+from wildmatch.study.store.individuals import BETWEEN_ALIASES, FullName
+from wildmatch.study.store.photo_files import Files, RecognisedFile
 from wildmatch.study.store.photo_rows import FRAME, GIVEN, MASK_FRAME, Cells
 from wildmatch.study.store.station_tables import Key, Setups
 
@@ -26,11 +26,9 @@ _OURS = set(map(simplified, _OURS.union(*SPELLINGS.values())))
 class Row(NamedTuple):
     path: str
     cells: Cells  # Without the blank ones.
-    who: gallery_names.Individual | None  # With no name where the sheet says that it has none.
+    who: FullName | None  # With no name where the sheet says that it has none.
     is_guess: bool = False
-    in_frame: tuple[
-        gallery_names.Individual, ...
-    ] = ()  # Some animal in its frame is each of these.
+    in_frame: tuple[FullName, ...] = ()  # Some animal in its frame is each of these.
 
     @property
     def name(self) -> str:
@@ -47,12 +45,10 @@ class Batch:
     names: str = "auto"  # Or "ours", or "theirs" if another project gave them.
     corrects: bool = True  # Otherwise it only fills in what the study's photos lack.
     rows: list[Row] = field(default_factory=list)
-    files: dict[Path, Found] = field(default_factory=dict)
-    rejected: list[tuple[str, gallery_names.Individual]] = field(default_factory=list)  # By frame.
-    details: dict[gallery_names.Individual, dict[str, Any]] = field(default_factory=dict)
-    uids: dict[gallery_names.Individual, str] = field(
-        default_factory=dict
-    )  # If they are another study's.
+    files: dict[Path, RecognisedFile] = field(default_factory=dict)
+    rejected: list[tuple[str, FullName]] = field(default_factory=list)  # By frame.
+    details: dict[FullName, dict[str, Any]] = field(default_factory=dict)
+    uids: dict[FullName, str] = field(default_factory=dict)  # If they are another study's.
     stations: dict[Key, Setups] = field(default_factory=dict)
 
     @staticmethod
@@ -82,7 +78,7 @@ class Batch:
     def take(self, photos: Photos) -> None:
         """Its rows must be `keyed`."""
         table, is_silent = photos.table, column(photos, SILENT) != ""
-        everyone, shared = gallery_names.individuals_in(table), column(photos, "frame_identity")
+        everyone, shared = name_lookup.full_names_in(table), column(photos, "frame_identity")
         about = zip(table["path"], everyone, is_guess(photos), is_silent, shared, strict=True)
         for cells, (path, who, guessed, silent, names) in zip(_cells(table), about, strict=True):
             others = [] if who.identity else filter(None, names.split(AND))

@@ -67,7 +67,7 @@ class _Draft:
 
 def enter(book: Logbook, batch: Batch) -> tuple[list[list[int]], Counter[str]]:
     """Returns the photos of each row, and counts of what changed."""
-    with book._writing() as records:
+    with book.writing() as records:
         keep_stations_apart(batch, records)
         distinct = {_repeat_key(row): row for row in reversed(batch.rows)}
         rows = [distinct[key] for key in dict.fromkeys(map(_repeat_key, batch.rows))]
@@ -213,7 +213,7 @@ class _Entering:
         further = {"rejected": rejected} | ({"strangers": strangers} if strangers else {})
         further |= {"kinds": kinds} if (kinds := self._names.kinds()) else {}
         for one, name in self._names.renamed.items():
-            _announce(records, book._record("rename", **one.renamed(name)))
+            _announce(records, book.record("rename", **one.renamed(name)))
             counts["described"] += 1
 
         if revised.cells or revised.in_frame or described or (rejected and not new.cells):
@@ -227,7 +227,7 @@ class _Entering:
                 "namesakes": name_lookup.left_behind(records.catalogue, revised.names),
                 "stations": station_changes.following(records, revised.cells),
             }
-            made = book._record("revise", **details, **({} if new.cells else further))
+            made = book.record("revise", **details, **({} if new.cells else further))
             if counts["corrected"] or any(one["was"].get("sex") for one in described):
                 _announce(records, made)
             counts["described"] += len(described)
@@ -237,9 +237,9 @@ class _Entering:
             station_changes.require_unmoved(records, stations)
             cells = {"photos": list(new.cells), "cells": as_columns(list(new.cells.values()))}
             details = about | new.details() | cells | further
-            book._record("add", **details, count=counts["photos"], stations=stations)
+            book.record("add", **details, count=counts["photos"], stations=stations)
         elif stations:
-            book._record("stations", stations=stations)
+            book.record("stations", stations=stations)
         if self._overruled:
             fields = " or ".join(sorted({*self._overruled.values()}))
             log.warning(

@@ -23,20 +23,18 @@ from wildmatch.io.tables import read_table
 from wildmatch.io.times import moments, parse_duration
 from wildmatch.messages import counted, examples, log
 from wildmatch.models.detectors import DETECTORS
-from wildmatch.study import gallery_names
 from wildmatch.study.intake.batch import SILENT, Batch
 from wildmatch.study.intake.enter_batch import RESTORED
 from wildmatch.study.intake.folder_names import with_names_settled
 from wildmatch.study.intake.same_photo import frames_meant
 from wildmatch.study.store import photo_rows
 from wildmatch.study.store.database import DECISION
+from wildmatch.study.store.individuals import ANYONE, FullName
 from wildmatch.study.store.photo_files import MISSING
 from wildmatch.study.store.photo_rows import CLIP, EMPTY, FRAME, MASK_FRAME
 from wildmatch.study.store.records import Records
 
-Rejections = Sequence[
-    tuple[str, gallery_names.Individual]
-]  # A path or a frame, and who it does not show.
+Rejections = Sequence[tuple[str, FullName]]  # A path or a frame, and who it does not show.
 _CHOICES = {
     "detector": ("auto", "none", "motion", *DETECTORS),
     "folders": ("auto", "stations", "individuals"),
@@ -46,7 +44,7 @@ _CHOICES = {
 
 
 @dataclass(frozen=True)
-class Preparation:
+class BatchReader:
     detector: str = "none"
     folders: str = "individuals"
     station_from: int | None = None
@@ -179,7 +177,7 @@ class Preparation:
 
 def as_rejections(claims: list[list[str]]) -> Rejections:
     """From a manifest's."""
-    return [(path, gallery_names.ANYONE._replace(identity=name)) for path, name in claims]
+    return [(path, ANYONE._replace(identity=name)) for path, name in claims]
 
 
 def rejected_frames(
@@ -249,8 +247,9 @@ def _with_dates(batch: Batch, records: Records, photos: Photos) -> Photos:
     held = {row[FRAME] for row in records.rows.cells.values()}
     changed = {
         frame
-        for frame, sight, fault in batch.files.values()
-        if not fault and (frame not in held or sight.content != records.files.sights[frame].content)
+        for frame, fingerprint, fault in batch.files.values()
+        if not fault
+        and (frame not in held or fingerprint.content != records.files.fingerprints[frame].content)
     }
     if (is_due := photos.table[FRAME].isin(changed) & (given.str.len() <= 10)).any():
         dates = _as_text(*moments(select(photos, is_due))).reindex(given.index).fillna(given)

@@ -16,7 +16,7 @@ from wildmatch.io.photos import Photos, animals, column, select
 from wildmatch.io.regions import Box, parse_box
 from wildmatch.messages import counted, examples, log
 from wildmatch.study.intake.batch import Batch, Row
-from wildmatch.study.store.photo_files import KEY_LENGTH, TURNED, Files, Found, Sight
+from wildmatch.study.store.photo_files import KEY_LENGTH, TURNED, Files, Fingerprint, RecognisedFile
 from wildmatch.study.store.photo_rows import CLIP, FRAME, MASK_FRAME, NAME, SOURCE, place_in
 from wildmatch.study.store.records import Records
 
@@ -165,7 +165,7 @@ def frames_meant(batch: Batch, records: Records, photos: Photos, dates: pd.Serie
     replaced = _replaced(records, named, listed)
     for row, frame in replaced.items():
         frames[row.number] = frame
-        batch.files[row.file] = Found(frame, Sight(), "it shows another picture")
+        batch.files[row.file] = RecognisedFile(frame, Fingerprint(), "it shows another picture")
     others = [row for row in named if row not in replaced]
     found = _found_at_last(batch, records, others, listed) | _in_its_place(batch, records, others)
     for row, frame in found.items():
@@ -206,7 +206,7 @@ def _replaced(records: Records, rows: list[_Row], listed: set[str]) -> dict[_Row
 
 
 def _is_unread(records: Records, frame: str) -> bool:
-    return frame in records.rows.by_frame and not records.files.sights[frame].content
+    return frame in records.rows.by_frame and not records.files.fingerprints[frame].content
 
 
 def _found_at_last(
@@ -218,7 +218,7 @@ def _found_at_last(
         if frame not in listed and _is_unread(records, frame):
             unread[records.cell(records.rows.by_frame[frame][0], NAME)].append(frame)
     for row in (
-        row for row in rows if row.name in unread and row.frame not in records.files.sights
+        row for row in rows if row.name in unread and row.frame not in records.files.fingerprints
     ):
         fitting = [frame for frame in unread[row.name] if _fits(records, row, frame)]
         namesakes = [one for one in fitting if records.files.file(one).name == row.file.name]
@@ -235,7 +235,7 @@ def _in_its_place(batch: Batch, records: Records, rows: list[_Row]) -> dict[_Row
     return {
         row: picture[:KEY_LENGTH]
         for row in rows
-        if _is_unread(records, row.frame) and (picture := batch.files[row.file].sight.picture)
+        if _is_unread(records, row.frame) and (picture := batch.files[row.file].fingerprint.picture)
         if not _fits(records, row, row.frame, allowed=1)
     }
 
@@ -251,11 +251,13 @@ def _refuse_turned_boxes(batch: Batch, records: Records, photos: Photos) -> None
         log.warning(f"{words}, and counts as missing until you turn it back.")
 
 
-def find_moved(files: Files, lost: Collection[str], folder: Path) -> dict[str, tuple[Path, Sight]]:
+def find_moved(
+    files: Files, lost: Collection[str], folder: Path
+) -> dict[str, tuple[Path, Fingerprint]]:
     """By frame. Only a file with the size or the name of a lost one is read."""
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder. Name the one that the photos are in now.")
-    sizes = {files.sights[frame].size for frame in lost} - {0}
+    sizes = {files.fingerprints[frame].size for frame in lost} - {0}
     names, alike = {files.paths[frame].rpartition("/")[2] for frame in lost}, []
     for parent, _, inside in sorted(os.walk(folder)):
         for file in (Path(parent, name) for name in sorted(inside)):
@@ -266,7 +268,9 @@ def find_moved(files: Files, lost: Collection[str], folder: Path) -> dict[str, t
                     alike.append(file)
     found = zip(alike, files.recognise_all(alike), strict=True)
     return {
-        frame: (file, sight) for file, (frame, sight, fault) in found if frame in lost and not fault
+        frame: (file, fingerprint)
+        for file, (frame, fingerprint, fault) in found
+        if frame in lost and not fault
     }
 
 
@@ -274,20 +278,26 @@ def note_files(records: Records, batch: Batch) -> int:
     """Returns how many of the study's files were found in a new place."""
     files, used = records.files, {frame for frame, _ in batch.rejected}
     used |= {row.cells.get(key, "") for row in batch.rows for key in (FRAME, MASK_FRAME, CLIP)}
-    new: dict[str, tuple[Path, Sight]] = {}
-    elsewhere: dict[str, tuple[Path, Sight]] = {}
+    new: dict[str, tuple[Path, Fingerprint]] = {}
+    elsewhere: dict[str, tuple[Path, Fingerprint]] = {}
     fresh = {}
-    for file, (frame, sight, _) in batch.files.items():
-        if frame not in files.sights:
+    for file, (frame, fingerprint, _) in batch.files.items():
+        if frame not in files.fingerprints:
             if frame in used:
-                new.setdefault(frame, (file, sight))
-        elif sight.content and frame in files.once_at(file):
-            fresh[frame] = sight
-        elif sight.content and not is_made_by_a_study(file):
-            elsewhere.setdefault(frame, (file, sight))
-    files.remember({frame: sight for frame, sight in fresh.items() if sight != files.sights[frame]})
+                new.setdefault(frame, (file, fingerprint))
+        elif fingerprint.content and frame in files.once_at(file):
+            fresh[frame] = fingerprint
+        elif fingerprint.content and not is_made_by_a_study(file):
+            elsewhere.setdefault(frame, (file, fingerprint))
+    files.remember(
+        {
+            frame: fingerprint
+            for frame, fingerprint in fresh.items()
+            if fingerprint != files.fingerprints[frame]
+        }
+    )
     moved = {
-        frame: elsewhere[frame] for frame in files.look_at(elsewhere.keys() - fresh.keys()).lost
+        frame: elsewhere[frame] for frame in files.inspect(elsewhere.keys() - fresh.keys()).lost
     }
     files.note(new | moved, batch.roots)
     return len(moved)

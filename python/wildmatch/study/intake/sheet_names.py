@@ -9,10 +9,10 @@ from typing import Any
 from wildmatch.errors import InputError
 from wildmatch.io.names import warn_of_letter_case
 from wildmatch.messages import counted, examples, log
-from wildmatch.study import gallery_names, name_lookup
+from wildmatch.study import name_lookup
 from wildmatch.study.intake.batch import Batch, Row
 from wildmatch.study.store.database import INDIVIDUAL
-from wildmatch.study.store.individuals import Individual
+from wildmatch.study.store.individuals import FullName, Individual
 from wildmatch.study.store.photo_rows import FOLDERED, NAME, PROJECT
 from wildmatch.study.store.records import Records
 
@@ -23,17 +23,17 @@ class SheetNames:
     ) -> None:
         self._records, self._batch, catalogue = records, batch, records.catalogue
         self.entered: dict[int, dict[str, Any]] = {}  # Those that are new to the study.
-        self._numbers: dict[gallery_names.Individual, int] = {}
+        self._numbers: dict[FullName, int] = {}
         self._species: dict[Individual, str] = {}  # Where the sheet gives a new one.
-        self._living = name_lookup.Register(catalogue.individuals)
-        self._dormant = name_lookup.Register(
+        self._living = name_lookup.IndividualsByName(catalogue.individuals)
+        self._dormant = name_lookup.IndividualsByName(
             one for one in catalogue.entered.values() if one.is_dormant
         )
         self._taken = name_lookup.names_ever_used(catalogue)
 
         # A name means what it meant when a sheet last gave it to these very photos.
-        meant: dict[gallery_names.Individual, Counter[int]] = defaultdict(Counter)
-        recast: dict[gallery_names.Individual, Counter[int]] = defaultdict(Counter)
+        meant: dict[FullName, Counter[int]] = defaultdict(Counter)
+        recast: dict[FullName, Counter[int]] = defaultdict(Counter)
         agreed = set()
         for row, photo in ((row, one) for row, photos in paired for one in photos):
             if row.who and row.name and photo in catalogue.listed and photo in records.photos:
@@ -41,9 +41,7 @@ class SheetNames:
                 was = row.who.species == records.rows.listed(photo, "species")
                 kind = row.who._replace(species="") if was else row.who
                 if records.cell(photo, NAME) == row.name:
-                    (meant if name_lookup.kind_of(one).is_of_kind(kind) else recast)[row.who][
-                        one.id
-                    ] += 1
+                    (meant if one.full_name.is_of_kind(kind) else recast)[row.who][one.id] += 1
             if photo in catalogue.owner and catalogue.owner[photo].name == row.name:
                 agreed.add(row.who)
         for who, counts in meant.items():
@@ -61,9 +59,9 @@ class SheetNames:
             )
         if batch.names != "theirs":
             given = {row.name for row, _ in paired} - {""}
-            warn_of_letter_case(given, batch.source, self._living.roll.names)
+            warn_of_letter_case(given, batch.source, self._living.index.names)
 
-    def _refuse_two_animals(self, who: gallery_names.Individual, numbers: Iterable[int]) -> None:
+    def _refuse_two_animals(self, who: FullName, numbers: Iterable[int]) -> None:
         meant = sorted(
             one.name for one in set(map(self._records.catalogue.now, numbers)) if one.photos
         )
@@ -73,7 +71,7 @@ class SheetNames:
                 f"apart: {examples(meant)}. Give them those names there, or merge them first."
             )
 
-    def _recast(self, recast: Mapping[gallery_names.Individual, Counter[int]]) -> None:
+    def _recast(self, recast: Mapping[FullName, Counter[int]]) -> None:
         """One whose rows all have another species is the same animal."""
         catalogue = self._records.catalogue
         uses = Counter(catalogue.now(one) for counts in recast.values() for one in counts)
@@ -106,11 +104,11 @@ class SheetNames:
                 its = {name.casefold() for name in (one.name, *one.aliases)}
                 is_free = who.identity.casefold() not in self._taken - its
                 is_dropped = all(other.identity != one.name for other in given)
-                if is_free and is_dropped and name_lookup.kind_of(one).is_of_kind(who):
+                if is_free and is_dropped and one.full_name.is_of_kind(who):
                     self._numbers[who], renamed[one] = one.id, who.identity
         return renamed
 
-    def _claim(self, number: int, who: gallery_names.Individual) -> bool:
+    def _claim(self, number: int, who: FullName) -> bool:
         """An individual of no species takes the first that a sheet gives it, and no other."""
         catalogue = self._records.catalogue
         if not who.species or number not in catalogue.entered or catalogue.now(number).species:
@@ -122,7 +120,7 @@ class SheetNames:
         found = self._species.items()
         return [{"individual": one.id, "name": one.name, "species": kind} for one, kind in found]
 
-    def _refuse_automatic_names(self, unclear: Iterable[gallery_names.Individual]) -> None:
+    def _refuse_automatic_names(self, unclear: Iterable[FullName]) -> None:
         if names := sorted({who.identity for who in unclear}):
             raise InputError(
                 f"{self._batch.source} gives the names {examples(names)} to photos that lack them "
@@ -132,14 +130,14 @@ class SheetNames:
                 "study's own individuals, add it with --names ours."
             )
 
-    def number_of(self, who: gallery_names.Individual) -> int:
+    def number_of(self, who: FullName) -> int:
         if who not in self._numbers:
             known = self._known(who)
             is_known = len(known) == 1 and self._claim(known[0], who)
             self._numbers[who] = known[0] if is_known else self._enter(who)
         return self._numbers[who]
 
-    def all_called(self, who: gallery_names.Individual) -> list[int]:
+    def all_called(self, who: FullName) -> list[int]:
         """For a rejection, which may not say of what species it is."""
         own = [
             n
@@ -148,17 +146,17 @@ class SheetNames:
         ]
         return list(dict.fromkeys([*own, *self._known(who)])) or [self.number_of(who)]
 
-    def _spellings(self, who: gallery_names.Individual) -> list[str]:
+    def _spellings(self, who: FullName) -> list[str]:
         return [who.identity, str(who), *self._batch.details.get(who, {}).get("aliases", ())]
 
-    def _known(self, who: gallery_names.Individual) -> list[int]:
+    def _known(self, who: FullName) -> list[int]:
         if uid := self._batch.uids.get(who):
             return list(filter(None, [self._records.log.numbers.of[INDIVIDUAL].get(uid)]))
         if self._batch.names == "theirs":
             return [
                 one.id
                 for one in self._of_its_project[who.identity]
-                if name_lookup.kind_of(one).is_of_kind(who)
+                if one.full_name.is_of_kind(who)
             ]
         found = self._living.meant_by(who) or self._dormant.meant_by(who)
         parts = (one.part_called(who.identity) for one in found)
@@ -178,7 +176,7 @@ class SheetNames:
                     found[name].add(one)
         return found
 
-    def _enter(self, who: gallery_names.Individual) -> int:
+    def _enter(self, who: FullName) -> int:
         name, details = who.identity, dict(self._batch.details.get(who, {}))
         if self._batch.names == "theirs":
             marked = f"{name} ({self._batch.source})"

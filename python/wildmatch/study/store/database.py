@@ -65,7 +65,7 @@ class Database:
     def __init__(self, folder: Path, in_memory: bool = False) -> None:
         self.folder, self.path, self.is_in_memory = folder, folder / DATABASE, in_memory
         with self._explained():
-            self._connection = sqlite3.connect(
+            self.connection = sqlite3.connect(
                 ":memory:" if in_memory else self.path,
                 _SECONDS_TO_WAIT,
                 isolation_level=None,
@@ -86,13 +86,13 @@ class Database:
             # EXTRA also flushes the journal's removal, which is what commits.
             database.execute("PRAGMA synchronous = EXTRA")
             with database.transaction(writing=False):
-                database._check()
+                database.require_whole()
         except InputError:
             database.close()
             raise
         return database
 
-    def _check(self) -> None:
+    def require_whole(self) -> None:
         # SQLite takes an empty file for a new database, and reads a short page as zeros.
         length = self.value("PRAGMA page_count") * self.value("PRAGMA page_size")
         if not 0 < length <= self.path.stat().st_size:
@@ -116,12 +116,12 @@ class Database:
             self.execute(statement)
 
     def close(self) -> None:
-        self._connection.close()
+        self.connection.close()
 
     def copy_in_memory(self) -> "Database":
         copy = Database(self.folder, in_memory=True)
         with self._explained():
-            self._connection.backup(copy._connection)
+            self.connection.backup(copy.connection)
         return copy
 
     def save_as(self, path: Path) -> None:
@@ -130,7 +130,7 @@ class Database:
             writing(path) as temporary,
             closing(sqlite3.connect(temporary)) as copy,
         ):
-            self._connection.backup(copy)
+            self.connection.backup(copy)
 
     @contextmanager
     def backed_up(self, before: str) -> Iterator[None]:
@@ -153,21 +153,21 @@ class Database:
     @property
     def changes(self) -> int:
         """The rows that this connection has written, whether or not they were committed."""
-        return self._connection.total_changes
+        return self.connection.total_changes
 
     @contextmanager
     def transaction(self, writing: bool = True) -> Iterator[None]:
         """All of the block or none of it is on disk when it ends."""
-        if self._connection.in_transaction:
+        if self.connection.in_transaction:
             yield
             return
         self.execute("BEGIN IMMEDIATE" if writing else "BEGIN")
-        with self._explained(), self._connection:
+        with self._explained(), self.connection:
             yield
 
     def execute(self, statement: str, *values: Any) -> list[tuple[Any, ...]]:
         with self._explained():
-            return self._connection.execute(statement, list(map(_stored, values))).fetchall()
+            return self.connection.execute(statement, list(map(_stored, values))).fetchall()
 
     def value(self, statement: str, *values: Any) -> Any:
         return next((row[0] for row in self.execute(statement, *values)), None)
@@ -177,7 +177,7 @@ class Database:
         if stored := [list(map(_stored, row)) for row in rows]:
             places = ", ".join("?" * len(stored[0]))
             with self._explained():
-                self._connection.executemany(f"REPLACE INTO {table} VALUES ({places})", stored)
+                self.connection.executemany(f"REPLACE INTO {table} VALUES ({places})", stored)
 
     def rows(self, table: str) -> list[tuple[Any, ...]]:
         return [

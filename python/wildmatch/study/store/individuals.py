@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, NamedTuple
 
 BETWEEN_ALIASES = " | "  # In a table's column `alias`.
 BLANKS: Mapping[str, Any] = {
@@ -13,6 +13,25 @@ BLANKS: Mapping[str, Any] = {
     **dict.fromkeys(["sex", "notes", "age_class", "born", "died"], ""),
 }
 _REWORDED = 0.8  # The least likeness of a line of notes and a correction of it.
+
+
+class FullName(NamedTuple):
+    """One name is several animals if several data sets or species use it."""
+
+    dataset: str
+    species: str
+    identity: str
+
+    def __str__(self) -> str:
+        return "/".join(filter(None, self))
+
+    def is_of_kind(self, other: "FullName") -> bool:
+        """A blank could be any."""
+        pairs = (self.dataset, other.dataset), (self.species.casefold(), other.species.casefold())
+        return all(own == theirs or not own or not theirs for own, theirs in pairs)
+
+
+ANYONE = FullName("", "", "")
 
 
 @dataclass(eq=False)
@@ -29,14 +48,20 @@ class Individual:
     merged_into: "Individual | None" = None
     heir: "Individual | None" = None  # It was given this one's last photos.
     lends_name: bool = True  # As an alias, to the one that it is merged into.
-    _joined: list["Individual"] = field(default_factory=list)
+    joined: list["Individual"] = field(default_factory=list)
     # What was written for this one and its parts together, and the numbers of those parts.
-    _joint: dict[str, tuple[Any, set[int]]] = field(default_factory=dict)
+    joint: dict[str, tuple[Any, set[int]]] = field(default_factory=dict)
 
-    _gained: list[str] = field(default_factory=list)  # Its aliases, in the order that they came.
+    alias_order: list[str] = field(
+        default_factory=list
+    )  # Its aliases, in the order that they came.
 
     def __post_init__(self) -> None:
         self.first_name = self.name
+
+    @property
+    def full_name(self) -> FullName:
+        return FullName(self.dataset, self.species, self.name)
 
     @property
     def aliases(self) -> list[str]:
@@ -57,7 +82,7 @@ class Individual:
 
     def parts(self) -> list["Individual"]:
         """Those that turned out to be this animal."""
-        return [one for one in self._joined if not one.photos]
+        return [one for one in self.joined if not one.photos]
 
     def all_parts(self) -> Iterator["Individual"]:
         for part in self.parts():
@@ -67,27 +92,27 @@ class Individual:
     def part_called(self, name: str) -> "Individual":
         """The one that brought this name into a merge, or else itself."""
         for part in self.parts():
-            if name.casefold() in map(str.casefold, part._lent("aliases")):
+            if name.casefold() in map(str.casefold, part.lent("aliases")):
                 return part.part_called(name)
         return self
 
     def detail(self, name: str) -> Any:
         """Its own, with what its parts add."""
         value = self.own.get(name, BLANKS[name])
-        if not self._joined:
+        if not self.joined:
             return value
-        whole, covered = self._joint.get(name, (value, set()))
+        whole, covered = self.joint.get(name, (value, set()))
         if not covered <= {one.id for one in self.all_parts()}:
             whole, covered = value, set()
-        values = [whole, *(one._lent(name) for one in self.parts() if one.id not in covered)]
+        values = [whole, *(one.lent(name) for one in self.parts() if one.id not in covered)]
         if name == "aliases":
             names = dict.fromkeys(alias for aliases in values for alias in aliases)
-            return list(dict.fromkeys([*filter(names.__contains__, self._gained), *names]))
+            return list(dict.fromkeys([*filter(names.__contains__, self.alias_order), *names]))
         if name == "notes":
             return "\n".join(dict.fromkeys(filter(None, values)))
         return next(filter(None, values), BLANKS[name])
 
-    def _lent(self, name: str) -> Any:
+    def lent(self, name: str) -> Any:
         if name != "aliases":
             return self.detail(name)
         return [self.name] * self.lends_name + self.aliases if self.merged_into else []
@@ -96,38 +121,38 @@ class Individual:
         self.leave_to(None)
         other.leave_to(None)
         self.merged_into = other
-        other._joined.append(self)
+        other.joined.append(self)
         other.photos |= self.photos
         other.species, other.dataset = other.species or self.species, other.dataset or self.dataset
         self.photos = set()
-        other._gained = other.aliases
+        other.alias_order = other.aliases
 
     def leave_to(self, heir: "Individual | None") -> None:
         if self.heir:
-            self.heir._joined.remove(self)
+            self.heir.joined.remove(self)
         self.heir = heir
         if heir:
-            heir._joined.append(self)
+            heir.joined.append(self)
 
     def rename(self, name: str) -> None:
         former, self.name = self.name, name
         self.own["aliases"] = list(dict.fromkeys([*self.own.get("aliases", []), former]))
-        if "aliases" in self._joint:
-            whole, covered = self._joint["aliases"]
-            self._joint["aliases"] = [*whole, former], covered
+        if "aliases" in self.joint:
+            whole, covered = self.joint["aliases"]
+            self.joint["aliases"] = [*whole, former], covered
 
     def put(self, changes: Mapping[str, Any]) -> None:
         self.own |= changes
         one: Individual | None = self
         while one:
             for name in changes:
-                one._joint.pop(name, None)
+                one.joint.pop(name, None)
             one = one.merged_into or one.heir
 
     def put_jointly(self, changes: Mapping[str, Any], parts: set[int]) -> None:
         """It holds for as long as these are its parts."""
-        self._gained = changes.get("aliases", self._gained)
-        self._joint |= {name: (value, parts) for name, value in changes.items()}
+        self.alias_order = changes.get("aliases", self.alias_order)
+        self.joint |= {name: (value, parts) for name, value in changes.items()}
 
     def described(self, changes: Mapping[str, Any]) -> dict[str, Any]:
         """The details of a decision that makes these changes to it."""
@@ -141,7 +166,7 @@ class Individual:
         own = {name: value for name, value in changes.items() if value != self.detail(name)}
         shares: dict[Individual, dict[str, Any]] = {self: own}
         if "aliases" in own:
-            lent = {name for one in self.parts() for name in one._lent("aliases")}
+            lent = {name for one in self.parts() for name in one.lent("aliases")}
             lent -= {*self.own.get("aliases", [])}
             own["aliases"] = [name for name in own["aliases"] if name not in lent]
         if "notes" in own:

@@ -80,7 +80,7 @@ class KeptPictures:
 
         def is_due(frame: str) -> bool:
             made_for = self.copies[frame].made_for if frame in self.copies else None
-            turn = files.sights[frame].turn
+            turn = files.fingerprints[frame].turn
             return made_for != _AS_IT_IS + turn and made_for != _key(frames[frame]) + turn
 
         return list(filter(is_due, frames))
@@ -93,7 +93,7 @@ class KeptPictures:
                 made_for, suffix, content = _copy_of(files.file(frame), frames[frame])
             except Unreadable:
                 return
-            self.keep(frame, made_for + files.sights[frame].turn, suffix, content)
+            self.keep(frame, made_for + files.fingerprints[frame].turn, suffix, content)
 
         with progress("Keeping pictures", len(frames)) as advance:
             for _ in stream_from_threads(make_one, frames, THREADS):

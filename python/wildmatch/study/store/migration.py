@@ -26,7 +26,7 @@ from wildmatch.study.store import photo_rows
 from wildmatch.study.store.catalogue import by_individual
 from wildmatch.study.store.database import FORMAT, INDIVIDUAL, PHOTO, Database, folder_of
 from wildmatch.study.store.log import Decision, uid_at
-from wildmatch.study.store.photo_files import KEY_LENGTH, Sight
+from wildmatch.study.store.photo_files import KEY_LENGTH, Fingerprint
 from wildmatch.study.store.photo_rows import FRAME, GIVEN, Cells, as_columns
 from wildmatch.study.store.records import Records
 from wildmatch.study.store.station_tables import as_change, as_setups, setups_in
@@ -273,9 +273,9 @@ class _Migration:
         """A file whose place is not known is found when its folder is added again."""
         files, new = self._records.files, {}
         for content, file in places.items():
-            if (frame := _frame(content)) not in files.sights:
-                sight = Sight(content="" if content.startswith(_UNSEEN) else content)
-                new[frame] = file or files.root / "unknown" / frame, sight
+            if (frame := _frame(content)) not in files.fingerprints:
+                fingerprint = Fingerprint(content="" if content.startswith(_UNSEEN) else content)
+                new[frame] = file or files.root / "unknown" / frame, fingerprint
         files.note(new, [files.root, *roots])
 
 

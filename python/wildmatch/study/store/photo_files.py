@@ -29,7 +29,7 @@ KEY_LENGTH = 24
 _SAMPLE, _STILL_SIDE = 20, 256
 
 
-class Sight(NamedTuple):
+class Fingerprint(NamedTuple):
     """A file as it was when it was last read. All is blank if it never was."""
 
     picture: str = ""
@@ -47,9 +47,9 @@ class Sight(NamedTuple):
         return self.picture[64:]
 
 
-class Found(NamedTuple):
+class RecognisedFile(NamedTuple):
     frame: str
-    sight: Sight
+    fingerprint: Fingerprint
     fault: str = ""  # Why it cannot be read. It is then known by its place alone.
 
 
@@ -66,8 +66,8 @@ class Files:
         return {row[0]: row[1:3] for row in self._rows}
 
     @cached_property
-    def sights(self) -> dict[str, Sight]:
-        return {row[0]: Sight._make(row[3:]) for row in self._rows}
+    def fingerprints(self) -> dict[str, Fingerprint]:
+        return {row[0]: Fingerprint._make(row[3:]) for row in self._rows}
 
     @cached_property
     def _places(self) -> dict[int, Path]:
@@ -118,15 +118,18 @@ class Files:
     @cached_property
     def by_hash(self) -> dict[str, str]:
         """Of its picture, or of its file."""
-        hashes = ((frame, (sight.pixels, sight.content)) for frame, sight in self.sights.items())
+        hashes = (
+            (frame, (fingerprint.pixels, fingerprint.content))
+            for frame, fingerprint in self.fingerprints.items()
+        )
         return {one: frame for frame, both in hashes for one in both if one}
 
     @cached_property
     def _without_picture(self) -> dict[str, list[str]]:
         """By file name, those of format 1 that have not been read since."""
         frames = defaultdict(list)
-        for frame, sight in self.sights.items():
-            if sight.content and not sight.picture:
+        for frame, fingerprint in self.fingerprints.items():
+            if fingerprint.content and not fingerprint.picture:
                 frames[self._where[frame][1].rpartition("/")[2]].append(frame)
         return frames
 
@@ -135,21 +138,21 @@ class Files:
         # A folder that is found from the study has had its links followed.
         return self._by_place.get(place) or self._by_place.get(os.path.realpath(place), [])
 
-    def by_place(self, file: Path, fault: str = "") -> Found:
+    def by_place(self, file: Path, fault: str = "") -> RecognisedFile:
         """Without reading it."""
         place = os.path.realpath(file).encode(errors="surrogatepass")
         frames = self.once_at(file) or [hashlib.sha256(place).hexdigest()[:KEY_LENGTH]]
-        return Found(frames[0], Sight(), fault)
+        return RecognisedFile(frames[0], Fingerprint(), fault)
 
-    def recognise(self, file: Path) -> Found:
+    def recognise(self, file: Path) -> RecognisedFile:
         """A file that is where it was, and unchanged, is not read."""
         try:
             status, here = file.stat(), self.once_at(file)
             state = status.st_size, status.st_mtime_ns
-            for frame in (one for one in here if self.sights[one][2:4] == state):
-                return Found(frame, self.sights[frame])
-            known = self.sights.get(self.by_hash.get(content := content_hash(file), ""))
-            sight = Sight(
+            for frame in (one for one in here if self.fingerprints[one][2:4] == state):
+                return RecognisedFile(frame, self.fingerprints[frame])
+            known = self.fingerprints.get(self.by_hash.get(content := content_hash(file), ""))
+            fingerprint = Fingerprint(
                 known.picture if known and known.picture else _shown(file), content, *state
             )
         except (FileNotFoundError, NotADirectoryError):
@@ -157,15 +160,15 @@ class Files:
         except (Unreadable, OSError, ValueError) as error:
             return self.by_place(file, getattr(error, "strerror", None) or str(error))
         likely = chain(here, self._without_picture.get(file.name, ()))
-        same = (one for one in likely if _is_same(self.sights[one], sight, file))
-        elsewhere = self.by_hash.get(sight.content) or self.by_hash.get(sight.pixels)
-        frame = next(same, elsewhere or sight.picture[:KEY_LENGTH])
-        before = self.sights.get(frame, sight)
-        if before.picture and before.turn != sight.turn and self._has_boxes(frame):
-            return Found(frame, Sight(), TURNED)
-        return Found(frame, sight)
+        same = (one for one in likely if _is_same(self.fingerprints[one], fingerprint, file))
+        elsewhere = self.by_hash.get(fingerprint.content) or self.by_hash.get(fingerprint.pixels)
+        frame = next(same, elsewhere or fingerprint.picture[:KEY_LENGTH])
+        before = self.fingerprints.get(frame, fingerprint)
+        if before.picture and before.turn != fingerprint.turn and self._has_boxes(frame):
+            return RecognisedFile(frame, Fingerprint(), TURNED)
+        return RecognisedFile(frame, fingerprint)
 
-    def recognise_all(self, files: Sequence[Path]) -> list[Found]:
+    def recognise_all(self, files: Sequence[Path]) -> list[RecognisedFile]:
         found = []
         with progress("Reading photos", len(files)) as advance:
             for one in stream_from_threads(self.recognise, files, THREADS):
@@ -173,31 +176,33 @@ class Files:
                 advance(1)
         return found
 
-    def look_at(self, frames: Iterable[str]) -> "Inspection":
+    def inspect(self, frames: Iterable[str]) -> "Inspection":
         """Only a file whose size or time has changed is read."""
         seen, changed, root = Inspection(set(), set(), {}), [], str(self.root)
         for frame in frames:
             try:
                 status = os.stat(os.path.join(root, self.paths[frame]))  # noqa: PTH116, PTH118
-                if (status.st_size, status.st_mtime_ns) != self.sights[frame][2:4]:
+                if (status.st_size, status.st_mtime_ns) != self.fingerprints[frame][2:4]:
                     changed.append(frame)
             except (OSError, ValueError):
                 seen.missing.add(frame)
         found = self.recognise_all(list(map(self.file, changed))) if changed else []
-        for frame, (_, sight, fault) in zip(changed, found, strict=True):
-            if not fault and _is_same(self.sights[frame], sight, self.file(frame)):
-                seen.fresh[frame] = sight
+        for frame, (_, fingerprint, fault) in zip(changed, found, strict=True):
+            if not fault and _is_same(self.fingerprints[frame], fingerprint, self.file(frame)):
+                seen.fresh[frame] = fingerprint
             else:
                 seen.replaced.add(frame)
         return seen
 
-    def remember(self, sights: Mapping[str, Sight]) -> None:
-        self.sights.update(sights)
+    def remember(self, fingerprints: Mapping[str, Fingerprint]) -> None:
+        self.fingerprints.update(fingerprints)
         for derived in ("by_hash", "_without_picture"):
             vars(self).pop(derived, None)
-        self._database.put("files", [(one, *self._where[one], *sights[one]) for one in sights])
+        self._database.put(
+            "files", [(one, *self._where[one], *fingerprints[one]) for one in fingerprints]
+        )
 
-    def note(self, files: Mapping[str, tuple[Path, Sight]], roots: Iterable[Path]) -> None:
+    def note(self, files: Mapping[str, tuple[Path, Fingerprint]], roots: Iterable[Path]) -> None:
         """Each is kept as a path from the first root that holds it."""
         study = self._database.folder
         starts = [Path(os.path.abspath(one)) for one in (study, *roots)]  # noqa: PTH100
@@ -212,13 +217,13 @@ class Files:
             self._where[frame] = folders[start], file.relative_to(start).as_posix()
         for derived in ("_places", "root", "paths", "_by_place") if files else ():
             vars(self).pop(derived, None)
-        self.remember({frame: sight for frame, (_, sight) in files.items()})
+        self.remember({frame: fingerprint for frame, (_, fingerprint) in files.items()})
 
 
 class Inspection(NamedTuple):
     missing: set[str]
     replaced: set[str]  # Another picture, or none, is there now.
-    fresh: dict[str, Sight]  # Of files that have changed, and show what they did.
+    fresh: dict[str, Fingerprint]  # Of files that have changed, and show what they did.
 
     @property
     def lost(self) -> set[str]:
@@ -233,7 +238,7 @@ def _shown(file: Path) -> str:
     return hashlib.sha256(b"".join(still.tobytes() for still in stills)).hexdigest()
 
 
-def _is_same(before: Sight, now: Sight, file: Path) -> bool:
+def _is_same(before: Fingerprint, now: Fingerprint, file: Path) -> bool:
     """For a file in one place. One that could not be read before is whatever is there now."""
     if before.picture:
         return before.pixels == now.pixels or before.content == now.content
@@ -254,7 +259,7 @@ def _without_tags(file: Path) -> bytes:
     return b""
 
 
-def still_of(files: Files, clip: str, second: float, study: Path) -> tuple[Path, Found]:
+def still_of(files: Files, clip: str, second: float, study: Path) -> tuple[Path, RecognisedFile]:
     require_extra("av", "video", "Reading video clips")
     (pixels,) = read_stills(files.file(clip), [second], None)
     file = write_still(pixels, study / STILLS)

@@ -133,14 +133,14 @@ class Records:
         """With itself."""
         return self.rows.by_frame[self.cell(photo, FRAME)]
 
-    def look_at_files(self, frames: Iterable[str] | None = None) -> Inspection:
+    def inspect_files(self, frames: Iterable[str] | None = None) -> Inspection:
         """These, or those of all photos. A still that is lost is taken from its clip again."""
         rows = self.photos.values()
         every = {row.get(key, "") for row in rows for key in (FRAME, MASK_FRAME)} - {""}
-        seen = self.files.look_at(every if frames is None else frames)
+        seen = self.files.inspect(every if frames is None else frames)
         lost = seen.lost
         stills = {row[FRAME]: row for row in rows if row.get(CLIP) and row[FRAME] in lost}
-        lost_clips = self.files.look_at({row[CLIP] for row in stills.values()}).lost
+        lost_clips = self.files.inspect({row[CLIP] for row in stills.values()}).lost
         # What is noted here only saves time, and the study may be read-only.
         with suppress(InputError, OSError):
             remade = {}
@@ -149,7 +149,7 @@ class Records:
                     if row[CLIP] not in lost_clips:
                         second = float(row["clip_second"])
                         file, found = still_of(self.files, row[CLIP], second, self.folder)
-                        remade[frame] = file, found.sight
+                        remade[frame] = file, found.fingerprint
             if seen.fresh or remade:
                 with self.database.transaction():
                     self.files.remember(seen.fresh)

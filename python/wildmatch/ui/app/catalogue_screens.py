@@ -78,13 +78,13 @@ def history(records: Records, before: int | None) -> Card:
 
 
 def standing_in(study: Study, catalogue: Catalogue) -> list[Finding]:
-    stored = study._setting("checked", {}).get("findings", [])
+    stored = study.setting("checked", {}).get("findings", [])
     return list(standing(map(Finding._make, stored), catalogue))
 
 
 def checks(study: Study) -> Card:
-    with study._reading() as records:
-        catalogue, checked = records.catalogue, study._setting("checked")
+    with study.reading() as records:
+        catalogue, checked = records.catalogue, study.setting("checked")
         found, names, shown = standing_in(study, catalogue), name_lookup.full_names(catalogue), []
 
         def side(photo: int, rest: set[int]) -> Card:
@@ -122,7 +122,7 @@ def checks(study: Study) -> Card:
 
 
 def screen(study: Study) -> Card:
-    with study._reviewing(wait=False) as review:
+    with study.reviewing(wait=False) as review:
         records, catalogue, learned = review.records, review.catalogue, study._learned()
         seen = sorted(catalogue.owner, key=lambda photo: (records.cell(photo, "date"), photo))
         return {
@@ -141,7 +141,7 @@ def screen(study: Study) -> Card:
             "shouldLearn": study.should_learn,
             "learned": learned if "photos" in learned else None,
             "hasStations": bool(records.stations.setups),
-            "isCurrent": review.outlook.decisions == len(records.log),
+            "isCurrent": review.guesses.decisions == len(records.log),
         }
 
 
@@ -173,9 +173,9 @@ def _discovery(records: Records, seen: list[int]) -> list[list]:
 
 def missing(study: Study) -> Card:
     """Apart from the screen, since a sleeping disk may take long to answer."""
-    with study._reading() as records:
+    with study.reading() as records:
         files, frames = records.files, frames_of(records.photos)
-    lost = (seen := files.look_at(frames)).lost
-    with suppress(InputError), study._writing() as records:  # The study may be read-only.
+    lost = (seen := files.inspect(frames)).lost
+    with suppress(InputError), study.writing() as records:  # The study may be read-only.
         records.files.remember(seen.fresh)
     return {"count": len(lost), "example": str(files.file(min(lost))) if lost else ""}

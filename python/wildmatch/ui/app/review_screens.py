@@ -83,7 +83,7 @@ def screen(review: Review, photo: int | None, other: int | None) -> Card:
     names, candidates = name_lookup.full_names(review.catalogue), []
     for own, theirs, chance in asked.candidates:
         one, every = review.catalogue.owner.get(theirs), review.animal(theirs)
-        alike = review.outlook.matching.alike([own]) if review.outlook.matching else []
+        alike = review.guesses.matching.alike([own]) if review.guesses.matching else []
         best = [theirs, *(photo for _, photo in alike if photo in every)]
         shown = list(dict.fromkeys([*best, *sorted(every, reverse=True)]))[:_PHOTOS_OF_A_CANDIDATE]
         likely = None if one else review.guess(list(every))
@@ -110,7 +110,7 @@ def screen(review: Review, photo: int | None, other: int | None) -> Card:
         "candidates": candidates,
         "name": named and names[named],
         "dispute": dispute_in_words(records, asked.photos[0]),
-        "isMatched": bool(named) or any(one in review.outlook.cluster for one in asked.photos),
+        "isMatched": bool(named) or any(one in review.guesses.cluster for one in asked.photos),
         "places": {name: records.positions[name] for name in places & records.positions.keys()},
         "waiting": len(review.groups) + len(review.pair_questions),
     }
@@ -126,7 +126,7 @@ def upcoming(review: Review) -> list[Card]:
 
 def who_is(study: Study, pictures: Pictures, photo: int) -> Card:
     found = study.who_is(pictures.table_of(photo))
-    with study._reading() as records:
+    with study.reading() as records:
         cards = cards_of(records, map(int, found["candidate_id"]))
         candidates = [
             {

@@ -39,7 +39,7 @@ def routes_for(study: Study, scratch: Path) -> FastAPI:
     exports, updating = Exports(study), threading.Lock()
     methods = {name: getattr(study, name) for name in _DECISIONS.split()}
     deciders = {
-        name: validate_call(one) for name, one in {**methods, "dismiss": study._dismiss}.items()
+        name: validate_call(one) for name, one in {**methods, "dismiss": study.dismiss}.items()
     }
     long_jobs: dict[str, Callable[[], Any]] = {
         "match": study.match,
@@ -50,14 +50,14 @@ def routes_for(study: Study, scratch: Path) -> FastAPI:
         app.add_exception_handler(kind, lambda _, error: _json({"detail": str(error)}, 400))
 
     with suppress(OSError):  # The study may be read-only.
-        study._keep_pictures()
-    with study._reviewing() as review, suppress(InputError):
+        study.keep_pictures()
+    with study.reviewing() as review, suppress(InputError):
         for first in review_screens.upcoming(review)[:2]:  # So that the first screen need not wait.
             pictures.jpeg(first["id"], "large")
 
     @app.get("/api/status")
     def status() -> Response:
-        with study._reviewing(wait=False) as review:
+        with study.reviewing(wait=False) as review:
             about = {"study": study.folder.resolve().name, "who": study.who, "job": jobs.state}
             doubts = [
                 *catalogue_screens.standing_in(study, review.catalogue),
@@ -73,7 +73,7 @@ def routes_for(study: Study, scratch: Path) -> FastAPI:
 
     @app.get("/api/names")
     def names() -> Response:
-        with study._reading() as records:
+        with study.reading() as records:
             named = name_lookup.full_names(records.catalogue)
             known = [
                 {"name": name, "aliases": [one.name, *one.aliases]} for one, name in named.items()
@@ -82,13 +82,13 @@ def routes_for(study: Study, scratch: Path) -> FastAPI:
 
     @app.get("/api/question")
     def question(photo: int | None = None, other: int | None = None) -> Response:
-        with study._reviewing(wait=False) as review:
+        with study.reviewing(wait=False) as review:
             return _json(review_screens.screen(review, photo, other))
 
     @app.get("/api/upcoming")
     def upcoming() -> Response:
         """Works the latest decisions in, and says which pictures will be needed next."""
-        with updating, study._reviewing() as review:
+        with updating, study.reviewing() as review:
             return _json(review_screens.upcoming(review))
 
     @app.post("/api/decisions/{action}")
@@ -96,7 +96,7 @@ def routes_for(study: Study, scratch: Path) -> FastAPI:
         """One who is `answering` a question changes no name, and gets the next question."""
         if action not in deciders:
             raise InputError(f"There is no decision {action!r}.")
-        with study._writing() as records:
+        with study.writing() as records:
             photos = _PHOTOS.validate_python(arguments.get("photos")) if answering else set()
             # `answer` itself knows which named animals may be asked about.
             if action != "answer" and not photos <= records.groups.keys():
@@ -106,18 +106,18 @@ def routes_for(study: Study, scratch: Path) -> FastAPI:
             reply = {key: about.details.get(key) for key in ("photos", "other")}
             reply |= {"decision": made.id, "text": in_words(records, made)}
         if answering:
-            with study._reviewing(wait=False) as review:
+            with study.reviewing(wait=False) as review:
                 reply["next"] = review_screens.screen(review, None, None)
         return _json(reply)
 
     @app.get("/api/individuals")
     def individuals() -> Response:
-        with study._reading() as records:
+        with study.reading() as records:
             return _json(catalogue_screens.everyone(records))
 
     @app.get("/api/individuals/{number}")
     def individual(number: int) -> Response:
-        with study._reviewing(wait=False) as review:
+        with study.reviewing(wait=False) as review:
             return _json(catalogue_screens.page_of(review, number))
 
     @app.get("/api/checks")
@@ -126,7 +126,7 @@ def routes_for(study: Study, scratch: Path) -> FastAPI:
 
     @app.get("/api/history")
     def history(before: int | None = None) -> Response:
-        with study._reading() as records:
+        with study.reading() as records:
             return _json(catalogue_screens.history(records, before))
 
     @app.get("/api/overview")

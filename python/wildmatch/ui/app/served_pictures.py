@@ -50,22 +50,22 @@ class Pictures:
         if photo in self._dropped:
             row = self._dropped[photo] | {"id": str(photo), "identity": ""}
             return Photos(pd.DataFrame([row], dtype=object), self._scratch, "The photo")
-        with self._study._reading() as records:
+        with self._study.reading() as records:
             self._place_of(photo)
-            return for_matching(records, self._study._pictures, [photo])
+            return for_matching(records, self._study.pictures, [photo])
 
     def _place_of(self, photo: int, sharpest: bool = False) -> Animal:
         """In its kept picture; or for the `sharpest`, in the original if that is there."""
         if photo in self._dropped:
             return animals(self.table_of(photo))[0]
-        with self._study._reading() as records:
+        with self._study.reading() as records:
             if photo not in records.photos:
                 raise InputError(f"The study has no photo {photo}.")
             row, files = records.photos[photo], records.files
-            file, box = self._study._pictures.file(row[FRAME]), parse_box(row.get("bbox", ""))
+            file, box = self._study.pictures.file(row[FRAME]), parse_box(row.get("bbox", ""))
         file = file if file and file.exists() else None
         if sharpest or not file:
-            if not (seen := files.look_at([row[FRAME]])).lost:
+            if not (seen := files.inspect([row[FRAME]])).lost:
                 file = files.file(row[FRAME])
             elif not file:  # Another picture under its name would be taken for this animal.
                 cause = "it has been replaced" if seen.replaced else "it is missing"
@@ -167,10 +167,8 @@ def marks_between(
     pair = [pictures.table_of(one) for one in (photo, other)]
     if not all(map(len, pair)):
         raise InputError("The study has no picture of one of these. Match again, in the Overview.")
-    with study._reviewing(wait=False) as review:
-        bystanders = for_matching(
-            review.records, study._pictures, _bystanders(review, photo, other)
-        )
+    with study.reviewing(wait=False) as review:
+        bystanders = for_matching(review.records, study.pictures, _bystanders(review, photo, other))
     setup = study._setup()
     found = setup.store.with_keypoints(
         setup.find_animals(*pair, bystanders), setup.models.main_descriptor
@@ -217,7 +215,7 @@ def marks_between(
 
 def _bystanders(review: Review, photo: int, other: int) -> list[int]:
     """A photo of each of the other animals that are most like it, and then of any."""
-    matching, chosen = review.outlook.matching, []
+    matching, chosen = review.guesses.matching, []
     alike = [one for _, one in matching.alike([photo])] if matching else []
     taken = {*review.animal(photo), *review.animal(other)}
     for one in chain(alike, review.catalogue.owner):
