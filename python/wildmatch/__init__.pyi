@@ -1,0 +1,32 @@
+# The package's public names. __init__.py imports each on first use.
+
+from . import ops as ops
+from .detection.detect_animals import detect as detect
+from .errors import InputError as InputError
+from .evaluation.audit_photos import audit as audit
+from .evaluation.counterfactuals import cfr as cfr
+from .evaluation.masks import mask as mask
+from .evaluation.sweeps import sweep as sweep
+from .exports.export_table import export as export
+from .io.encounters import group_encounters as group_encounters
+from .io.loading import load as load
+from .io.photos import Photos as Photos
+from .models.matcher import Matcher as Matcher
+from .openset.identify_photos import identify as identify
+from .openset.identify_result import IdentifyResult as IdentifyResult
+from .openset.paper.ensembles import ensemble as ensemble
+from .openset.paper.tuning import tune as tune
+from .openset.saved_runs import evaluate as evaluate
+from .runs.match_result import MatchResult as MatchResult
+from .search.index import Index as Index
+from .search.index import match as match
+from .study.checks import check as check
+from .study.enrolment import enrol as enrol
+from .study.study import Study as Study
+from .training.backbone import finetune_backbone as finetune_backbone
+from .training.choosing import finetune as finetune
+from .training.descriptor import finetune_descriptor as finetune_descriptor
+from .training.matcher import finetune_matcher as finetune_matcher
+from .training.triplets import mine as mine
+from .ui.report.writing import write_report as write_report
+from .version import __version__ as __version__
