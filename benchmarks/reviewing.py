@@ -37,8 +37,8 @@ def down_the_lists(result, errors=0.0, most=20):
     Its candidates are the gallery's and the other queries, with one photo of each animal so far.
     A query that has not been reached keeps the answer of `identify`.
     """
-    reviewer, (part,) = Reviewer(result, errors), result._parts
-    evidence, truth = part.case.evidence, result.queries.table["identity"].to_numpy()
+    reviewer, (part,) = Reviewer(result, errors), result.species_runs
+    evidence, truth = part.method.evidence, result.queries.table["identity"].to_numpy()
     ids = np.append(result.queries.table["id"], result.gallery.table["id"])[part.rows]
     count, guesses = (
         evidence.queries,

@@ -17,11 +17,11 @@ import wildmatch
 from benchmarks.measuring import timed
 from tests.browsing import browser, serving  # noqa: F401
 from wildmatch.datasets.synthetic import draw_collection
-from wildmatch.openset.conclusions import Case
 from wildmatch.openset.evidence import Evidence
 from wildmatch.openset.identify_result import IdentifyResult
-from wildmatch.openset.inquiry import Part
-from wildmatch.openset.odds import Model
+from wildmatch.openset.link_method import LinkMethod
+from wildmatch.openset.odds import LinkModel
+from wildmatch.openset.result_tables import SpeciesRun
 from wildmatch.runs.match_result import ROW_COLUMNS, MatchResult
 from wildmatch.runs.ranking import Ranking
 from wildmatch.storage import content_hash
@@ -66,7 +66,7 @@ def made_up_run(truth, gallery, queries):
     bursts = np.arange(len(who)) // BURST
     evidence = Evidence.of(bursts[:count], individuals, bursts, 0 * bursts, candidates, strengths)
     names = pd.DataFrame({"identity": names, "species": ""}, dtype=object)
-    part = Part("", Case(evidence, Model()), np.arange(len(who)), names)
+    part = SpeciesRun("", LinkMethod(evidence, LinkModel()), np.arange(len(who)), names)
 
     settings = {
         "top": 1,
@@ -85,7 +85,7 @@ def made_up_run(truth, gallery, queries):
         pd.DataFrame(columns=["path", "reason", "id"]),
     )
     matches = MatchResult(*tables, skipped, record, ranking, None, sides, {})
-    return IdentifyResult(pd.DataFrame(), matches, _parts=[part]).answered(None)
+    return IdentifyResult(pd.DataFrame(), matches, species_runs=[part]).answered(None)
 
 
 @pytest.fixture

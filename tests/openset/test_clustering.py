@@ -3,8 +3,9 @@ import pytest
 from scipy import sparse
 
 from wildmatch.openset.accuracy import open_set_metrics
-from wildmatch.openset.paper.clustering import Similarities, decide
+from wildmatch.openset.paper.clustering import cluster_and_attach
 from wildmatch.openset.paper.thresholds import Thresholds
+from wildmatch.openset.similarities import Similarities
 from wildmatch.ops.backends import choose_backend
 
 
@@ -20,7 +21,7 @@ def answers(links, gallery, individuals, frames=None, **thresholds):
         np.array(individuals),
         np.array(frames or range(count)),
     )
-    return decide(found, Thresholds(**thresholds), choose_backend(), 0)
+    return cluster_and_attach(found, Thresholds(**thresholds), choose_backend(), 0)
 
 
 def test_a_vote_names_its_cluster_and_clusters_of_one_name_merge():
@@ -29,13 +30,13 @@ def test_a_vote_names_its_cluster_and_clusters_of_one_name_merge():
     assert list(found.status) == ["known"] * 4 + ["new"] * 2 + ["uncertain"]
     assert list(found.label[:4]) == [0] * 4
     assert len(set(found.clusters)) == 3
-    assert list(found.score) == pytest.approx([0.9, 0, 0, 0.8, 0.2, 0, 0.9])
+    assert list(found.probability) == pytest.approx([0.9, 0, 0, 0.8, 0.2, 0, 0.9])
 
 
 def test_the_mean_of_the_top_r_counts_absent_entries_but_not_absent_photos():
     gallery, individuals = [[0.9, 0.3, 0, 0.55, 1]], [0, 0, 0, 1, -1]
     best = [answers([], gallery, individuals, r=r, margin=0) for r in (1, 2, 3)]
-    assert [(one.label[0], round(one.score[0], 2)) for one in best] == [
+    assert [(one.label[0], round(one.probability[0], 2)) for one in best] == [
         (0, 0.9),
         (0, 0.6),
         (1, 0.55),

@@ -125,6 +125,49 @@ def test_the_papers_method_counts_its_own_names_and_asks_nothing(herd):
     assert result.questions.empty
 
 
+def methods(result):
+    return {name: details["method"] for name, details in result.record["species"].items()}
+
+
+def test_the_papers_method_runs_alone(herd, tmp_path, monkeypatch):
+    monkeypatch.delattr("wildmatch.openset.identify_photos.fit_link_method")
+    result = wildmatch.identify(herd, config="lynx", preset="fast", **NO_WEIGHTS)
+    result.save(tmp_path)
+    saved = wildmatch.evaluate(tmp_path)
+    assert methods(saved) == {"": "paper"}
+    assert saved.census == result.census
+    with pytest.raises(InputError, match="paper's method"):
+        saved.answered(None)
+
+
+def test_a_species_that_the_config_lacks_gets_the_other_method(drawn):
+    table = two_species(drawn, "species").replace({"species": {"a": "lynx", "b": "serval"}})
+    both = identify(table, drawn, config="animalclef2026", preset="fast")
+    assert methods(both) == {"lynx": "paper", "serval": "links"}
+    lynx, serval = both.census["by_species"].values()
+    assert serval == identify(table, drawn, preset="fast").census["by_species"]["serval"]
+    assert [both.census[key] for key in lynx] == [lynx[key] + serval[key] for key in lynx]
+
+
+@pytest.mark.parametrize(
+    "given",
+    [
+        {
+            "answers": pd.DataFrame(
+                [{"query": "cat-01/4.jpg", "other": "cat-02/1.jpg", "same": "y"}]
+            )
+        },
+        {"stations": pd.DataFrame({"station": ["a", "b"], "x": [0, 5000], "y": [0, 0]})},
+    ],
+)
+def test_answers_or_stations_overrule_a_config_and_say_so(herd, table, caplog, given):
+    table = table[:20].assign(station="a")
+    result = identify(table, herd, config="horned-lizard", preset="fast", **given)
+    assert "this run uses wildmatch's own" in caplog.text
+    assert methods(result) == {"": "links"}
+    assert result.to_frame().equals(identify(table, herd, preset="fast", **given).to_frame())
+
+
 def test_tune_writes_what_config_reads(run, herd):
     assert "not tuned on" in run("tune", herd, "--trials", "12", *NO_WEIGHTS_FLAGS).out
     assert "--force" in run("tune", herd, status=2).err

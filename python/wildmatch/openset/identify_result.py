@@ -1,6 +1,7 @@
-"""The answers of `identify`, and the run folder that stores them."""
+"""The result of `identify`, and the run folder that stores them."""
 
 import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -16,25 +17,25 @@ from wildmatch.io.photos import Photos, column, individuals
 from wildmatch.io.tables import write_table
 from wildmatch.openset.accuracy import open_set_metrics
 from wildmatch.openset.answers import AnswerTables, read_answers, rows_of_new
-from wildmatch.openset.inquiry import (
+from wildmatch.openset.evidence import Evidence
+from wildmatch.openset.link_method import LinkMethod
+from wildmatch.openset.method import KNOWN, NEW, STATUSES, UNCERTAIN, UNIDENTIFIABLE
+from wildmatch.openset.odds import LinkModel
+from wildmatch.openset.result_tables import (
     CONTRADICTION_COLUMNS,
     QUESTION_COLUMNS,
-    Findings,
-    Part,
-    inquire,
-    parts_as_arrays,
-    parts_from_arrays,
+    SpeciesRun,
+    run_methods,
 )
-from wildmatch.openset.paper.clustering import KNOWN, NEW, UNCERTAIN, UNIDENTIFIABLE
 from wildmatch.openset.species import species_of_queries
 from wildmatch.runs.folders import writing_run
 from wildmatch.runs.ledger import CENSUS, QUESTIONS
 from wildmatch.runs.match_result import MatchResult
 from wildmatch.storage import write_json
 
-STATUSES = (KNOWN, NEW, UNCERTAIN, UNIDENTIFIABLE)
 SUBMISSIONS = ("animalclef2025", "animalclef2026")
-_ANSWER_COLUMNS = ["identity", "status", "score", "species", "candidate", "probability"]
+_COLUMNS = ["identity", "status", "score", "species", "candidate", "probability"]
+_EVIDENCE, _EVIDENCE_FORMAT = "evidence", 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +46,7 @@ class IdentifyResult:
     answers that were set aside.
     """
 
-    _answers: pd.DataFrame = field(repr=False)
+    assignments: pd.DataFrame = field(repr=False)  # By query: `_COLUMNS`.
     matches: MatchResult = field(repr=False)
     census: dict[str, Any] = field(default_factory=dict)
     questions: pd.DataFrame = field(
@@ -54,8 +55,45 @@ class IdentifyResult:
     contradictions: pd.DataFrame = field(
         default_factory=lambda: pd.DataFrame(columns=CONTRADICTION_COLUMNS), repr=False
     )
-    _said: Sequence[Sequence[Any]] = field(default=(), repr=False)  # As in `Findings`.
-    _parts: Sequence[Part] = field(default=(), repr=False)
+    accepted_answers: Sequence[Sequence[Any]] = field(default=(), repr=False)  # See `ResultTables`.
+    # What `answered` runs again. It is empty if the result cannot take answers.
+    species_runs: Sequence[SpeciesRun[LinkMethod]] = field(default=(), repr=False)
+
+    @staticmethod
+    def of(
+        species: Sequence[SpeciesRun[Any]],
+        matches: MatchResult,
+        answers: pd.DataFrame,
+        new: Sequence[str] = (),
+    ) -> "IdentifyResult":
+        """Runs each species' method. `answers` is from `read_answers`."""
+        gallery, queries = matches._photos["gallery"], matches._photos["query"]
+        found = run_methods(species, queries, gallery, answers, rows_of_new(new, queries))
+        table = found.assignments.reindex(range(len(queries)))
+        table = table.fillna({"status": UNIDENTIFIABLE, "identity": "", "probability": 0})
+        table["species"] = table["species"].fillna(pd.Series(species_of_queries(gallery, queries)))
+        best = with_candidates(table, matches)["candidate"]
+        table["candidate"] = table["candidate"].fillna(
+            best.where(table["status"] == UNIDENTIFIABLE, "")
+        )
+        table["score"] = table["score"].fillna(_own_scores(table, matches))
+        takes_answers = all(isinstance(run.method, LinkMethod) for run in species)
+        return IdentifyResult(
+            name_new_clusters(table, gallery, queries),
+            matches,
+            found.census,
+            found.questions,
+            found.contradictions,
+            found.accepted_answers,
+            species if takes_answers else (),
+        )
+
+    # Earlier names, which other packages still read.
+    _answers = property(lambda self: self.assignments)
+    _said = property(lambda self: self.accepted_answers)
+    _parts = property(lambda self: self.species_runs)
+    _clusters = property(lambda self: self.clusters)
+    _is_right = property(lambda self: self.is_right)
 
     @property
     def gallery(self) -> Photos:
@@ -72,8 +110,8 @@ class IdentifyResult:
 
     def to_frame(self) -> pd.DataFrame:
         """One row per query, as in identities.csv."""
-        rows, answers = self.matches.queries, self._answers
-        frame = answers[_ANSWER_COLUMNS[:3]].assign(query_id=rows["id"])
+        rows, answers = self.matches.queries, self.assignments
+        frame = answers[_COLUMNS[:3]].assign(query_id=rows["id"])
         frame.insert(0, "query", rows["path"])
         if answers["species"].nunique() > 1:
             frame["species"] = answers["species"]
@@ -84,34 +122,26 @@ class IdentifyResult:
 
         `new` has the id of one query of each animal that is certain not to be in the gallery.
         """
-        if not self._parts:
+        if not self.species_runs:
             raise InputError(
-                "This run cannot take answers, since it is an ensemble or is from another version. "
-                "Run `wildmatch identify` again."
+                "This run cannot take answers, since it used the paper's method, is an ensemble or "
+                "is from another version. Run `wildmatch identify` again, with --answers."
             )
-        sides = self.queries, self.gallery
-        said, rows = read_answers(answers, *sides), rows_of_new(new, self.queries)
-        return self._of(inquire(self._parts, *sides, said, rows), self.matches, self._parts)
+        table = read_answers(answers, self.queries, self.gallery)
+        return self.of(self.species_runs, self.matches, table, new)
 
-    @staticmethod
-    def _of(found: Findings, matches: MatchResult, parts: Sequence[Part]) -> "IdentifyResult":
-        gallery, queries = (matches._photos[side] for side in ("gallery", "query"))
-        answers = found.answers.reindex(range(len(queries)))
-        answers = answers.fillna({"status": UNIDENTIFIABLE, "identity": "", "probability": 0})
-        answers["species"] = answers["species"].fillna(
-            pd.Series(species_of_queries(gallery, queries))
+    def scored_pairs(self) -> tuple[np.ndarray, np.ndarray]:
+        """(2, n) photos, through the queries and then the gallery, and how well each two match."""
+        runs = self.species_runs
+        return (
+            np.hstack([run.rows[run.method.evidence.pairs] for run in runs]),
+            np.concatenate([run.method.evidence.strengths for run in runs]),
         )
-        best = with_candidates(answers, matches)["candidate"]
-        answers["candidate"] = answers["candidate"].fillna(
-            best.where(answers["status"] == UNIDENTIFIABLE, "")
-        )
-        answers["score"] = answers["score"].fillna(_own_scores(answers, matches))
-        return IdentifyResult(named(answers, gallery, queries), matches, *found[1:], parts)
 
     @property
     def counts(self) -> dict[str, dict[str, int]]:
         """Per status, its `photos` and `individuals`."""
-        of_status = (self._individuals[self._answers["status"] == s] for s in STATUSES)
+        of_status = (self._individuals[self.assignments["status"] == s] for s in STATUSES)
         return {
             status: {"photos": len(found), "individuals": len(set(found) - {-1})}
             for status, found in zip(STATUSES, of_status, strict=True)
@@ -121,8 +151,8 @@ class IdentifyResult:
     def metrics(self) -> dict[str, Any]:
         """Empty unless queries are labelled. With several species, the mean over them."""
         species = species_of_queries(self.gallery, self.queries)
-        table = self._truth.assign(cluster=self._clusters, species=species)
-        table = table.loc[self._is_right.index].assign(is_right=self._is_right)
+        table = self._truth.assign(cluster=self.clusters, species=species)
+        table = table.loc[self.is_right.index].assign(is_right=self.is_right)
         columns = ("truth", "cluster", "is_known", "is_right")
         each = {
             name: open_set_metrics(*(rows[key].to_numpy() for key in columns))
@@ -143,9 +173,9 @@ class IdentifyResult:
         return pd.DataFrame({"truth": truth, "is_known": np.isin(truth, known)})
 
     @cached_property
-    def _is_right(self) -> pd.Series:
+    def is_right(self) -> pd.Series:
         """By the row of each labelled query. A new individual need only not be taken for known."""
-        answers, truth = self._answers, self.matches._truth
+        answers, truth = self.assignments, self.matches._truth
         has_its_name = answers["identity"] == truth
         right = has_its_name.where(self._truth["is_known"], answers["status"] != KNOWN)
         return right[truth != ""]
@@ -153,10 +183,11 @@ class IdentifyResult:
     @cached_property
     def _individuals(self) -> np.ndarray:
         """Per query, an integer for the animal that it was taken for, or -1."""
-        return answered_individuals(self)
+        return assigned_individuals(self)
 
     @property
-    def _clusters(self) -> np.ndarray:
+    def clusters(self) -> np.ndarray:
+        """Per query, an integer that is equal for photos of one animal."""
         found = self._individuals
         return pd.factorize(np.where(found < 0, -1 - np.arange(len(found)), found))[0]
 
@@ -165,21 +196,21 @@ class IdentifyResult:
         require_competition(competition)
         rows = pd.DataFrame({"image_id": self.matches.queries["id"]})
         if competition == "animalclef2025":
-            known = self._answers["status"] == KNOWN
-            return rows.assign(identity=self._answers["identity"].where(known, "new_individual"))
+            known = self.assignments["status"] == KNOWN
+            return rows.assign(identity=self.assignments["identity"].where(known, "new_individual"))
         dataset = pd.Series(column(self.queries, "dataset").to_numpy())
-        dataset = dataset.where(dataset != "", self._answers["species"])
-        numbers = pd.Series(self._clusters).groupby(dataset).transform(lambda c: pd.factorize(c)[0])
+        dataset = dataset.where(dataset != "", self.assignments["species"])
+        numbers = pd.Series(self.clusters).groupby(dataset).transform(lambda c: pd.factorize(c)[0])
         return rows.assign(cluster="cluster_" + dataset + "_" + numbers.astype(str))
 
     def save(self, folder: str | PathLike[str], force: bool = False) -> None:
         """Write a run folder. An earlier run there is replaced only with `force`."""
         folder = Path(folder)
-        record = self.record | {"census": self.census, "answers": self._said}
+        record = self.record | {"census": self.census, "answers": self.accepted_answers}
         with writing_run(folder, record, force, self.matches._photos, self.matches._hashes):
             # identities.csv is the user's to correct, so the answers are kept apart as well.
-            arrays = parts_as_arrays(self._parts)
-            for prefix, table in (("answer", self._answers), ("question", self.questions)):
+            arrays = _evidence_to_arrays(self.species_runs)
+            for prefix, table in (("answer", self.assignments), ("question", self.questions)):
                 arrays |= {f"{prefix}_{key}": np.array(list(table[key])) for key in table}
             self.matches._write(folder, arrays)
             write_table(folder / "identities.csv", self.to_frame())
@@ -190,44 +221,42 @@ class IdentifyResult:
                 write_json(folder / "metrics.json", self.metrics)
 
     @staticmethod
-    def _of_run(matches: MatchResult, arrays: dict[str, np.ndarray]) -> "IdentifyResult":
+    def from_arrays(matches: MatchResult, arrays: dict[str, np.ndarray]) -> "IdentifyResult":
         def table(prefix: str, keys: Sequence[str]) -> pd.DataFrame:
             return pd.DataFrame({key: arrays[f"{prefix}_{key}"].tolist() for key in keys})
 
         if "answer_candidate" not in arrays:  # Version 0.1.
-            return IdentifyResult(
-                with_candidates(table("answer", _ANSWER_COLUMNS[:4]), matches), matches
-            )
+            return IdentifyResult(with_candidates(table("answer", _COLUMNS[:4]), matches), matches)
         return IdentifyResult(
-            table("answer", _ANSWER_COLUMNS),
+            table("answer", _COLUMNS),
             matches,
             matches.record.get("census", {}),
             table("question", QUESTION_COLUMNS),
-            _said=matches.record.get("answers", ()),
-            _parts=parts_from_arrays(arrays),
+            accepted_answers=matches.record.get("answers", ()),
+            species_runs=_evidence_from_arrays(arrays),
         )
 
 
-def with_candidates(answers: pd.DataFrame, matches: MatchResult) -> pd.DataFrame:
-    """For answers that thresholds gave: the name, else that of the best match."""
+def with_candidates(table: pd.DataFrame, matches: MatchResult) -> pd.DataFrame:
+    """For a table with no candidates: each query's name, else that of its best match."""
     names = np.append(matches.gallery["identity"].to_numpy(object), "")
-    ranked = matches.candidates[answers.index]
+    ranked = matches.candidates[table.index]
     best = names[ranked[np.arange(len(ranked)), (names != "")[ranked].argmax(axis=1)]]
-    candidates = answers["identity"].where(answers["status"] == KNOWN, best)
-    return answers.assign(candidate=candidates, probability=answers["score"])
+    candidates = table["identity"].where(table["status"] == KNOWN, best)
+    return table.assign(candidate=candidates, probability=table["score"])
 
 
-def _own_scores(answers: pd.DataFrame, matches: MatchResult) -> pd.Series:
+def _own_scores(table: pd.DataFrame, matches: MatchResult) -> pd.Series:
     """What each photo's best match with its candidate is worth by itself."""
-    numbers = pd.factorize(pd.concat([answers["candidate"], matches.gallery["identity"]]))[0]
-    own, theirs = numbers[: len(answers), None], np.append(numbers[len(answers) :], -1)
+    numbers = pd.factorize(pd.concat([table["candidate"], matches.gallery["identity"]]))[0]
+    own, theirs = numbers[: len(table), None], np.append(numbers[len(table) :], -1)
     chances = np.nan_to_num(matches.probabilities) * (matches.scores > 0)
     return pd.Series((chances * (theirs[matches.candidates] == own)).max(axis=1))
 
 
-def answered_individuals(*results: IdentifyResult) -> np.ndarray:
-    """As `individuals`, for the answers. An answer's `species` holds its data set too."""
-    tables = (one._answers.rename(columns={"species": "dataset"}) for one in results)
+def assigned_individuals(*results: IdentifyResult) -> np.ndarray:
+    """As `individuals`, for the assignments, whose `species` holds the data set too."""
+    tables = (one.assignments.rename(columns={"species": "dataset"}) for one in results)
     return individuals(*(replace(results[0].queries, table=table) for table in tables))
 
 
@@ -236,28 +265,50 @@ def require_competition(name: str) -> None:
         raise InputError(f"There is no submission {name!r}. Use one of: {', '.join(SUBMISSIONS)}.")
 
 
-def named(answers: pd.DataFrame, gallery: Photos, queries: Photos) -> pd.DataFrame:
+def name_new_clusters(table: pd.DataFrame, gallery: Photos, queries: Photos) -> pd.DataFrame:
     """Names each new or uncertain `cluster`.
 
     A name holds a mark of this batch and its clusters, so two runs never give one to two animals.
     """
-    unnamed = answers[answers["status"].isin([NEW, UNCERTAIN])]
+    unnamed = table[table["status"].isin([NEW, UNCERTAIN])]
     numbers = unnamed.groupby(["species", "cluster"], sort=False).ngroup() + 1
     files = [queries.root / path for path in queries.table["path"]]
     sizes = [file.stat().st_size if file.is_file() else 0 for file in files]
-    mark, taken = (
-        repr([list(queries.table["id"]), sizes, list(numbers.items())]),
-        gallery.table["identity"],
-    )
+    mark = repr([list(queries.table["id"]), sizes, list(numbers.items())])
+    taken = gallery.table["identity"]
     while True:
         mark = hashlib.sha256(mark.encode(errors="replace")).hexdigest()[:6]
         if not taken.str.casefold().str.contains(f"-{mark}-").any():
             break
-    answers = answers.astype({"score": np.float32, "probability": np.float32})
+    table = table.astype({"score": np.float32, "probability": np.float32})
     names = [f"{s}-{mark}-{n:03}" for s, n in zip(unnamed["status"], numbers, strict=True)]
-    answers.loc[unnamed.index, "identity"] = names
-    return answers[_ANSWER_COLUMNS]
+    table.loc[unnamed.index, "identity"] = names
+    return table[_COLUMNS]
 
 
 def matches_of(result: IdentifyResult | MatchResult) -> MatchResult:
     return result.matches if isinstance(result, IdentifyResult) else result
+
+
+def _evidence_to_arrays(species: Sequence[SpeciesRun[LinkMethod]]) -> dict[str, np.ndarray]:
+    arrays: dict[str, np.ndarray] = {}
+    about = []
+    for number, run in enumerate(species):
+        prefix, method = f"{_EVIDENCE}{number}_", run.method
+        arrays |= method.evidence.to_arrays(prefix) | {f"{prefix}rows": run.rows}
+        about.append([run.name, method.model.to_json(), method.seed, run.names.to_dict("list")])
+    return arrays | {_EVIDENCE: np.array(json.dumps({"format": _EVIDENCE_FORMAT, "parts": about}))}
+
+
+def _evidence_from_arrays(arrays: dict[str, np.ndarray]) -> list[SpeciesRun[LinkMethod]]:
+    """Empty for a run that stores no evidence, or stores it in another format."""
+    stored = json.loads(arrays[_EVIDENCE].item()) if _EVIDENCE in arrays else {}
+    if stored.get("format") != _EVIDENCE_FORMAT:
+        return []
+    species = []
+    for number, (name, model, seed, names) in enumerate(stored["parts"]):
+        prefix = f"{_EVIDENCE}{number}_"
+        method = LinkMethod(Evidence.from_arrays(arrays, prefix), LinkModel.from_json(model), seed)
+        rows = arrays[f"{prefix}rows"]
+        species.append(SpeciesRun(name, method, rows, pd.DataFrame(names, dtype=object)))
+    return species

@@ -26,7 +26,7 @@ _PRIOR_EXAMPLES = 30  # What the weights so far count for against new examples.
 
 
 @dataclass(frozen=True)
-class Model:
+class LinkModel:
     """What the gallery shows of this species. The defaults serve where it cannot."""
 
     weights: tuple[float, ...] = tuple(_SHIPPED.values())
@@ -37,12 +37,13 @@ class Model:
     stray_spread: float = 1.2
     stray_decay: float = 2.5
 
-    def taught(
+    def updated(
         self, features: np.ndarray, is_same: np.ndarray, typical: np.ndarray, repeats: float = 1
     ) -> Self:
-        """The odds of `typical` features are held back from changing.
+        """The model after learning from these examples.
 
-        `repeats` says how many of the examples rest on the same photos.
+        The odds of `typical` features are held back from changing. `repeats` says how many of the
+        examples rest on the same photos.
         """
         from scipy.optimize import minimize
 
@@ -70,18 +71,18 @@ class Model:
         return asdict(self) | {"weights": weights, "encounter": encounter}
 
     @staticmethod
-    def from_json(stored: dict[str, Any]) -> "Model":
+    def from_json(stored: dict[str, Any]) -> "LinkModel":
         weights = tuple(float(stored["weights"][name]) for name in _SHIPPED)
         encounter = -np.inf if stored["encounter"] is None else stored["encounter"]
-        return replace(Model(**stored), weights=weights, encounter=encounter)
+        return replace(LinkModel(**stored), weights=weights, encounter=encounter)
 
 
-def summands(strengths: np.ndarray) -> np.ndarray:
+def pair_terms(strengths: np.ndarray) -> np.ndarray:
     """(2, pairs): what each pair of photos adds to the sums between their clusters."""
     return np.stack([np.exp(strengths), np.interp(strengths, [FAINT, 1], [0, 1])])
 
 
-def features_of(
+def link_features(
     sums: np.ndarray,
     comparable: np.ndarray,
     smaller: np.ndarray,
@@ -93,7 +94,7 @@ def features_of(
     best = 4 * np.arcsinh(np.log(sums[0]) / 4)
     counts = np.log([1 + sums[1], comparable.clip(1), smaller.clip(1)])
     # Where most photos have a match, a lone one probably has too. A cluster has found its own.
-    lonely = np.minimum(evidence.matched, evidence.matched / smaller.clip(1)) * ~is_known
+    lonely = np.minimum(evidence.match_odds, evidence.match_odds / smaller.clip(1)) * ~is_known
     # A mismatch means more where true matches are strong. It must never come to count in favour.
     batch = lonely, max(evidence.usual_match - USUAL_MATCH, 0) * counts[1]
     return np.stack([np.ones(len(best)), best, *counts, is_known, best * is_known, *batch], axis=1)

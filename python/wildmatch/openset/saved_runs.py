@@ -23,10 +23,10 @@ def evaluate(run: str | PathLike[str], truth: Data | None = None) -> MatchResult
     with reading_scores(folder) as arrays:
         matches = open_matches(folder, record, arrays)
         if truth is not None:
-            matches = _labelled(matches, truth)
+            matches = _with_truth(matches, truth)
         if record["command"] == "match":
             return matches
-        return IdentifyResult._of_run(matches, arrays)
+        return IdentifyResult.from_arrays(matches, arrays)
 
 
 def open_identified(run: str | PathLike[str] | IdentifyResult) -> IdentifyResult:
@@ -36,7 +36,7 @@ def open_identified(run: str | PathLike[str] | IdentifyResult) -> IdentifyResult
     return result
 
 
-def _labelled(result: MatchResult, truth: Data) -> MatchResult:
+def _with_truth(result: MatchResult, truth: Data) -> MatchResult:
     photos = as_photos(truth)
     table, queries = photos.table[~is_guess(photos)], result.queries
     # An id that is only a row number may name another photo in another table.

@@ -1,4 +1,4 @@
-"""Calibrated S_QQ and S_QG, from the pipeline of `match`."""
+"""Scoring a batch of queries against the gallery and against each other, as `match` would."""
 
 from dataclasses import dataclass, replace
 
@@ -10,7 +10,6 @@ from scipy.sparse.csgraph import connected_components
 from wildmatch import ops
 from wildmatch.errors import InputError
 from wildmatch.features.sets import FeatureSet
-from wildmatch.openset.paper.clustering import Similarities
 from wildmatch.runs.ranking import Exclusion, Ranking
 from wildmatch.search.calibration import Calibration, Fit
 from wildmatch.search.labels import Labels
@@ -27,6 +26,8 @@ _SURE = 0.8  # That two frames which look alike are a burst.
 # within these limits. Different zebras, whose coats are the most alike, stay below the upper.
 _UNMISTAKABLE_RATIO, _UNMISTAKABLE = 100, (100, 400)
 _ROUGH_NEIGHBOURS = (8, 4, 2, 1, 0)
+# A small cohort seldom holds a lookalike, so it understates how high a stranger can score.
+_CAUTION = {15: 2.2, 30: 0}  # By the number of individuals.
 
 
 @dataclass(frozen=True)
@@ -39,10 +40,41 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class Scored:
+class Similarities:
+    """Between nodes, each of which is a burst of query photos or a single one."""
+
+    nodes: np.ndarray  # Per photo; -1 if it is unidentifiable.
+    queries: sparse.csr_array  # Calibrated, between nodes: the paper's S_QQ.
+    gallery: sparse.csr_array  # From nodes to gallery photos: the paper's S_QG.
+    individuals: np.ndarray  # Per gallery photo; -1 if it is unlabelled.
+    frames: np.ndarray  # Per photo. Two nodes in one frame are two animals.
+
+    def of_photos(self, chosen: np.ndarray) -> "Similarities":
+        kept, nodes = np.unique(np.append(self.nodes[chosen], -1), return_inverse=True)
+        return replace(
+            self,
+            nodes=nodes[:-1] - 1,
+            queries=self.queries[kept[1:]][:, kept[1:]],
+            gallery=self.gallery[kept[1:]],
+            frames=self.frames[chosen],
+        )
+
+    def shared_frames(self) -> dict[int, set[int]]:
+        """For the nodes that have any, their frames that hold another node too."""
+        pairs = np.unique(np.stack([self.frames, self.nodes])[:, self.nodes >= 0], axis=1)
+        shared: dict[int, set[int]] = {}
+        for frame, node in pairs[:, np.bincount(pairs[0])[pairs[0]] > 1].T.tolist():
+            shared.setdefault(node, set()).add(frame)
+        return shared
+
+
+@dataclass(frozen=True)
+class ScoredBatch:
     similarities: Similarities
     ranking: Ranking | None  # Of the gallery.
+    k: int
     fit: Fit
+    is_gallery_fit: bool  # Otherwise it was made on the gallery and the queries together.
     cohort: int  # The individuals, or rough clusters, that the fit rests on.
     # (queries, n) photos, through the gallery and then the queries, and their standardised scores.
     candidates: np.ndarray
@@ -53,8 +85,13 @@ class Scored:
     def calibration(self) -> Calibration:
         return _calibration(self.fit)
 
+    @property
+    def caution(self) -> float:
+        """How much higher a standardised score a name needs, since the cohort is small."""
+        return float(np.interp(self.cohort, list(_CAUTION), list(_CAUTION.values())))
 
-def score_batch(ranker: Ranker, fit: Fit | None, batch: Batch, k: int) -> Scored:
+
+def score_batch(ranker: Ranker, fit: Fit | None, batch: Batch, k: int) -> ScoredBatch:
     """`fit` is the gallery's. With None, one is made on the gallery and the queries together."""
     queries, gallery, count = batch.features, ranker.gallery, len(batch.features)
     peers = ranker.over(
@@ -62,9 +99,10 @@ def score_batch(ranker: Ranker, fit: Fit | None, batch: Batch, k: int) -> Scored
     )
     neighbours = _symmetric_lists(peers, batch, min(k, _QUERY_NEIGHBOURS))
     lists = ranker.shortlists(queries, min(k, len(gallery))) if len(gallery) else None
-    joined = _joined(lists, neighbours) if lists else neighbours
+    joined = _join_lists(lists, neighbours) if lists else neighbours
 
     ranking: Ranking | None
+    is_gallery_fit = fit is not None
     if fit and lists:
         cohort = len(set(ranker.labels.confirmed) - {-1})
         widths = (one.width for one in (lists, joined))
@@ -73,19 +111,22 @@ def score_batch(ranker: Ranker, fit: Fit | None, batch: Batch, k: int) -> Scored
         ranking = ranker.with_probability(first, joined, fit)
         among_queries = np.where(both.candidates >= len(gallery), both.candidates, -1)
         candidates = np.hstack([first.candidates, among_queries])
-        strengths = np.hstack([standardised(ranker, one, joined, fit) for one in (first, both)])
+        strengths = np.hstack(
+            [standardised_scores(ranker, one, joined, fit) for one in (first, both)]
+        )
     else:
         joined = replace(joined, groups=_rough_clusters(peers, queries, joined))
-        cohort, (both, fit) = joined.groups.max() + 1, _among_clusters(peers, queries, joined)
-        ranking = _of_gallery(both, len(gallery), lists.width) if lists else None
-        candidates, strengths = both.candidates, standardised(ranker, both, joined, fit)
+        cohort, (both, fit) = joined.groups.max() + 1, _rank_among_clusters(peers, queries, joined)
+        ranking = _only_gallery(both, len(gallery), lists.width) if lists else None
+        candidates, strengths = both.candidates, standardised_scores(ranker, both, joined, fit)
 
-    among = _matrix(both, len(joined.photos))[:, len(gallery) :]
+    among = _probability_matrix(both, len(joined.photos))[:, len(gallery) :]
     among = (among + among.T) / 2
-    known = _matrix(ranking, len(gallery)) if ranking else sparse.csr_array((count, 0))
+    known = _probability_matrix(ranking, len(gallery)) if ranking else sparse.csr_array((count, 0))
     leaders = peers.embedder.groups.burst
     nodes, bursts = (
-        _nodes(one, leaders, among) for one in (batch, replace(batch, pools=np.arange(count)))
+        _group_into_nodes(one, leaders, among)
+        for one in (batch, replace(batch, pools=np.arange(count)))
     )
     found = Similarities(
         nodes,
@@ -94,10 +135,14 @@ def score_batch(ranker: Ranker, fit: Fit | None, batch: Batch, k: int) -> Scored
         ranker.labels.individuals,
         batch.frames,
     )
-    return Scored(found, ranking, fit, cohort, candidates, strengths, bursts)
+    return ScoredBatch(
+        found, ranking, k, fit, is_gallery_fit, cohort, candidates, strengths, bursts
+    )
 
 
-def standardised(ranker: Ranker, ranking: Ranking, lists: Shortlists, fit: Fit) -> np.ndarray:
+def standardised_scores(
+    ranker: Ranker, ranking: Ranking, lists: Shortlists, fit: Fit
+) -> np.ndarray:
     """The scores, on the scale of the best that a wrong candidate usually gets."""
     null, evidence = _calibration(fit).null, ranker.cascade.first.evidence(ranking, lists, fit)
     return np.where(ranking.score > 0, (evidence - null.location) / null.scale, -np.inf)
@@ -130,7 +175,7 @@ def _symmetric_lists(peers: Ranker, batch: Batch, k: int) -> Shortlists:
     return Shortlists(candidates, cosines, lists.photos, np.zeros(count, int))
 
 
-def _joined(lists: Shortlists, neighbours: Shortlists) -> Shortlists:
+def _join_lists(lists: Shortlists, neighbours: Shortlists) -> Shortlists:
     shifted = np.where(neighbours.candidates >= 0, neighbours.candidates + len(lists.photos), -1)
     return Shortlists(
         np.hstack([lists.candidates, shifted]),
@@ -153,7 +198,7 @@ def _rough_clusters(peers: Ranker, queries: FeatureSet, lists: Shortlists) -> np
         as_one = replace(lists, groups=np.zeros_like(lists.groups))
         rough = peers.rank(queries, as_one, {lists.width: None})[0]
     nodes = pd.factorize(np.append(lists.groups[:known], -1 - np.arange(len(queries))))[0]
-    scores = _matrix(replace(rough, probability=np.sqrt(rough.score)), len(nodes), 0)
+    scores = _probability_matrix(replace(rough, probability=np.sqrt(rough.score)), len(nodes), 0)
     scores = _strongest(scores, nodes[known:], nodes)
     scores, backend = scores.maximum(scores.T), peers.store.backend.name
     low = np.quantile(scores.data, 0.25) ** 2 if scores.nnz else 0
@@ -168,7 +213,9 @@ def _rough_clusters(peers: Ranker, queries: FeatureSet, lists: Shortlists) -> np
     return labels[nodes]
 
 
-def _among_clusters(peers: Ranker, queries: FeatureSet, lists: Shortlists) -> tuple[Ranking, Fit]:
+def _rank_among_clusters(
+    peers: Ranker, queries: FeatureSet, lists: Shortlists
+) -> tuple[Ranking, Fit]:
     """Ranks and calibrates as if the groups of `lists` were the individuals of a gallery."""
     labels, width = lists.groups, lists.width
     ranker = peers.over(lists.photos, Labels.numbered(labels, labels))
@@ -182,7 +229,7 @@ def _among_clusters(peers: Ranker, queries: FeatureSet, lists: Shortlists) -> tu
     return ranker.with_probability(ranking, lists, fit), fit
 
 
-def _of_gallery(ranking: Ranking, size: int, width: int) -> Ranking:
+def _only_gallery(ranking: Ranking, size: int, width: int) -> Ranking:
     """Without the candidates that follow the gallery's photos."""
     assert ranking.probability is not None
     kept = (ranking.candidates >= 0) & (ranking.candidates < size)
@@ -198,14 +245,17 @@ def _of_gallery(ranking: Ranking, size: int, width: int) -> Ranking:
     return Ranking(candidates, score, {}, chances)
 
 
-def _matrix(ranking: Ranking, columns: int, least: float = _NEGLIGIBLE) -> sparse.csr_array:
+def _probability_matrix(
+    ranking: Ranking, columns: int, least: float = _NEGLIGIBLE
+) -> sparse.csr_array:
     chances = np.zeros(ranking.score.shape) if ranking.probability is None else ranking.probability
     kept = (ranking.candidates >= 0) & (chances > least) & (ranking.score > 0)
     ends = np.nonzero(kept)[0], ranking.candidates[kept]
     return sparse.csr_array((chances[kept], ends), (len(kept), columns))
 
 
-def _nodes(batch: Batch, leaders: np.ndarray, among: sparse.csr_array) -> np.ndarray:
+def _group_into_nodes(batch: Batch, leaders: np.ndarray, among: sparse.csr_array) -> np.ndarray:
+    """A node per photo, shared by a burst, by copies of a file and by a pool. -1 if it is blank."""
     count, photos = len(leaders), np.arange(len(leaders))
     usable = np.ones(count, bool)
     if batch.features.banks:

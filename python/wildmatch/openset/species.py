@@ -15,7 +15,7 @@ class Species(NamedTuple):
     gallery_names: np.ndarray  # Per gallery row: `name`, with any blank filled in from that row.
 
 
-def divide(gallery: Photos, queries: Photos) -> list[Species]:
+def split_by_species(gallery: Photos, queries: Photos) -> list[Species]:
     """A row that lacks its data set or species could be of any. With no queries, by the gallery."""
     table = pd.DataFrame(
         {
@@ -41,7 +41,7 @@ def divide(gallery: Photos, queries: Photos) -> list[Species]:
 
 def species_of_queries(gallery: Photos, queries: Photos) -> np.ndarray:
     names = np.full(len(queries), "", object)
-    for one in divide(gallery, queries):
+    for one in split_by_species(gallery, queries):
         names[one.queries] = one.name
     return names
 

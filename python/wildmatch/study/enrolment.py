@@ -19,7 +19,7 @@ from wildmatch.io.rebasing import as_seen_from
 from wildmatch.io.table_files import check_table_path, save_table
 from wildmatch.messages import counted, log
 from wildmatch.openset.identify_result import IdentifyResult, matches_of
-from wildmatch.openset.paper.clustering import UNCERTAIN
+from wildmatch.openset.method import UNCERTAIN
 from wildmatch.openset.saved_runs import evaluate
 from wildmatch.runs.folders import read_photos, read_run
 from wildmatch.runs.match_result import MatchResult

@@ -14,7 +14,7 @@ from wildmatch.io.photos import Photos
 from wildmatch.messages import examples, log
 from wildmatch.openset.answers import YES
 from wildmatch.openset.identify_result import IdentifyResult, matches_of
-from wildmatch.openset.paper.clustering import KNOWN, NEW
+from wildmatch.openset.method import KNOWN, NEW
 from wildmatch.runs.match_result import MatchResult
 from wildmatch.study import name_lookup
 from wildmatch.study.identity_decisions import IdentityDecisions

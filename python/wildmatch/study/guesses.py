@@ -11,7 +11,7 @@ import pandas as pd
 from wildmatch.io.photos import Photos
 from wildmatch.openset.identify_photos import identify
 from wildmatch.openset.identify_result import IdentifyResult
-from wildmatch.openset.paper.clustering import KNOWN
+from wildmatch.openset.method import KNOWN
 from wildmatch.study.store.individuals import Individual
 from wildmatch.study.store.records import Records
 
@@ -27,8 +27,8 @@ class Matching:
         known = result.gallery.table[["id", "identity"]].to_numpy(int)
         self.gallery: dict[int, int] = dict(known.tolist())
         photos, parts = np.array([*self.queries, *self.gallery]), result._parts
-        ends = np.hstack([photos[part.rows[part.case.evidence.pairs]] for part in parts])
-        strengths = np.concatenate([part.case.evidence.strengths for part in parts])
+        ends = np.hstack([photos[part.rows[part.method.evidence.pairs]] for part in parts])
+        strengths = np.concatenate([part.method.evidence.strengths for part in parts])
         # Each pair stands both ways, in order of its first photo.
         ends, strengths = np.hstack([ends, ends[::-1]]), np.tile(strengths, 2)
         order = np.lexsort((-strengths, ends[0]))

@@ -14,7 +14,7 @@ from wildmatch.io.photos import Photos, locate
 from wildmatch.io.tables import read_table
 from wildmatch.messages import counted, examples, log
 from wildmatch.openset.identify_result import IdentifyResult, matches_of
-from wildmatch.openset.paper.clustering import KNOWN, NEW, UNCERTAIN, UNIDENTIFIABLE
+from wildmatch.openset.method import KNOWN, NEW, UNCERTAIN, UNIDENTIFIABLE
 from wildmatch.runs.folders import recorded_hashes
 from wildmatch.runs.match_result import MatchResult
 from wildmatch.storage import content_hash

@@ -6,7 +6,7 @@ import numpy as np
 
 from wildmatch.io.photos import Photos
 from wildmatch.openset.identify_result import IdentifyResult
-from wildmatch.openset.paper.clustering import KNOWN, NEW
+from wildmatch.openset.method import KNOWN, NEW
 
 
 def as_gallery(result: IdentifyResult) -> Photos:

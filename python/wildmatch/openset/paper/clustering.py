@@ -1,6 +1,4 @@
-"""From similarities to answers: the graph, its clusters, and their attachment to the gallery."""
-
-from dataclasses import dataclass, replace
+"""From similarities to names: the graph, its clusters, and their attachment to the gallery."""
 
 import numpy as np
 import pandas as pd
@@ -8,63 +6,22 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from wildmatch import ops
+from wildmatch.openset.method import KNOWN, NEW, UNCERTAIN, UNIDENTIFIABLE, Assignments
 from wildmatch.openset.paper.thresholds import Thresholds
+from wildmatch.openset.similarities import Similarities
 from wildmatch.ops.backends import Backend
 
-KNOWN, NEW, UNCERTAIN, UNIDENTIFIABLE = "known", "new", "uncertain", "unidentifiable"
 _RERANKED_PER_ROW = 100
 _JOINING_ROUNDS = 3
 
 
-@dataclass(frozen=True)
-class Similarities:
-    """Between nodes, each of which is a burst of query photos or a single one."""
-
-    nodes: np.ndarray  # Per photo; -1 if it is unidentifiable.
-    queries: sparse.csr_array  # S_QQ
-    gallery: sparse.csr_array  # S_QG
-    individuals: np.ndarray  # Per gallery photo; -1 if it is unlabelled.
-    frames: np.ndarray  # Per photo. Two nodes in one frame are two animals.
-
-    def of_photos(self, chosen: np.ndarray) -> "Similarities":
-        kept, nodes = np.unique(np.append(self.nodes[chosen], -1), return_inverse=True)
-        return replace(
-            self,
-            nodes=nodes[:-1] - 1,
-            queries=self.queries[kept[1:]][:, kept[1:]],
-            gallery=self.gallery[kept[1:]],
-            frames=self.frames[chosen],
-        )
-
-    def shared_frames(self) -> dict[int, set[int]]:
-        """For the nodes that have any, their frames that hold another node too."""
-        pairs = np.unique(np.stack([self.frames, self.nodes])[:, self.nodes >= 0], axis=1)
-        shared: dict[int, set[int]] = {}
-        for frame, node in pairs[:, np.bincount(pairs[0])[pairs[0]] > 1].T.tolist():
-            shared.setdefault(node, set()).add(frame)
-        return shared
-
-
-@dataclass(frozen=True)
-class Answers:
-    """Per photo."""
-
-    status: np.ndarray
-    label: np.ndarray  # The individual if it is known, else the cluster; -1 if unidentifiable.
-    score: np.ndarray  # For that individual if it is known, else for the best of the gallery.
-
-    @property
-    def clusters(self) -> np.ndarray:
-        """Equal for photos of one animal."""
-        alone = np.where(self.status == UNIDENTIFIABLE, np.arange(len(self.label)), self.label)
-        return 3 * alone + (self.status == KNOWN) + 2 * (self.status == UNIDENTIFIABLE)
-
-
-def decide(found: Similarities, thresholds: Thresholds, backend: Backend, seed: int) -> Answers:
+def cluster_and_attach(
+    found: Similarities, thresholds: Thresholds, backend: Backend, seed: int
+) -> Assignments:
     graph, clusters = cluster(found.queries, thresholds, backend, seed)
     if thresholds.join:
-        clusters = joined(clusters, found.queries, thresholds.join, backend)
-    return attach(found, separated(clusters, graph, found.shared_frames()), thresholds)
+        clusters = _join_weakly_linked(clusters, found.queries, thresholds.join, backend)
+    return _attach(found, _split_shared_frames(clusters, graph, found.shared_frames()), thresholds)
 
 
 def cluster(
@@ -82,7 +39,7 @@ def cluster(
     return graph, ops.chinese_whispers(graph, t.iterations, seed, backend=name, threads=threads)
 
 
-def joined(
+def _join_weakly_linked(
     clusters: np.ndarray, similarity: sparse.csr_array, least: float, backend: Backend
 ) -> np.ndarray:
     """Many weak links may join two clusters: their sum, over the root of the pairs there are."""
@@ -95,7 +52,7 @@ def joined(
     return clusters
 
 
-def separated(
+def _split_shared_frames(
     clusters: np.ndarray, graph: sparse.csr_array, frames: dict[int, set[int]]
 ) -> np.ndarray:
     """A cluster with two animals of one frame is built again from its strongest edges down."""
@@ -114,7 +71,7 @@ def separated(
     return pd.factorize(clusters)[0]
 
 
-def attach(found: Similarities, clusters: np.ndarray, thresholds: Thresholds) -> Answers:
+def _attach(found: Similarities, clusters: np.ndarray, thresholds: Thresholds) -> Assignments:
     scores = _individual_scores(found, thresholds.r)
     best, second = np.zeros((2, len(clusters)))
     choice = np.full(len(clusters), -1)
@@ -150,7 +107,7 @@ def attach(found: Similarities, clusters: np.ndarray, thresholds: Thresholds) ->
     best[own["node"]] = own["score"]
     label = np.where(individual >= 0, individual, clusters)
     per_node = ((status, UNIDENTIFIABLE), (label, -1), (best, 0))
-    return Answers(*(np.append(values, last)[found.nodes] for values, last in per_node))
+    return Assignments(*(np.append(values, last)[found.nodes] for values, last in per_node))
 
 
 def _individual_scores(found: Similarities, r: int) -> pd.DataFrame:

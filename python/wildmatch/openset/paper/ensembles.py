@@ -12,20 +12,15 @@ from wildmatch.errors import InputError
 from wildmatch.io.photos import codes
 from wildmatch.openset.identify_result import (
     IdentifyResult,
-    answered_individuals,
-    named,
+    assigned_individuals,
+    name_new_clusters,
     with_candidates,
 )
-from wildmatch.openset.paper.clustering import (
-    KNOWN,
-    NEW,
-    UNCERTAIN,
-    UNIDENTIFIABLE,
-    Similarities,
-    decide,
-)
+from wildmatch.openset.method import KNOWN, NEW, UNCERTAIN, UNIDENTIFIABLE
+from wildmatch.openset.paper.clustering import cluster_and_attach
 from wildmatch.openset.paper.thresholds import Thresholds
 from wildmatch.openset.saved_runs import open_identified
+from wildmatch.openset.similarities import Similarities
 from wildmatch.openset.species import species_of_queries
 from wildmatch.ops.backends import choose_backend
 
@@ -39,10 +34,10 @@ def ensemble(runs: Sequence[str | PathLike[str] | IdentifyResult], seed: int = 0
     first, *_ = results = list(map(open_identified, runs))
     ids, tables = first.matches.queries["id"], []
     everyone = np.split(
-        answered_individuals(*results), np.cumsum([len(r.queries) for r in results])
+        assigned_individuals(*results), np.cumsum([len(r.queries) for r in results])
     )
     for run, result, animals in zip(runs, results, everyone, strict=False):
-        table = result._answers.assign(cluster=result._clusters, animal=animals)
+        table = result.assignments.assign(cluster=result.clusters, animal=animals)
         table.index = pd.Index(result.matches.queries["id"])
         if set(table.index) != set(ids):
             raise InputError(f"{run} has other queries than {runs[0]}. Identify the same photos.")
@@ -62,26 +57,26 @@ def ensemble(runs: Sequence[str | PathLike[str] | IdentifyResult], seed: int = 0
     frames = codes(first.matches.queries["path"])
     together = (len(runs) * ballots @ ballots.T).tocsr()
     found = Similarities(nodes, together, votes, np.arange(votes.shape[1]), frames)
-    decided = decide(found, _MAJORITY, choose_backend(), seed)
+    decided = cluster_and_attach(found, _MAJORITY, choose_backend(), seed)
 
     doubt = pd.Series(np.isin(status, [KNOWN, UNCERTAIN]).mean(axis=1)).groupby(decided.clusters)
     disputed = (decided.status == NEW) & (doubt.transform("mean") >= 0.5)
     # A blank species sorts first, so each animal keeps its fullest one.
     names = pd.concat(tables).sort_values("species").groupby("animal").last()
     known = names.reindex(decided.label).reset_index().where(pd.Series(decided.status == KNOWN))
-    answers = first._answers.assign(
+    answers = first.assignments.assign(
         status=np.where(disputed, UNCERTAIN, decided.status),
         identity=known["identity"].fillna(""),
         species=known["species"].fillna(
             pd.Series(species_of_queries(first.gallery, first.queries))
         ),
         cluster=decided.label,
-        score=decided.score,
+        score=decided.probability,
     )
     record = {key: value for key, value in first.record.items() if key != "species"}
     record |= {"command": "ensemble", "runs": [one.record["settings"] for one in results]}
     matches = replace(first.matches, record=record | {"seconds": {}, "extracted": {}})
-    answers = named(with_candidates(answers, matches), first.gallery, first.queries)
+    answers = name_new_clusters(with_candidates(answers, matches), first.gallery, first.queries)
     return IdentifyResult(answers, matches, _middle_census(results))
 
 

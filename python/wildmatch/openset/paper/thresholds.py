@@ -1,16 +1,21 @@
 """The settings of clustering and attachment, and the files that hold them."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from numbers import Real
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from wildmatch.errors import InputError, require_whole_number
+from wildmatch.messages import log
+from wildmatch.models.backbone_names import open_backbone
+from wildmatch.models.tuned import BACKBONE, read_models
+from wildmatch.search.options import Options
 from wildmatch.storage import read_json, write_json
 
 ANY_SPECIES = "*"
+PRESUMED = "preset", "backbone", "enhance"  # The options that thresholds are made for.
 _KIND, _FORMAT = "identify settings", 1
 _SHIPPED = Path(__file__).with_name("published.json")
 
@@ -45,6 +50,29 @@ class SpeciesConfig:
     thresholds: Thresholds
     presumes: dict[str, Any]  # Options of `match`: the preset and backbone, and maybe `enhance`.
 
+    def fill_in(self, settings: Options) -> Options:
+        """Presumes what the user left open, unless its backbone cannot be had."""
+        presumes = dict(self.presumes)
+        try:
+            is_tuned = BACKBONE in read_models(settings.tuned_folders)
+            if isinstance(settings.backbone, str) and settings.backbone == "auto" and not is_tuned:
+                if presumes["backbone"] != "vlad":
+                    open_backbone(presumes["backbone"], settings.device)
+            else:
+                del presumes["backbone"]
+        except InputError:
+            del presumes["backbone"], presumes["preset"]
+        left_open = (name for name in presumes if getattr(settings, name) in ("auto", None))
+        return replace(settings, **{name: presumes[name] for name in left_open})
+
+    def warn_unless_presumed(self, used: dict[str, Any]) -> None:
+        if used != self.presumes:
+            log.warning(
+                f"The thresholds presume {_as_flags(self.presumes)}, and this run has "
+                f"{_as_flags(used)}. They may not fit. Leave out --config to have thresholds "
+                "chosen for these photos."
+            )
+
 
 @dataclass(frozen=True)
 class Config:
@@ -57,6 +85,10 @@ class Config:
         keys = [name, *(key for key in self.species if _letters(key) and _letters(key) in plain)]
         keys += [ANY_SPECIES, *(self.species if len(self.species) == 1 and not name else [])]
         return next((self.species[key] for key in keys if key in self.species), None)
+
+
+def _as_flags(options: dict[str, Any]) -> str:
+    return " ".join(f"--{name} {value}" for name, value in options.items() if value)
 
 
 def _letters(name: str) -> str:

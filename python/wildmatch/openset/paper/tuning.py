@@ -1,6 +1,6 @@
 """`wildmatch.tune`: a search over all thresholds, on an open-set split of the gallery."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,10 +11,11 @@ from wildmatch.errors import InputError, require_extra, require_whole_number
 from wildmatch.io.loading import Data, as_photos
 from wildmatch.io.photos import Photos, select, sides, with_embeddings
 from wildmatch.messages import progress
-from wildmatch.openset.fit_odds import for_false_match_rate
-from wildmatch.openset.paper.thresholds import SpeciesConfig, Thresholds, write_config
+from wildmatch.openset.paper.clustering import cluster
+from wildmatch.openset.paper.thresholds import PRESUMED, SpeciesConfig, Thresholds, write_config
 from wildmatch.openset.paper.validation import LEAST_SEEN_TWICE, ValidationSplit, validation_split
-from wildmatch.openset.species import divide
+from wildmatch.openset.species import split_by_species
+from wildmatch.search.calibration import standardised_score_for
 from wildmatch.search.index import Index
 from wildmatch.search.inputs import capped
 from wildmatch.search.options import Options
@@ -22,6 +23,8 @@ from wildmatch.search.setup import Setup
 from wildmatch.storage import check_output
 
 _QUERIES = 1500
+_FALSE_MATCH_RATE, _QUORUM = 0.05, 0.7
+_LINKS_PER_MATCH = 2  # A wrong link is often outvoted, so links may be wrong this much more often.
 _WHOLE = {
     "k1": (0, 40),
     "k2": (1, 8),
@@ -49,8 +52,8 @@ def tune(
     require_extra("optuna", "tune", "tune")
     gallery = sides(with_embeddings([as_photos(data)], settings.backbone)[0])[0]
     nobody, configs, reports = select(gallery, np.zeros(0, int)), {}, {}
-    for species in divide(gallery, nobody):
-        if found := _tune_one(select(gallery, species.gallery), settings, trials):
+    for species in split_by_species(gallery, nobody):
+        if found := _tune_species(select(gallery, species.gallery), settings, trials):
             configs[species.name], reports[species.name] = found
     if not configs:
         raise InputError(
@@ -60,12 +63,14 @@ def tune(
     return write_config(out, configs, reports)
 
 
-def _tune_one(
+def _tune_species(
     gallery: Photos, settings: Options, trials: int
 ) -> tuple[SpeciesConfig, dict[str, Any]] | None:
     index = Index._of(gallery, Setup.of(settings))
-    fit = index._ranker.fit(k := capped([settings.k], len(index._ranker))[0])
-    if not (split := validation_split(index._ranker, fit, k, _QUERIES)):
+    ranker = index._ranker
+    fit = ranker.fit(k := capped([settings.k], len(ranker))[0])
+    used = index._record("tune", gallery, fit)["settings"]
+    if not (split := validation_split(ranker, fit, k, _QUERIES)):
         return None
     # Every third of the known individuals, and of the new ones, is kept for the report.
     everyone = np.random.default_rng(settings.seed).permutation(np.unique(split.truth))
@@ -73,14 +78,27 @@ def _tune_one(
         np.argsort(np.isin(everyone, split.similarities.individuals), kind="stable")
     ]
     kept = np.isin(split.truth, everyone[::3])
-    start = for_false_match_rate(split.scored, 0.05, split.backend)
+    start = _starting_thresholds(split)
     best, unseen = _search(split.of_photos(~kept), start, trials), split.of_photos(kept)
-    used = index._record("tune", gallery, fit)["settings"]
     report = {"individuals": len(everyone[::3]), "queries": int(kept.sum())}
     return (
-        SpeciesConfig(best, {name: used[name] for name in ("preset", "backbone", "enhance")}),
+        SpeciesConfig(best, {name: used[name] for name in PRESUMED}),
         {**report, "before": unseen.metrics(start), "after": unseen.metrics(best)},
     )
+
+
+def _starting_thresholds(split: ValidationSplit) -> Thresholds:
+    """With these, about `_FALSE_MATCH_RATE` of the new individuals get a known one's name."""
+    calibration, caution, rate = split.scored.calibration, split.scored.caution, _FALSE_MATCH_RATE
+    link = standardised_score_for(_LINKS_PER_MATCH * rate) + caution / 2
+    linked = Thresholds(tau=calibration.at(link))
+    clusters = cluster(split.similarities.queries, linked, split.backend, 0)[1]
+    # Each photo of a cluster may cast a false vote, though the quorum stops some of those.
+    size = len(clusters) / len(np.unique(clusters)) if len(clusters) else 1
+    attach = calibration.at(standardised_score_for(rate / size**0.5) + caution)
+    # A sure match then fails the margin only if a second individual passes `attach` too.
+    margin = min(linked.margin, max(calibration.chances[-1] - attach, 0) / 2)
+    return replace(linked, attach=attach, margin=margin, quorum=_QUORUM)
 
 
 def _search(split: ValidationSplit, start: Thresholds, trials: int) -> Thresholds:

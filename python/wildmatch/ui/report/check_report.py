@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from wildmatch.io.names import full_names
 from wildmatch.io.tables import read_table
-from wildmatch.openset.paper.clustering import NEW
+from wildmatch.openset.method import NEW
 from wildmatch.runs.folders import read_photos
 from wildmatch.study.checks import KINDS, SAME_ANIMAL, TWO_ANIMALS
 from wildmatch.study.review_files import DECISIONS, MERGE, PICK, REJECT

@@ -12,7 +12,7 @@ from wildmatch.io.names import full_names
 from wildmatch.io.photos import codes, flanks
 from wildmatch.messages import counted
 from wildmatch.openset.identify_result import IdentifyResult
-from wildmatch.openset.paper.clustering import KNOWN, NEW, UNCERTAIN, UNIDENTIFIABLE
+from wildmatch.openset.method import KNOWN, NEW, UNCERTAIN, UNIDENTIFIABLE
 from wildmatch.ops.scoring import find_correspondences
 from wildmatch.population.flanks import about_flanks, count_flanks
 from wildmatch.runs.match_result import MatchResult

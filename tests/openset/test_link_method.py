@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 from sklearn.metrics import adjusted_rand_score
 
-from wildmatch.openset.answers import Verdicts
-from wildmatch.openset.conclusions import Case
+from wildmatch.openset.answers import PairAnswers
 from wildmatch.openset.evidence import LEFT, RIGHT, Evidence
-from wildmatch.openset.fit_odds import Draw, learned
-from wildmatch.openset.odds import Model
+from wildmatch.openset.link_fitting import Draw, fit_model
+from wildmatch.openset.link_method import LinkMethod
+from wildmatch.openset.odds import LinkModel
 
 
 def evidence_of(scores, queries, individuals=(), flanks=None):
@@ -49,28 +49,28 @@ def population(seed, missed=0.2):
     )
 
 
-def settle(evidence, *said, new=(), model=None):
+def identify(evidence, *said, new=(), model=None):
     pairs = np.array([one[:2] for one in said], int).reshape(-1, 2).T
-    verdicts = Verdicts(pairs, np.array([one[2] for one in said], str), np.array(new, int))
-    return Case(evidence, model or Model()).settled(verdicts)
+    answers = PairAnswers(pairs, np.array([one[2] for one in said], str), np.array(new, int))
+    return LinkMethod(evidence, model or LinkModel()).identify(answers)
 
 
-def groups(settled):
-    return list(pd.factorize(settled.answers.clusters)[0])
+def groups(found):
+    return list(pd.factorize(found.assignments.clusters)[0])
 
 
-def asked(settled):
-    return list(zip(settled.questions["first"], settled.questions["second"], strict=True))
+def asked(found):
+    return list(zip(found.questions["first"], found.questions["second"], strict=True))
 
 
 @pytest.fixture(scope="module")
 def model():
-    return learned([population(seed) for seed in (100, 101)], Model())
+    return fit_model([population(seed) for seed in (100, 101)], LinkModel())
 
 
 def test_the_interval_allows_for_missed_matches(model):
-    results = [settle(population(seed).evidence, model=model) for seed in range(10)]
-    low, high = np.quantile([one.census.individuals for one in results], [0.05, 0.95], axis=1)
+    results = [identify(population(seed).evidence, model=model) for seed in range(10)]
+    low, high = np.quantile([one.count.individuals for one in results], [0.05, 0.95], axis=1)
     assert min(len(set(groups(one))) for one in results) > 55
     assert ((low <= 45) & (high >= 45)).sum() >= 8
     assert (high - low).mean() < 16
@@ -79,23 +79,23 @@ def test_the_interval_allows_for_missed_matches(model):
 @pytest.mark.parametrize(("errors", "least"), [(0, 0.9), (0.02, 0.8)])
 def test_questions_settle_a_batch_and_are_not_repeated(model, errors, least):
     (evidence, truth), said, random = population(0), [], np.random.default_rng(0)
-    before = settled = settle(evidence, model=model)
+    before = found = identify(evidence, model=model)
     for _ in range(5):
-        for one, other in asked(settled)[: evidence.queries // 5]:
+        for one, other in asked(found)[: evidence.queries // 5]:
             is_same = (truth[one] == truth[other]) != (random.random() < errors)
             said.append((one, other, "yes" if is_same else "no"))
-        settled = settle(evidence, *said, model=model)
-        assert not {one[:2] for one in said} & set(asked(settled))
+        found = identify(evidence, *said, model=model)
+        assert not {one[:2] for one in said} & set(asked(found))
     first, last = (
-        adjusted_rand_score(truth[: evidence.queries], groups(s)) for s in (before, settled)
+        adjusted_rand_score(truth[: evidence.queries], groups(s)) for s in (before, found)
     )
     assert first < least < last
-    assert np.median(settled.census.individuals) == pytest.approx(45, rel=0.1)
+    assert np.median(found.count.individuals) == pytest.approx(45, rel=0.1)
 
 
 def test_known_new_and_in_doubt_each_have_a_candidate():
-    found = settle(few({(0, 4): 12, (1, 5): 2.6, (2, 5): -2, (3, 4): 12, (3, 5): 12}, 4, [0, 1]))
-    assert list(found.answers.status) == ["known", "uncertain", "new", "uncertain"]
+    found = identify(few({(0, 4): 12, (1, 5): 2.6, (2, 5): -2, (3, 4): 12, (3, 5): 12}, 4, [0, 1]))
+    assert list(found.assignments.status) == ["known", "uncertain", "new", "uncertain"]
     assert list(found.candidates[:3]) == [0, 1, 1]
     assert (1, 5) in asked(found)
 
@@ -104,29 +104,29 @@ def test_answers_bind_and_imply():
     evidence = few(
         dict.fromkeys([(0, 1), (1, 2), (0, 2), (0, 3), (1, 4)], 2) | {(2, 3): 12}, 3, [0, 0]
     )
-    found = settle(evidence, (0, 1, "yes"), (2, 1, "no"), (0, 3, "no"))
+    found = identify(evidence, (0, 1, "yes"), (2, 1, "no"), (0, 3, "no"))
     assert groups(found) == [0, 0, 1]
-    assert list(found.answers.status) == ["new", "new", "known"]
+    assert list(found.assignments.status) == ["new", "new", "known"]
     assert not asked(found)
-    named = settle(evidence, (4, 1, "yes"))
-    assert (named.answers.status[1], named.answers.score[1]) == ("known", 1)
+    named = identify(evidence, (4, 1, "yes"))
+    assert (named.assignments.status[1], named.assignments.probability[1]) == ("known", 1)
 
 
 def test_unsure_is_not_asked_again_of_any_photo_of_that_individual():
     evidence = few({(0, 1): 2.5, (0, 2): 2}, 1, [0, 0])
-    assert asked(settle(evidence)) == [(0, 1)]
-    assert not asked(settle(evidence, (0, 1, "unsure")))
+    assert asked(identify(evidence)) == [(0, 1)]
+    assert not asked(identify(evidence, (0, 1, "unsure")))
 
 
 def test_photos_called_new_stay_apart_from_the_gallery_and_each_other():
-    found = settle(few({(0, 1): 12, (0, 2): 12}, 2, [0]), new=[0, 1])
-    assert (list(found.answers.status), groups(found)) == (["new", "new"], [0, 1])
-    assert set(found.census.new) == {2}
+    found = identify(few({(0, 1): 12, (0, 2): 12}, 2, [0]), new=[0, 1])
+    assert (list(found.assignments.status), groups(found)) == (["new", "new"], [0, 1])
+    assert set(found.count.new) == {2}
 
 
 def test_a_contradiction_is_traced_through_its_chain():
     evidence = few({}, 4, [0, 1])
-    found = settle(
+    found = identify(
         evidence, (0, 1, "yes"), (0, 2, "no"), (3, 4, "yes"), (1, 2, "yes"), (3, 5, "yes")
     )
     assert found.set_aside == {3: [0, 1], 4: [2]}
@@ -135,53 +135,53 @@ def test_a_contradiction_is_traced_through_its_chain():
 
 def test_a_no_parts_a_burst_and_a_yes_names_a_blank_photo():
     evidence = replace(few({(0, 1): 12}, 3, [0]), nodes=np.array([0, 0, -1]))
-    assert settle(evidence).answers.status[2] == "unidentifiable"
-    found = settle(evidence, (0, 1, "no"), (2, 3, "yes"))
-    assert (groups(found), found.answers.status[2]) == ([0, 1, 2], "known")
+    assert identify(evidence).assignments.status[2] == "unidentifiable"
+    found = identify(evidence, (0, 1, "no"), (2, 3, "yes"))
+    assert (groups(found), found.assignments.status[2]) == ([0, 1, 2], "known")
 
 
 def test_one_surprising_yes_moves_a_photo_and_a_second_joins_the_clusters():
     herd = np.repeat([0, 1], 4)
     evidence = evidence_of(np.where(herd[:, None] == herd, 12.0, -3), 8)
-    once = settle(evidence, (0, 4, "yes"))
+    once = identify(evidence, (0, 4, "yes"))
     assert sorted(np.bincount(groups(once))) == [3, 5]
     check = asked(once)[0]
     assert herd[check[0]] != herd[check[1]]
-    assert len(set(groups(settle(evidence, (0, 4, "yes"), (*check, "yes"))))) == 1
-    assert len(set(groups(settle(evidence, (0, 4, "yes"), (*check, "no"))))) == 2
+    assert len(set(groups(identify(evidence, (0, 4, "yes"), (*check, "yes"))))) == 1
+    assert len(set(groups(identify(evidence, (0, 4, "yes"), (*check, "no"))))) == 2
 
 
 def test_two_animals_of_a_frame_differ():
     evidence = few({(0, 2): 12, (1, 2): 11, (0, 1): 12}, 2, [0])
-    found = settle(evidence.with_frames(np.zeros(2, int), np.arange(2)))
-    assert (list(found.answers.status), asked(found)) == (["known", "new"], [])
+    found = identify(evidence.with_frames(np.zeros(2, int), np.arange(2)))
+    assert (list(found.assignments.status), asked(found)) == (["known", "new"], [])
 
 
 def test_opposite_flanks_widen_the_count_unless_an_encounter_joins_them():
     herd = np.repeat(range(8), 3)
     flanks = np.where(herd % 2, LEFT, RIGHT)
     evidence = evidence_of(np.where(herd[:, None] // 2 == herd // 2, 12.0, -3), 24, (), flanks)
-    found = settle(evidence)
+    found = identify(evidence)
     assert groups(found) == list(herd)
-    assert list(np.quantile(found.census.individuals, [0.05, 0.95])) == [4, 8]
+    assert list(np.quantile(found.count.individuals, [0.05, 0.95])) == [4, 8]
     assert all(flanks[one] == flanks[other] for one, other in asked(found))
     together = evidence.with_frames(np.arange(24), herd // 2)
-    assert groups(settle(together, model=Model(encounter=4))) == list(herd // 2)
+    assert groups(identify(together, model=LinkModel(encounter=4))) == list(herd // 2)
 
 
 def test_one_false_match_does_not_name_a_large_cluster():
     """Queries 0 to 9 are one stranger, and 0 shares its pixels with a known animal's photo."""
     matches = {(one, other): 9 for one in range(10) for other in range(one)} | {(0, 30): 12}
     evidence = few(matches | {(n, n + 21): 9 for n in range(10, 30)}, 30, range(21))
-    doubted = settle(evidence)
-    assert list(doubted.answers.status) == ["uncertain"] * 10 + ["known"] * 20
+    doubted = identify(evidence)
+    assert list(doubted.assignments.status) == ["uncertain"] * 10 + ["known"] * 20
     assert asked(doubted)[0] == (1, 30)
-    assert set(settle(evidence, (1, 30, "yes")).answers.status) == {"known"}
-    assert "known" not in settle(evidence, (1, 30, "no")).answers.status[1:10]
+    assert set(identify(evidence, (1, 30, "yes")).assignments.status) == {"known"}
+    assert "known" not in identify(evidence, (1, 30, "no")).assignments.status[1:10]
 
 
 def test_where_matches_are_weak_clusters_do_not_snowball():
     random, truth = np.random.default_rng(0), np.repeat(np.arange(50), 6)
     is_found = np.triu(truth[:, None] == truth) & (random.random((300, 300)) < 0.6)
     scores = np.triu(np.where(is_found, 3.5, random.gumbel(-7, 1, is_found.shape)), 1)
-    assert adjusted_rand_score(truth, groups(settle(evidence_of(scores + scores.T, 300)))) > 0.7
+    assert adjusted_rand_score(truth, groups(identify(evidence_of(scores + scores.T, 300)))) > 0.7

@@ -1,0 +1,189 @@
+"""Fitting the link method, by identifying parts of the gallery against the rest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import logit
+
+from wildmatch.io.photos import Photos, codes, column, flanks
+from wildmatch.openset.evidence import Evidence, flank_codes
+from wildmatch.openset.gallery_split import held_out, seen_twice, sightings
+from wildmatch.openset.link_method import LinkMethod
+from wildmatch.openset.linking import Links, link_unaided
+from wildmatch.openset.odds import LinkModel
+from wildmatch.openset.places import Places
+from wildmatch.openset.similarities import ScoredBatch, standardised_scores
+from wildmatch.runs.ranking import Exclusion
+from wildmatch.search.calibration import Fit, standardised_score_for
+from wildmatch.search.ranker import Ranker
+
+USUAL_RATE = 0.05  # Of false matches.
+_MORE_AMONG_QUERIES = 1.45  # Times the caution, since their links rest on less than a name.
+_LEAST_ENCOUNTERS, _MOST_TOGETHER = 20, 0.98
+
+_PHOTOS, _PHOTOS_PER_INDIVIDUAL = 400, 24
+_LEAST_SEEN_TWICE = 5
+_DRAWS, _PASSES = 6, 2
+_HOPELESS = 0.003  # Links with a lower chance teach nothing.
+_NEXT_SEASON = 0.35  # How far the logarithm of the rate of strays may differ from the gallery's.
+
+
+def fit_link_method(
+    ranker: Ranker,
+    scored: ScoredBatch,
+    queries: Photos,
+    gallery: Photos,
+    false_match_rate: float,
+    places: Places | None,
+) -> LinkMethod:
+    """Both tables hold the photos that could be read. `places` are those of the evidence's."""
+    rehearsed = None
+    if scored.is_gallery_fit:
+        with ranker.store.stopwatch.stage("thresholds"):
+            sides = flank_codes(flanks(gallery))[: len(ranker.settled)]
+            rehearsed = ranker.remembered(_rehearse, scored.fit, scored.k, sides, LinkModel())
+    if rehearsed:
+        model, chosen_by, caution = LinkModel.from_json(rehearsed), "held-out individuals", 0.0
+    else:
+        model, chosen_by, caution = LinkModel(), "false-match rate", scored.caution
+    model = replace(model, encounter=_encounter_odds(gallery, ranker.labels.confirmed))
+
+    stricter = standardised_score_for(false_match_rate) - standardised_score_for(USUAL_RATE)
+    evidence = _gather_evidence(ranker, scored, queries, gallery, np.isfinite(model.encounter))
+    evidence = evidence.with_caution(_MORE_AMONG_QUERIES * caution, caution + stricter)
+    if places:
+        evidence = evidence.with_places(places)
+    return LinkMethod(evidence, model, ranker.cascade.options.seed, chosen_by)
+
+
+def _gather_evidence(
+    ranker: Ranker, scored: ScoredBatch, queries: Photos, gallery: Photos, trusts_encounters: bool
+) -> Evidence:
+    who, count = ranker.labels.individuals, len(queries)
+    known = np.flatnonzero(who >= 0)
+    place = np.concatenate([np.full(len(who), -1), np.arange(count), [-1]])
+    place[known] = count + np.arange(len(known))
+    bursts = ranker.embedder.groups.burst[known] if len(known) else known
+    evidence = Evidence.of(
+        scored.similarities.nodes,
+        pd.factorize(who[known])[0],
+        np.append(scored.bursts + 1, count + 1 + bursts),
+        flank_codes(pd.concat([flanks(queries), flanks(gallery).iloc[known]])),
+        place[scored.candidates],
+        scored.strengths,
+    )
+    encounters = codes(column(queries, "encounter")) if trusts_encounters else np.arange(count)
+    return evidence.with_frames(scored.similarities.frames, encounters)
+
+
+def _encounter_odds(gallery: Photos, individuals: np.ndarray) -> float:
+    """The log odds that a named encounter holds one animal, where the gallery makes that likely."""
+    photos = pd.Series(individuals, codes(column(gallery, "encounter")))[individuals >= 0]
+    animals = photos.groupby(level=0).nunique()[photos.groupby(level=0).size() > 1]
+    share = ((animals == 1).sum() + 1) / (len(animals) + 2)
+    is_reliable = len(animals) >= _LEAST_ENCOUNTERS and share > 0.9
+    return float(logit(min(share, _MOST_TOGETHER))) if is_reliable else -np.inf
+
+
+def _rehearse(
+    ranker: Ranker, fit: Fit, k: int, sides: np.ndarray, start: LinkModel
+) -> dict[str, Any] | None:
+    """A `LinkModel` as JSON, or None if too few individuals were seen twice."""
+    seed, photos = ranker.cascade.options.seed, sightings(ranker)
+    if seen_twice(photos) < _LEAST_SEEN_TWICE:
+        return None
+    rows = _sample_rows(photos, seed)
+    queries, content = ranker.as_queries(ranker.gallery.take(rows)), ranker.gallery.content[:, None]
+    lists = ranker.shortlists(queries, min(k, len(ranker)), Exclusion(content[rows], content))
+    ranking = ranker.rank(queries, lists, {lists.width: fit})[0]
+    strengths = standardised_scores(ranker, ranking, lists, fit)
+    rehearsal = _Rehearsal(photos, sides, rows, ranking.candidates, strengths)
+    draws = [rehearsal.draw(seed + number // 3, number % 3) for number in range(_DRAWS)]
+    return fit_model([draw for draw in draws if draw.evidence.queries], start).to_json()
+
+
+def _sample_rows(photos: pd.DataFrame, seed: int) -> np.ndarray:
+    """The rows of whole individuals, on which no model was trained."""
+    random = np.random.default_rng([seed, 6])
+    photos = photos[photos["unseen"]].sample(frac=1, random_state=random)
+    photos = photos.groupby("individual").head(_PHOTOS_PER_INDIVIDUAL)
+    turn = random.permutation(photos["individual"].max() + 1)[photos["individual"]]
+    return np.sort(photos.index[np.isin(turn, np.sort(turn)[:_PHOTOS])])
+
+
+@dataclass(frozen=True)
+class _Rehearsal:
+    """Some gallery photos, each scored once against all others. Every draw reuses those scores."""
+
+    photos: pd.DataFrame  # As from `sightings`.
+    flanks: np.ndarray  # Per gallery row.
+    rows: np.ndarray
+    candidates: np.ndarray  # (rows, k)
+    strengths: np.ndarray
+
+    def draw(self, seed: int, third: int) -> "Draw":
+        """A third of the individuals are new, and the others are seen again."""
+        photos = self.photos.assign(unseen=self.photos.index.isin(self.rows))
+        photos = held_out(photos, np.random.default_rng([seed, 4]), third)
+        asked = photos[photos["is_held"] & photos["unseen"]]
+        known = photos[~(photos["is_held"] & photos["individual"].isin(asked["individual"]))]
+        both, place = pd.concat([asked, known]), np.full(len(self.flanks) + 1, -1)
+        place[both.index] = np.arange(len(both))
+        rows = np.searchsorted(self.rows, asked.index)
+        evidence = Evidence.of(
+            pd.factorize(asked["burst"])[0],
+            pd.factorize(known["individual"])[0],
+            both["burst"].to_numpy(),
+            self.flanks[both.index],
+            place[self.candidates[rows]],
+            self.strengths[rows],
+        )
+        return Draw(evidence, both["individual"].to_numpy())
+
+
+class Draw(NamedTuple):
+    """A batch whose individuals are known."""
+
+    evidence: Evidence
+    truth: np.ndarray  # Per photo.
+
+
+def fit_model(draws: Sequence[Draw], start: LinkModel) -> LinkModel:
+    """Each pass learns from the links that the last one weighed."""
+    model, repeats = start, max(len(draws) / 2, 1)
+    for _ in range(_PASSES):
+        found = [_link_examples(draw, model) for draw in draws]
+        features, is_same = map(np.concatenate, zip(*found, strict=True))
+        model = start.updated(features, is_same, features, repeats)
+    sizes = np.concatenate([_stray_sizes(draw, model) for draw in draws])
+    bursts = sum(draw.evidence.shares[: draw.evidence.queries].sum() for draw in draws)
+    count = len(sizes) / repeats + 1
+    larger = ((sizes > 1.5).sum() / repeats + 5 * 2 ** (1 - start.stray_decay)) / (count + 4)
+    return replace(
+        model,
+        strays=round(float(count * repeats / bursts), 4),
+        stray_spread=round(float(np.hypot(_NEXT_SEASON, count**-0.5)), 3),
+        stray_decay=round(float(1 - np.log2(min(larger, 0.9))), 3),
+    )
+
+
+def _link_examples(draw: Draw, model: LinkModel) -> tuple[np.ndarray, np.ndarray]:
+    """The features of links, and whether their best pair of photos is one animal."""
+    clusters = link_unaided(draw.evidence, model)
+    links = Links.joined([clusters.made, clusters.left])
+    links = links.take((links.shown >= 0) & (links.chances > _HOPELESS))
+    return links.features, np.equal(*draw.truth[draw.evidence.pairs[:, links.shown]])
+
+
+def _stray_sizes(draw: Draw, model: LinkModel) -> np.ndarray:
+    """The sizes of the clusters whose animal has a larger or known one of the same flank."""
+    clusters = link_unaided(draw.evidence, model)
+    photos = pd.DataFrame({"who": draw.truth, "flank": draw.evidence.flanks, "at": clusters.labels})
+    photos["rank"] = np.where(clusters.anchored, np.inf, clusters.sizes)[clusters.labels]
+    photos = photos[photos["who"] == photos.groupby("at")["who"].transform("last")]
+    photos = photos.sort_values(["rank", "at"], ascending=False)
+    heads = photos.groupby(["who", "flank"])["at"].first()
+    return clusters.sizes[np.setdiff1d(clusters.labels, heads)]
