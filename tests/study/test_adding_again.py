@@ -113,6 +113,46 @@ def test_sessions_whose_stations_differ_do_not_become_one(study, season):
     assert positions(study) == [("2021", "S1", 1000), ("2022", "S1", 2000)]
 
 
+def periods(study):
+    return sorted(study.stations()[["session", "start", "end"]].itertuples(index=False, name=None))
+
+
+@pytest.mark.parametrize("how", ["in steps", "by a sheet"])
+@pytest.mark.parametrize("is_dated", [True, False])
+def test_a_session_that_is_split_divides_its_stations(study, season, how, is_dated):
+    years = {"a": season(2021), "b": season(2023)}
+    # Nothing was caught in the second period, which lies nearer to the first year.
+    days = [
+        ("2021-02-01", "2021-04-01"),
+        ("2021-05-01", "2021-06-01"),
+        ("2023-02-01", "2023-04-01"),
+    ]
+    table = pd.concat(at(1000, start=start, end=end) for start, end in days)
+    add(study, *years.values(), session="all", stations=table if is_dated else at(1000))
+    if how == "in steps":
+        study.correct(where={"until": "2021-12-31"}, session="a")
+        study.correct(where={"session": "all"}, session="b")
+    else:
+        add(study, *(rows.assign(session=name) for name, rows in years.items()))
+    divided = [(session, *period) for session, period in zip("aab", days, strict=True)]
+    assert periods(study) == (divided if is_dated else [("a", "", ""), ("b", "", "")])
+
+
+def test_a_misfiled_photo_takes_no_stations_to_its_session(study, season):
+    add(study, season(2021), session=2021, stations=at(1000))
+    add(study, season(2022), session=2022, stations=at(2000))
+    study.correct(1, session=2022)
+    assert positions(study) == [("2021", "S1", 1000), ("2022", "S1", 2000)]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_set_up_of_one_day_overlaps_a_longer_one_around_it(study, season, order):
+    first, second = [("2021-02-01", "2021-04-01"), ("2021-03-01", "2021-03-01")][::order]
+    add(study, season(2021), stations=at(1000, start=first[0], end=first[1]))
+    study.set_stations(at(1000, start=second[0], end=second[1]))
+    assert periods(study) == [("", *second)]
+
+
 def test_a_neighbours_sheet_keeps_its_stations_and_animals_apart(study, season):
     ours, theirs = season(2021), season(2021, cats=(4, 5, 6))
     add(study, ours, session=2021, stations=at(1000))
@@ -170,18 +210,30 @@ def test_a_photo_that_was_moved_aside_is_not_replaced(study, season):
     assert done == {"photos": 1, "confirmed": 1, "moved": 1}
 
 
-def turn(path):
+def write_exif(path, name, value):
     exif = Image.Exif()
-    exif[ExifTags.Base.Orientation] = 6
+    exif[ExifTags.Base[name]] = value
     content, tags = Path(path).read_bytes(), exif.tobytes()
     segment = b"\xff\xe1" + (len(tags) + 2).to_bytes(2) + tags
     Path(path).write_bytes(content[:2] + segment + content[2:])
 
 
+@pytest.mark.parametrize(("year", "is_reused"), [(2022, True), (2021, False)])
+def test_a_reused_card_is_told_by_the_dates_in_its_files(study, season, year, is_reused):
+    path = (rows := season(2021, cats=[1], names="A", date=""))["path"][0]
+    write_exif(path, "DateTime", "2021:03:01 10:00:00")
+    add(study, rows)
+    shutil.copy(season(2022)["path"][0], path)
+    write_exif(path, "DateTime", f"{year}:03:01 10:00:00")
+    assert add(study, rows) == ({"photos": 1, "confirmed": 1} if is_reused else {})
+    assert not add(study, rows)
+    assert cells(study, "date") == sorted({"2021-03-01 10:00:00", f"{year}-03-01 10:00:00"})
+
+
 def test_a_turned_file_is_the_same_photo_but_its_boxes_no_longer_fit(study, season):
     add(study, rows := season(2021, bbox=["", "[0, 0, 300, 200]", ""]))
     for path in rows["path"][:2]:
-        turn(path)
+        write_exif(path, "Orientation", 6)
     assert not add(study, rows)
     assert [path.endswith("(replaced)") for path in cells(study, "path")] == [False, True, False]
     kept = {file.read_bytes() for file in Path("study/kept-pictures").iterdir()}
@@ -203,10 +255,31 @@ def test_a_species_that_a_sheet_fills_in_is_the_animals(study, season):
 def test_an_animal_of_no_species_does_not_join_two(study, season):
     add(study, season(2021))
     add(study, season(2022, cats=(1, 4), names="AA", species=["lynx", "zebra"]), to="b.csv")
-    assert list(study.individuals().set_index("identity")["photos"][["lynx/A", "zebra/A"]]) == [
-        2,
-        1,
-    ]
+    photos = study.individuals().set_index("identity")["photos"]
+    assert (photos["lynx/A"], photos["zebra/A"]) == (2, 1)
+
+
+@pytest.mark.parametrize("kind", ["species", "dataset"])
+@pytest.mark.parametrize("names", ["auto", "theirs"])
+def test_a_name_that_fits_two_animals_is_refused(study, season, kind, names):
+    both = season(2021, cats=(1, 2), names="11", **{kind: ["lynx", "cat"]})
+    bare = season(2022, cats=[1], names="1")
+    with pytest.raises(InputError, match="1 could be cat/1 or lynx/1"):
+        add(study, both, bare, names=names)
+    add(study, both, names=names)
+    with pytest.raises(InputError, match="1 could be cat/1 or lynx/1"):
+        add(study, bare, names=names)
+    add(study, bare.assign(**{kind: "lynx"}), names=names)
+    assert list(study.individuals()["photos"]) == [2, 1]
+
+
+def test_a_name_that_is_all_of_one_animals_name_means_that_one(study, season):
+    add(study, season(2021, cats=(1, 2), names="12"))
+    study.correct(2, species="lynx")
+    study.record("rename", individual=2, name="1", was="2")  # As the merge of a copy may leave it.
+    add(study, season(2022, cats=[1], names="1"), to="b.csv")
+    add(study, season(2022, cats=[2], names="1", species="lynx"), to="c.csv")
+    assert list(study.individuals()["photos"]) == [2, 2]
 
 
 def test_an_animal_that_its_sheet_renames_keeps_the_photos_from_review(study, season):

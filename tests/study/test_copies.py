@@ -118,6 +118,26 @@ def test_merging_a_copy_can_be_undone(study, copy, ids):
     assert names(study)["1/4"] == "Raja"
 
 
+@pytest.mark.parametrize(
+    "empty", [lambda copy: copy.discard(range(1, 35)), lambda copy: [copy.undo(2), copy.undo(1)]]
+)
+def test_a_copy_with_no_photos_brings_its_decisions(study, copy, empty):
+    copy.set_stations(pd.DataFrame({"station": ["S9"], "x": 9000, "y": 0}), 2026)
+    empty(copy)
+    study.add(copy)
+    assert set(study.history()["uid"]) > set(copy.history()["uid"])
+    assert "S9" in list(study.stations()["station"])
+    assert study.to_frame().empty
+
+
+def test_a_copy_is_merged_without_its_photos_files(study, copy, ids):
+    copy.name(ids["1/4"], "Raja")
+    for folder in ("photos", "copy/kept-pictures"):
+        shutil.rmtree(folder)
+    study.add("copy")
+    assert study.individuals()["photos"][0] == 4
+
+
 @pytest.fixture
 def neighbour(run, drawn):
     """Our ID-001 to ID-004 are the cats 1 to 4. Theirs are 5, 6, 7 and our first."""

@@ -13,7 +13,7 @@ from wildmatch.study.corrections import Corrections
 from wildmatch.study.from_runs import batch_by_place
 from wildmatch.study.intake.enter_batch import enter
 from wildmatch.study.merge_copies import merge_copy
-from wildmatch.study.store.database import INDIVIDUAL
+from wildmatch.study.store.log import INDIVIDUAL
 from wildmatch.study.store.records import Records
 
 PHOTOS = range(1, 13)

@@ -16,10 +16,9 @@ def individual_of(records: Records, photo: int) -> int | None:
     if photo in catalogue.owner:
         return catalogue.given_to[photo]
     guess = catalogue.guessed.get(photo)
-    is_open = guess and photo not in catalogue.unusable
-    return (
-        guess if guess and is_open and not records.rules_out(photo, catalogue.now(guess)) else None
-    )
+    if not guess or photo in catalogue.unusable or records.rules_out(photo, catalogue.now(guess)):
+        return None
+    return guess
 
 
 def with_names(records: Records, table: pd.DataFrame, photos: Sequence[int]) -> pd.DataFrame:
@@ -29,20 +28,14 @@ def with_names(records: Records, table: pd.DataFrame, photos: Sequence[int]) -> 
     everyone = [catalogue.now(one) if one else None for one in numbers]
     before = table["identity"].tolist()
     table["identity"] = ""
-    name_lookup.put_names(
-        table,
-        table.index,
-        [one.full_name if one else ANYONE for one in everyone],
-    )
-    is_sure = [
-        one is None or photo in catalogue.owner for photo, one in zip(photos, everyone, strict=True)
-    ]
-    table["confirmed"] = ["yes" if sure else "no" for sure in is_sure]
+    names = [one.full_name if one else ANYONE for one in everyone]
+    name_lookup.put_names(table, table.index, names)
+    rows = zip(photos, everyone, strict=True)
+    table["confirmed"] = ["no" if one and n not in catalogue.owner else "yes" for n, one in rows]
 
     aliases = []
-    for number, name, cell in zip(
-        numbers, before, table.get("alias", [""] * len(table)), strict=True
-    ):
+    given = table.get("alias", [""] * len(table))
+    for number, name, cell in zip(numbers, before, given, strict=True):
         formers = _former_names(catalogue.entered[number]) if number else []
         is_its_own = number and name == catalogue.entered[number].first_name
         aliases.append(BETWEEN_ALIASES.join(filter(None, [cell if is_its_own else "", *formers])))
@@ -71,9 +64,8 @@ def rejections(
 ) -> set[tuple[str, str]]:
     """As a manifest holds them: a path, and a name that it does not show."""
     catalogue, found = records.catalogue, set()
-    names = name_lookup.IndividualsByName(
-        one for one in catalogue.entered.values() if not one.merged_into
-    ).index
+    unmerged = (one for one in catalogue.entered.values() if not one.merged_into)
+    names = name_lookup.IndividualsByName(unmerged).index
     for path, photo in zip(paths, photos, strict=True):
         denied = (catalogue.owner.get(other) for other in catalogue.different.get(photo, ()))
         listed = map(catalogue.now, catalogue.rejected.get(records.cell(photo, FRAME), ()))

@@ -59,10 +59,10 @@ class Corrections(IdentityDecisions):
                 cells |= _joining(records, cells["encounter"])
             changes = dict.fromkeys(chosen, cells)
             details = records.correction(changes)
-            details["stations"] = station_changes.following(records, changes)
+            details["stations"] = station_changes.of_corrected_sessions(records, changes)
             if "species" in cells:
                 details["kinds"] = _new_kinds(records, chosen, cells["species"])
-            return self._correct("correct", details)
+            return self._record_for_matching("correct", details)
 
     def shift_clock(
         self, by: str | timedelta, photos: Which | None = None, *, where: Where = None
@@ -80,13 +80,13 @@ class Corrections(IdentityDecisions):
             except OverflowError:
                 raise InputError(f"The dates cannot be moved by {by}. Check the offset.") from None
             details = {"photos": dated, "seconds": seconds, "example": example}
-            return self._correct("shift", details)
+            return self._record_for_matching("shift", details)
 
     def correct_box(self, photo: int | str, box: Sequence[float]) -> int:
         """`box` is x, y, width and height, in pixels of the upright frame."""
         with self.writing() as records:
-            (own,), size = numbers_of(records, photo)[:1], (math.inf, math.inf)
-            frame = records.cell(own, FRAME)
+            own = numbers_of(records, photo)[0]
+            frame, size = records.cell(own, FRAME), (math.inf, math.inf)
             with suppress(Unreadable):
                 size = read_size(self.pictures.file(frame) or records.files.file(frame))
             made = self.record("box", **records.correction({own: boxed(box_within(box, size))}))
@@ -103,17 +103,17 @@ class Corrections(IdentityDecisions):
     def empty_frames(self) -> pd.DataFrame:
         """The frames and clips in which no animal was found."""
         with self.reading() as records:
-            table = as_table(records.shown(records.rows.cells.keys() - records.photos.keys()))
+            table = as_table(records.shown(records.rows.empty))
         return table.sort_index().drop(columns="identity").reset_index(drop=True)
 
     def restore(self, frames: Which | None = None, *, where: Where = None) -> int:
         """Make photos of frames that were called empty. A clip gives its middle frame."""
         with self.writing() as records:
-            empty = records.rows.cells.keys() - records.photos.keys()
-            if not (chosen := [one for one in _chosen(records, frames, where) if one in empty]):
+            chosen = [one for one in _chosen(records, frames, where) if one in records.rows.empty]
+            if not chosen:
                 raise InputError("None of those frames was called empty. See `empty_frames`.")
             changes = {one: {EMPTY: ""} | _as_still(records, one) for one in chosen}
-            made = self._correct("restore", records.correction(changes))
+            made = self._record_for_matching("restore", records.correction(changes))
         self.keep_pictures(chosen)
         return made
 
@@ -129,10 +129,10 @@ class Corrections(IdentityDecisions):
 
         Returns None if the study has them so already.
         """
-        listed = station_changes.read(table, day_first)
+        own = "" if session is None else str(session).strip()
+        listed = station_changes.in_session(station_changes.read(table, day_first), own)
         with self.writing() as records:
-            own = "" if session is None else str(session).strip()
-            changes = station_changes.listing(records, listed, own, replace)
+            changes = station_changes.of_table_alone(records, listed, replace)
             return self.record("stations", stations=changes) if changes else None
 
     def stations(self) -> pd.DataFrame:
@@ -150,7 +150,8 @@ class Corrections(IdentityDecisions):
                 require_free(records, records.catalogue.now(change["individual"]), change["name"])
             return self.record("settle", **details, decision=int(decision))
 
-    def _correct(self, action: str, details: dict[str, Any]) -> int:
+    def _record_for_matching(self, action: str, details: dict[str, Any]) -> int:
+        """The next `add` matches again."""
         with self.writing():
             self.database.set("unmatched", True)
             return self.record(action, **details)

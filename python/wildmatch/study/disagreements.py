@@ -24,11 +24,9 @@ def disagreements_in(records: Records) -> list[Disagreement]:
         if photo in records.photos:
             alike[name, *(one.decision.id for one in claims)].append((photo, claims))
     for (name, *_), each in alike.items():
-        photos = [photo for photo, _ in each]
-        subject = records.path_of(
-            photos[0]
-        ) + f" and {counted(len(photos) - 1, 'more photo')}" * bool(photos[1:])
-        found.append(Disagreement(subject, name, each[0][1]))
+        (first, claims), *rest = each
+        more = f" and {counted(len(rest), 'more photo')}" if rest else ""
+        found.append(Disagreement(records.path_of(first) + more, name, claims))
     for (number, name), claims in catalogue.claims.contested().items():
         worded = [one._replace(value=value_in_words(records, name, one.value)) for one in claims]
         found.append(Disagreement(catalogue.now(number).name, name, worded))
@@ -66,9 +64,11 @@ def upholding(records: Records, number: int) -> dict[str, Any] | None:
 def dispute_in_words(records: Records, photo: int) -> str:
     """What each copy said of who it shows, or "" if they do not disagree."""
     catalogue, said = records.catalogue, []
-    for decision, verdict in catalogue.verdicts.on(photo) if photo in catalogue.disputes else ():
+    if photo not in catalogue.disputes:
+        return ""
+    for decision, verdict in catalogue.verdicts.on(photo):
         words = catalogue.now(verdict).name if isinstance(verdict, int) else verdict or "no name"
         said.append(f"{decision.who} said {words}")
-    if photo in catalogue.disputes and len(said) < 2:
+    if len(said) < 2:
         said.append("another copy ruled that out" if said else "Two copies disagree on this")
     return ", and ".join(said)

@@ -19,7 +19,7 @@ from wildmatch.runs.match_result import MatchResult
 from wildmatch.study import name_lookup
 from wildmatch.study.identity_decisions import IdentityDecisions
 from wildmatch.study.intake.batch import Batch
-from wildmatch.study.intake.same_photo import pair_up
+from wildmatch.study.intake.pair_rows import pair_up
 from wildmatch.study.name_lookup import NameIndex, full_names_in
 from wildmatch.study.review_files import ACCEPT, DECISIONS, REJECT, Review
 from wildmatch.study.store.individuals import FullName
@@ -115,7 +115,7 @@ def batch_by_place(records: Records, photos: Photos, corrects: bool = False) -> 
     table = photos.table.filter(
         [*KINDS, "path", "id", "identity", "confirmed", "alias", "bbox", "mask"]
     )
-    batch.take(batch.keyed(records.files, replace(photos, table=table), read=False))
+    batch.add_rows(batch.with_frames(records.files, replace(photos, table=table), read=False))
     return batch
 
 

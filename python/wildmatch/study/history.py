@@ -34,17 +34,15 @@ def in_words(records: Records, decision: Decision) -> str:
             session = f" to session {details['session']}" * bool(details["session"])
             added = f"Added {counted(details['count'], 'photo')} from {details['source']}{session}"
             named = sum(len(one["photos"]) for one in details["names"])
-            return "; ".join(
-                [added + f", and named {named:,}" * bool(named), *_of_stations(details)]
-            )
+            added += f", and named {named:,}" if named else ""
+            return "; ".join([added, *_of_stations(details)])
         case "revise":
             changes = [*_of_cells(details), *_of_names(records, details), *_of_moves(details)]
             return f"Took from {details['source']}: {'; '.join(changes) or 'details of its photos'}"
         case "sync":
             renamed = [f"{one['was']} to {one['name']}" for one in details["renamed"]]
-            merged = (
-                f"Merged {counted(len(details['decisions']), 'decision')} from {details['source']}"
-            )
+            decisions = counted(len(details["decisions"]), "decision")
+            merged = f"Merged {decisions} from {details['source']}"
             return merged + f", and renamed {examples(renamed)}" * bool(renamed)
         case "name" if "taken_from" in details:
             formers = " and ".join(catalogue.entered[n].name for n in details["taken_from"])
@@ -56,9 +54,8 @@ def in_words(records: Records, decision: Decision) -> str:
         case "same":
             return f"Joined {photos} to {len(details['others']):,} more of one animal"
         case "different" if "individuals" in details:
-            return "Told {} from {}".format(
-                *(catalogue.entered[n].name for n in details["individuals"])
-            )
+            first, second = (catalogue.entered[n].name for n in details["individuals"])
+            return f"Told {first} from {second}"
         case "different":
             return f"Ruled out {other} for {photos}"
         case "unsure":
@@ -123,11 +120,8 @@ def _of_cells(details: _Details) -> Iterator[str]:
             yield f"{counted(restored, 'frame')} that had been called empty"
         elif name[0] != "@" and any(map(any, pairs)):
             worded = (f"from {old or 'none'} to {new or 'none'}" for old, new in pairs)
-            field = _FIELDS.get(name, name)
-            yield (
-                f"the {field} of {counted(pairs.total(), 'photo')}"
-                + f" {examples(worded, 2)}" * (name != "mask")
-            )
+            what = f"the {_FIELDS.get(name, name)} of {counted(pairs.total(), 'photo')}"
+            yield what if name == "mask" else f"{what} {examples(worded, 2)}"
 
 
 def _of_names(records: Records, details: _Details) -> Iterator[str]:
@@ -163,7 +157,7 @@ def _of_stations(details: _Details) -> Iterator[str]:
 
 
 def _of_moves(details: _Details) -> Iterator[str]:
-    if moved := sum(bool(one["rows"]) for one in details.get("stations", ())):
+    if moved := len({one["station"] for one in details.get("stations", ()) if one["rows"]}):
         yield f"{counted(moved, 'station')} went with the session"
 
 
@@ -175,17 +169,11 @@ def history_of(records: Records, one: Individual) -> list[Decision]:
         details = decision.details
         if decision.action == "undo":
             return details["decision"] in found
-        parts = [
-            details,
-            *(part for key in ("names", "described") for part in details.get(key, ())),
-        ]
+        parts = details, *details.get("names", ()), *details.get("described", ())
         named = [part.get(key) for part in parts for key in ("individual", "into")]
-        named += [
-            number for key in ("taken_from", "individuals") for number in details.get(key, ())
-        ]
-        photos = (
-            [*details.get("photos", ()), details.get("other")] if decision.action != "add" else []
-        )
+        named += [*details.get("taken_from", ()), *details.get("individuals", ())]
+        photos = [] if decision.action == "add" else details.get("photos", [])
+        photos = [*photos, details.get("other")]
         return not (numbers.isdisjoint(named) and one.photos.isdisjoint(photos))
 
     for decision in records.log.decisions:

@@ -56,8 +56,7 @@ class IdentityDecisions(Logbook):
             own, typed = numbers_of(records, photos), name_lookup.checked_name(name)
             kind = _kind(records, own)
             if one := name_lookup.find(records.catalogue, typed, kind):
-                part = one.part_called(typed)
-                return self._give(records, own, (part if part.merged_into else one).id)
+                return self._give(records, own, one.number_under(typed))
             if one := name_lookup.find_dormant(records.catalogue, typed, kind):
                 return self._give(records, own, one.id)
             return self.new(own, typed)
@@ -66,23 +65,17 @@ class IdentityDecisions(Logbook):
         """Confirm photos as a new individual. If they had a name, this splits them off."""
         with self.writing() as records:
             own, catalogue = numbers_of(records, photos), records.catalogue
-            kind, guess = (
-                _kind(records, own),
-                catalogue.entered.get(catalogue.guessed.get(own[0], 0)),
-            )
+            kind = _kind(records, own)
+            guess = catalogue.entered.get(catalogue.guessed.get(own[0], 0))
             if name is not None and (one := name_lookup.find(catalogue, name, kind)):
                 raise InputError(f"{one.name} is in the catalogue already. Choose another name.")
-            is_free = (
-                guess and guess.is_dormant and not name_lookup.find(catalogue, guess.name, kind)
-            )
-            if guess and is_free and name in (None, guess.name):
+            is_guessed = guess and guess.is_dormant and name in (None, guess.name)
+            if guess and is_guessed and not name_lookup.find(catalogue, guess.name, kind):
                 return self._give(records, own, guess.id, is_new=True)
             if name is None:
                 taken = name_lookup.names_ever_used(catalogue)
                 name = name_lookup.first_unused(name_lookup.automatic_names(), taken)
-            entry = name_lookup.entry(
-                records, kind._replace(identity=name_lookup.checked_name(name))
-            )
+            entry = records.new_individual(kind._replace(identity=name_lookup.checked_name(name)))
             return self._give(records, own, entry["individual"], is_new=True, entered=[entry])
 
     def unname(self, photos: Which) -> int:
@@ -162,7 +155,7 @@ class IdentityDecisions(Logbook):
         _require_one_animal(records, photos, one.photos if one else (), kind)
         if formers := {catalogue.owner[n] for n in photos if n in catalogue.owner} - {one}:
             rest["taken_from"] = sorted(former.id for former in formers if former)
-            rest["heirs"] = name_lookup.heirs(catalogue, dict.fromkeys(photos, individual))
+            rest["heirs"] = catalogue.heirs(dict.fromkeys(photos, individual))
         return self._on_group(records, "name", photos, individual=individual, **rest)
 
     def _on_group(self, records: Records, action: str, photos: list[int], **details: Any) -> int:

@@ -2,10 +2,8 @@
 
 import getpass
 import threading
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from itertools import combinations
 from os import PathLike
 from pathlib import Path
 from typing import Any, Self
@@ -14,8 +12,8 @@ from wildmatch.errors import InputError
 from wildmatch.io.paths import DATABASE
 from wildmatch.messages import log
 from wildmatch.storage import require_writable
+from wildmatch.study.name_lookup import namesakes
 from wildmatch.study.store.database import FORMAT, Database, folder_of, is_study
-from wildmatch.study.store.individuals import Individual
 from wildmatch.study.store.kept_pictures import KeptPictures, frames_of
 from wildmatch.study.store.migration import open_database
 from wildmatch.study.store.records import Records
@@ -139,7 +137,8 @@ class Logbook:
         An undo is a decision too, and undoing it restores the first.
         """
         with self.writing() as records:
-            number, book = self._last(records) if decision is None else decision, records.log
+            number = self._last_decision(records) if decision is None else decision
+            book = records.log
             if number is None:
                 raise InputError(f"{self.who} has no decision to undo.")
             if not number or number not in book.numbered or number in book.undone:
@@ -156,27 +155,17 @@ class Logbook:
                 and book.are_unaware(one, target)
             ]
             made = self.record("undo", decision=target.id, decisions=[target.id, *twins])
-            for clash in sorted(
-                words for key, words in _clashes(records).items() if key not in before
-            ):
-                raise InputError(f"After that undo, {clash}. Undo the later decision first.")
+            if clashes := [words for key, words in _clashes(records).items() if key not in before]:
+                raise InputError(f"After that undo, {min(clashes)}. Undo the later decision first.")
             return made
 
-    def _last(self, records: Records) -> int | None:
+    def _last_decision(self, records: Records) -> int | None:
         undoable = (
             one.id
             for one in reversed(list(records.log.standing()))
             if one.who == self.who and one.action not in ("add", "sync")
         )
         return next(undoable, None)
-
-
-def namesakes(individuals: Iterable[Individual]) -> Iterator[tuple[Individual, Individual]]:
-    """Pairs of one kind whose names differ at most in letter case, the older first."""
-    alike = defaultdict(list)
-    for one in individuals:
-        alike[one.name.casefold(), one.species.casefold(), one.dataset].append(one)
-    return (pair for same in alike.values() for pair in combinations(same, 2))
 
 
 def _clashes(records: Records) -> dict[object, str]:

@@ -3,10 +3,8 @@
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from itertools import count
-from statistics import mode
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator
+from itertools import combinations, count
 
 import pandas as pd
 
@@ -14,9 +12,7 @@ from wildmatch.errors import InputError
 from wildmatch.io.columns import UNLABELLED
 from wildmatch.io.names import whose
 from wildmatch.study.store.catalogue import Catalogue
-from wildmatch.study.store.database import INDIVIDUAL
 from wildmatch.study.store.individuals import ANYONE, BETWEEN_ALIASES, FullName, Individual
-from wildmatch.study.store.records import Records
 
 _LONGEST = 200
 _AUTOMATIC = re.compile(r"ID-\d{3,}")
@@ -72,6 +68,17 @@ def require(catalogue: Catalogue, typed: str) -> Individual:
 def full_names_in(table: pd.DataFrame) -> list[FullName]:
     """Per row."""
     return list(map(FullName._make, whose(table).itertuples(index=False, name=None)))
+
+
+def put_names(table: pd.DataFrame, rows: pd.Index, individuals: list[FullName]) -> None:
+    """Names the rows. The data set and species go with the name, or it might be another's."""
+    for name, cells in pd.DataFrame(individuals, rows, FullName._fields, object).items():
+        before = table.get(name, pd.Series("", table.index, object))
+        differs = cells != before[rows]
+        if name == "species":
+            differs = cells.str.casefold() != before[rows].str.casefold()
+        if len(cells := cells[differs & (cells != "")]):
+            table[name] = cells.reindex(table.index).fillna(before).astype(object)
 
 
 class NameIndex:
@@ -131,55 +138,19 @@ def automatic_names() -> Iterator[str]:
     return (f"ID-{number:03}" for number in count(1))
 
 
+def marked_names(name: str, source: str) -> Iterator[str]:
+    """For another project's name that is taken here."""
+    yield f"{name} ({source})"
+    yield from (f"{name} ({source}) {number}" for number in count(2))
+
+
 def first_unused(names: Iterable[str], taken: Collection[str]) -> str:
     return next(name for name in names if name.casefold() not in taken)
 
 
-def entry(
-    records: Records,
-    who: FullName,
-    details: Mapping[str, Any] = {},
-    uid: str | None = None,
-) -> dict[str, Any]:
-    """As a decision holds an individual that it brings into the catalogue."""
-    number = records.log.numbers.new(INDIVIDUAL, uid)
-    kind = {"name": who.identity, "species": who.species, "dataset": who.dataset}
-    return {"individual": number, **kind, **details}
-
-
-def heirs(catalogue: Catalogue, moves: Mapping[int, int]) -> list[dict[str, int]]:
-    """An individual that loses its last photos leaves its notes to the one that gets most of them.
-
-    `moves` has the individual that each photo goes to.
-    """
-    gaining = {catalogue.now(one) if one in catalogue.entered else None for one in moves.values()}
-    losing = dict.fromkeys(catalogue.owner[photo] for photo in moves if photo in catalogue.owner)
-    return [
-        {"individual": one.id, "into": mode(moves[photo] for photo in sorted(one.photos))}
-        for one in losing
-        if one not in gaining and one.photos <= moves.keys()
-    ]
-
-
-def left_behind(catalogue: Catalogue, moves: Mapping[int, int]) -> list[dict[str, list[int]]]:
-    """If all that sheets gave to a name goes to one other, the rest may be that animal too."""
-    goes_to: dict[int, set[int | None]] = defaultdict(set)
-    for photo, one in catalogue.listed.items():
-        if catalogue.owner.get(photo) is catalogue.now(one):
-            goes_to[one].add(moves.get(photo))
-    return [
-        {"individuals": [one, other]}
-        for one, others in goes_to.items()
-        if len(others) == 1 and (other := others.pop()) and catalogue.now(one).photos - moves.keys()
-    ]
-
-
-def put_names(table: pd.DataFrame, rows: pd.Index, individuals: list[FullName]) -> None:
-    """Names the rows. The data set and species go with the name, or it might be another's."""
-    for name, cells in pd.DataFrame(individuals, rows, FullName._fields, object).items():
-        before = table.get(name, pd.Series("", table.index, object))
-        differs = cells != before[rows]
-        if name == "species":
-            differs = cells.str.casefold() != before[rows].str.casefold()
-        if len(cells := cells[differs & (cells != "")]):
-            table[name] = cells.reindex(table.index).fillna(before).astype(object)
+def namesakes(individuals: Iterable[Individual]) -> Iterator[tuple[Individual, Individual]]:
+    """Pairs of one kind whose names differ at most in letter case, the older first."""
+    alike = defaultdict(list)
+    for one in individuals:
+        alike[one.name.casefold(), one.species.casefold(), one.dataset].append(one)
+    return (pair for same in alike.values() for pair in combinations(same, 2))

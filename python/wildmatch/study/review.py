@@ -34,6 +34,11 @@ class Review:
         self.group_of = records.groups
         self.groups = [group for photo, group in self.group_of.items() if photo == group[0]]
 
+    @property
+    def waiting(self) -> int:
+        """How many groups of photos, and individuals that may be another, are left to review."""
+        return len(self.groups) + len(self.pair_questions)
+
     def animal(self, photo: int) -> Collection[int]:
         """All the photos that are known to show it. None if the photo is not in use."""
         one = self.catalogue.owner.get(photo)
@@ -47,7 +52,8 @@ class Review:
         # What is disputed is asked again, whatever was said of it.
         is_disputed, one = photos[0] in catalogue.disputes, catalogue.owner.get(other)
         said = [records.rows.beside]
-        said += [] if is_disputed else [catalogue.different, *[catalogue.unsure] * (not again)]
+        if not is_disputed:
+            said += [catalogue.different] if again else [catalogue.different, catalogue.unsure]
         if any(one in theirs for pairs in said for photo in photos for one in pairs.get(photo, ())):
             return False
         if one and not is_disputed and self._rejects(photos, one):
@@ -74,9 +80,8 @@ class Review:
         candidates: list[Candidate] = []
         seen: set[int] = set()
         for own, theirs in pairs:
-            if (animal := id(self.animal(theirs))) not in seen and self.could_be(
-                photos, theirs, again
-            ):
+            animal = id(self.animal(theirs))
+            if animal not in seen and self.could_be(photos, theirs, again):
                 candidates.append(Candidate(own, theirs, self._chance(photos, theirs)))
             seen.add(animal)
             if len(candidates) == _CANDIDATES:

@@ -1,7 +1,6 @@
 """`wildmatch.Study`: a catalogue that is kept from season to season."""
 
 import json
-import os
 import shutil
 from collections import Counter
 from collections.abc import Iterator
@@ -27,18 +26,20 @@ from wildmatch.study.history import in_words
 from wildmatch.study.identity_decisions import Which
 from wildmatch.study.intake import station_changes
 from wildmatch.study.intake.batch import Batch
+from wildmatch.study.intake.changed_files import find_moved
 from wildmatch.study.intake.enter_batch import enter
 from wildmatch.study.intake.other_projects import fill_from
 from wildmatch.study.intake.read_batch import BatchReader
-from wildmatch.study.intake.same_photo import find_moved
 from wildmatch.study.matching import Matcher
 from wildmatch.study.merge_copies import is_copy, merge_copy
 from wildmatch.study.review import Review
-from wildmatch.study.store.database import BACKUPS, INDIVIDUAL, is_study
+from wildmatch.study.store.database import BACKUPS, is_study
 from wildmatch.study.store.individuals import BETWEEN_ALIASES, Individual
+from wildmatch.study.store.log import INDIVIDUAL
 from wildmatch.study.store.migration import reading_study
 
 _ALWAYS_COUNTED = "photos", "confirmed", "moved", "completed"
+_OF_DETECTION = {"threads", "device"}
 _DETAILS = "age_class", "born", "died"
 
 
@@ -71,103 +72,21 @@ class Study(Matcher):
         were `confirmed` by their names, had `moved`, were `completed` with what they lacked, were
         `corrected` or `restored`; and the `empty` frames, `stations` and a copy's `decisions`.
         """
-        how = BatchReader(detector, folders, station_from, gap, by, names)
+        reader = BatchReader(detector, folders, station_from, gap, by, names)
         chosen = self._take_options(options)
-        photos = data if isinstance(data, Photos) else load(data, clips=True)
+        photos = _photos_in(data)
         batch = Batch.of(photos, session="" if session is None else str(session).strip())
         if stations is not None:
             batch.stations = station_changes.read(stations, photos._day_first)
         with locked(self.folder), self._made_if_new():
             with self.database.backed_up("add"):
-                if is_study(Path(photos.source)) and names != "ours":
+                if is_study(Path(photos.source)) and (names != "ours" or not len(photos)):
                     counts = self._add_study(photos, batch)
                 else:
-                    with self.reading() as records:
-                        hardware = self._hardware.keys() & {"threads", "device"}
-                    how.fill(batch, records, photos, {key: self._hardware[key] for key in hardware})
-                    counts = enter(self, batch)[1]
+                    counts = self._add_photos(photos, batch, reader)
             self._match_if_due(chosen)
         counts.update(dict.fromkeys(_ALWAYS_COUNTED, 0))
         return counts
-
-    @contextmanager
-    def _made_if_new(self) -> Iterator[None]:
-        """A first `add` that is refused leaves no study."""
-        if is_study(self.folder):
-            yield
-            return
-        for name in (name for name in os.listdir(self.folder) if not name.startswith(".")):  # noqa: PTH208
-            if (self.folder / BACKUPS).is_dir() or (self.folder / KEPT).is_dir():
-                raise InputError(
-                    f"{self.folder} has lost its {DATABASE}. Put your latest copy of it back, or "
-                    f"the latest from {self.folder / BACKUPS}, under that name."
-                )
-            raise InputError(
-                f"{self.folder} is not a study, and holds {name}. Name the study first and the "
-                "photos second, and choose a new or empty folder for a new study."
-            )
-        self.create()
-        try:
-            yield
-        except InputError:
-            if not self.database.value("SELECT count(*) FROM decisions"):
-                self.close()
-                for made in ("detections", KEPT):
-                    shutil.rmtree(self.folder / made, ignore_errors=True)
-                (self.folder / DATABASE).unlink()
-            raise
-
-    def _add_study(self, chosen: Photos, batch: Batch) -> Counter[str]:
-        """`chosen` are all of its photos, or some."""
-        with reading_study(Path(chosen.source)) as other, self.reading() as records:
-            usable = sorted(other.photos.keys() - other.catalogue.unusable)
-            photos = list(map(int, chosen.table["id"]))
-            is_as_it_is = photos == usable and not (batch.session or batch.stations)
-            if is_copy(records, other) and is_as_it_is:
-                counts = merge_copy(self, other)
-                self._note_disagreements()
-                return counts
-            if is_copy(records, other) and len(records.log):
-                raise InputError(
-                    f"{other.folder} is a copy of {self.folder}, and is merged whole. Leave out "
-                    "--session, --stations and --where."
-                )
-            fill_from(batch, records, other, photos)
-        return enter(self, batch)[1]
-
-    def _note_disagreements(self) -> None:
-        with self.reading() as records:
-            if disputed := len(records.catalogue.disputes):
-                log.warning(
-                    f"The copies disagree on who is in {counted(disputed, 'photo')}. Those have no "
-                    "name until you decide, and are the first questions."
-                )
-            for one in disagreements_in(records):
-                said = " and ".join(
-                    f"{value} ({by.who}, decision {by.id})" for by, value in one.claims
-                )
-                log.warning(
-                    f"The copies disagree on the {one.field} of {one.subject}: {said}. The last "
-                    "holds until you set it again, or undo one of them."
-                )
-
-    def _match_if_due(self, chosen: dict[str, Any]) -> None:
-        """Options that do not work are not remembered."""
-        had = len(self.pictures.copies)
-        has_more_pictures = len(self.keep_pictures().copies) > had
-        with self.writing():
-            if (before := self.setting("options", {})) | chosen != before or has_more_pictures:
-                self.database.set("options", before | chosen)
-                self.database.set("unmatched", True)
-        try:
-            if self.setting("unmatched"):
-                self.match()
-        except InputError as error:
-            with self.writing():
-                self.database.set("options", before)
-            raise InputError(
-                f"{error} The photos are added, and the next `add` matches them."
-            ) from None
 
     def restore(self, frames: Which | None = None, *, where: Where = None) -> int:
         """Make photos of frames that were called empty, and identify them."""
@@ -199,9 +118,8 @@ class Study(Matcher):
             guessed: dict[int, Any] = {}
             for group in review.groups:
                 guess = review.guess(group)
-                guessed |= dict.fromkeys(
-                    group, guess.name if isinstance(guess, Individual) else guess
-                )
+                name = guess.name if isinstance(guess, Individual) else guess
+                guessed |= dict.fromkeys(group, name)
         table.insert(3, "guess", [guessed.get(photo, "") for photo in table.index])
         return table.reset_index(drop=True)
 
@@ -211,34 +129,21 @@ class Study(Matcher):
             rows = []
             for one, name in name_lookup.full_names(records.catalogue).items():
                 days = {records.cell(photo, "date")[:10] for photo in one.photos} - {""}
-                rows.append(
-                    (
-                        *(
-                            name,
-                            BETWEEN_ALIASES.join(one.aliases),
-                            one.sex,
-                            one.notes,
-                            len(one.photos),
-                        ),
-                        *map(one.detail, _DETAILS),
-                        *(records.mother_of(one), min(days, default=""), max(days, default="")),
-                        records.log.numbers.uids[INDIVIDUAL][one.id],
-                    )
-                )
+                about = name, BETWEEN_ALIASES.join(one.aliases), one.sex, one.notes, len(one.photos)
+                life = *map(one.detail, _DETAILS), records.mother_of(one)
+                seen = min(days, default=""), max(days, default="")
+                rows.append((*about, *life, *seen, records.log.numbers.uids[INDIVIDUAL][one.id]))
         columns = ["identity", "alias", "sex", "notes", "photos", *_DETAILS, "mother"]
         return pd.DataFrame(rows, columns=[*columns, "first_seen", "last_seen", "uid"])
 
     def history(self) -> pd.DataFrame:
         """Every decision, the earliest first. `uid` is the same in each copy of the study."""
         with self.reading() as records:
-            rows = [
-                (
-                    *(one.id, one.time, one.who, one.action, in_words(records, one)),
-                    *(one.id in records.log.undone, json.dumps(_brief(one.details)), one.uid),
-                )
-                for one in records.log.decisions
-                if one.who
-            ]
+            rows = []
+            for one in (one for one in records.log.decisions if one.who):
+                about = one.id, one.time, one.who, one.action, in_words(records, one)
+                details = json.dumps(_brief(one.details))
+                rows.append((*about, one.id in records.log.undone, details, one.uid))
         columns = ["decision", "time", "who", "action", "text", "undone", "details", "uid"]
         return pd.DataFrame(rows, columns=columns)
 
@@ -259,23 +164,111 @@ class Study(Matcher):
             for photos, candidates in islice(review.questions(), most):
                 _, other, chance = candidates[0] if candidates else (None, None, None)
                 one = review.catalogue.owner.get(other or 0)
-                rows.append(
-                    (
-                        list(map(str, photos)),
-                        other and str(other),
-                        names[one] if one else "",
-                        chance,
-                    )
-                )
-        table = pd.DataFrame(
-            rows, columns=["photos", "other", "other_identity", "probability"], dtype=object
-        )
-        return table.astype({"probability": float})
+                name = names[one] if one else ""
+                rows.append((list(map(str, photos)), other and str(other), name, chance))
+        columns = ["photos", "other", "other_identity", "probability"]
+        return pd.DataFrame(rows, columns=columns, dtype=object).astype({"probability": float})
 
     def census(self) -> dict[str, int]:
         """How many `individuals` it holds, from `low` to `high`, and how many are `confirmed`."""
         with self.reviewing() as review:
             return review.census()
+
+    @contextmanager
+    def _made_if_new(self) -> Iterator[None]:
+        """A first `add` that is refused leaves no study."""
+        if is_study(self.folder):
+            yield
+            return
+        if (self.folder / BACKUPS).is_dir() or (self.folder / KEPT).is_dir():
+            raise InputError(
+                f"{self.folder} has lost its {DATABASE}. Put your latest copy of it back, or the "
+                f"latest from {self.folder / BACKUPS}, under that name."
+            )
+        if other := min(self.folder.glob("[!.]*"), default=None):
+            raise InputError(
+                f"{self.folder} is not a study, and holds {other.name}. Name the study first and "
+                "the photos second, and choose a new or empty folder for a new study."
+            )
+        self.create()
+        try:
+            yield
+        except InputError:
+            if not self.database.value("SELECT count(*) FROM decisions"):
+                self.close()
+                for made in ("detections", KEPT):
+                    shutil.rmtree(self.folder / made, ignore_errors=True)
+                (self.folder / DATABASE).unlink()
+            raise
+
+    def _add_photos(self, photos: Photos, batch: Batch, reader: BatchReader) -> Counter[str]:
+        batch.refuses_bare_names = True
+        with self.reading() as records:
+            hardware = {key: self._hardware[key] for key in self._hardware.keys() & _OF_DETECTION}
+        # Finding the animals takes long, so other threads are not kept waiting.
+        reader.fill(batch, records, photos, hardware)
+        return enter(self, batch)[1]
+
+    def _add_study(self, chosen: Photos, batch: Batch) -> Counter[str]:
+        """`chosen` are all of its photos, or some."""
+        with reading_study(Path(chosen.source)) as other, self.reading() as records:
+            photos = list(map(int, chosen.table["id"]))
+            is_as_it_is = photos == other.usable and not (batch.session or batch.stations)
+            if is_copy(records, other) and is_as_it_is:
+                counts = merge_copy(self, other)
+                self._note_disagreements()
+                return counts
+            if is_copy(records, other) and len(records.log):
+                raise InputError(
+                    f"{other.folder} is a copy of {self.folder}, and is merged whole. Leave out "
+                    "--session, --stations and --where."
+                )
+            if not photos:
+                raise InputError(f"{other.folder} is another project's, and has no photos to add.")
+            fill_from(batch, records, other, photos)
+        return enter(self, batch)[1]
+
+    def _note_disagreements(self) -> None:
+        with self.reading() as records:
+            if disputed := len(records.catalogue.disputes):
+                log.warning(
+                    f"The copies disagree on who is in {counted(disputed, 'photo')}. Those have no "
+                    "name until you decide, and are the first questions."
+                )
+            for one in disagreements_in(records):
+                said = (f"{value} ({by.who}, decision {by.id})" for by, value in one.claims)
+                log.warning(
+                    f"The copies disagree on the {one.field} of {one.subject}: "
+                    f"{' and '.join(said)}. The last holds until you set it again, or undo one "
+                    "of them."
+                )
+
+    def _match_if_due(self, chosen: dict[str, Any]) -> None:
+        """Options that do not work are not remembered."""
+        had = len(self.pictures.copies)
+        has_more_pictures = len(self.keep_pictures().copies) > had
+        with self.writing():
+            if (before := self.setting("options", {})) | chosen != before or has_more_pictures:
+                self.database.set("options", before | chosen)
+                self.database.set("unmatched", True)
+        try:
+            if self.setting("unmatched"):
+                self.match()
+        except InputError as error:
+            with self.writing():
+                self.database.set("options", before)
+            raise InputError(
+                f"{error} The photos are added, and the next `add` matches them."
+            ) from None
+
+
+def _photos_in(data: Data) -> Photos:
+    """`load` refuses a study that has no usable photos, though a copy still has its decisions."""
+    if isinstance(data, str | PathLike) and is_study(Path(data)):
+        with reading_study(Path(data)) as other:
+            if not other.usable:
+                return other.as_photos(other.table())
+    return data if isinstance(data, Photos) else load(data, clips=True)
 
 
 def _brief(details: dict[str, Any]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """What one `add` brings, in the study's own terms."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from wildmatch.study.store.photo_rows import FRAME, GIVEN, MASK_FRAME, Cells
 from wildmatch.study.store.station_tables import Key, Setups
 
 SILENT = "@silent"  # A column: the row says nothing about who it shows.
+RESTORED = "@restored"  # A column: if the row's frame was called empty, it is no longer.
 _OURS = {*GIVEN, "theta", "guess", "confirmed", "alias", "sex", "time", "frame_identity", SILENT}
 _OURS = set(map(simplified, _OURS.union(*SPELLINGS.values())))
 
@@ -43,6 +45,8 @@ class Batch:
     origin: str = ""  # Tells its sheet from others of that name.
     session: str = ""
     names: str = "auto"  # Or "ours", or "theirs" if another project gave them.
+    project: str = ""  # The `origin` of that project's first batch.
+    refuses_bare_names: bool = False  # Such as `1`, if it also has `lynx/1` and `cat/1`.
     corrects: bool = True  # Otherwise it only fills in what the study's photos lack.
     rows: list[Row] = field(default_factory=list)
     files: dict[Path, RecognisedFile] = field(default_factory=dict)
@@ -62,7 +66,7 @@ class Batch:
         self.files |= dict(zip(new, found, strict=True))
         return [self.files[file].frame for file in wanted]
 
-    def keyed(self, files: Files, photos: Photos, read: bool = True) -> Photos:
+    def with_frames(self, files: Files, photos: Photos, read: bool = True) -> Photos:
         """With the frame of each row's file, and of its mask's."""
         found = animals(photos)
         masks = [one.mask for one in found if isinstance(one.mask, Path)]
@@ -73,10 +77,10 @@ class Batch:
             MASK_FRAME: [of_masks.get(one.mask, "") for one in found],
             "mask": [one.mask if isinstance(one.mask, str) else "" for one in found],
         }
-        return replace(photos, table=photos.table.assign(**cells).astype(object))
+        return with_columns(photos, cells)
 
-    def take(self, photos: Photos) -> None:
-        """Its rows must be `keyed`."""
+    def add_rows(self, photos: Photos) -> None:
+        """They must have been through `with_frames`."""
         table, is_silent = photos.table, column(photos, SILENT) != ""
         everyone, shared = name_lookup.full_names_in(table), column(photos, "frame_identity")
         about = zip(table["path"], everyone, is_guess(photos), is_silent, shared, strict=True)
@@ -91,9 +95,16 @@ class Batch:
             if sex:
                 details.setdefault("sex", sex)
             if cell:
-                details["aliases"] = sorted(
-                    {*details.get("aliases", ()), *cell.split(BETWEEN_ALIASES)}
-                )
+                known = details.get("aliases", ())
+                details["aliases"] = sorted({*known, *cell.split(BETWEEN_ALIASES)})
+
+
+def with_columns(photos: Photos, columns: Mapping[str, Any]) -> Photos:
+    return replace(photos, table=photos.table.assign(**columns).astype(object))
+
+
+def as_flags(are_set: pd.Series) -> pd.Series:
+    return are_set.map({True: "yes", False: ""})
 
 
 def _cells(table: pd.DataFrame) -> list[Cells]:

@@ -7,17 +7,21 @@ from typing import Any
 
 from wildmatch.io.regions import parse_box
 from wildmatch.messages import counted, examples, log
-from wildmatch.study import name_lookup
 from wildmatch.study.history import in_words
 from wildmatch.study.intake import station_changes
-from wildmatch.study.intake.batch import Batch, Row
-from wildmatch.study.intake.same_photo import Paired, note_files, pair_up
-from wildmatch.study.intake.sheet_labels import keep_stations_apart, tell_encounters_apart
+from wildmatch.study.intake.batch import RESTORED, Batch, Row
+from wildmatch.study.intake.changed_files import note_files
+from wildmatch.study.intake.pair_rows import Paired, pair_up
+from wildmatch.study.intake.sheet_labels import (
+    assign_project,
+    keep_stations_apart,
+    tell_encounters_apart,
+)
 from wildmatch.study.intake.sheet_names import SheetNames
 from wildmatch.study.logbook import Logbook
 from wildmatch.study.store import photo_rows
 from wildmatch.study.store.catalogue import by_individual
-from wildmatch.study.store.database import PHOTO
+from wildmatch.study.store.log import PHOTO
 from wildmatch.study.store.photo_rows import (
     EMPTY,
     FOLDERED,
@@ -34,7 +38,6 @@ from wildmatch.study.store.photo_rows import (
 )
 from wildmatch.study.store.records import Records
 
-RESTORED = "@restored"  # In a row's cells: if its frame was called empty, it is no longer.
 _ONLY_WHEN_NEW = "given_id", "clock", *PLACE
 _GOES_WITH = {"date": [STAMPED, photo_rows.STUCK], "encounter": [SERIES]}
 _GOES_WITH |= {"station": [FOLDERED, photo_rows.STATION_AS_GIVEN]}
@@ -68,12 +71,12 @@ class _Draft:
 def enter(book: Logbook, batch: Batch) -> tuple[list[list[int]], Counter[str]]:
     """Returns the photos of each row, and counts of what changed."""
     with book.writing() as records:
+        assign_project(batch, records)
         keep_stations_apart(batch, records)
         distinct = {_repeat_key(row): row for row in reversed(batch.rows)}
         rows = [distinct[key] for key in dict.fromkeys(map(_repeat_key, batch.rows))]
         paired = list(zip(rows, pair_up(records, rows), strict=True))
-        entering = _Entering(records, batch, paired)
-        counts = entering.record(book)
+        counts = _Entry(book, records, batch, paired).record()
         photos = {_repeat_key(row): own for row, own in paired}
         return [photos[_repeat_key(row)] for row in batch.rows], counts
 
@@ -83,17 +86,19 @@ def _repeat_key(row: Row) -> tuple[Any, ...]:
     return cells[FRAME], *place_in(cells), row.who, cells.get("date"), cells.get("station")
 
 
-class _Entering:
-    def __init__(self, records: Records, batch: Batch, paired: Paired) -> None:
-        self._records, self._batch, self._paired = records, batch, paired
+class _Entry:
+    """It drafts the decisions when it is made, and `record` writes them."""
+
+    def __init__(self, book: Logbook, records: Records, batch: Batch, paired: Paired) -> None:
+        self._book, self._records, self._batch = book, records, batch
         self._names = SheetNames(records, batch, paired)
         self._new, self._revised = _Draft(), _Draft()
         self._overruled: dict[str, str] = {}  # By path: what the study has otherwise, and keeps.
-        self._held = {one for _, photos in paired for one in photos if one in records.rows.cells}
-        self._shown = records.shown(self._held)
-        is_new = [self._held.isdisjoint(photos) for _, photos in paired]
+        held = {one for _, photos in paired for one in photos if one in records.rows.cells}
+        self._shown = records.shown(held)
+        is_new = [held.isdisjoint(photos) for _, photos in paired]
         # A folder may hold several seasons, so --session corrects only a batch that is all wrong.
-        sessions = {records.cell(photo, "session") for photo in self._held}
+        sessions = {records.cell(photo, "session") for photo in held}
         self._moves_session = not any(is_new) and batch.session not in sessions
         tell_encounters_apart(records, paired)
 
@@ -105,26 +110,22 @@ class _Entering:
         for (row, photos), new in zip(paired, is_new, strict=True):
             if new:
                 self._add(row, photos[0])
-            for photo in () if new else photos:
+                continue
+            for photo in photos:
                 self._revise_cells(row, photo)
-                self._revise_name(
-                    row,
-                    photo,
-                    is_one_of_several=photo in records.rows.beside and not any(place_in(row.cells)),
-                )
+                self._revise_name(row, photo)
 
     def _add(self, row: Row, photo: int) -> None:
-        cells = {name: cell for name, cell in row.cells.items() if name != RESTORED}
-        self._new.cells[photo] = cells | (
-            {"session": self._batch.session} if self._batch.session else {}
-        )
-        if row.who and row.who.identity:
-            (self._new.guessed if row.is_guess else self._new.names)[photo] = self._names.number_of(
-                row.who
-            )
-        if row.name:
-            self._new.cells[photo] |= {NAME: row.name, SOURCE: self._batch.origin}
-        self._new.in_frame += [(photo, self._names.number_of(who)) for who in row.in_frame]
+        draft, batch = self._new, self._batch
+        draft.cells[photo] = {name: cell for name, cell in row.cells.items() if name != RESTORED}
+        if batch.session:
+            draft.cells[photo]["session"] = batch.session
+        if row.who and row.name:
+            draft.names[photo] = self._names.number_of(row.who)
+            draft.cells[photo] |= {NAME: row.name, SOURCE: batch.origin}
+        elif row.who and row.who.identity:
+            draft.guessed[photo] = self._names.number_of(row.who)
+        draft.in_frame += [(photo, self._names.number_of(who)) for who in row.in_frame]
 
     def _revise_cells(self, row: Row, photo: int) -> None:
         rows, shown, batch = self._records.rows, self._shown[photo], self._batch
@@ -138,14 +139,12 @@ class _Entering:
             is_plain = name[0] != "@" and name not in _ONLY_WHEN_NEW
             if not is_plain or _says(cell, name, shown.get(name, "")) or cell == own.get(name):
                 continue
-            if _says(cell, name, rows.listed(photo, name)) or (
-                shown.get(name) and not self._may_correct(row, photo, name)
-            ):
+            is_as_listed = _says(cell, name, rows.listed(photo, name))
+            if is_as_listed or (shown.get(name) and not self._may_correct(row, photo, name)):
                 self._overruled[row.path] = name
             else:
-                changes |= {name: cell} | {
-                    one: given.get(one, "") for one in _GOES_WITH.get(name, ())
-                }
+                changes[name] = cell
+                changes |= {one: given.get(one, "") for one in _GOES_WITH.get(name, ())}
         place = _parsed(given)
         listed = _parsed({name: rows.listed(photo, name) for name in PLACE})
         if any(place[:3]) and place not in (_parsed(own), listed) and batch.corrects:
@@ -160,9 +159,10 @@ class _Entering:
         is_inferred = row.cells.get(FOLDERED) == name != self._records.cell(photo, FOLDERED)
         return self._batch.corrects and not is_inferred
 
-    def _revise_name(self, row: Row, photo: int, is_one_of_several: bool) -> None:
+    def _revise_name(self, row: Row, photo: int) -> None:
         records, draft, catalogue = self._records, self._revised, self._records.catalogue
         owner, said = catalogue.owner.get(photo), records.cell(photo, NAME)
+        is_one_of_several = photo in records.rows.beside and not any(place_in(row.cells))
         framed = [row.who] if row.who and row.name and is_one_of_several else row.in_frame
         if framed and not owner:
             named = [self._names.number_of(who) for who in framed]
@@ -195,69 +195,77 @@ class _Entering:
         catalogue = self._records.catalogue
         return catalogue.now(individual).id if individual in catalogue.entered else individual
 
-    def record(self, book: Logbook) -> Counter[str]:
-        records, batch, new, revised = self._records, self._batch, self._new, self._revised
+    def record(self) -> Counter[str]:
+        records, batch, new = self._records, self._batch, self._new
         rejected = self._rejected()
         counts = self._counts() + Counter(moved=note_files(records, batch))
-        if not batch.session:
-            batch.stations = station_changes.with_known_sessions(records, batch.stations)
-        session = batch.session or station_changes.session_for(
-            records, batch.stations, [row.cells for row in batch.rows], new.cells.values()
-        )
-        about = {
-            "source": batch.source,
-            "session": batch.session,
-            "entered": list(self._names.entered.values()),
-        }
-        described, strangers = self._names.described(), self._names.strangers()
-        further = {"rejected": rejected} | ({"strangers": strangers} if strangers else {})
-        further |= {"kinds": kinds} if (kinds := self._names.kinds()) else {}
-        for one, name in self._names.renamed.items():
-            _announce(records, book.record("rename", **one.renamed(name)))
-            counts["described"] += 1
+        if batch.session:
+            table = station_changes.in_session(batch.stations, batch.session)
+        else:
+            table = station_changes.in_sessions_of_photos(
+                records, batch.stations, (row.cells for row in batch.rows), new.cells.values()
+            )
+        entered = list(self._names.entered.values())
+        about = {"source": batch.source, "session": batch.session, "entered": entered}
+        described = self._names.described()
+        once: dict[str, Any] = {"rejected": rejected}  # In the `add`, or else in the revision.
+        if strangers := self._names.strangers():
+            once["strangers"] = strangers
+        if kinds := self._names.kinds():
+            once["kinds"] = kinds
 
-        if revised.cells or revised.in_frame or described or (rejected and not new.cells):
-            details = about | revised.details() | records.correction(revised.cells)
-            owners = records.catalogue.owner
-            changed = [photo for photo in (*revised.names, *revised.released) if photo in owners]
-            details |= {
-                "renamed": [[owners[photo].name, revised.cells[photo][NAME]] for photo in changed],
-                "heirs": name_lookup.heirs(records.catalogue, revised.names),
-                "described": described,
-                "namesakes": name_lookup.left_behind(records.catalogue, revised.names),
-                "stations": station_changes.following(records, revised.cells),
-            }
-            made = book.record("revise", **details, **({} if new.cells else further))
+        for one, name in self._names.renamed.items():
+            _announce(records, self._book.record("rename", **one.renamed(name)))
+        counts["described"] = len(self._names.renamed) + len(described)
+        is_revised = self._revised.cells or self._revised.in_frame or described
+        if is_revised or (rejected and not new.cells):
+            details = about | self._revision(described) | ({} if new.cells else once)
+            made = self._book.record("revise", **details)
             if counts["corrected"] or any(one["was"].get("sex") for one in described):
                 _announce(records, made)
-            counts["described"] += len(described)
-        stations = station_changes.listing(records, batch.stations, session, with_photos=True)
+
+        stations = station_changes.of_table_with_photos(records, table)
         counts["stations"] = len(stations)
         if new.cells:
             station_changes.require_unmoved(records, stations)
             cells = {"photos": list(new.cells), "cells": as_columns(list(new.cells.values()))}
-            details = about | new.details() | cells | further
-            book.record("add", **details, count=counts["photos"], stations=stations)
+            details = about | new.details() | cells | once
+            self._book.record("add", **details, count=counts["photos"], stations=stations)
         elif stations:
-            book.record("stations", stations=stations)
-        if self._overruled:
-            fields = " or ".join(sorted({*self._overruled.values()}))
-            log.warning(
-                f"An earlier decision gives another {fields} to "
-                f"{counted(len(self._overruled), 'photo')} of {batch.source}, and is kept: "
-                f"{examples(self._overruled)}. To change that, correct it in the catalogue."
-            )
-        self._note_twice_in_a_frame()
+            self._book.record("stations", stations=stations)
+        self._warn_of_overruled()
+        self._warn_of_one_name_twice()
         if +counts:
             records.database.set("unmatched", True)
         return +counts
 
-    def _note_twice_in_a_frame(self) -> None:
+    def _revision(self, described: list[dict[str, Any]]) -> dict[str, Any]:
+        records, revised, owner = self._records, self._revised, self._records.catalogue.owner
+        changed = [photo for photo in (*revised.names, *revised.released) if photo in owner]
+        return {
+            **revised.details(),
+            **records.correction(revised.cells),
+            "renamed": [[owner[photo].name, revised.cells[photo][NAME]] for photo in changed],
+            "heirs": records.catalogue.heirs(revised.names),
+            "described": described,
+            "namesakes": records.catalogue.left_behind(revised.names),
+            "stations": station_changes.of_corrected_sessions(records, revised.cells),
+        }
+
+    def _warn_of_overruled(self) -> None:
+        if self._overruled:
+            fields = " or ".join(sorted({*self._overruled.values()}))
+            log.warning(
+                f"An earlier decision gives another {fields} to "
+                f"{counted(len(self._overruled), 'photo')} of {self._batch.source}, and is kept: "
+                f"{examples(self._overruled)}. To change that, correct it in the catalogue."
+            )
+
+    def _warn_of_one_name_twice(self) -> None:
         records, named = self._records, (*self._new.names, *self._revised.names)
         beside, owner = records.rows.beside, records.catalogue.owner
-        twice = (
-            one for one in named if one in owner and owner[one].photos & beside.get(one, set())
-        )
+        owned = (one for one in named if one in owner and one in beside)
+        twice = (one for one in owned if owner[one].photos & beside[one])
         if paths := sorted(set(map(records.path_of, twice))):
             log.warning(
                 f"{self._batch.source} gives one name to two animals in {examples(paths)}. If "
@@ -279,9 +287,8 @@ class _Entering:
     def _counts(self) -> Counter[str]:
         records, revised, counts = self._records, self._revised, Counter[str]()
         counts.update("empty" if row.get(EMPTY) else "photos" for row in self._new.cells.values())
-        counts["confirmed"] = len(self._new.names) + len(
-            revised.names.keys() - records.catalogue.owner.keys()
-        )
+        first_named = revised.names.keys() - records.catalogue.owner.keys()
+        counts["confirmed"] = len(self._new.names) + len(first_named)
         for photo, cells in revised.cells.items():
             before = [records.cell(photo, name) for name in cells if name[0] != "@" and cells[name]]
             if cells.get(EMPTY) == "":

@@ -10,7 +10,7 @@ from wildmatch.io.columns import QUERY
 from wildmatch.io.encounters import stations_of
 from wildmatch.io.photos import Photos, column
 from wildmatch.messages import counted, examples, log
-from wildmatch.study.intake.batch import SILENT, Batch
+from wildmatch.study.intake.batch import SILENT, Batch, as_flags, with_columns
 from wildmatch.study.name_lookup import is_automatic
 from wildmatch.study.store.photo_rows import FOLDERED, FRAME, NAME
 from wildmatch.study.store.records import Records
@@ -18,7 +18,7 @@ from wildmatch.study.store.records import Records
 _OF_A_CAMERA = re.compile(r"(?i)(?<![a-z])(station|site|cam(era)?|trap|card|dcim)(?![a-z]{2})")
 
 
-def with_names_settled(
+def with_folder_names(
     batch: Batch,
     records: Records,
     photos: Photos,
@@ -47,18 +47,17 @@ def with_names_settled(
             table = table.assign(identity=names if taken_for else "", **{FOLDERED: "identity"})
     if labelled := (is_query & (names != "")).sum():
         log.info(f"The names of {counted(labelled, 'query', 'queries')} are not used.")
-    cells = {
-        "identity": table["identity"].mask(is_query, ""),
-        SILENT: is_silent.map({True: "yes", False: ""}),
-    }
-    return replace(photos, table=table.assign(**cells).astype(object))
+    names = table["identity"].mask(is_query, "")
+    return with_columns(
+        replace(photos, table=table), {"identity": names, SILENT: as_flags(is_silent)}
+    )
 
 
 def _have_only_moved(records: Records, photos: Photos) -> bool:
     """The study has them all, each from a folder of the same name that is no longer there."""
-    files, held = records.files, {row[FRAME] for row in records.rows.cells.values()}
+    files = records.files
     return all(
-        frame in held
+        frame in records.rows.frames
         and files.file(frame).parent.name == (photos.root / path).parent.name
         and not files.file(frame).exists()
         for frame, path in zip(photos.table[FRAME], photos.table["path"], strict=True)
@@ -79,8 +78,10 @@ def _taken_for(batch: Batch, records: Records, names: pd.Series, are_frames: boo
             f"It is not clear whether the folders of {batch.source} ({listed}) are named after "
             "individuals or after stations. Add --folders individuals or --folders stations."
         )
-    kinds = ["stations", "individuals"]
-    taken_for, other = kinds if are_places or (are_frames and not are_names) else kinds[::-1]
+    if are_places or (are_frames and not are_names):
+        taken_for, other = "stations", "individuals"
+    else:
+        taken_for, other = "individuals", "stations"
     log.info(
         f"The folders {listed} are taken for {taken_for}. If they are {other}, undo this, and add "
         f"them with --folders {other}."

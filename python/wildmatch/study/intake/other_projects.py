@@ -5,9 +5,9 @@ from pathlib import Path
 
 from wildmatch.io.manifests import relative_path
 from wildmatch.study.intake.batch import Batch, Row
-from wildmatch.study.store.database import INDIVIDUAL
 from wildmatch.study.store.individuals import BLANKS
 from wildmatch.study.store.kept_pictures import KeptPictures, frames_of
+from wildmatch.study.store.log import INDIVIDUAL
 from wildmatch.study.store.photo_files import RecognisedFile
 from wildmatch.study.store.photo_rows import (
     CLIP,
@@ -24,9 +24,9 @@ _ITS_OWN = NAME, SOURCE, STATION_AS_GIVEN
 
 
 def fill_from(batch: Batch, records: Records, other: Records, photos: Collection[int]) -> None:
-    batch.source, batch.names, batch.corrects = other.folder.resolve().name, "theirs", False
+    batch.source, batch.roots = other.folder.resolve().name, [other.files.root]
     batch.origin = relative_path(other.folder, records.folder)
-    batch.roots, catalogue = [other.files.root], other.catalogue
+    batch.names, batch.corrects, catalogue = "theirs", False, other.catalogue
     frames = our_frames(records, other)
     for photo in photos:
         cells = {k: v for k, v in other.rows.cells[photo].items() if v and k not in _ITS_OWN}
@@ -34,7 +34,8 @@ def fill_from(batch: Batch, records: Records, other: Records, photos: Collection
             file, fingerprint = other.files.file(cells[key]), other.files.fingerprints[cells[key]]
             cells[key] = frames[cells[key]]
             batch.files.setdefault(Path(file), RecognisedFile(cells[key], fingerprint))
-        cells |= {SERIES: f"{cells.get(SERIES, '')} {batch.source}"} if "encounter" in cells else {}
+        if "encounter" in cells:
+            cells[SERIES] = f"{cells.get(SERIES, '')} {batch.source}"
         one = catalogue.owner.get(photo)
         batch.rows.append(Row(other.path_of(photo), cells, one.full_name if one else None))
     for one in catalogue.individuals:
@@ -46,9 +47,7 @@ def fill_from(batch: Batch, records: Records, other: Records, photos: Collection
     for (session, station), setups in other.stations.setups.items():
         batch.stations.setdefault((batch.session or session, station), setups)
     theirs = frames_of({photo: other.rows.cells[photo] for photo in photos})
-    KeptPictures(records.folder).take_from(
-        KeptPictures(other.folder), {frames[one]: one for one in theirs}
-    )
+    KeptPictures(records.folder).take_from(other.folder, {frames[one]: one for one in theirs})
 
 
 def our_frames(records: Records, other: Records) -> dict[str, str]:

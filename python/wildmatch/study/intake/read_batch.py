@@ -23,13 +23,12 @@ from wildmatch.io.tables import read_table
 from wildmatch.io.times import moments, parse_duration
 from wildmatch.messages import counted, examples, log
 from wildmatch.models.detectors import DETECTORS
-from wildmatch.study.intake.batch import SILENT, Batch
-from wildmatch.study.intake.enter_batch import RESTORED
-from wildmatch.study.intake.folder_names import with_names_settled
-from wildmatch.study.intake.same_photo import frames_meant
+from wildmatch.study.intake.batch import RESTORED, SILENT, Batch, as_flags, with_columns
+from wildmatch.study.intake.changed_files import frames_meant
+from wildmatch.study.intake.folder_names import with_folder_names
 from wildmatch.study.store import photo_rows
-from wildmatch.study.store.database import DECISION
 from wildmatch.study.store.individuals import ANYONE, FullName
+from wildmatch.study.store.log import DECISION
 from wildmatch.study.store.photo_files import MISSING
 from wildmatch.study.store.photo_rows import CLIP, EMPTY, FRAME, MASK_FRAME
 from wildmatch.study.store.records import Records
@@ -45,6 +44,8 @@ _CHOICES = {
 
 @dataclass(frozen=True)
 class BatchReader:
+    """It has the options of `add` that say how to read photos."""
+
     detector: str = "none"
     folders: str = "individuals"
     station_from: int | None = None
@@ -70,25 +71,25 @@ class BatchReader:
         batch.names, batch.origin = self.names, relative_path(Path(photos.source), records.folder)
         rejected = as_rejections(rejections_of(photos)) if rejected is None else rejected
         batch.rejected += rejected_frames(batch, records, photos.root, rejected)
-        photos = batch.keyed(records.files, _with_a_name_each(photos, records))
+        photos = batch.with_frames(records.files, _with_a_name_each(photos, records))
+        photos = with_columns(photos, {"date": _as_text(*moments(photos, use_exif=False))})
         if records.photos:
-            dates = _as_text(*moments(photos, use_exif=False))
-            photos = _with(photos, {FRAME: frames_meant(batch, records, photos, dates)})
+            photos = with_columns(photos, {FRAME: frames_meant(batch, records, photos)})
         are_frames = self._are_unsearched(records, photos).any() and self._are_frames(photos)
-        photos = with_names_settled(
+        photos = with_folder_names(
             batch, records, photos, self.folders, self.station_from, are_frames
         )
         photos = _without_unusable(batch, records, photos)
         is_due = self._are_unsearched(records, photos)
         is_shown = (photos.table["identity"] != "") | _is_placed(photos) | (self.detector == "none")
-        photos = _with(photos, {RESTORED: _flags(is_shown)})
+        photos = with_columns(photos, {RESTORED: as_flags(is_shown)})
         if are_frames:
             photos = self._with_animals(batch, records, photos, is_due, hardware)
         elif (is_lost := photos.table["path"].map(is_clip) & is_due).any():
             log.warning(f"Left out {counted(is_lost.sum(), 'video clip')}. They need a --detector.")
             photos = select(photos, ~is_lost)
-        photos = _with_clips(batch, records, _with_dates(batch, records, photos))
-        batch.take(self._with_encounters(records, photos, are_frames))
+        photos = _with_clips(batch, records, _with_exif_dates(batch, records, photos))
+        batch.add_rows(self._with_encounters(records, photos, are_frames))
 
     def _are_unsearched(self, records: Records, photos: Photos) -> pd.Series:
         """A frame that was called empty is searched again only by a detector that is asked for."""
@@ -120,7 +121,7 @@ class BatchReader:
         out = records.folder / f"detections/{records.log.numbers.next(DECISION)}"
         plain = replace(frames, table=frames.table.filter(regex=r"^(?!@)"))
         options: Any = {"detector": self.detector, "folders": "individuals", "force": True}
-        found = batch.keyed(records.files, detect(plain, out, **options, **hardware)).table
+        found = batch.with_frames(records.files, detect(plain, out, **options, **hardware)).table
         empty, unjudged = (
             read_table(out / name, ["path"])["path"] for name in ("empty.csv", "skipped.csv")
         )
@@ -133,20 +134,17 @@ class BatchReader:
         )
         searched = found.get("clip", found["path"]).replace("", None).fillna(found["path"])
         for name in (SILENT, photo_rows.FOLDERED):
-            found[name] = searched.map(
-                column(frames, name).set_axis(paths).groupby(level=0).first()
-            )
+            by_path = column(frames, name).set_axis(paths).groupby(level=0).first()
+            found[name] = searched.map(by_path)
+        without_animal = table[paths.isin(empty) & ~is_whole]
         parts = [
             found.assign(**{RESTORED: "yes"}),
             table[is_whole],
             photos.table.drop(table.index),
-            table[paths.isin(empty) & ~is_whole].assign(
-                **{EMPTY: self.detector, "identity": "", RESTORED: ""}
-            ),
+            without_animal.assign(**{EMPTY: self.detector, "identity": "", RESTORED: ""}),
         ]
-        return replace(
-            photos, table=with_ids(pd.concat(parts, ignore_index=True).fillna("").astype(object))
-        )
+        joined = pd.concat(parts, ignore_index=True).fillna("").astype(object)
+        return replace(photos, table=with_ids(joined))
 
     def _with_encounters(self, records: Records, photos: Photos, are_frames: bool) -> Photos:
         """With what the study needs to group them. Frames of no station go by their folder."""
@@ -161,18 +159,16 @@ class BatchReader:
             folders = table["path"].map(lambda path: (photos.root / path).parent.as_posix())
             cells[photo_rows.FOLDER] = folders.where(places == "", "")
             places = places.mask(places == "", folders.map(lambda one: one.rpartition("/")[2]))
-        is_timed = (
-            (table["date"].str.len() > 10) & (places != "") & (column(photos, "encounter") == "")
-        )
-        is_timed &= ~table[FRAME].isin(records.rows.by_frame.keys()) & (column(photos, EMPTY) == "")
+        is_timed = (table["date"].str.len() > 10) & (places != "")
+        is_timed &= (column(photos, "encounter") == "") & (column(photos, EMPTY) == "")
+        is_timed &= ~table[FRAME].isin(records.rows.by_frame.keys())
         if is_timed.any():
-            shots = group_encounters(
-                select(_with(photos, {"station": places}), is_timed), gap=self.gap
-            ).table
+            timed = select(with_columns(photos, {"station": places}), is_timed)
+            shots = group_encounters(timed, gap=self.gap).table
             stuck = shots["date"].where(shots["encounter"].str.startswith("alone "))
             for name, values in (("clock", shots["clock"]), (photo_rows.STUCK, stuck)):
                 cells[name] = values.reindex(table.index).fillna("")
-        return _with(photos, cells)
+        return with_columns(photos, cells)
 
 
 def as_rejections(claims: list[list[str]]) -> Rejections:
@@ -185,14 +181,6 @@ def rejected_frames(
 ) -> Rejections:
     frames = batch.frames_of(records.files, [root / path for path, _ in rejected], read)
     return [(frame, who) for frame, (_, who) in zip(frames, rejected, strict=True)]
-
-
-def _with(photos: Photos, columns: Mapping[str, Any]) -> Photos:
-    return replace(photos, table=photos.table.assign(**columns).astype(object))
-
-
-def _flags(are_set: pd.Series) -> pd.Series:
-    return are_set.map({True: "yes", False: ""})
 
 
 def _is_placed(photos: Photos) -> pd.Series:
@@ -219,7 +207,7 @@ def _without_unusable(batch: Batch, records: Records, photos: Photos) -> Photos:
     """A named row is a capture even without its picture, and is kept."""
     table, faults = photos.table, {found.frame: found.fault for found in batch.files.values()}
     faults |= {found.frame: "" for found in batch.files.values() if not found.fault}
-    is_held = table[FRAME].isin({row[FRAME] for row in records.rows.cells.values()})
+    is_held = table[FRAME].isin(records.rows.frames)
     reasons = table[FRAME].map(faults).mask(is_held, "")
     if (reasons == MISSING).all():
         raise InputError(
@@ -241,10 +229,10 @@ def _as_text(taken: pd.Series, has_time: pd.Series) -> pd.Series:
     return taken.dt.strftime("%Y-%m-%d %H:%M:%S").where(has_time, days).fillna("").astype(object)
 
 
-def _with_dates(batch: Batch, records: Records, photos: Photos) -> Photos:
-    """As ISO has them. A file that the study has, and that is unchanged, is not read again."""
-    dates = given = _as_text(*moments(photos, use_exif=False))
-    held = {row[FRAME] for row in records.rows.cells.values()}
+def _with_exif_dates(batch: Batch, records: Records, photos: Photos) -> Photos:
+    """For the rows that lack a time. A file that the study has unchanged is not read again."""
+    dates = given = photos.table["date"]
+    held = records.rows.frames
     changed = {
         frame
         for frame, fingerprint, fault in batch.files.values()
@@ -253,17 +241,16 @@ def _with_dates(batch: Batch, records: Records, photos: Photos) -> Photos:
     }
     if (is_due := photos.table[FRAME].isin(changed) & (given.str.len() <= 10)).any():
         dates = _as_text(*moments(select(photos, is_due))).reindex(given.index).fillna(given)
-    return _with(photos, {"date": dates, photo_rows.STAMPED: _flags((given == "") & (dates != ""))})
+    return with_columns(
+        photos, {"date": dates, photo_rows.STAMPED: as_flags((given == "") & (dates != ""))}
+    )
 
 
 def _with_clips(batch: Batch, records: Records, photos: Photos) -> Photos:
     """So that a still can be taken again."""
     clips = column(photos, "clip")[column(photos, "clip_second") != ""]
-    clips = clips[
-        clips.map(lambda path: is_clip(path) and (photos.root / path).is_file()).astype(bool)
-    ]
+    is_there = clips.map(lambda path: is_clip(path) and (photos.root / path).is_file())
+    clips = clips[is_there.astype(bool)]
     frames = batch.frames_of(records.files, [photos.root / path for path in clips])
-    return _with(
-        photos,
-        {CLIP: pd.Series(frames, clips.index, object).reindex(photos.table.index).fillna("")},
-    )
+    cells = pd.Series(frames, clips.index, object).reindex(photos.table.index).fillna("")
+    return with_columns(photos, {CLIP: cells})

@@ -1,7 +1,14 @@
-"""What a station table, or a corrected session, changes in a study's stations."""
+"""What a station table, or a corrected session, changes in a study's stations.
 
-from collections.abc import Iterable, Mapping
+Each row of a table first gets its session. It then replaces those of its station's rows in that
+session whose dates it overlaps, as `_combined` does.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import replace
+from datetime import date
 from itertools import pairwise
 from os import PathLike
 from typing import Any
@@ -15,12 +22,14 @@ from wildmatch.study.store.photo_rows import Cells
 from wildmatch.study.store.records import Records
 from wildmatch.study.store.station_tables import Key, Setups, position_of, setups_in
 
-Changes = list[dict[str, Any]]
-_OPEN_ENDS = {"start": "", "end": "9999"}
+Table = dict[Key, Setups]
+Changes = list[dict[str, Any]]  # As a decision holds them.
+_Setup = Mapping[str, str]
+_Days = tuple[date, date]  # The first and the last.
 _LONGEST_PAUSE = pd.Timedelta(days=183)  # Within one session.
 
 
-def read(table: str | PathLike[str] | pd.DataFrame, day_first: bool | None) -> dict[Key, Setups]:
+def read(table: str | PathLike[str] | pd.DataFrame, day_first: bool | None) -> Table:
     """A table that no export could use is refused now."""
     stations = read_stations(table)
     for _, rows in stations.rows.groupby("session"):
@@ -29,75 +38,109 @@ def read(table: str | PathLike[str] | pd.DataFrame, day_first: bool | None) -> d
     return setups_in(stations, day_first)
 
 
-def listing(
-    records: Records,
-    listed: Mapping[Key, Setups],
-    session: str,
-    replacing: bool = False,
-    with_photos: bool = False,
-) -> Changes:
-    """Rows that name no session are for `session`. A station's rows replace those that it had."""
-    held, wanted = records.stations.setups, dict[Key, Setups]()
-    for (own, station), setups in listed.items():
-        wanted.setdefault((own or session, station), []).extend(setups)
-    if replacing:
-        sessions = {own for own, _ in wanted}
-        return records.stations.changes({key: [] for key in held if key[0] in sessions} | wanted)
-    # Here only the dates tell a further card or season from a correction.
-    for key in (key for key in wanted if key in held and (with_photos or not key[0])):
-        is_undated = not any(one.keys() & {"start", "end"} for one in wanted[key])
-        if with_photos and is_undated and position_of(wanted[key]) == position_of(held[key]):
-            wanted[key] = [wanted[key][-1] | one for one in held[key]]
-            continue
-        earlier = [old for old in held[key] if not any(_overlap(old, new) for new in wanted[key])]
-        wanted[key] = sorted([*earlier, *wanted[key]], key=lambda setup: setup.get("start", ""))
+def in_session(table: Table, session: str) -> Table:
+    """The rows that name no session get this one."""
+    rows: Table = {}
+    for (own, station), setups in table.items():
+        rows.setdefault((own or session, station), []).extend(setups)
+    return rows
+
+
+def _days(setup: _Setup) -> _Days:
+    return _day(setup.get("start", ""), date.min), _day(setup.get("end", ""), date.max)
+
+
+def _day(cell: str, if_unknown: date) -> date:
+    """A migrated study may hold dates that could not be read."""
+    with suppress(ValueError):
+        return date.fromisoformat(cell[:10])
+    return if_unknown
+
+
+def _overlap(one: _Setup, other: _Setup) -> bool:
+    """Not if one ends on the day that the other starts."""
+    (start, end), (other_start, other_end) = _days(one), _days(other)
+    return (start < other_end and other_start < end) or one.get("start") == other.get("start")
+
+
+def _combined(earlier: Setups, later: Setups) -> Setups:
+    """Only their dates tell a further card or season from a correction."""
+    if not earlier:
+        return later
+    kept = [old for old in earlier if not any(_overlap(old, new) for new in later)]
+    return sorted([*kept, *later], key=lambda setup: setup.get("start", ""))
+
+
+def of_table_alone(records: Records, table: Table, removes_others: bool) -> Changes:
+    """It says all about its stations in a session. Rows of no session may be of one season only."""
+    held = records.stations.setups
+    if removes_others:
+        sessions = {session for session, _ in table}
+        return records.stations.changes({key: [] for key in held if key[0] in sessions} | table)
+    of_any_session = {key: _combined(held.get(key, []), table[key]) for key in table if not key[0]}
+    return records.stations.changes(table | of_any_session)
+
+
+def of_table_with_photos(records: Records, table: Table) -> Changes:
+    """It adds to the stations' working periods. Without dates, it leaves them as they are."""
+    wanted = {}
+    for key, setups in table.items():
+        held = records.stations.setups.get(key, [])
+        is_undated = not any(one.keys() & {"start", "end"} for one in setups)
+        if held and is_undated and position_of(setups) == position_of(held):
+            wanted[key] = [setups[-1] | one for one in held]
+        else:
+            wanted[key] = _combined(held, setups)
     return records.stations.changes(wanted)
 
 
-def _overlap(one: Mapping[str, str], other: Mapping[str, str]) -> bool:
-    """Not if one ends on the day that the other starts."""
-    starts, ends = ([row.get(n, d)[:10] for row in (one, other)] for n, d in _OPEN_ENDS.items())
-    return max(starts) < min(ends) or one.get("start", "") == other.get("start", "")
+def in_sessions_of_photos(
+    records: Records, table: Table, photos: Iterable[Cells], new: Iterable[Cells]
+) -> Table:
+    """For a table that comes with these photos. If their sheet has grown, it is for the `new`."""
+    table = _in_known_sessions(records, table)
+    sessions, latest = ({row.get("session", "") for row in rows} for rows in (photos, new))
+    if len(sessions) == 1:
+        return in_session(table, min(sessions))
+    if not (table and records.stations.setups):
+        return table
+    for session in ("", *sorted(sessions)):
+        if not of_table_with_photos(records, unchanged := in_session(table, session)):
+            return unchanged
 
-
-def with_known_sessions(records: Records, listed: Mapping[Key, Setups]) -> dict[Key, Setups]:
-    """In a table that has grown, a dated row stays with the session that has it."""
-    sorted_out, held = dict[Key, Setups](), records.stations.setups
-    for (own, station), setups in listed.items():
-        for one in setups:
-            having = (key[0] for key in held if key[1] == station and one in held[key])
-            session = own or (next(having, "") if "start" in one else "")
-            sorted_out.setdefault((session, station), []).append(one)
-    return sorted_out
-
-
-def session_for(
-    records: Records, listed: Mapping[Key, Setups], rows: Iterable[Cells], new: Iterable[Cells]
-) -> str:
-    """Of a table that comes with these rows. If their sheet has grown, it is for the `new`."""
-    sessions, latest = (sorted({row.get("session", "") for row in part}) for part in (rows, new))
-    if len(sessions) == 1 or not (listed and records.stations.setups):
-        return sessions[0] if len(sessions) == 1 else ""
-    for session in ("", *sessions):
-        if not listing(records, listed, session, with_photos=True):
-            return session
-    starts = (one["start"] for key in listed if not key[0] for one in listed[key] if "start" in one)
-    first = min(starts, default="9999")
+    undecided = [one for (session, _), setups in table.items() if not session for one in setups]
+    first = min((one["start"] for one in undecided if "start" in one), default="9999")
     earlier = (row for row in records.photos.values() if row.get("session", "") not in latest)
-    is_for_all = any(row.get("date", "") >= first for row in earlier)
-    if len(latest) == 1 and not is_for_all:
-        return latest[0]
-    if any(not own for own, _ in listed) and any(map(records.stations.of, filter(None, sessions))):
+    if len(latest) == 1 and not any(row.get("date", "") >= first for row in earlier):
+        return in_session(table, min(latest))
+    if undecided and any(map(records.stations.of, sessions - {""})):
         raise InputError(
             "These photos are of several sessions, which have station tables of their own. Give "
             "the station table a column `session`, or add it alone with --session."
         )
-    return ""
+    return table
+
+
+def _in_known_sessions(records: Records, table: Table) -> Table:
+    """In a table that has grown, a dated row stays with the session that has it."""
+    rows: Table = {}
+    held = records.stations.setups
+    for (own, station), setups in table.items():
+        for one in setups:
+            having = (key[0] for key in held if key[1] == station and one in held[key])
+            session = own or (next(having, "") if "start" in one else "")
+            rows.setdefault((session, station), []).append(one)
+    return rows
 
 
 def require_unmoved(records: Records, changes: Changes) -> None:
     """New photos may not take the position or the dates of its station from an earlier one."""
-    spoilt = {(one["session"], one["station"]) for one in changes if not _goes_on(one)}
+    spoilt = set()
+    for change in changes:
+        before, after = (list(map(dict, change[key])) for key in ("was", "rows"))
+        is_kept = all(any(_covers(new, old) for new in after) for old in before)
+        if not is_kept or (change["session"] and _starts_another_season(before, after)):
+            spoilt.add((change["session"], change["station"]))
     for row in records.photos.values() if spoilt else ():
         if (records.stations.stand_in(row.get("session", "")), row.get("station")) in spoilt:
             raise InputError(
@@ -108,47 +151,81 @@ def require_unmoved(records: Records, changes: Changes) -> None:
             )
 
 
-def _goes_on(change: Mapping[str, Any]) -> bool:
-    """Whether each set-up stays or is drawn out, and a session stays one season in one place."""
-    before, after = (list(map(dict, change[key])) for key in ("was", "rows"))
+def _covers(new: dict[str, str], old: dict[str, str]) -> bool:
+    """Whether it is the old set-up, perhaps drawn out."""
+    is_as_early = "start" not in old or _days(new)[0] <= _days(old)[0]
+    return is_as_early and _overlap(old, new) and position_of([old]) == position_of([new])
 
-    def covers(new: dict[str, str], old: dict[str, str]) -> bool:
-        is_as_early = "start" not in old or new.get("start", "")[:10] <= old["start"][:10]
-        return is_as_early and _overlap(old, new) and position_of([old]) == position_of([new])
 
-    if not all(any(covers(new, old) for new in after) for old in before):
-        return False
-    further = (
-        (one, other) for one, other in pairwise(after) if (one in before) != (other in before)
-    )
-    return not change["session"] or all(
-        position_of([one]) == position_of([other])
-        and not pd.Timestamp(other.get("start")) - pd.Timestamp(one.get("end")) > _LONGEST_PAUSE
-        for one, other in further
+def _starts_another_season(before: Setups, after: Setups) -> bool:
+    """Whether a new set-up stands elsewhere than the old one beside it, or far from it in time."""
+    return any(
+        position_of([one]) != position_of([other])
+        or pd.Timestamp(other.get("start")) - pd.Timestamp(one.get("end")) > _LONGEST_PAUSE
+        for one, other in pairwise(after)
+        if (one in before) != (other in before)
     )
 
 
-def following(records: Records, changes: Mapping[int, Cells]) -> Changes:
-    """When all photos of a session go to one other, its stations go with them."""
-    goes_to: dict[str, set[str]] = {}
-    if any("session" in cells for cells in changes.values()):
-        for photo, row in records.photos.items():
-            own = row.get("session", "")
-            goes_to.setdefault(own, set()).add(changes.get(photo, {}).get("session", own))
-    wanted: dict[Key, Setups] = {}
-    moves = {
-        old: new.pop() for old, new in goes_to.items() if old and len(new) == 1 and old not in new
-    }
-    for old in moves:
-        wanted |= {(old, station): [] for station in records.stations.of(old)}
-    for old, new in moves.items():
+def of_corrected_sessions(records: Records, changes: Mapping[int, Cells]) -> Changes:
+    """A session's stations go with its photos. If it is split, they are divided by their dates."""
+    if not any("session" in cells for cells in changes.values()):
+        return []
+    parts: dict[str, dict[str, list[Cells]]] = defaultdict(lambda: defaultdict(list))
+    for photo, row in records.photos.items():
+        corrected = row | changes.get(photo, {})
+        parts[row.get("session", "")][corrected.get("session", "")].append(corrected)
+    held = records.stations.setups
+    existing = {"", *parts, *(session for session, _ in held)}
+    moving = [old for old in parts if old and parts[old].keys() != {old}]
+
+    wanted: Table = {}
+    arriving = []
+    for old in moving:
+        days = {session: _days_of_photos(rows) for session, rows in parts[old].items()}
+        visited = {(new, row.get("station")) for new, rows in parts[old].items() for row in rows}
         for station, setups in records.stations.of(old).items():
-            there = wanted.get((new, station), records.stations.setups.get((new, station), []))
-            if there and position_of(there) != position_of(setups):
-                raise InputError(
-                    f"{station} stands in different places in the sessions {old} and {new}, so "
-                    "they cannot become one. If a position is wrong, correct its table first."
-                )
-            further = [one for one in setups if not any(_overlap(one, other) for other in there)]
-            wanted[new, station] = sorted([*there, *further], key=lambda one: one.get("start", ""))
+            shares = _divided(setups, days, existing - {old})
+            for session in days.keys() - (existing - {old}):
+                if (session, station) in visited:  # Its photos need a position, whatever its dates.
+                    shares.setdefault(session, setups)
+            taken = [one for share in shares.values() for one in share]
+            own = shares.pop(old, [])
+            wanted[old, station] = [one for one in setups if one in own or one not in taken]
+            arriving += [(old, new, station, shares[new]) for new in sorted(shares)]
+    for old, new, station, setups in arriving:
+        there = wanted.get((new, station), held.get((new, station), []))
+        if there and position_of(there) != position_of(setups):
+            raise InputError(
+                f"{station} stands in different places in the sessions {old} and {new}, so "
+                "they cannot become one. If a position is wrong, correct its table first."
+            )
+        wanted[new, station] = _combined(setups, there)
     return records.stations.changes(wanted)
+
+
+def _days_of_photos(photos: Iterable[Cells]) -> _Days | None:
+    days = [date.fromisoformat(row["date"][:10]) for row in photos if row.get("date")]
+    return (min(days), max(days)) if days else None
+
+
+def _divided(
+    setups: Setups, parts: Mapping[str, _Days | None], existing: Collection[str]
+) -> dict[str, Setups]:
+    """Each goes to the parts that it is nearest to in time, and to those that have no dates.
+
+    A session that exists has its own stations, and takes only what no other part has a claim to.
+    """
+    shares = defaultdict(list)
+    for setup in setups:
+        start, end = _days(setup)
+        gaps = {
+            session: max((start - days[1]).days, (days[0] - end).days, 0)
+            for session, days in parts.items()
+            if days
+        }
+        nearest = [one for one in parts if one not in gaps or gaps[one] == min(gaps.values())]
+        for session in nearest:
+            if session not in existing or len(nearest) == 1:
+                shares[session].append(setup)
+    return dict(shares)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from statistics import mode
 from typing import Any
 
 from wildmatch.study.store.individuals import BLANKS, Individual
@@ -72,7 +73,33 @@ class Catalogue:
             for own, theirs in (pair, pair[::-1])
         )
 
+    def heirs(self, moves: Mapping[int, int]) -> list[dict[str, int]]:
+        """One that loses its last photos leaves its notes to the one that gets most of them.
+
+        `moves` has the individual that each photo goes to.
+        """
+        gaining = {self.now(one) if one in self.entered else None for one in moves.values()}
+        losing = dict.fromkeys(self.owner[photo] for photo in moves if photo in self.owner)
+        return [
+            {"individual": one.id, "into": mode(moves[photo] for photo in sorted(one.photos))}
+            for one in losing
+            if one not in gaining and one.photos <= moves.keys()
+        ]
+
+    def left_behind(self, moves: Mapping[int, int]) -> list[dict[str, list[int]]]:
+        """If all that sheets gave to a name goes to one other, the rest may be that animal too."""
+        goes_to: dict[int, set[int | None]] = defaultdict(set)
+        for photo, one in self.listed.items():
+            if self.owner.get(photo) is self.now(one):
+                goes_to[one].add(moves.get(photo))
+        return [
+            {"individuals": [one, other]}
+            for one, others in goes_to.items()
+            if len(others) == 1 and (other := others.pop()) and self.now(one).photos - moves.keys()
+        ]
+
     def apply(self, decision: Decision) -> None:
+        """Each kind of decision is carried out by the method `_on_` and its action."""
         for photo, verdict in self._withheld.items():
             self._put([photo], verdict)
         self._enter(decision)

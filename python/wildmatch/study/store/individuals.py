@@ -30,6 +30,10 @@ class FullName(NamedTuple):
         pairs = (self.dataset, other.dataset), (self.species.casefold(), other.species.casefold())
         return all(own == theirs or not own or not theirs for own, theirs in pairs)
 
+    def leaves_out_part_of(self, other: "FullName") -> bool:
+        """As `1` does of `zebra/1`."""
+        return self != other and all(own in ("", its) for own, its in zip(self, other, strict=True))
+
 
 ANYONE = FullName("", "", "")
 
@@ -48,10 +52,9 @@ class Individual:
     merged_into: "Individual | None" = None
     heir: "Individual | None" = None  # It was given this one's last photos.
     lends_name: bool = True  # As an alias, to the one that it is merged into.
-    joined: list["Individual"] = field(default_factory=list)
+    joined: list["Individual"] = field(default_factory=list)  # By a merge, or as their heir.
     # What was written for this one and its parts together, and the numbers of those parts.
     joint: dict[str, tuple[Any, set[int]]] = field(default_factory=dict)
-
     alias_order: list[str] = field(
         default_factory=list
     )  # Its aliases, in the order that they came.
@@ -96,6 +99,11 @@ class Individual:
                 return part.part_called(name)
         return self
 
+    def number_under(self, name: str) -> int:
+        """Photos that get this name go back with the part that had it, if a merge is undone."""
+        part = self.part_called(name)
+        return (part if part.merged_into else self).id
+
     def detail(self, name: str) -> Any:
         """Its own, with what its parts add."""
         value = self.own.get(name, BLANKS[name])
@@ -113,9 +121,12 @@ class Individual:
         return next(filter(None, values), BLANKS[name])
 
     def lent(self, name: str) -> Any:
+        """What it adds to that detail of the individual that it is a part of."""
         if name != "aliases":
             return self.detail(name)
-        return [self.name] * self.lends_name + self.aliases if self.merged_into else []
+        if not self.merged_into:
+            return []
+        return [self.name, *self.aliases] if self.lends_name else self.aliases
 
     def merge_into(self, other: "Individual") -> None:
         self.leave_to(None)

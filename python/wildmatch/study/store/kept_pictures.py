@@ -53,10 +53,8 @@ def frames_of(photos: Mapping[int, Cells]) -> dict[str, Boxes]:
     boxes = defaultdict(list)
     for row in photos.values():
         boxes[row[FRAME]].append((row.get("bbox", ""), row.get("theta", "")))
-    masks: dict[str, Boxes] = dict.fromkeys(
-        filter(None, (r.get(MASK_FRAME) for r in photos.values()))
-    )
-    return masks | boxes
+    masks = {row[MASK_FRAME]: None for row in photos.values() if row.get(MASK_FRAME)}
+    return {**masks, **boxes}
 
 
 class KeptPictures:
@@ -99,8 +97,9 @@ class KeptPictures:
             for _ in stream_from_threads(make_one, frames, THREADS):
                 advance(1)
 
-    def take_from(self, other: "KeptPictures", frames: Mapping[str, str]) -> None:
+    def take_from(self, study: Path, frames: Mapping[str, str]) -> None:
         """`frames` has the other study's key for each of ours."""
+        other = KeptPictures(study)
         for own, theirs in frames.items():
             if own not in self.copies and (file := other.file(theirs)):
                 self.keep(own, other.copies[theirs].made_for, file.suffix, file.read_bytes())

@@ -24,8 +24,8 @@ from wildmatch.messages import log
 from wildmatch.storage import content_hash
 from wildmatch.study.store import photo_rows
 from wildmatch.study.store.catalogue import by_individual
-from wildmatch.study.store.database import FORMAT, INDIVIDUAL, PHOTO, Database, folder_of
-from wildmatch.study.store.log import Decision, uid_at
+from wildmatch.study.store.database import FORMAT, Database, folder_of
+from wildmatch.study.store.log import INDIVIDUAL, PHOTO, Decision, uid_at
 from wildmatch.study.store.photo_files import KEY_LENGTH, Fingerprint
 from wildmatch.study.store.photo_rows import FRAME, GIVEN, Cells, as_columns
 from wildmatch.study.store.records import Records
@@ -44,6 +44,25 @@ _TABLES = (
 _PHOTO = ["content", "bbox", "theta", "mask", "mask_content", *GIVEN, "guess", "others", "pool"]
 _UNSEEN = "unseen "
 _Details = dict[str, Any]
+
+
+def open_database(folder: Path, to_write: bool) -> tuple[Database, bool]:
+    """And whether it has just been migrated on disk. One that is only read is left as it is."""
+    if (database := Database.checked(folder)).format == FORMAT:
+        return database, False
+    if not (to_write and os.access(folder, os.W_OK) and os.access(database.path, os.W_OK)):
+        with closing(database):
+            database = database.copy_in_memory()
+    migrate(database)
+    if database.is_in_memory:  # A decision must fail, and not vanish with the process.
+        database.execute("PRAGMA query_only = ON")
+    return database, not database.is_in_memory
+
+
+@contextmanager
+def reading_study(study: Path) -> Iterator[Records]:
+    with closing(open_database(folder_of(study), to_write=False)[0]) as database:
+        yield Records(database)
 
 
 def migrate(database: Database) -> None:
@@ -149,15 +168,10 @@ class _Migration:
     def _enter(self, number: int) -> int:
         name, species, dataset, aliases, sex, notes = self._individuals[number]
         kind = {"individual": number, "name": name, "species": species, "dataset": dataset}
-        if (
-            number not in self._records.catalogue.entered
-            or not self._records.catalogue.entered[number].photos
-        ):
-            self._entering[number] = kind | {
-                "aliases": json.loads(aliases),
-                "sex": sex,
-                "notes": notes,
-            }
+        known = self._records.catalogue.entered.get(number)
+        if not (known and known.photos):
+            about = {"aliases": json.loads(aliases), "sex": sex, "notes": notes}
+            self._entering[number] = kind | about
         return number
 
     def _by_name(self, name: str, row: dict[str, Any]) -> int:
@@ -166,14 +180,8 @@ class _Migration:
             formers = {a: n for n, one in self._individuals.items() for a in json.loads(one[3])}
             if (number := formers.get(name)) is None:
                 number = self._numbers.new(INDIVIDUAL, _hash(self._chains[1], name))
-                self._individuals[number] = [
-                    name,
-                    row.get("species", ""),
-                    row.get("dataset", ""),
-                    "[]",
-                    "",
-                    "",
-                ]
+                kind = row.get("species", ""), row.get("dataset", "")
+                self._individuals[number] = [name, *kind, "[]", "", ""]
             self._called[name] = number
         return self._enter(self._called[name])
 
@@ -282,22 +290,3 @@ class _Migration:
 def _individuals_in(details: _Details) -> Iterable[int]:
     named = map(int, details["names"]) if "source" in details else ()
     return [*named, *filter(None, map(details.get, ["individual", "into"]))]
-
-
-def open_database(folder: Path, to_write: bool) -> tuple[Database, bool]:
-    """And whether it has just been migrated on disk. One that is only read is left as it is."""
-    if (database := Database.checked(folder)).format == FORMAT:
-        return database, False
-    if not (to_write and os.access(folder, os.W_OK) and os.access(database.path, os.W_OK)):
-        with closing(database):
-            database = database.copy_in_memory()
-    migrate(database)
-    if database.is_in_memory:  # A decision must fail, and not vanish with the process.
-        database.execute("PRAGMA query_only = ON")
-    return database, not database.is_in_memory
-
-
-@contextmanager
-def reading_study(study: Path) -> Iterator[Records]:
-    with closing(open_database(folder_of(study), to_write=False)[0]) as database:
-        yield Records(database)

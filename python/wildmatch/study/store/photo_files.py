@@ -39,6 +39,11 @@ class Fingerprint(NamedTuple):
     taken: str = ""  # Format 1 stored no `picture`. Until that is read, its date stands in.
 
     @property
+    def state(self) -> tuple[int, int]:
+        """While it stays the same, the file is not read again."""
+        return self.size, self.modified
+
+    @property
     def pixels(self) -> str:
         return self.picture[:64]
 
@@ -51,6 +56,16 @@ class RecognisedFile(NamedTuple):
     frame: str
     fingerprint: Fingerprint
     fault: str = ""  # Why it cannot be read. It is then known by its place alone.
+
+
+class Inspection(NamedTuple):
+    missing: set[str]
+    replaced: set[str]  # Another picture, or none, is there now.
+    fresh: dict[str, Fingerprint]  # Of files that have changed, and show what they did.
+
+    @property
+    def lost(self) -> set[str]:
+        return self.missing | self.replaced
 
 
 class Files:
@@ -77,10 +92,8 @@ class Files:
             inside[folder].append(path)
         places = {}
         for number, paths in inside.items():
-            (relative, absolute), sample = (
-                self._folders[number],
-                paths[:: len(paths) // _SAMPLE + 1],
-            )
+            relative, absolute = self._folders[number]
+            sample = paths[:: len(paths) // _SAMPLE + 1]
             places[number] = max(
                 (Path(os.path.normpath(study / relative)), Path(absolute)),
                 key=lambda place: sum(os.path.lexists(place / path) for path in sample),
@@ -149,12 +162,11 @@ class Files:
         try:
             status, here = file.stat(), self.once_at(file)
             state = status.st_size, status.st_mtime_ns
-            for frame in (one for one in here if self.fingerprints[one][2:4] == state):
+            for frame in (one for one in here if self.fingerprints[one].state == state):
                 return RecognisedFile(frame, self.fingerprints[frame])
             known = self.fingerprints.get(self.by_hash.get(content := content_hash(file), ""))
-            fingerprint = Fingerprint(
-                known.picture if known and known.picture else _shown(file), content, *state
-            )
+            picture = known.picture if known and known.picture else _hash_of_picture(file)
+            fingerprint = Fingerprint(picture, content, *state)
         except (FileNotFoundError, NotADirectoryError):
             return self.by_place(file, MISSING)
         except (Unreadable, OSError, ValueError) as error:
@@ -176,13 +188,13 @@ class Files:
                 advance(1)
         return found
 
-    def inspect(self, frames: Iterable[str]) -> "Inspection":
+    def inspect(self, frames: Iterable[str]) -> Inspection:
         """Only a file whose size or time has changed is read."""
         seen, changed, root = Inspection(set(), set(), {}), [], str(self.root)
         for frame in frames:
             try:
                 status = os.stat(os.path.join(root, self.paths[frame]))  # noqa: PTH116, PTH118
-                if (status.st_size, status.st_mtime_ns) != self.fingerprints[frame][2:4]:
+                if (status.st_size, status.st_mtime_ns) != self.fingerprints[frame].state:
                     changed.append(frame)
             except (OSError, ValueError):
                 seen.missing.add(frame)
@@ -220,17 +232,7 @@ class Files:
         self.remember({frame: fingerprint for frame, (_, fingerprint) in files.items()})
 
 
-class Inspection(NamedTuple):
-    missing: set[str]
-    replaced: set[str]  # Another picture, or none, is there now.
-    fresh: dict[str, Fingerprint]  # Of files that have changed, and show what they did.
-
-    @property
-    def lost(self) -> set[str]:
-        return self.missing | self.replaced
-
-
-def _shown(file: Path) -> str:
+def _hash_of_picture(file: Path) -> str:
     if not is_clip(file.name):
         return picture_hash(file)
     require_extra("av", "video", "Reading video clips")

@@ -65,7 +65,8 @@ class PhotoRows:
 
     def __init__(self, log: Log) -> None:
         self.cells: dict[int, Cells] = {}
-        self.claims, self._log, self._has_branches = Claims(log), log, log.has_branches
+        self.claims, self._log = Claims(log), log
+        self._has_branches = log.has_branches
         self._dates: dict[int, list[tuple[Decision, str]]] = {}  # Each that a photo has had.
         self._added_by: dict[int, Decision] = {}
         self._overruled: dict[tuple[int, str], str] = {}  # What a sheet said, before a correction.
@@ -135,6 +136,16 @@ class PhotoRows:
     def photos(self) -> dict[int, Cells]:
         """Without the empty frames."""
         return {photo: row for photo, row in self.cells.items() if not row.get(EMPTY)}
+
+    @cached_property
+    def empty(self) -> set[int]:
+        """The frames in which no animal was found."""
+        return self.cells.keys() - self.photos.keys()
+
+    @cached_property
+    def frames(self) -> set[str]:
+        """Empty or not."""
+        return {row[FRAME] for row in self.cells.values()}
 
     @cached_property
     def by_frame(self) -> dict[str, list[int]]:

@@ -17,8 +17,8 @@ from wildmatch.io.photos import Photos, flank_in
 from wildmatch.io.stations import Stations, read_stations
 from wildmatch.study.store.catalogue import Catalogue
 from wildmatch.study.store.database import Database
-from wildmatch.study.store.individuals import BETWEEN_ALIASES, Individual
-from wildmatch.study.store.log import Decision, Log
+from wildmatch.study.store.individuals import BETWEEN_ALIASES, FullName, Individual
+from wildmatch.study.store.log import INDIVIDUAL, Decision, Log
 from wildmatch.study.store.photo_files import REPLACED, Files, Inspection, still_of
 from wildmatch.study.store.photo_rows import (
     CLIP,
@@ -40,6 +40,8 @@ _FIRST = ["path", "id", *_OF_THE_INDIVIDUAL, *GIVEN[:-2], "bbox", "theta", "mask
 
 
 class Records:
+    """`rows` has each photo's cells, `catalogue` who is who, and `files` where the pictures are."""
+
     def __init__(self, database: Database) -> None:
         self.database, self.folder = database, database.folder
         self._about_rows: list[int] | None = None
@@ -73,6 +75,10 @@ class Records:
         return self.rows.photos
 
     @property
+    def usable(self) -> list[int]:
+        return sorted(self.photos.keys() - self.catalogue.unusable)
+
+    @property
     def groups(self) -> dict[int, list[int]]:
         """For each photo that waits for a name, all those that are decided together with it.
 
@@ -102,6 +108,14 @@ class Records:
         before = [{name: self.cell(photo, name) for name in held[photo]} for photo in held]
         cells = as_columns(list(held.values()))
         return {"photos": list(held), "cells": cells, "was": as_columns(before)}
+
+    def new_individual(
+        self, who: FullName, details: Mapping[str, Any] = {}, uid: str | None = None
+    ) -> dict[str, Any]:
+        """As a decision holds an individual that it brings into the catalogue."""
+        number = self.log.numbers.new(INDIVIDUAL, uid)
+        kind = {"name": who.identity, "species": who.species, "dataset": who.dataset}
+        return {"individual": number, **kind, **details}
 
     def path_of(self, photo: int) -> str:
         return self.files.paths[self.rows.cells[photo][FRAME]]
@@ -160,9 +174,8 @@ class Records:
     def shown(self, photos: Iterable[int], replaced: Collection[str] = ()) -> dict[int, Cells]:
         """As a table has them. A file that shows another picture now gets a path that none has."""
         catalogue, paths, encounters = self.catalogue, self.files.paths, self.rows.encounters
-        paths = (
-            paths | {frame: paths[frame] + REPLACED for frame in replaced} if replaced else paths
-        )
+        if replaced:
+            paths = paths | {frame: paths[frame] + REPLACED for frame in replaced}
         about: dict[Individual, tuple[Cells, Cells]] = {}
         shown = {}
         for photo in photos:
@@ -198,7 +211,7 @@ class Records:
         present = [catalogue.owner[one] for one in same_frame if one in catalogue.owner]
         if self.cell(photo, SHARED):
             is_unclear = photo in catalogue.owner and not self.cell(photo, "bbox")
-            return AND.join(one.name for one in present) * is_unclear
+            return AND.join(one.name for one in present) if is_unclear else ""
         named = () if photo in catalogue.owner else map(catalogue.now, catalogue.in_frame[photo])
         return AND.join(one.name for one in named if one not in present and not one.heir)
 
@@ -211,7 +224,7 @@ class Records:
 
     def table(self, replaced: Collection[str] = ()) -> pd.DataFrame:
         """The usable photos. Only a confirmed one has an `identity`."""
-        return as_table(self.shown(sorted(self.photos.keys() - self.catalogue.unusable), replaced))
+        return as_table(self.shown(self.usable, replaced))
 
     def as_photos(self, table: pd.DataFrame, root: Path | None = None) -> Photos:
         return Photos(table, root or self.files.root, str(self.database.path), False)

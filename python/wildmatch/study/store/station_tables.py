@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Iterable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -32,6 +32,12 @@ def as_setups(rows: pd.DataFrame) -> dict[Key, Setups]:
         key = row.pop("session"), row.pop("station")
         setups.setdefault(key, []).append({name: cell for name, cell in row.items() if cell})
     return setups
+
+
+class _Places(NamedTuple):
+    names: dict[Key, str]
+    positions: dict[str, tuple[float, float]]  # By name.
+    stand_ins: dict[str, str]  # Of the sessions that were asked about.
 
 
 class StationTables:
@@ -93,25 +99,27 @@ class StationTables:
 
     def place_of(self, session: str, station: str) -> str:
         """The station's name, with the session if it stood elsewhere in another."""
-        names, stand_ins = self._places[0], self._places[2]
-        if session not in stand_ins:
-            stand_ins[session] = self.stand_in(session)
-        return names.get((stand_ins[session], station), station)
+        places = self._places
+        if session not in places.stand_ins:
+            places.stand_ins[session] = self.stand_in(session)
+        return places.names.get((places.stand_ins[session], station), station)
 
     @property
     def positions(self) -> dict[str, tuple[float, float]]:
         """By place."""
-        return self._places[1]
+        return self._places.positions
 
     @cached_property
-    def _places(self) -> tuple[dict[Key, str], dict[str, tuple[float, float]], dict[str, str]]:
-        names, positions = {}, dict[str, tuple[float, float]]()
+    def _places(self) -> _Places:
+        places = _Places({}, {}, {})
         for (session, station), setups in self.setups.items():
             position = position_of(setups)
-            is_first = positions.setdefault(station, position) == position
-            names[session, station] = station if is_first else f"{station} ({session})"
-            positions[names[session, station]] = position
-        return names, positions, {}
+            is_first = places.positions.setdefault(station, position) == position
+            places.names[session, station] = name = (
+                station if is_first else f"{station} ({session})"
+            )
+            places.positions[name] = position
+        return places
 
 
 def _in_order(session: str) -> str:

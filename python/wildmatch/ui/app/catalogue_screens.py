@@ -10,7 +10,7 @@ from natsort import natsorted
 from wildmatch.errors import InputError
 from wildmatch.study import name_lookup
 from wildmatch.study.checks import Finding, standing
-from wildmatch.study.disagreements import disagreements_in
+from wildmatch.study.disagreements import Disagreement, disagreements_in
 from wildmatch.study.history import history_of
 from wildmatch.study.review import Review
 from wildmatch.study.store.catalogue import Catalogue
@@ -20,16 +20,15 @@ from wildmatch.study.store.records import Records
 from wildmatch.study.study import Study
 from wildmatch.ui.app.review_screens import Card, cards_of, lines_of, picture_of
 
-_LINES, _FINDINGS, _NAMESAKES = 50, 12, 4
-
-_POINTS = 400
+_LINES, _FINDINGS, _NAMESAKES = 50, 12, 4  # The most that a screen shows.
+_POINTS = 400  # Of the discovery curve.
 
 
 def _about(one: Individual, name: str) -> Card:
     return {"id": one.id, "name": name, "aliases": one.aliases, "sex": one.sex, "notes": one.notes}
 
 
-def sighting_of(records: Records, photo: int) -> str | int:
+def _sighting_of(records: Records, photo: int) -> str | int:
     """Its encounter, or else its day. With neither, a photo is a sighting of its own."""
     return records.cell(photo, "encounter") or records.cell(photo, "date")[:10] or photo
 
@@ -43,7 +42,7 @@ def everyone(records: Records) -> list[Card]:
             "stations": sorted({row.get("station", "") for row in rows} - {""}),
             "sessions": sorted({row.get("session", "") for row in rows} - {""}),
             "sides": sorted(set(map(records.flank_of, photos))),
-            "encounters": len({sighting_of(records, photo) for photo in photos}),
+            "encounters": len({_sighting_of(records, photo) for photo in photos}),
             "first": min(dates, default="")[:10],
             "last": max(dates, default="")[:10],
             # A burst's first and last frames seldom show all of the animal.
@@ -54,7 +53,7 @@ def everyone(records: Records) -> list[Card]:
     return [_about(one, name) | summary(one) for one, name in named.items()]
 
 
-def page_of(review: Review, number: int) -> Card:
+def individual(review: Review, number: int) -> Card:
     records, catalogue = review.records, review.catalogue
     if number not in catalogue.entered or not (one := catalogue.now(number)).photos:
         raise InputError("This individual has no photos now. The History says what became of it.")
@@ -77,7 +76,7 @@ def history(records: Records, before: int | None) -> Card:
     return {"lines": lines_of(records, earlier[::-1][:_LINES]), "hasMore": len(earlier) > _LINES}
 
 
-def standing_in(study: Study, catalogue: Catalogue) -> list[Finding]:
+def open_findings(study: Study, catalogue: Catalogue) -> list[Finding]:
     stored = study.setting("checked", {}).get("findings", [])
     return list(standing(map(Finding._make, stored), catalogue))
 
@@ -85,7 +84,7 @@ def standing_in(study: Study, catalogue: Catalogue) -> list[Finding]:
 def checks(study: Study) -> Card:
     with study.reading() as records:
         catalogue, checked = records.catalogue, study.setting("checked")
-        found, names, shown = standing_in(study, catalogue), name_lookup.full_names(catalogue), []
+        found, names, shown = open_findings(study, catalogue), name_lookup.full_names(catalogue), []
 
         def side(photo: int, rest: set[int]) -> Card:
             one = catalogue.owner[photo]
@@ -95,33 +94,26 @@ def checks(study: Study) -> Card:
         for kind in dict.fromkeys(one.kind for one in found):
             for one in [one for one in found if one.kind == kind][:_FINDINGS]:
                 own, other = (catalogue.owner[photo].photos for photo in (one.photo, one.other))
-                sides = (
-                    side(one.photo, set(one.apart) or own),
-                    side(one.other, other - {*one.apart}),
-                )
+                apart = set(one.apart)
+                sides = side(one.photo, apart or own), side(one.other, other - apart)
                 shown.append({"kind": kind, "about": one.about, "apart": one.apart, "sides": sides})
         later = records.log.decisions[checked["decisions"] :] if checked else []
         return {
             "findings": shown,
             "count": len(found),
-            "disagreements": [
-                {
-                    "subject": one.subject,
-                    "field": one.field,
-                    "claims": [
-                        {"value": value, "who": by.who, "decision": by.id}
-                        for by, value in one.claims
-                    ],
-                }
-                for one in disagreements_in(records)
-            ],
+            "disagreements": list(map(_disagreement, disagreements_in(records))),
             "canCheck": len(names) > 1,
             "isChecked": bool(checked),
             "since": sum(one.action in ("add", "revise", "sync", "name", "merge") for one in later),
         }
 
 
-def screen(study: Study) -> Card:
+def _disagreement(one: Disagreement) -> Card:
+    claims = [{"value": value, "who": by.who, "decision": by.id} for by, value in one.claims]
+    return {"subject": one.subject, "field": one.field, "claims": claims}
+
+
+def overview(study: Study) -> Card:
     with study.reviewing(wait=False) as review:
         records, catalogue, learned = review.records, review.catalogue, study._learned()
         seen = sorted(catalogue.owner, key=lambda photo: (records.cell(photo, "date"), photo))
@@ -164,7 +156,7 @@ def _sessions(review: Review, seen: list[int]) -> list[Card]:
 def _discovery(records: Records, seen: list[int]) -> list[list]:
     """Encounters and individuals so far, and the session. `seen` is in order of time."""
     owner, individuals, curve = records.catalogue.owner, set(), []
-    sightings = {(owner[photo], sighting_of(records, photo)): photo for photo in seen}
+    sightings = {(owner[photo], _sighting_of(records, photo)): photo for photo in seen}
     for count, ((one, _), photo) in enumerate(sightings.items(), 1):
         individuals.add(one)
         curve.append([count, len(individuals), records.cell(photo, "session")])

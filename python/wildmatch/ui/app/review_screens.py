@@ -1,7 +1,7 @@
 """Photos as every screen shows them, and the screens that compare one with its candidates."""
 
 from collections.abc import Iterable
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 from zlib import crc32
 
@@ -10,7 +10,7 @@ import pandas as pd
 from wildmatch.study import name_lookup
 from wildmatch.study.disagreements import dispute_in_words
 from wildmatch.study.history import in_words
-from wildmatch.study.review import Question, Review
+from wildmatch.study.review import Candidate, Question, Review
 from wildmatch.study.store.individuals import Individual
 from wildmatch.study.store.log import Decision
 from wildmatch.study.store.records import Records
@@ -19,7 +19,6 @@ from wildmatch.ui.app.served_pictures import Pictures
 
 Card = dict[str, Any]
 _SHOWN = ["date", "station", "session", "encounter"]
-
 _PHOTOS_OF_A_CANDIDATE, _SET_ASIDE_SHOWN, _AHEAD = 24, 60, 4
 
 
@@ -66,7 +65,7 @@ def lines_of(records: Records, decisions: Iterable[Decision]) -> list[Card]:
     ]
 
 
-def screen(review: Review, photo: int | None, other: int | None) -> Card:
+def question(review: Review, photo: int | None, other: int | None) -> Card:
     """The next question, or the one about `photo` if that is still open."""
     records, asked = review.records, None
     if photo in review.group_of:
@@ -80,31 +79,12 @@ def screen(review: Review, photo: int | None, other: int | None) -> Card:
             "setAside": cards_of(records, firsts[:_SET_ASIDE_SHOWN]),
             "waiting": len(firsts),
         }
-    names, candidates = name_lookup.full_names(review.catalogue), []
-    for own, theirs, chance in asked.candidates:
-        one, every = review.catalogue.owner.get(theirs), review.animal(theirs)
-        alike = review.guesses.matching.alike([own]) if review.guesses.matching else []
-        best = [theirs, *(photo for _, photo in alike if photo in every)]
-        shown = list(dict.fromkeys([*best, *sorted(every, reverse=True)]))[:_PHOTOS_OF_A_CANDIDATE]
-        likely = None if one else review.guess(list(every))
-        candidates.append(
-            {
-                "individual": one and one.id,
-                "name": one and names[one],
-                "sex": one and one.sex,
-                "notes": one and one.notes,
-                "guess": names[likely] if isinstance(likely, Individual) else None,
-                "probability": chance,
-                "own": own,
-                "count": len(every),
-                "photos": cards_of(records, shown),
-            }
-        )
+    names = name_lookup.full_names(review.catalogue)
+    candidates = [_candidate(review, one, names) for one in asked.candidates]
     named = review.catalogue.owner.get(asked.photos[0])
     own_first = dict.fromkeys([*(one.photo for one in asked.candidates), *asked.photos])
     photos = cards_of(records, list(own_first)[:_PHOTOS_OF_A_CANDIDATE] if named else asked.photos)
-    shown_cards: list[Any] = [candidate["photos"] for candidate in candidates]
-    places = {one["place"] for cards in (photos, *shown_cards) for one in cards}
+    places = {card["place"] for card in chain(photos, *(one["photos"] for one in candidates))}
     return {
         "photos": photos,
         "candidates": candidates,
@@ -112,7 +92,28 @@ def screen(review: Review, photo: int | None, other: int | None) -> Card:
         "dispute": dispute_in_words(records, asked.photos[0]),
         "isMatched": bool(named) or any(one in review.guesses.cluster for one in asked.photos),
         "places": {name: records.positions[name] for name in places & records.positions.keys()},
-        "waiting": len(review.groups) + len(review.pair_questions),
+        "waiting": review.waiting,
+    }
+
+
+def _candidate(review: Review, candidate: Candidate, names: dict[Individual, str]) -> Card:
+    """Its photos that match best come first, and then its latest."""
+    own, theirs, chance = candidate
+    one, every = review.catalogue.owner.get(theirs), review.animal(theirs)
+    alike = review.guesses.matching.alike([own]) if review.guesses.matching else []
+    best = [theirs, *(photo for _, photo in alike if photo in every)]
+    shown = list(dict.fromkeys([*best, *sorted(every, reverse=True)]))[:_PHOTOS_OF_A_CANDIDATE]
+    likely = None if one else review.guess(list(every))
+    return {
+        "individual": one and one.id,
+        "name": one and names[one],
+        "sex": one and one.sex,
+        "notes": one and one.notes,
+        "guess": names[likely] if isinstance(likely, Individual) else None,
+        "probability": chance,
+        "own": own,
+        "count": len(every),
+        "photos": cards_of(review.records, shown),
     }
 
 
@@ -128,19 +129,11 @@ def who_is(study: Study, pictures: Pictures, photo: int) -> Card:
     found = study.who_is(pictures.table_of(photo))
     with study.reading() as records:
         cards = cards_of(records, map(int, found["candidate_id"]))
+        chances = [None if pd.isna(one) else one for one in found["probability"].tolist()]
         candidates = [
-            {
-                "individual": one.id,
-                "name": name,
-                "probability": None if pd.isna(chance) else chance,
-                "photo": card,
-            }
-            for card, name, chance in zip(
-                cards, found["identity"], found["probability"].tolist(), strict=True
-            )
+            {"individual": one.id, "name": name, "probability": chance, "photo": card}
+            for card, name, chance in zip(cards, found["identity"], chances, strict=True)
             if (one := records.catalogue.owner.get(card["id"]))
         ]
-    return {
-        "photo": {"id": photo, "version": 0},
-        "candidates": candidates if found["score"].any() else [],
-    }
+    shown = candidates if found["score"].any() else []
+    return {"photo": {"id": photo, "version": 0}, "candidates": shown}

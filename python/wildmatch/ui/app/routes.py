@@ -23,9 +23,6 @@ from wildmatch.ui.app.served_pictures import Pictures, Size, marks_between
 
 _Text = Annotated[str, Body(embed=True)]
 _PHOTOS = TypeAdapter(set[int])
-_DECISIONS = (
-    "answer name new unname discard rename describe merge correct_box set_flank settle undo"
-)
 _FOR_GOOD = {"cache-control": "private, max-age=31536000, immutable"}
 
 
@@ -37,15 +34,12 @@ def _json(content: Any, status: int = 200) -> Response:
 def routes_for(study: Study, scratch: Path) -> FastAPI:
     app, pictures, jobs = FastAPI(openapi_url=None), Pictures(study, scratch), Jobs()
     exports, updating = Exports(study), threading.Lock()
-    methods = {name: getattr(study, name) for name in _DECISIONS.split()}
-    deciders = {
-        name: validate_call(one) for name, one in {**methods, "dismiss": study.dismiss}.items()
-    }
-    long_jobs: dict[str, Callable[[], Any]] = {
-        "match": study.match,
-        "check": study.check,
-        "learn": study.learn,
-    }
+    decisions: list[Callable[..., int]] = [
+        *(study.answer, study.name, study.new, study.unname, study.discard, study.rename),
+        *(study.describe, study.merge, study.correct_box, study.set_flank),
+        *(study.settle, study.dismiss, study.undo),
+    ]
+    deciders = {one.__name__: validate_call(one) for one in decisions}
     for kind in (InputError, ValidationError, OSError):
         app.add_exception_handler(kind, lambda _, error: _json({"detail": str(error)}, 400))
 
@@ -59,12 +53,9 @@ def routes_for(study: Study, scratch: Path) -> FastAPI:
     def status() -> Response:
         with study.reviewing(wait=False) as review:
             about = {"study": study.folder.resolve().name, "who": study.who, "job": jobs.state}
-            doubts = [
-                *catalogue_screens.standing_in(study, review.catalogue),
-                *disagreements_in(review.records),
-            ]
-            waiting = len(review.groups) + len(review.pair_questions)
-            return _json(about | {"waiting": waiting, "doubts": len(doubts)})
+            findings = catalogue_screens.open_findings(study, review.catalogue)
+            doubts = len(findings) + len(disagreements_in(review.records))
+            return _json(about | {"waiting": review.waiting, "doubts": doubts})
 
     @app.post("/api/who")
     def sign_as(who: _Text) -> Response:
@@ -83,7 +74,7 @@ def routes_for(study: Study, scratch: Path) -> FastAPI:
     @app.get("/api/question")
     def question(photo: int | None = None, other: int | None = None) -> Response:
         with study.reviewing(wait=False) as review:
-            return _json(review_screens.screen(review, photo, other))
+            return _json(review_screens.question(review, photo, other))
 
     @app.get("/api/upcoming")
     def upcoming() -> Response:
@@ -107,7 +98,7 @@ def routes_for(study: Study, scratch: Path) -> FastAPI:
             reply |= {"decision": made.id, "text": in_words(records, made)}
         if answering:
             with study.reviewing(wait=False) as review:
-                reply["next"] = review_screens.screen(review, None, None)
+                reply["next"] = review_screens.question(review, None, None)
         return _json(reply)
 
     @app.get("/api/individuals")
@@ -118,7 +109,7 @@ def routes_for(study: Study, scratch: Path) -> FastAPI:
     @app.get("/api/individuals/{number}")
     def individual(number: int) -> Response:
         with study.reviewing(wait=False) as review:
-            return _json(catalogue_screens.page_of(review, number))
+            return _json(catalogue_screens.individual(review, number))
 
     @app.get("/api/checks")
     def checks() -> Response:
@@ -130,8 +121,8 @@ def routes_for(study: Study, scratch: Path) -> FastAPI:
             return _json(catalogue_screens.history(records, before))
 
     @app.get("/api/overview")
-    def summary() -> Response:
-        return _json(catalogue_screens.screen(study))
+    def overview() -> Response:
+        return _json(catalogue_screens.overview(study))
 
     @app.get("/api/missing")
     def missing() -> Response:
@@ -145,7 +136,7 @@ def routes_for(study: Study, scratch: Path) -> FastAPI:
     @app.post("/api/jobs/{name}")
     def start(name: Literal["match", "check", "learn"]) -> Response:
         def work() -> None:
-            long_jobs[name]()
+            getattr(study, name)()
             study._updated_outlook()
 
         jobs.start(name, work)
@@ -177,8 +168,7 @@ def routes_for(study: Study, scratch: Path) -> FastAPI:
 
     @app.post("/api/dropped/{photo}")
     def who_is(photo: int, box: Annotated[list[float] | None, Body(embed=True)] = None) -> Response:
-        return _json(
-            review_screens.who_is(study, pictures, pictures.boxed(photo, box) if box else photo)
-        )
+        shown = pictures.boxed(photo, box) if box else photo
+        return _json(review_screens.who_is(study, pictures, shown))
 
     return app
