@@ -48,6 +48,9 @@ def touch(folder, *paths):
         text([["File Name", "Individual", "SPLIT"], *ROWS[1:]]),
         text().replace("database", "Train").replace("query", "test"),
         text([[f'"{cell}"' for cell in row] for row in ROWS], ";"),
+        '"Lynx, file, 2024";;\n' + text(separator=";"),
+        text([[*row, "weight, kg"] for row in ROWS], ";"),
+        text([["weight, kg", *row[::-1]] for row in ROWS], "\t"),
     ],
 )
 def test_every_way_of_saving_gives_the_same_rows(tmp_path, content):
@@ -57,6 +60,21 @@ def test_every_way_of_saving_gives_the_same_rows(tmp_path, content):
 @pytest.mark.parametrize("name", ["Zoë", "Šárka", "雪豹", "Рысь", "Ñu–1", "🐆", "aÉb", "x½"])  # noqa: RUF001
 def test_utf8_is_never_taken_for_another_encoding(tmp_path, name):
     assert list(load_bytes(tmp_path, f"path,identity\na.jpg,{name}\n").table["identity"]) == [name]
+
+
+@pytest.mark.parametrize("name", ["Zoë", "José", "Müller", "Bjørn", "Niña", "João", "Šárka"])
+def test_one_row_in_windows_1252(tmp_path, name):
+    content = f"path,identity\na.jpg,{name}\n".encode("cp1252")
+    assert list(load_bytes(tmp_path, content).table["identity"]) == [name]
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("Čert", "cp1250"), ("Michał", "cp1250"), ("Барсик", "cp1251"), ("Hélène", "cp1252")],
+)
+def test_letters_that_can_be_read_in_two_ways_are_refused(tmp_path, name, encoding):
+    with pytest.raises(InputError, match=rf"t\.csv, row 3.*{name}.*CSV UTF-8"):
+        load_bytes(tmp_path, f"path,identity\na.jpg,Tom\nb.jpg,{name}\n".encode(encoding))
 
 
 def test_xlsx(tmp_path):
@@ -75,7 +93,7 @@ def test_xlsx(tmp_path):
     ("content", "message"),
     [
         ("", "no header row"),
-        (b"\xff\xd8\xff\x00\x81" * 9, "no header row"),
+        (b"\xff\xd8\xff\x00\x81" * 9, "CSV"),
         ("name,who\na.jpg,x\n", "--column path=NAME"),
         ("path,identity\n", "lists no photos"),
         ("path,identity\na.jpg,x\nb.jpg,x,y\n", "row 3.*more cells"),

@@ -4,18 +4,17 @@ import codecs
 import csv
 import io
 import json
-import math
 import re
 from collections.abc import Collection, Iterator
-from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 from zipfile import ZipFile
 
+import chardetng_py
 import numpy as np
 import pandas as pd
-from charset_normalizer import from_bytes
+import webencodings
 
 from wildmatch.errors import InputError
 from wildmatch.io.columns import simplified
@@ -23,9 +22,7 @@ from wildmatch.storage import writing
 
 MAX_TABLE_BYTES, MAX_ROWS = 2 * 1024**3, 5_000_000
 _TITLE_ROWS = 50
-_DELIMITERS = ",;\t"
-# In order of preference: left to judge, the library takes some UTF-8 names for Windows-1252.
-_ENCODINGS = ["utf_8", "utf_16", "cp1252"]
+_CELL_AND_DELIMITER = re.compile(r' *("[^"]*"|[^,;\t]*) *([,;\t]?)')
 
 # Spreadsheets run a cell that starts like this. An apostrophe in front keeps it text,
 # and keeps a space that begins a file's name from being trimmed.
@@ -41,11 +38,11 @@ def read_table(path: Path, key_headers: Collection[str], form: str = "") -> pd.D
     keys = {simplified(header) for header in key_headers}
     try:
         _require_bearable(path, path.stat().st_size)
-        readings = _sheets(path) if path.suffix.lower() in (".xlsx", ".xlsm") else _dialects(path)
-        for rows in readings:
-            header = _find_header(rows, keys)
-            if header:
-                return _frame(path, header, rows)
+        is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
+        for rows in _sheets(path) if is_workbook else [_csv_rows(path, keys)]:
+            for _, cells in islice(rows, _TITLE_ROWS):
+                if _is_header(cells, keys):
+                    return _frame(path, cells, rows)
     except (InputError, MemoryError):
         raise
     except Exception as error:  # A damaged workbook fails in its zip, its XML or its cells.
@@ -65,32 +62,53 @@ def _require_bearable(path: Path, size: int, rows: int = 0) -> None:
         )
 
 
-def _dialects(path: Path) -> Iterator[_Rows]:
+def _text(path: Path) -> str:
+    """As a browser reads it: by its byte order mark, else by Firefox's detector."""
     content = path.read_bytes()
     _require_bearable(path, len(content), max(map(content.count, (b"\n", b"\r"))))
-    readings = from_bytes(content, cp_isolation=_ENCODINGS, threshold=math.inf)
-    text = min(readings, key=lambda reading: _ENCODINGS.index(reading.encoding), default="")
-    csv.field_size_limit(MAX_TABLE_BYTES - 1)  # Masks make long cells.
-    return (_csv_rows(path, str(text), delimiter) for delimiter in _DELIMITERS)
+    detected = chardetng_py.detect(content, allow_utf8=True)
+    text, encoding = webencodings.decode(content, detected, "strict")
+    if not encoding.name.startswith("utf"):
+        _require_unambiguous(path, text, content.decode("cp1252", "replace"))
+    return text
 
 
-def _csv_rows(path: Path, text: str, delimiter: str) -> _Rows:
-    ended = False
+def _require_unambiguous(path: Path, detected: str, western: str) -> None:
+    """The same bytes are `Čert` or `Èert`, and `Hélčne` or `Hélène`. Nothing can tell for sure."""
+    lines = zip(detected.splitlines(), western.splitlines(), strict=False)
+    for number, (one, other) in enumerate(lines, 1):
+        if one != other:
+            raise InputError(
+                f"{path}, row {number}: the file does not say which alphabet it is in, so this may "
+                f"be {one[:200]!r} or {other[:200]!r}. Save it as CSV UTF-8, or as .xlsx."
+            )
+
+
+def _delimiter(text: str, keys: set[str]) -> str:
+    """The one beside the key in the header. Titles and decimal commas mislead a count of them."""
+    for line in islice(io.StringIO(text, newline=None), _TITLE_ROWS):
+        parts = _CELL_AND_DELIMITER.findall(line.rstrip())
+        cells = [cell.strip('" ') for cell, _ in parts]
+        if _is_header(cells, keys):
+            place = next(n for n, cell in enumerate(cells) if simplified(cell) in keys)
+            return parts[place][1] or parts[place - 1][1] or ","
+    return ","
+
+
+def _csv_rows(path: Path, keys: set[str]) -> _Rows:
+    text, ended = _text(path), False
 
     def lines() -> Iterator[str]:
         nonlocal ended
         yield from io.StringIO(text, newline="")
         ended = True
 
-    reader = csv.reader(lines(), delimiter=delimiter, skipinitialspace=True)
+    csv.field_size_limit(MAX_TABLE_BYTES - 1)  # Masks make long cells.
+    reader = csv.reader(lines(), delimiter=_delimiter(text, keys), skipinitialspace=True)
     for number, cells in enumerate(reader, 1):
         if ended:
-            raise _OpenQuote(f"{path}, row {number}: a quotation mark is never closed. Close it.")
+            raise InputError(f"{path}, row {number}: a quotation mark is never closed. Close it.")
         yield number, [_unescaped(cell.strip()) for cell in cells]
-
-
-class _OpenQuote(InputError):
-    pass
 
 
 def _sheets(path: Path) -> Iterator[_Rows]:
@@ -104,15 +122,10 @@ def _sheets(path: Path) -> Iterator[_Rows]:
         yield enumerate(([_unescaped(as_text(cell)) for cell in row] for row in rows), 1)
 
 
-def _find_header(rows: _Rows, keys: set[str]) -> list[str] | None:
-    # With the wrong delimiter, quotation marks need not pair up.
-    with suppress(_OpenQuote):
-        for _, cells in islice(rows, _TITLE_ROWS):
-            named = [cell for cell in cells if cell]
-            is_caption = len(named) == 2 and ("/" in named[1] or named[1].endswith(".csv"))
-            if keys & set(map(simplified, named)) and not is_caption:
-                return cells
-    return None
+def _is_header(cells: list[str], keys: set[str]) -> bool:
+    named = [cell for cell in cells if cell]
+    is_caption = len(named) == 2 and ("/" in named[1] or named[1].endswith(".csv"))
+    return not (is_caption or keys.isdisjoint(map(simplified, named)))
 
 
 def _frame(path: Path, header: list[str], rows: _Rows) -> pd.DataFrame:
