@@ -1,26 +1,95 @@
+import json
 import os
+import shutil
+import socket
+import sys
 import threading
+import time
+from dataclasses import replace
 from functools import partial
 from hashlib import sha256
-from http.server import HTTPServer, SimpleHTTPRequestHandler
-from pathlib import Path
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from importlib import import_module
+from zipfile import ZipFile
 
 import huggingface_hub
 import pytest
 import torch
 from huggingface_hub import constants
+from huggingface_hub.hf_api import api
 
-from wildmatch.models.weights import Download, Source, WeightsUnavailable, loading, read_tensors
+from wildmatch.models import weights
+from wildmatch.models.weights import (
+    Download,
+    Source,
+    WeightsUnavailable,
+    Wheel,
+    loading,
+    read_tensors,
+)
+from wildmatch.storage import content_hash
+
+NET = Source("maker/net", ("net.safetensors", "net.pth"), revision="a" * 40)
 
 
 @pytest.fixture
-def offline(tmp_path, monkeypatch):
-    def refuse(*_, **__):
-        raise ConnectionError
-
-    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", refuse)
-    monkeypatch.setattr(huggingface_hub, "try_to_load_from_cache", lambda *_: None)
+def use_hub(tmp_path, empty_cache, monkeypatch):
+    """Gives a function that makes a port of this machine the hub, with nothing cached."""
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
     monkeypatch.setenv("WILDMATCH_WEIGHTS", str(tmp_path))
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", False)
+    huggingface_hub.close_session()
+
+    def use(port):
+        url = f"http://127.0.0.1:{port}"
+        monkeypatch.setattr(constants, "ENDPOINT", url)
+        monkeypatch.setattr(api, "endpoint", url)
+        template = url + "/{repo_id}/resolve/{revision}/{filename}"
+        monkeypatch.setattr(constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
+
+    yield use
+    huggingface_hub.close_session()
+
+
+@pytest.fixture
+def offline(use_hub):
+    """A socket that refuses connections."""
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        use_hub(closed.getsockname()[1])
+        yield closed
+
+
+class Handler(SimpleHTTPRequestHandler):
+    def end_headers(self):
+        self.send_header("X-Repo-Commit", NET.revision)
+        self.send_header("ETag", sha256(b"whole").hexdigest())
+        super().end_headers()
+
+
+@pytest.fixture
+def server(tmp_path, use_hub):
+    """It serves its `folder`, and is the hub."""
+    (folder := tmp_path / "served").mkdir()
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        server.folder, server.url = folder, f"http://127.0.0.1:{server.server_port}"
+        use_hub(server.server_port)
+        yield server
+        server.shutdown()
+
+
+def publish(server, content):
+    """The hub lists NET's second file with the hash of b"whole", and sends `content`."""
+    lfs = {"sha256": sha256(b"whole").hexdigest(), "size": 5, "pointerSize": 1}
+    listing = {"id": "maker/net", "siblings": [{"rfilename": "net.pth", "lfs": lfs}]}
+    for name, body in {
+        f"api/models/maker/net/revision/{NET.revision}": json.dumps(listing).encode(),
+        f"maker/net/resolve/{NET.revision}/net.pth": content,
+    }.items():
+        (server.folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (server.folder / name).write_bytes(body)
 
 
 def test_the_local_folder_comes_first_and_a_failed_download_names_it(tmp_path, offline):
@@ -56,57 +125,61 @@ def test_a_named_preset_stops_without_its_weights(run, drawn, offline):
         assert "kornia/aliked" in run("match", drawn, "--preset", preset, status=2).err
 
 
-def snapshot(revision):
-    file = Path(constants.HF_HUB_CACHE, "models--maker--net/snapshots", revision, "net.pth")
-    file.parent.mkdir(parents=True)
-    file.write_text(revision)
-    return file
+@pytest.mark.parametrize("is_silent", [False, True])
+def test_a_hub_that_does_not_answer_is_soon_given_up(offline, monkeypatch, is_silent):
+    monkeypatch.setattr(weights, "_SECONDS_FOR_AN_ANSWER", 0.2)
+    if is_silent:
+        offline.listen()
+    started = time.monotonic()
+    with pytest.raises(WeightsUnavailable, match="Go online"):
+        NET.find()
+    assert time.monotonic() - started < 15  # The library's retries take 23 s.
 
 
-@pytest.fixture
-def hub(tmp_path, monkeypatch):
-    def download(_, file, revision):
-        return snapshot(revision)
-
-    monkeypatch.delenv("WILDMATCH_WEIGHTS", raising=False)
-    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
-    monkeypatch.setattr(huggingface_hub, "get_hf_file_metadata", lambda *_, **__: None)
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
+def test_the_pinned_revision_is_fetched_and_then_found_without_the_hub(server):
+    publish(server, b"whole")
+    assert (fetched := NET.find()).read_bytes() == b"whole"
+    shutil.rmtree(server.folder)
+    assert NET.on_disk() == NET.find() == fetched
+    assert replace(NET, revision="b" * 40).on_disk() is None
 
 
-def test_the_pinned_revision_is_fetched_and_then_found(hub, caplog):
-    source = Source("maker/net", ("net.pth",), revision="a" * 40)
-    assert source.find().read_text() == "a" * 40
-    assert source.on_disk() == source.find()
-    assert "may differ" not in caplog.text
+def test_a_file_without_the_hash_that_the_hub_lists_is_not_kept(server):
+    publish(server, b"wrong")
+    with pytest.raises(WeightsUnavailable, match="published hash"):
+        NET.find()
+    assert NET.on_disk() is None
+    publish(server, b"whole")
+    assert NET.find().read_bytes() == b"whole"
 
 
-def test_another_revision_in_the_cache_is_not_used(hub):
-    earlier = snapshot("b" * 40)
-    (earlier.parents[2] / "refs").mkdir()
-    (earlier.parents[2] / "refs/main").write_text("b" * 40)
-    assert Source("maker/net", ("net.pth",), revision="a" * 40).find().parent.name == "a" * 40
-
-
-def test_a_download_that_was_cut_off_is_not_kept_as_whole(tmp_path, monkeypatch):
-    monkeypatch.setenv("WILDMATCH_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
-    handler = partial(SimpleHTTPRequestHandler, directory=tmp_path)
-    with HTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        url = f"http://127.0.0.1:{server.server_port}/net.pt"
-        download = Download(url, f"sha256:{sha256(b'whole').hexdigest()}")
-        (tmp_path / "net.pt").write_bytes(b"who")
-        with pytest.raises(WeightsUnavailable, match="hash"):
-            download.find()
-        assert download.on_disk() is None
-        (tmp_path / "net.pt").write_bytes(b"whole")
-        download.find().write_bytes(b"wh")
-        assert download.find().read_bytes() == b"whole"
-        server.shutdown()
-
-
-@pytest.mark.parametrize("published", [b"main", b"other"])
-def test_an_unpinned_download_is_compared_with_the_makers_file(hub, caplog, published):
-    Source("maker/net", ("net.pth",), sha256=sha256(published).hexdigest()).find()
+@pytest.mark.parametrize("published", [b"whole", b"other"])
+def test_a_copy_on_the_hub_is_compared_with_the_makers_file(server, caplog, published):
+    publish(server, b"whole")
+    replace(NET, sha256=sha256(published).hexdigest()).find()
     assert ("not the file" in caplog.text) == (published == b"other")
+
+
+def test_a_download_that_was_cut_off_is_not_kept_as_whole(server):
+    download = Download(f"{server.url}/net.pt", f"sha256:{sha256(b'whole').hexdigest()}")
+    (server.folder / "net.pt").write_bytes(b"who")
+    with pytest.raises(WeightsUnavailable, match="hash"):
+        download.find()
+    assert download.on_disk() is None
+    (server.folder / "net.pt").write_bytes(b"whole")
+    download.find().write_bytes(b"wh")
+    assert download.find().read_bytes() == b"whole"
+
+
+def test_a_wheel_is_imported_only_if_it_is_the_published_one(server, tmp_path, monkeypatch):
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+    name = "spotted-1.0-py3-none-any.whl"
+    for folder, spots in ((server.folder, 7), (tmp_path, 8)):
+        with ZipFile(folder / name, "w") as archive:
+            archive.writestr("spotted.py", f"SPOTS = {spots}")
+    wheel = Wheel(f"{server.url}/{name}", f"sha256:{content_hash(server.folder / name)}")
+    with pytest.raises(WeightsUnavailable, match="not the file"):
+        wheel.make_importable()
+    (tmp_path / name).unlink()
+    wheel.make_importable()
+    assert import_module("spotted").SPOTS == 7

@@ -13,10 +13,10 @@ from scipy.linalg import hadamard
 from wildmatch.errors import require_extra
 from wildmatch.models.devices import BuiltOnUse, precision, torch_device
 from wildmatch.models.matcher import Matches, TunableMatcher, matches_between
-from wildmatch.models.registry import LOMA_CODE, MODELS
+from wildmatch.models.registry import LOMA_CODE, LOMA_WEIGHTS, MODELS
 from wildmatch.models.tuned import TunedModel
 from wildmatch.models.tuned_descriptor import TunedDescriptor
-from wildmatch.models.weights import Download, loading, read_tensors
+from wildmatch.models.weights import loading, read_tensors
 from wildmatch.storage import content_hash
 from wildmatch.vectors import unit
 
@@ -163,7 +163,7 @@ class LomaMatcher(TunableMatcher):
         for module in ("einops", "tyro"):
             require_extra(module, "loma", "LoMa")
         LOMA_CODE.find()
-        self._weights = MODELS[self.name].sources[0].find()
+        self._weights = LOMA_WEIGHTS[0].find()
         self.hashes = {self._weights.name: content_hash(self._weights)}
         self.extractor_sha256 = self.hashes[self._weights.name]
         self.fingerprint = self.description_fingerprint = repr(self.hashes)
@@ -175,7 +175,7 @@ class LomaMatcher(TunableMatcher):
 
         # The package would download by itself, and unpickle whatever it got.
         def safely(url: str, **_: Any) -> dict[str, Any]:
-            return read_tensors(Download(url).find())
+            return read_tensors({one.url: one for one in LOMA_WEIGHTS}[url].find())
 
         with loading(self._weights, "LoMa"), patch("torch.hub.load_state_dict_from_url", safely):
             return loma.LoMa(loma.LoMaB())

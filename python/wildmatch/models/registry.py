@@ -33,14 +33,30 @@ _SHA256 = {
 }
 # It requires dataclasses 0.8, which is for Python 3.6 alone, and a second build of OpenCV.
 LOMA_CODE = Wheel(
-    "lomatch", "1.0.0", "b1278d7809d5439d6183cced459fedd12c20aa5313dbcb2cfded9c92e25db5c8"
+    "https://files.pythonhosted.org/packages/21/c5/"
+    "a75d9e7ec9dc7bf1cce713c8486ea7d9a60716a599ea3bb5a9e440267e1c/lomatch-1.0.0-py3-none-any.whl",
+    "sha256:b1278d7809d5439d6183cced459fedd12c20aa5313dbcb2cfded9c92e25db5c8",
+)
+LOMA_WEIGHTS = (
+    Download(
+        "https://github.com/davnords/storage/releases/download/loma/loma_B.pt",
+        "sha256:3a38824391e22b33bb3e10377c7736243fd8a2fbf1561446e7e133e497c35758",
+    ),
+    Download(
+        "https://github.com/Parskatt/dad/releases/download/v0.1.0/dad.pth",
+        "sha256:7d827844649faf5213ba97e7adb43e16b936dd3d11ab2d0fc0d602c67fae781f",
+    ),
+    Download(
+        "https://dl.fbaipublicfiles.com/dinov2/dinov2_vitl14/dinov2_vitl14_pretrain.pth",
+        "sha256:d5383ea8f4877b2472eb973e0fd72d557c7da5d3611bd527ceeb1d7162cbf428",
+    ),
 )
 
 
 class Model(NamedTuple):
     role: str
     licence: str
-    sources: tuple[Source | Download | Wheel, ...]
+    sources: tuple[Source | Download, ...]
 
 
 def _pinned(repository: str, weights: tuple[str, ...] = Source.weights, **more: Any) -> Source:
@@ -78,7 +94,7 @@ MODELS = {
     "sam3": Model(
         "masks",
         "SAM License",
-        (_pinned("facebook/sam3", beside=(*CONFIG, "tokenizer.json"), gated=True),),
+        (_pinned("facebook/sam3", beside=(*CONFIG, "tokenizer.json")),),
     ),
     "megadetector": Model(
         "detector",
@@ -93,17 +109,6 @@ MODELS = {
     "detr": Model("detector", "Apache 2.0", (_pinned("facebook/detr-resnet-50", beside=CONFIG),)),
     "aliked": _with_lightglue("aliked", "aliked-n16.pth", "BSD 3-Clause"),
     "disk": _with_lightglue("disk", "depth-save.pth", "Apache 2.0"),
-    "loma": Model(
-        "matcher",
-        "MIT; its matcher Apache 2.0",
-        (
-            Download("https://github.com/davnords/storage/releases/download/loma/loma_B.pt"),
-            Download("https://github.com/Parskatt/dad/releases/download/v0.1.0/dad.pth"),
-            Download(
-                "https://dl.fbaipublicfiles.com/dinov2/dinov2_vitl14/dinov2_vitl14_pretrain.pth"
-            ),
-            LOMA_CODE,
-        ),
-    ),
+    "loma": Model("matcher", "MIT; its matcher Apache 2.0", (*LOMA_WEIGHTS, LOMA_CODE)),
 }
 DEFAULTS = ("dinov2-small", "miewid", "aliked")

@@ -2,19 +2,17 @@
 
 import logging
 import os
-import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib import metadata
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 from wildmatch.errors import InputError
 from wildmatch.messages import log
-from wildmatch.storage import cache_folder, content_hash, writing
+from wildmatch.storage import cache_folder, content_hash
 
 CONFIG = ("config.json",)
 _SECONDS_FOR_AN_ANSWER = 5
@@ -28,14 +26,13 @@ class WeightsUnavailable(InputError):
 class Source:
     """A Hugging Face repository, one of whose `weights` files is needed, and all `beside`.
 
-    `revision` is the commit that is fetched. Where none is known, `sha256` may give the hash of
-    the makers' own file, and a download that differs from it brings a warning.
+    `revision` is the commit that is fetched. Where the repository is not the makers', `sha256` is
+    that of their own file, and a download that differs from it brings a warning.
     """
 
     repository: str
     weights: tuple[str, ...] = ("model.safetensors",)
     beside: tuple[str, ...] = ()
-    gated: bool = False
     revision: str = "main"
     sha256: str | None = None
 
@@ -49,25 +46,57 @@ class Source:
         return next((folder / file for file in self.weights if (folder / file).is_file()), None)
 
     def on_disk(self) -> Path | None:
-        return next(filter(None, map(self.in_folder, self._folders())), None)
-
-    def _folders(self) -> Iterator[Path]:
         if local := os.environ.get("WILDMATCH_WEIGHTS"):
-            yield from (Path(local, self.repository), Path(local, self.name))
+            folders = [Path(local, self.repository), Path(local, self.name)]
             if self.weights[0].endswith(".pth"):  # These have names of their own.
-                yield Path(local)
+                folders.append(Path(local))
+            if found := next(filter(None, map(self.in_folder, folders)), None):
+                return found
         from huggingface_hub import try_to_load_from_cache
 
         for file in self.weights:
-            cached = try_to_load_from_cache(self.repository, file, None, self.revision)
+            cached = try_to_load_from_cache(self.repository, file, revision=self.revision)
             if isinstance(cached, str):
-                yield Path(cached).parent
+                return self.in_folder(Path(cached).parent)
+        return None
 
     def find(self) -> Path:
         """The file of weights, which is fetched if it is not on disk."""
         if found := self.on_disk():
             return found
-        fetched = self._fetch()
+        from huggingface_hub.errors import GatedRepoError
+
+        try:
+            return self._fetch()
+        except Exception as error:  # The hub lets the errors of its HTTP library through.
+            cure = "Go online"
+            if isinstance(error, GatedRepoError):
+                cure = "Accept its terms on huggingface.co and set HF_TOKEN"
+            files = " and ".join([self.weights[0], *self.beside])
+            raise WeightsUnavailable(
+                f"{self.repository} is not on disk and cannot be downloaded ({_cause(error)}). "
+                f"{cure}, or put its {files} in $WILDMATCH_WEIGHTS/{self.name}/."
+            ) from None
+
+    def _fetch(self) -> Path:
+        from huggingface_hub import hf_hub_download, model_info
+
+        # The list of files and hashes. With no network it fails at once, where a download retries.
+        info = model_info(
+            self.repository,
+            revision=self.revision,
+            files_metadata=True,
+            timeout=_SECONDS_FOR_AN_ANSWER,
+        )
+        listed = {file.rfilename: file.lfs for file in info.siblings or ()}
+        if not (weights := next((file for file in self.weights if file in listed), None)):
+            raise FileNotFoundError(f"it has no {self.weights[0]}")
+        log.info(f"Fetching {self.repository} from huggingface.co. This happens once.")
+        for file in (*self.beside, weights):
+            fetched = Path(hf_hub_download(self.repository, file, revision=self.revision))
+            if (published := listed[file]) and published.sha256 != content_hash(fetched):
+                fetched.resolve().unlink()
+                raise ValueError(f"{file} does not have the published hash")
         if self.sha256 not in (None, content_hash(fetched)):
             log.warning(
                 f"{fetched} is not the file that its makers published, so results may differ. "
@@ -75,35 +104,13 @@ class Source:
             )
         return fetched
 
-    def _fetch(self) -> Path:
-        import huggingface_hub as hub
-
-        for file in self.weights:
-            try:
-                # Asked once, since a download retries for a long time where there is no network.
-                url = hub.hf_hub_url(self.repository, file, revision=self.revision)
-                hub.get_hf_file_metadata(url, timeout=_SECONDS_FOR_AN_ANSWER)
-                log.info(f"Fetching {self.repository} from huggingface.co. This happens once.")
-                for other in self.beside:
-                    hub.hf_hub_download(self.repository, other, revision=self.revision)
-                return Path(hub.hf_hub_download(self.repository, file, revision=self.revision))
-            except Exception as error:  # The hub lets the errors of its HTTP library through.
-                failure = type(error).__name__
-        raise WeightsUnavailable(
-            f"{self.repository} is not on disk and cannot be downloaded ({failure}). Go online, or "
-            f"put its {' and '.join([self.weights[0], *self.beside])} in "
-            f"$WILDMATCH_WEIGHTS/{self.name}/."
-            + " It is gated: accept its terms on huggingface.co, and set HF_TOKEN."
-            * self.gated
-        )
-
 
 @dataclass(frozen=True)
 class Download:
     """A file that its makers do not publish on the hub."""
 
     url: str
-    digest: str | None = None  # As its makers publish it, such as "md5:...".
+    digest: str  # Such as "sha256:..." or "md5:...".
 
     @property
     def _cached(self) -> Path:
@@ -133,6 +140,32 @@ class Download:
         return self._cached
 
 
+@dataclass(frozen=True)
+class Wheel(Download):
+    """A pure-Python package, which is kept with the weights, and imported only if its hash fits."""
+
+    def on_disk(self) -> Path | None:
+        """The wheel, or the folder in which the user has installed the package."""
+        with suppress(metadata.PackageNotFoundError):
+            installed = metadata.distribution(self._cached.name.partition("-")[0])
+            if (folder := Path(str(installed.locate_file("")))).is_dir():
+                return folder
+        return super().on_disk()
+
+    def make_importable(self) -> None:
+        if (found := self.find().absolute()).is_dir() or str(found) in sys.path:
+            return
+        if f"sha256:{content_hash(found)}" != self.digest:
+            raise WeightsUnavailable(
+                f"{found} is not the file that its makers published. Delete it to fetch it again."
+            )
+        sys.path.append(str(found))
+
+
+def _cause(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0][:200] or type(error).__name__
+
+
 @contextmanager
 def loading(path: Path, name: str) -> Iterator[None]:
     """A damaged or foreign file fails in many ways, in several libraries."""
@@ -141,9 +174,9 @@ def loading(path: Path, name: str) -> Iterator[None]:
     except (InputError, MemoryError):
         raise
     except Exception as error:
-        cause = str(error).strip().partition("\n")[0][:200]
         raise WeightsUnavailable(
-            f"{path} does not hold {name} ({cause}). Replace it, or delete it to fetch it again."
+            f"{path} does not hold {name} ({_cause(error)}). Replace it, or delete it to fetch it "
+            "again."
         ) from None
 
 
@@ -157,52 +190,3 @@ def read_tensors(path: Path) -> dict[str, Any]:
     content = torch.load(path, "cpu", weights_only=True)
     nested = (content.get(key) for key in ("extractor", "model", "state_dict"))
     return dict(next((inner for inner in nested if isinstance(inner, Mapping)), content))
-
-
-@dataclass(frozen=True)
-class Wheel:
-    """A pure-Python wheel, which is kept with the weights, and imported only if its hash fits."""
-
-    project: str
-    version: str
-    sha256: str
-
-    @property
-    def _cached(self) -> Path:
-        return cache_folder() / "weights" / f"{self.project}-{self.version}-py3-none-any.whl"
-
-    def on_disk(self) -> Path | None:
-        """The wheel, or the folder in which the user has installed the package."""
-        with suppress(metadata.PackageNotFoundError):
-            if (folder := Path(str(metadata.distribution(self.project).locate_file("")))).is_dir():
-                return folder
-        local = os.environ.get("WILDMATCH_WEIGHTS")
-        files = [Path(local, self._cached.name), self._cached] if local else [self._cached]
-        return next((file for file in files if file.is_file()), None)
-
-    def find(self) -> Path:
-        found = self.on_disk() or self._fetch()
-        if found.is_file() and content_hash(found) != self.sha256:
-            raise WeightsUnavailable(
-                f"{found} is not the file that its makers published. Delete it to fetch it again."
-            )
-        return found
-
-    def make_importable(self) -> None:
-        if (found := self.find()).is_file() and str(found.absolute()) not in sys.path:
-            sys.path.append(str(found.absolute()))
-
-    def _fetch(self) -> Path:
-        log.info(f"Fetching {self.project} {self.version} with pip. This happens once.")
-        arguments = ["download", "--no-deps", f"{self.project}=={self.version}"]
-        with TemporaryDirectory() as folder:
-            options = ["--only-binary=:all:", "--retries=1", "--no-input", "--dest", folder]
-            subprocess.run([sys.executable, "-m", "pip", *arguments, *options], capture_output=True)
-            if not (fetched := Path(folder, self._cached.name)).is_file():
-                raise WeightsUnavailable(
-                    f"{fetched.name} is not on disk and cannot be downloaded. Go online, or put "
-                    f"what `pip {' '.join(arguments)}` fetches in $WILDMATCH_WEIGHTS/."
-                )
-            with writing(self._cached) as temporary:
-                temporary.write_bytes(fetched.read_bytes())
-        return self._cached
