@@ -1,4 +1,8 @@
-"""Files that are written whole or not at all, and checked when they are read."""
+"""Writing files safely, and reading our own back.
+
+A file appears whole or not at all. An input is never written over. A file that we did not write,
+or that has been edited since, is either refused before the work starts or kept as a copy.
+"""
 
 import errno
 import hashlib
@@ -6,7 +10,7 @@ import json
 import os
 import uuid
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
@@ -21,6 +25,9 @@ from wildmatch.errors import InputError
 from wildmatch.messages import log
 
 _DTYPES = {"BOOL": "?", "I8": "i1", "U8": "u1", "I64": "<i8", "F16": "<f2", "F32": "<f4"}
+_LEDGER_KIND, _LEDGER_FORMAT = "list of files", 1
+_OUTPUTS = ".wildmatch-outputs.json"  # The ledger of a folder's tables and exports.
+_BEING_WRITTEN = ""  # In a ledger, in place of a hash.
 
 
 class Damaged(InputError):
@@ -56,6 +63,18 @@ def writing(path: Path, or_beside: bool = True) -> Iterator[Path]:
         temporary.unlink(missing_ok=True)
 
 
+def write_bytes(path: Path, content: bytes, or_beside: bool = True) -> None:
+    with writing(path, or_beside) as temporary:
+        temporary.write_bytes(content)
+
+
+def write_by_content(folder: Path, content: bytes, suffix: str) -> Path:
+    """The file is named by its content, so it never replaces another."""
+    path = folder / f"{hashlib.sha256(content).hexdigest()[:16]}{suffix}"
+    write_bytes(path, content)
+    return path
+
+
 def content_hash(file: Path) -> str:
     """A process reads an unchanged file once."""
     status = file.stat()
@@ -85,25 +104,16 @@ def require_writable(folder: Path) -> None:
 def locked(folder: Path) -> Iterator[bool]:
     """Keep other writers out of a folder. Yields False if the caller was holding it already."""
     require_writable(folder)
-    made = [path for path in (folder, *folder.parents) if not path.exists()]
     lock = filelock.FileLock(folder.resolve() / ".wildmatch.lock", is_singleton=True)
     try:
         lock.acquire(blocking=False)
     except filelock.Timeout:
         log.info(f"Another wildmatch command is writing to {folder}. Waiting for it to finish.")
         lock.acquire()
-    is_first = lock.lock_counter == 1
     try:
-        yield is_first
+        yield lock.lock_counter == 1
     finally:
-        # filelock tries again if the file that it has locked turns out to have been removed.
-        with suppress(OSError):
-            if is_first:
-                Path(lock.lock_file).unlink()
         lock.release()
-        with suppress(OSError):  # Something was written to it.
-            for path in made:
-                path.rmdir()
 
 
 def holds(path: Path, sign: bytes) -> bool:
@@ -121,6 +131,10 @@ def in_the_way(path: Path) -> InputError:
     )
 
 
+def exists_already(path: Path) -> InputError:
+    return InputError(f"{path} exists already. Choose another --out, or add --force.")
+
+
 def require_no_input(out: Path, inputs: Iterable[object]) -> None:
     """Under any name: a link, or another letter case. An input that is no path is passed over."""
     exists = out.exists()
@@ -131,21 +145,90 @@ def require_no_input(out: Path, inputs: Iterable[object]) -> None:
 
 
 def check_output(path: Path, sign: bytes, force: bool, inputs: Iterable[object] = ()) -> None:
-    """`force` replaces only what `holds` the sign of an earlier output, or is empty."""
+    """Called before long work. `force` replaces only what `holds` our sign, or is empty."""
     require_writable(path.parent)
     require_no_input(path, inputs)
     if os.path.lexists(path):
         if not (holds(path, sign) or (path.is_file() and not path.stat().st_size)):
             raise in_the_way(path)
         if not force:
-            raise InputError(f"{path} exists already. Choose another --out, or add --force.")
+            raise exists_already(path)
 
 
-def write_json(path: Path, content: Mapping[str, Any]) -> None:
-    with writing(path) as temporary:
-        # A byte of a file name that is not UTF-8 becomes an escape, which JSON reads back.
-        text = json.dumps(content, indent=2, ensure_ascii=False) + "\n"
-        temporary.write_text(text, "utf-8", "backslashreplace")
+def check_outputs(files: Mapping[Path, bytes], force: bool, inputs: Collection[object]) -> None:
+    """For tables and exports, whose formats have no room for a sign. Then use `replacing`."""
+    for path, content in files.items():
+        require_writable(path.parent)
+        require_no_input(path, inputs)
+        if path.is_dir():
+            raise InputError(f"{path} is a folder. Choose a file for --out.")
+        if not force and _differs(path, content):
+            raise exists_already(path)
+
+
+@contextmanager
+def replacing(path: Path, content: bytes) -> Iterator[None]:
+    """Let the block write this content, with no loss of a file that is not as we wrote it."""
+    with Ledger(path.with_name(_OUTPUTS)).recording([path.name], _differs(path, content)):
+        yield
+
+
+def _differs(path: Path, content: bytes) -> bool:
+    return path.exists() and path.read_bytes() != content
+
+
+class Ledger:
+    """The files that we wrote in a folder, by name, each with the SHA-256 that it had then."""
+
+    def __init__(self, path: Path, if_lost: Iterable[str] = ()) -> None:
+        """`if_lost` are taken for ours, and for edited, if the ledger cannot be read."""
+        self.path, self.folder = path, path.parent
+        try:
+            listed = dict(read_json(path, _LEDGER_KIND, _LEDGER_FORMAT)["files"])
+        except (InputError, KeyError, TypeError, ValueError):
+            listed = dict.fromkeys(if_lost, "unknown")
+        self.files = {name: listed[name] for name in listed if (self.folder / name).is_file()}
+
+    def is_edited(self, name: str) -> bool:
+        """Or was never ours."""
+        file = self.folder / name
+        return file.is_file() and self.files.get(name) not in (_BEING_WRITTEN, content_hash(file))
+
+    @contextmanager
+    def recording(self, names: Collection[str], keep_edited: bool = True) -> Iterator[None]:
+        """Let the block write these files. They are entered first, so a kill leaves no orphan."""
+        for name in names:
+            if keep_edited and self.is_edited(name):
+                _keep_a_copy(self.folder / name)
+        self.files |= dict.fromkeys(names, _BEING_WRITTEN)
+        self._save()
+        try:
+            yield
+        finally:
+            for name in names:
+                del self.files[name]
+                if (self.folder / name).is_file():
+                    self.files[name] = content_hash(self.folder / name)
+            with suppress(OSError):  # On a full disk, the entries above still hold.
+                self._save()
+
+    def _save(self) -> None:
+        files = dict(sorted(self.files.items()))
+        write_json(self.path, {"kind": _LEDGER_KIND, "format": _LEDGER_FORMAT, "files": files})
+
+
+def _keep_a_copy(file: Path) -> None:
+    kept = file.with_stem(f"{file.stem}-corrected-{content_hash(file)[:6]}")
+    while kept.exists() and content_hash(kept) != content_hash(file):
+        kept = kept.with_stem(f"{kept.stem}-again")
+    write_bytes(kept, file.read_bytes())
+    log.warning(f"{file} is not as wildmatch last wrote it, so it is kept as {kept.name}.")
+
+
+def write_json(path: Path, content: Mapping[str, Any], or_beside: bool = True) -> None:
+    # A byte of a file name that is not UTF-8 becomes an escape, which JSON reads back.
+    text = json.dumps(content, indent=2, ensure_ascii=False) + "\n"
+    write_bytes(path, text.encode(errors="backslashreplace"), or_beside)
 
 
 def read_json(path: Path, kind: str, newest_format: int) -> dict[str, Any]:
@@ -184,8 +267,7 @@ def write_arrays(path: Path, arrays: Mapping[str, np.ndarray], kind: str, format
     """Write a safetensors file that `map_arrays` can check."""
     contiguous = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     header = {"kind": kind, "format": format, "crc32": _checksum(contiguous)}
-    with writing(path) as temporary:
-        temporary.write_bytes(save(contiguous, {"wildmatch": json.dumps(header)}))
+    write_bytes(path, save(contiguous, {"wildmatch": json.dumps(header)}))
 
 
 def map_arrays(
@@ -217,11 +299,3 @@ def map_arrays(
             f"{path} is damaged or is not a wildmatch {kind} ({error}). Make it again."
         ) from None
     return arrays
-
-
-def write_by_content(folder: Path, content: bytes, suffix: str) -> Path:
-    """The file is named by its content, so it never replaces another."""
-    path = folder / f"{hashlib.sha256(content).hexdigest()[:16]}{suffix}"
-    with writing(path) as temporary:
-        temporary.write_bytes(content)
-    return path

@@ -57,7 +57,8 @@ def test_a_decision_replaces_a_guess_and_nothing_replaces_a_decision(run, season
     def enrol(gallery, out, *rows, status=0):
         Path("d.csv").write_text("\n".join(["query,decision,identity", *rows]))
         printed = run("enrol", "r", "--decisions", "d.csv", *gallery, "--out", out, status=status)
-        return printed.err if status else wildmatch.load(out).to_frame()[14:18]
+        columns = ["path", "identity", "confirmed"]
+        return printed.err if status else wildmatch.load(out).to_frame()[columns][14:18]
 
     enrol([], "a.csv")
     table = enrol(
@@ -183,9 +184,16 @@ def test_a_gallery_saved_under_another_name_keeps_its_rejections(run, seasons):
     shutil.copy("gallery.csv", "away")
     flags = "--gallery", "away/gallery.csv", "--out", "c.csv"
     assert "to away/gallery.json" in run("enrol", "r", *flags, status=2).err
-    shutil.copy("gallery.csv", "known")
-    flags = "--gallery", "known/gallery.csv", "--out", "c.csv"
-    assert "rejections made for it are not carried on" in run("enrol", "r", *flags).err
+    shutil.copy("gallery.json", "away")
+    assert "correct `root` in away/gallery.json" in run("enrol", "r", *flags, status=2).err
+
+
+def test_rejections_hold_for_a_copy_of_the_photos(run, seasons):
+    run("enrol", "r", "--decisions", decide("d.csv", "1-3.jpg,reject,"))
+    for folder in ("known", "first", "r"):
+        shutil.copytree(folder, f"copy/{folder}")
+    gallery = wildmatch.load("gallery.csv", root="copy/known")
+    assert wildmatch.enrol("copy/r", "next.csv", gallery=gallery).empty
 
 
 @pytest.mark.parametrize("kind", ["species", "dataset"])

@@ -129,7 +129,7 @@ def test_a_users_table_is_not_replaced(run, season):
     Path("found").mkdir()
     Path("found/metadata.csv").write_text("path\nmine.jpg\n")
     run("detect", season, "--detector", "motion", "--out", "found", "--force", status=2)
-    assert contents_of("found") == {"metadata.csv": b"path\nmine.jpg\n"}
+    assert contents_of("found") == {"metadata.csv": b"path\nmine.jpg\n", ".wildmatch.lock": b""}
 
 
 @pytest.mark.parametrize("option", [{"detector": "x"}, {"min_confidence": 2}, {"folders": "x"}])

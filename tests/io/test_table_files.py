@@ -29,6 +29,8 @@ def test_both_change_or_neither(run, monkeypatch, fatal, is_killed):
     before, replace, calls = contents_of("."), Path.replace, iter(range(9))
 
     def failing(self, target):
+        if not target.name.startswith("t."):
+            return replace(self, target)
         # After a kill, nothing more is written.
         if (call := next(calls)) == fatal or (is_killed and call > fatal):
             raise KeyboardInterrupt
@@ -45,7 +47,7 @@ def test_both_change_or_neither(run, monkeypatch, fatal, is_killed):
 
 
 def test_a_table_that_is_open_in_excel(run, monkeypatch):
-    Path("t.csv").write_text("path\n1.jpg\n")
+    save("old")
     before, replace = contents_of("."), Path.replace
 
     def refusing(self, target):
@@ -57,6 +59,27 @@ def test_a_table_that_is_open_in_excel(run, monkeypatch):
     with pytest.raises(wildmatch.InputError, match="Close it"):
         save("new")
     assert contents_of(".") == before
+
+
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("prepare table t.csv --out o.csv", "o.csv"),
+        ("export t.csv --to mark --out o.inp", "o.inp"),
+        ("export t.csv --to mark --out o.inp", "o-load.R"),
+    ],
+)
+def test_force_keeps_what_we_did_not_write_and_nothing_else(run, command, name):
+    def write(identity, *flags, status=0):
+        Path("t.csv").write_text(f"path,identity,date\n1.jpg,{identity},2024-03-01\n")
+        run(*command.split(), *flags, status=status)
+        return sorted(file.read_text() for file in Path().glob("*-corrected-*"))
+
+    Path(name).write_text("mine")
+    assert write("a", status=2) == []
+    assert write("a", "--force") == write("b", "--force") == ["mine"]
+    Path(name).write_text("edited")
+    assert write("c", "--force") == ["edited", "mine"]
 
 
 def test_rejections_outlast_other_commands(run):
@@ -86,7 +109,5 @@ def test_a_copy_finds_its_photos_unless_they_could_be_in_two_places(run):
     Path("t.json").unlink()
     save("a", "one.csv")
     save("b", "two.csv")
-    assert wildmatch.load("copy.xlsx").root == Path("a").absolute()
-    read_csv("one.csv").assign(identity="c").to_excel("copy.xlsx", index=False)
     with pytest.raises(wildmatch.InputError, match=r"could be in .* to copy\.json"):
         wildmatch.load("copy.xlsx")

@@ -7,12 +7,19 @@ from pathlib import Path
 import pytest
 
 import wildmatch
-from tests.helpers import NO_WEIGHTS, NO_WEIGHTS_FLAGS, contents_of
+from tests import helpers
+from tests.helpers import NO_WEIGHTS, NO_WEIGHTS_FLAGS
 from wildmatch.datasets import synthetic
 from wildmatch.runs.folders import recorded_hashes, run_folder
 
 QUICK = {"preset": "fast", **NO_WEIGHTS}
 FLAGS = "--preset", "fast", *NO_WEIGHTS_FLAGS
+
+
+def contents_of(folder):
+    """Without the locks, which stay."""
+    files = helpers.contents_of(folder)
+    return {name: files[name] for name in files if not name.endswith(".wildmatch.lock")}
 
 
 @pytest.fixture

@@ -15,8 +15,7 @@ from wildmatch.io.clips import write_still
 from wildmatch.io.detections import with_animals
 from wildmatch.io.formats.boxes import box_cell
 from wildmatch.io.images import Unreadable
-from wildmatch.io.manifests import relative_path
-from wildmatch.io.paths import STILLS, is_clip
+from wildmatch.io.paths import STILLS, is_clip, relative_path
 from wildmatch.io.photos import Photos, column, skipped_table
 from wildmatch.messages import log
 

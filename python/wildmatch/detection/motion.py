@@ -51,7 +51,7 @@ class Texture:
     def __init__(self, band: np.ndarray, shade: np.ndarray) -> None:
         """`shade` is a map of what is coarser than the `band`."""
         self.band, self.shade, self.energy = band, shade, _local(band * band)
-        self._strength, self._has_texture = cv2.sqrt(self.energy + _NOISE), self.energy > 2 * _NOISE
+        self.strength, self.has_texture = cv2.sqrt(self.energy + _NOISE), self.energy > 2 * _NOISE
 
     @staticmethod
     def of(pixels: np.ndarray) -> "Texture":
@@ -72,8 +72,8 @@ class Texture:
     def compared(self, other: "Texture") -> _Comparison:
         """The likeness is what the best quarter of the places with texture in both reaches."""
         shared = _local(self.band * other.band)
-        agreement = (shared + _NOISE) / (self._strength * other._strength)
-        values = agreement[self._has_texture & other._has_texture]
+        agreement = (shared + _NOISE) / (self.strength * other.strength)
+        values = agreement[self.has_texture & other.has_texture]
         cut, is_enough = 3 * len(values) // 4, len(values) > agreement.size / 50
         likeness = float(np.partition(values, cut)[cut]) if is_enough else 0
         return _Comparison(agreement, likeness, other)

@@ -3,7 +3,7 @@
 import filecmp
 import shutil
 import tempfile
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path, PurePosixPath
@@ -12,7 +12,7 @@ import pandas as pd
 
 from wildmatch.errors import InputError
 from wildmatch.messages import counted, examples, log, progress
-from wildmatch.storage import require_no_input, require_writable, writing
+from wildmatch.storage import require_writable
 
 Files = dict[Path, bytes]
 
@@ -40,22 +40,6 @@ class Destination:
     @property
     def script(self) -> Path:
         return self.beside("load.R")
-
-
-def require_free(files: Files, inputs: Collection[object], force: bool) -> None:
-    for path, content in files.items():
-        require_writable(path.parent)
-        require_no_input(path, inputs)
-        if path.is_dir():
-            raise InputError(f"{path} is a folder. Choose a file for --out.")
-        if path.exists() and not force and path.read_bytes() != content:
-            raise InputError(f"{path} exists already. Choose another --out, or add --force.")
-
-
-def write_files(files: Files) -> None:
-    for path, content in files.items():
-        with writing(path) as temporary:
-            temporary.write_bytes(content)
 
 
 def write_folder(out: Path, contents: Mapping[str, Path | bytes]) -> None:

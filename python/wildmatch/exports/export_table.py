@@ -15,8 +15,6 @@ from wildmatch.exports.destinations import (
     Files,
     are_in,
     folder_per_individual,
-    require_free,
-    write_files,
     write_folder,
 )
 from wildmatch.exports.survey import Survey, fits_a_folder, safe_names
@@ -44,6 +42,7 @@ from wildmatch.population.sessions import (
     plan_sessions,
     session_names,
 )
+from wildmatch.storage import check_outputs, replacing, write_bytes
 from wildmatch.study.store.database import is_study
 from wildmatch.study.store.migration import reading_study
 
@@ -135,10 +134,12 @@ def export(
         output = _for_models(records, design, places, out)
     else:
         output = _with_photos(records, to, places, out, utc_offset)
-    require_free(output.files, [*_files_of(photos), places and places.source], force)
+    check_outputs(output.files, force, [*_files_of(photos), places and places.source])
     for folder, contents in output.folders.items():
         write_folder(folder, contents)
-    write_files(output.files)
+    for path, content in output.files.items():
+        with replacing(path, content):
+            write_bytes(path, content)
 
     rows, planned = records.rows, output.sessions if to != "camtrapr" else []
     return {

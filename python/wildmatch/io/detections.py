@@ -11,10 +11,9 @@ import pandas as pd
 from wildmatch.errors import InputError
 from wildmatch.io.formats.detected_animals import STAYS_PUT, animals_in
 from wildmatch.io.formats.detector_json import Frames, read_detections
-from wildmatch.io.formats.listed_photos import matched_by_end
 from wildmatch.io.formats.recognise_format import explaining_faults
 from wildmatch.io.loading import with_ids
-from wildmatch.io.paths import Locator, is_clip, resolved
+from wildmatch.io.paths import Locator, is_clip, matched_by_end, resolved
 from wildmatch.io.photos import Photos, column, locate, select
 from wildmatch.messages import counted, examples, log
 
@@ -106,11 +105,9 @@ def _by_file(frames: dict[str, Any], photos: Photos, path: Path) -> dict[Path, A
     for root in dict.fromkeys([photos.root, path.parent.absolute()]):
         locator = Locator(root)
         for skip in range(min(map(len, levels.values()), default=0)):
-            # With ./ in front, a bare name is not looked for in other folders.
-            spelled = (
-                "./" * bool(parts[skip]) + "/".join(parts[skip:]) for parts in levels.values()
-            )
-            files = [file and resolved(file) for file in map(locator.find, spelled)]
+            spelled = ("/".join(parts[skip:]) for parts in levels.values())
+            located = (locator.find(one, in_subfolders=False) for one in spelled)
+            files = [file and resolved(file) for file in located]
             pairs = [pair for pair in zip(files, frames, strict=True) if pair[0] in ours]
             found = {file: name for file, name in pairs if file}
             if len(best) < len(found) == len(pairs):

@@ -20,7 +20,6 @@ from wildmatch.io.columns import (
 from wildmatch.io.dates import infer_day_first
 from wildmatch.io.formats.boxes import add_boxes
 from wildmatch.io.formats.digikam import read_tags
-from wildmatch.io.formats.listed_photos import found_under, in_folders
 from wildmatch.io.formats.recognise_format import (
     KEY_HEADERS,
     listing_in,
@@ -34,7 +33,7 @@ from wildmatch.io.names import (
     with_several_names_apart,
     with_shared_frames_joined,
 )
-from wildmatch.io.paths import PHOTO_SUFFIXES, is_clip, walk_photos
+from wildmatch.io.paths import PHOTO_SUFFIXES, found_under, in_folders, is_clip, walk_photos
 from wildmatch.io.photos import Photos
 from wildmatch.io.tables import as_text, read_table, text_table
 from wildmatch.messages import counted, examples, log

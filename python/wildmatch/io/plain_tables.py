@@ -1,30 +1,25 @@
 """Any input that can be read, as a plain table of our own."""
 
-import hashlib
-import io
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
-from PIL import Image
 
 from wildmatch.errors import InputError, require_extra
-from wildmatch.io.clips import read_stills
+from wildmatch.io.clips import read_stills, write_still
 from wildmatch.io.dates import utc_offsets
 from wildmatch.io.images import Unreadable
 from wildmatch.io.loading import with_ids
-from wildmatch.io.manifests import relative_path
-from wildmatch.io.paths import STILLS, Locator, is_clip
+from wildmatch.io.paths import STILLS, Locator, is_clip, relative_path
 from wildmatch.io.photos import Photos, animals, column
 from wildmatch.io.table_files import check_table_path, save_table
 from wildmatch.io.tables import numbers
 from wildmatch.io.times import moments
-from wildmatch.storage import writing
 
 # Those that some command reads.
 COLUMNS = """path identity date station encounter species viewpoint bbox theta mask split dataset
     confirmed alias frame_identity sex session camera latitude longitude utc_offset confidence clip
-    clip_second id""".split()  # noqa: SIM905
+    clip_second id rejected_matches""".split()  # noqa: SIM905
 _ROUNDING = 0.004  # Seconds: more than a time's error, and less than the time between frames.
 
 
@@ -64,10 +59,7 @@ def _with_stills(photos: Photos, folder: Path) -> pd.DataFrame:
         except Unreadable as error:
             raise InputError(f"{clip} cannot be used: {error}. Replace it.") from None
         for row, pixels in zip(own.index, stills, strict=True):
-            Image.fromarray(pixels).save(content := io.BytesIO(), "JPEG", quality=95)
-            file = folder / f"{hashlib.sha256(content.getvalue()).hexdigest()[:16]}.jpg"
-            with writing(file) as temporary:
-                temporary.write_bytes(content.getvalue())
+            file = write_still(pixels, folder)
             table.loc[row, ["path", "clip"]] = relative_path(file, photos.root), clip
             table.loc[row, "encounter"] = table.loc[row, "encounter"] or clip
     return table

@@ -11,13 +11,14 @@ import pandas as pd
 from wildmatch.errors import InputError
 from wildmatch.io.dates import parse_dates
 from wildmatch.io.loading import with_ids
-from wildmatch.io.manifests import relative_path
+from wildmatch.io.manifests import REJECTED
+from wildmatch.io.paths import relative_path
 from wildmatch.io.photos import Photos, animals, embeddings_of
 
 
 def as_seen_from(photos: Photos, root: Path) -> pd.DataFrame:
     """The table, with paths that start from another root and dates that read only one way."""
-    table, found = photos.table.copy(), animals(photos)
+    table, found = photos.table.drop(columns=REJECTED, errors="ignore"), animals(photos)
     if photos.root.resolve() != root.resolve():
         paths = [relative_path(one.file, root) for one in found]
         table["id"] = [

@@ -1,6 +1,6 @@
 """Run folders. run.json is written last, so a folder that has it is whole."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import count
@@ -8,14 +8,23 @@ from pathlib import Path
 from typing import Any
 
 from wildmatch.errors import InputError
-from wildmatch.io.manifests import read_manifest, relative_path
+from wildmatch.io.manifests import read_manifest
+from wildmatch.io.paths import relative_path
 from wildmatch.io.photos import Photos, locate
 from wildmatch.io.table_files import check_table_path
 from wildmatch.io.tables import read_table, write_table
-from wildmatch.runs import ledger
-from wildmatch.runs.ledger import ANSWERS, HASHES, UNFINISHED, files_of
+from wildmatch.runs.ledger import (
+    ANSWERS,
+    HASHES,
+    UNFINISHED,
+    files_of,
+    ledger_of,
+    replacing_run,
+    require_free,
+)
 from wildmatch.storage import (
     content_hash,
+    exists_already,
     in_the_way,
     locked,
     read_json,
@@ -28,33 +37,33 @@ _KIND, _FORMAT = "run", 1
 _HASHES_KIND = "list of photo hashes"
 
 
+@contextmanager
+def run_folder(out: Path | None, command: str) -> Iterator[Path]:
+    """Hold `out` for a whole command, whose run is unfinished until reported; or make a folder."""
+    if out is not None:
+        with locked(out):
+            yield out
+        return
+    had_runs, folder = Path("runs").exists(), _new_run_folder(command)
+    try:
+        yield folder
+    finally:
+        with suppress(OSError):  # Something was written there.
+            folder.rmdir()
+            if not had_runs:
+                folder.parent.rmdir()
+
+
 def _new_run_folder(command: str) -> Path:
     """Create a folder under ./runs that no other run has."""
     require_writable(Path("runs"))
     name = f"{datetime.now():%Y-%m-%d-%H%M%S}-{command}"
     for attempt in count(1):
-        folder = Path("runs", name if attempt == 1 else f"{name}-{attempt}")
-        try:
+        with suppress(FileExistsError):
+            folder = Path("runs", name if attempt == 1 else f"{name}-{attempt}")
             folder.mkdir(parents=True)
-        except FileExistsError:
-            continue
-        break
+            break
     return folder
-
-
-@contextmanager
-def run_folder(out: Path | None, command: str) -> Iterator[Path]:
-    """Hold `out`, or a new folder, for a whole command. Its run is unfinished until reported."""
-    had_runs, folder = Path("runs").exists(), out or _new_run_folder(command)
-    try:
-        with locked(folder):
-            yield folder
-    finally:
-        with suppress(OSError):  # Something was written there.
-            if out is None:
-                folder.rmdir()
-                if not had_runs:
-                    folder.parent.rmdir()
 
 
 def is_unfinished(folder: Path) -> bool:
@@ -71,11 +80,11 @@ def check_run_folder(
 ) -> None:
     """Called before long work. `names` are the `files_of` the command."""
     require_writable(folder)
-    ours = ledger.read_ledger(folder)
-    for name in sorted({*ours, *names}):
+    ledger = ledger_of(folder)
+    for name in sorted({*ledger.files, *names}):
         require_no_input(folder / name, inputs)
-    ledger.require_free(folder, names)
-    if ours and not (force or is_unfinished(folder)):
+    require_free(ledger, names)
+    if ledger.files and not (force or is_unfinished(folder)):
         raise InputError(f"{folder} holds a run already. Choose another --out, or add --force.")
 
 
@@ -89,7 +98,7 @@ def check_table_run(
     check_run_folder(folder, force, files_of(command), inputs)
     force = force or is_unfinished(folder)
     if table.exists() and not force:
-        raise InputError(f"{table} exists. Choose another --out, or add --force.")
+        raise exists_already(table)
     return force
 
 
@@ -107,8 +116,7 @@ def writing_run(
     inputs = [rows.source for rows in photos.values()] + [settings.get("candidates")]
     with locked(folder) as is_alone:
         check_run_folder(folder, force, names, inputs)
-        ledger.clear(folder, names)
-        with ledger.recording(folder, names):
+        with replacing_run(folder, names):
             tables = {}
             for side, rows in photos.items():
                 write_table(folder / f"{side}-photos.csv", rows.table)
@@ -129,8 +137,10 @@ def writing_run(
 @contextmanager
 def adding(folder: Path, name: str) -> Iterator[Path]:
     """Yield the path of one more file of a saved run."""
-    with locked(folder), ledger.recording(folder, [name]):
-        yield folder / name
+    with locked(folder):
+        require_free(ledger := ledger_of(folder), [name])
+        with ledger.recording([name]):
+            yield folder / name
 
 
 def photo_hashes(photos: Mapping[str, Photos]) -> dict[str, list[str]]:
@@ -159,6 +169,23 @@ def recorded_hashes(folder: Path, side: str) -> list[str] | None:
     ):
         raise InputError(f"{path} has been changed. Make the run again.")
     return hashes
+
+
+def changed_photos(folder: Path, side: str, photos: Photos, rows: Iterable[int]) -> list[str]:
+    """A phrase for each file of these rows that is not as the run saw it."""
+    hashes = recorded_hashes(folder, side)
+    if hashes is not None and len(hashes) != len(photos):
+        raise InputError(f"The photos' hashes in {folder} have been changed. Make the run again.")
+    files, paths, faults = locate(photos), list(photos.table["path"]), {}
+    for row in rows:
+        try:
+            if (file := files[row]) is None:
+                faults[paths[row]] = "is missing"
+            elif hashes and hashes[row] and content_hash(file) != hashes[row]:
+                faults[paths[row]] = "was replaced"
+        except OSError:
+            faults[paths[row]] = "cannot be read"
+    return [f"{path} {fault}" for path, fault in faults.items()]
 
 
 def read_photos(folder: Path, record: Mapping[str, Any], side: str) -> Photos:

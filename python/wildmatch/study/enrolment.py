@@ -1,7 +1,7 @@
 """`wildmatch.enrol`: a gallery and a run's review go into a log, and come out as a table."""
 
 import unicodedata
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from os import PathLike
@@ -14,14 +14,14 @@ from wildmatch.io.columns import GALLERY, UNLABELLED
 from wildmatch.io.loading import Data, as_photos, load
 from wildmatch.io.manifests import cure, holds_photos, read_manifest, rejections_of
 from wildmatch.io.names import KINDS, warn_of_letter_case
-from wildmatch.io.photos import Photos, select
+from wildmatch.io.photos import Photos, locate, select
 from wildmatch.io.rebasing import as_seen_from
 from wildmatch.io.table_files import check_table_path, save_table
-from wildmatch.messages import counted, log
+from wildmatch.messages import counted, examples, log
 from wildmatch.openset.identify_result import IdentifyResult, matches_of
 from wildmatch.openset.method import UNCERTAIN
 from wildmatch.openset.saved_runs import evaluate
-from wildmatch.runs.folders import read_photos, read_run
+from wildmatch.runs.folders import changed_photos, read_photos, read_run, recorded_hashes
 from wildmatch.runs.match_result import MatchResult
 from wildmatch.study import catalogue_table, name_lookup
 from wildmatch.study.catalogue_table import individual_of
@@ -30,14 +30,7 @@ from wildmatch.study.identity_decisions import IdentityDecisions
 from wildmatch.study.intake.enter_batch import enter
 from wildmatch.study.intake.read_batch import Rejections, as_rejections, rejected_frames
 from wildmatch.study.name_lookup import NameIndex, full_names_in
-from wildmatch.study.review_files import (
-    DECISIONS,
-    MERGE,
-    REJECT,
-    cures_in,
-    require_unchanged,
-    warn_of_changed_gallery,
-)
+from wildmatch.study.review_files import DECISIONS, MERGE, REJECT, cures_in
 from wildmatch.study.store.database import is_study
 from wildmatch.study.store.individuals import FullName
 
@@ -130,7 +123,7 @@ def enrol(
     old = own if gallery is None else as_photos(gallery)
     queries = own if result is None else matches_of(result)._photos["query"]
     check_table_path(out, [*files, *_inputs(run, out, old, own, queries)])
-    _require_photos(old)
+    _require_photos(old, own.root)
     if is_study(run / STUDY):
         log.info(f"The decisions that were made in the app are included, from {run / STUDY}.")
     claims, table = rejections_of(old), old.to_frame().assign(confirmed="")
@@ -160,10 +153,10 @@ def enrol(
     added = table[is_added]
     if result is not None:
         is_taken = is_added[~is_old].to_numpy() | ~review.verbs.isin(["", REJECT])
-        require_unchanged(run, queries, review.verbs.index[is_taken])
+        _require_unchanged(run, queries, review.verbs.index[is_taken])
         _note_what_is_doubtful(result, added, ~is_named[~is_old].to_numpy() & (review.verbs == ""))
         if gallery is None:
-            warn_of_changed_gallery(run, own)
+            _warn_of_changed_gallery(run, own)
         table = table.assign(split=GALLERY) if "split" in table else table
     rejections = sorted(map(list, rejected.union(map(tuple, claims))))
     details = {"protocol": "enrol", "day_first": old._day_first, "rejected": rejections}
@@ -209,6 +202,29 @@ def _note_what_is_doubtful(
         log.warning(f"Two animals in {row.path} are both called {row.identity}. Check them.")
 
 
+def _require_unchanged(run: Path, queries: Photos, rows: Iterable[int]) -> None:
+    if not (faults := changed_photos(run, "query", queries, rows)):
+        return
+    message = f"{counted(len(faults), 'photo')} changed since {run} was made: {examples(faults)}."
+    if recorded_hashes(run, "query") is not None or any(locate(queries)):
+        raise InputError(
+            f"{message} Put each back in {queries.root}, or reject it, or make the run again."
+        )
+    # An early run has no hashes, and may be enrolled where its photos are not at hand.
+    log.warning(f"{message} Put the photos in {queries.root}.")
+
+
+def _warn_of_changed_gallery(run: Path, gallery: Photos) -> None:
+    """They are in the catalogue already, and a person may have meant to change them."""
+    hashes = recorded_hashes(run, "gallery")
+    seen = (row for row in range(len(gallery)) if hashes is None or hashes[row])
+    if faults := changed_photos(run, "gallery", gallery, seen):
+        log.warning(
+            f"{counted(len(faults), 'gallery photo')} changed since {run} was made: "
+            f"{examples(faults)}. Put each back in {gallery.root}, or correct its row."
+        )
+
+
 def _inputs(run: Path, out: Path, *tables: Photos) -> list[Path]:
     sources = [Path(photos.source) for photos in tables]
     # A run knows its tables by where they were, and the project may have moved since.
@@ -219,11 +235,14 @@ def _inputs(run: Path, out: Path, *tables: Photos) -> list[Path]:
     return [*sources, *moved, *own, run / DECISIONS]
 
 
-def _require_photos(gallery: Photos) -> None:
-    """Rows that have lost their root must not be given a wrong one for good."""
+def _require_photos(gallery: Photos, root_of_run: Path) -> None:
+    """Under a wrong root, rows and rejections would name other files than the run's, for good."""
     path, table = Path(gallery.source), gallery.table
-    is_copy = path.is_file() and "confirmed" in table and not read_manifest(path)
-    if is_copy and len(table) and not holds_photos(gallery.root, table):
+    if not (path.is_file() and "confirmed" in table and len(table)):
+        return
+    # With its manifest, a table may well be right about photos that are only not at hand.
+    has_moved = not read_manifest(path) or holds_photos(root_of_run, table)
+    if has_moved and not holds_photos(gallery.root, table):
         raise InputError(f"Many photos of {path} are not in {gallery.root}. {cure(path)}")
 
 

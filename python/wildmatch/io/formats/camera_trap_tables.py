@@ -3,8 +3,8 @@
 from wildmatch.io.columns import SPELLINGS
 from wildmatch.io.formats.boxes import add_boxes
 from wildmatch.io.formats.detector_json import NO_ANIMALS, species_in
-from wildmatch.io.formats.listed_photos import found_under, in_folders
 from wildmatch.io.formats.translation import Translation
+from wildmatch.io.paths import found_under, in_folders
 
 
 def read_addaxai(found: Translation) -> bool:

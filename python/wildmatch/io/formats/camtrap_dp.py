@@ -9,9 +9,9 @@ import pandas as pd
 from wildmatch.errors import InputError
 from wildmatch.io.dates import parse_dates
 from wildmatch.io.formats.boxes import add_boxes
-from wildmatch.io.formats.listed_photos import found_under
 from wildmatch.io.formats.translation import Translation
 from wildmatch.io.names import AND
+from wildmatch.io.paths import found_under
 from wildmatch.io.tables import read_table
 
 PACKAGE = "datapackage.json"
@@ -127,7 +127,7 @@ def _translate(found: Translation, form: str) -> None:
         found.cells("fileMediatype").str.startswith("audio"),
     )
     found.leave_out(kinds.where(kinds.isin(_NO_ANIMAL), "").mask(is_sound, "sound"))
-    spelled = found.cells("filePath").str.replace("\\", "/")
+    spelled = found.cells("filePath")
     # A copy of a photo on the web has its `fileName`.
     is_remote = spelled.str.contains("://") & (found.cells("fileName") != "")
     listed = spelled.mask(is_remote, found.cells("deploymentID") + "/" + found.cells("fileName"))

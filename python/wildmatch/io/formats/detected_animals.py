@@ -16,10 +16,9 @@ from wildmatch.io.clips import read_clip
 from wildmatch.io.formats.boxes import box_cell
 from wildmatch.io.formats.detector_json import Detection, Frames
 from wildmatch.io.formats.exif import exif_date
-from wildmatch.io.formats.listed_photos import found_under
 from wildmatch.io.formats.translation import Translation, report_left_out
 from wildmatch.io.images import Animal, Unreadable, read_crop, read_size
-from wildmatch.io.paths import Locator, is_clip
+from wildmatch.io.paths import Locator, found_under, is_clip
 from wildmatch.messages import counted, examples, log
 from wildmatch.vectors import unit
 
@@ -128,9 +127,9 @@ def _size(file: Path | None, animals: list[Detection]) -> tuple[int, int]:
 
 def as_translation(form: str, frames: Frames, path: Path, root: Path | None) -> Translation:
     root, listed = root or path.parent, pd.Series(list(frames), dtype=object)
-    paths = found_under(root, listed.str.replace("\\", "/"), str(path))
+    paths = found_under(root, listed, str(path))
     locator = Locator(root)
-    files = [locator.find(one if "/" in one else f"./{one}") for one in paths]
+    files = [locator.find(one, in_subfolders=False) for one in paths]
     rows, without, unused = animals_in(files, list(frames.values()), MIN_CONFIDENCE)
     if rows.empty and _MISSING in without.values():
         raise InputError(

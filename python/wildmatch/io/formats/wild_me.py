@@ -7,8 +7,8 @@ import pandas as pd
 
 from wildmatch.io.columns import SPELLINGS
 from wildmatch.io.formats.detector_json import NO_ANIMALS, species_in
-from wildmatch.io.formats.listed_photos import found_under
 from wildmatch.io.formats.translation import Translation
+from wildmatch.io.paths import found_under
 from wildmatch.io.tables import as_text
 
 _IMAGE_KEYS = "file_name", "datetime", "date_captured", "location", "seq_id"
@@ -30,7 +30,7 @@ def read_miewid(found: Translation) -> bool:
     if not listed.any():
         return False
     found.format = "MiewID's table"
-    paths = found_under(found.root, listed.str.replace("\\", "/"), found.source)
+    paths = found_under(found.root, listed, found.source)
     found.put("path", paths, str(listed.name))
     found.put("identity", without_placeholders(found.cells("name")), "name")
     return True
@@ -55,7 +55,7 @@ def read_coco(content: dict[str, Any], path: Path, root: Path | None) -> Transla
     kinds = found.cells("category").str.casefold()
     found.leave_out(kinds.where(kinds.isin(NO_ANIMALS), ""))
 
-    listed = found.cells("file_name").str.replace("\\", "/")
+    listed = found.cells("file_name")
     # As in annotations/instances_train2022.json and images/train2022.
     if (root / (folder := f"images/{path.stem.removeprefix('instances_')}")).is_dir():
         listed = f"{folder}/" + listed

@@ -9,8 +9,8 @@ from pathlib import Path
 import pandas as pd
 
 from wildmatch.errors import InputError
-from wildmatch.io.formats.listed_photos import found_under
 from wildmatch.io.formats.translation import Translation
+from wildmatch.io.paths import found_under
 from wildmatch.io.tables import numbers
 from wildmatch.messages import counted, examples, log
 
@@ -60,7 +60,7 @@ def read_wildbook(found: Translation) -> bool:
 
     photos = [_photos(found, number, header) for number, header in sorted(assets.items())]
     found.table = pd.concat(photos).sort_index(kind="stable").fillna("").reset_index(drop=True)
-    listed = found.cells("path").str.replace("\\", "/")
+    listed = found.cells("path")
     if (found.root / (own := photo_folder(Path(found.source)).name)).is_dir():
         listed = f"{own}/" + listed
     found.put("path", found_under(found.root, listed, found.source), "Encounter.mediaAsset")

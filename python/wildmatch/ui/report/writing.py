@@ -13,7 +13,7 @@ from wildmatch.io.tables import read_table
 from wildmatch.openset.identify_result import IdentifyResult
 from wildmatch.openset.saved_runs import evaluate
 from wildmatch.runs.folders import adding, mark_as_finished, read_run
-from wildmatch.storage import locked, writing
+from wildmatch.storage import locked, write_bytes
 from wildmatch.ui.report import check_report, match_report, photo_reports
 from wildmatch.ui.report.content import Content, review_marks, run_key
 from wildmatch.ui.report.pictures import Pictures
@@ -36,9 +36,7 @@ def write_report(run: str | PathLike[str]) -> Path:
     read_run(folder)  # A folder that holds no run is not even locked.
     with locked(folder):
         with adding(folder, "report.html") as path:
-            page = _page(folder)
-            with writing(path) as temporary:
-                temporary.write_text(page, "utf-8", "backslashreplace")
+            write_bytes(path, _page(folder).encode(errors="backslashreplace"))
         mark_as_finished(folder)
     return path
 
