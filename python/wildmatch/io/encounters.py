@@ -16,7 +16,7 @@ from wildmatch.io.columns import find_column
 from wildmatch.io.loading import Data, as_photos
 from wildmatch.io.photos import Photos, column
 from wildmatch.io.table_files import check_table_path, save_table
-from wildmatch.io.times import moments, parse_duration
+from wildmatch.io.times import iso_dates, moments, parse_duration
 from wildmatch.messages import counted, examples, log
 
 _BEFORE_DIGITAL_CAMERAS = datetime(1995, 1, 1)
@@ -157,10 +157,9 @@ def group_encounters(
         table["original_encounter"] = table["encounter"]
     if station_from and Path(photos.source).is_dir() and "folder" not in table:
         table["identity"] = ""  # These folders are places, and not individuals.
-    stamps = taken.dt.strftime("%Y-%m-%d %H:%M:%S")
     table = table.assign(
         station=stations,
-        date=stamps.where(has_time, taken.dt.strftime("%Y-%m-%d")).fillna(""),
+        date=iso_dates(taken, has_time),
         encounter=names.fillna("alone " + table["id"]),
         clock=faults.reindex(table.index).fillna(""),
     ).astype(object)

@@ -14,7 +14,7 @@ from wildmatch.io.paths import STILLS, Locator, is_clip, relative_path
 from wildmatch.io.photos import Photos, animals, column
 from wildmatch.io.table_files import check_table_path, save_table
 from wildmatch.io.tables import numbers
-from wildmatch.io.times import moments
+from wildmatch.io.times import iso_dates, moments
 
 # Those that some command reads.
 COLUMNS = """path identity date station encounter species viewpoint bbox theta mask split dataset
@@ -26,8 +26,6 @@ _ROUNDING = 0.004  # Seconds: more than a time's error, and less than the time b
 def save_plain_table(photos: Photos, out: Path, force: bool) -> pd.DataFrame:
     check_table_path(out, [photos.source])
     animals(photos)  # It refuses a bad box.
-    taken, has_time = moments(photos)
-    days = taken.dt.strftime("%Y-%m-%d")
     given = {str(header).casefold(): header for header in photos.table} | {
         one: one for one in photos.table
     }
@@ -36,7 +34,7 @@ def save_plain_table(photos: Photos, out: Path, force: bool) -> pd.DataFrame:
     table["utc_offset"] = ("UTC" + offsets.replace("Z", "+00:00")).where(
         offsets != "", table["utc_offset"]
     )
-    table["date"] = taken.dt.strftime("%Y-%m-%d %H:%M:%S").where(has_time, days).fillna("")
+    table["date"] = iso_dates(*moments(photos))
     table["theta"] = table["theta"].where(numbers(table["theta"]).fillna(0) != 0, "")
     table = _with_stills(replace(photos, table=table), out.parent / STILLS)
     table = table.loc[:, (table != "").any()]

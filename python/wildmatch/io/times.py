@@ -49,3 +49,9 @@ def moments(photos: Photos, use_exif: bool = True) -> tuple[pd.Series, pd.Series
         stamped = stamped[stamped.dt.normalize() == taken[lacking]]
         taken[stamped.index], has_time[stamped.index] = stamped, True
     return taken, has_time
+
+
+def iso_dates(taken: pd.Series, has_time: pd.Series) -> pd.Series:
+    """`moments` as the cells of a table."""
+    days = taken.dt.strftime("%Y-%m-%d")
+    return taken.dt.strftime("%Y-%m-%d %H:%M:%S").where(has_time, days).fillna("").astype(object)

@@ -58,29 +58,24 @@ def record_merges(
         log.info(f"{old} is now {new}.")
 
 
-def _pair(given: str | tuple[str, str], roll: NameIndex, source: str) -> tuple[FullName, FullName]:
+def _pair(given: str | tuple[str, str], index: NameIndex, source: str) -> tuple[FullName, FullName]:
     """A name may itself hold an equals sign."""
-    cuts = (
-        [given]
-        if isinstance(given, tuple)
-        else [
-            (given[:place], given[place + 1 :])
-            for place, letter in enumerate(given)
-            if letter == "="
-        ]
-    )
+    if isinstance(given, tuple):
+        cuts = [given]
+    else:
+        cuts = [(given[:n], given[n + 1 :]) for n, letter in enumerate(given) if letter == "="]
     pairs = [[unicodedata.normalize("NFC", name.strip()) for name in cut] for cut in cuts]
-    usable = [(a, b) for a, b in pairs if roll.meant_by(a) and b.casefold() not in UNLABELLED]
+    usable = [(a, b) for a, b in pairs if index.meant_by(a) and b.casefold() not in UNLABELLED]
     if not usable:
-        typed = {old.casefold() for old, _ in pairs if not roll.meant_by(old)}
-        alike = sorted(name for name in roll.names if name.casefold() in typed)
+        typed = {old.casefold() for old, _ in pairs if not index.meant_by(old)}
+        alike = sorted(name for name in index.names if name.casefold() in typed)
         raise InputError(
             f"--merge takes OLD=NEW, where OLD is an individual of {source}, not {given!r}."
             + f" Letter case counts: it has {' and '.join(alike)}." * bool(alike)
         )
-    first, second = max(usable, key=lambda pair: bool(roll.meant_by(pair[1])))
-    old = _the_one(first, roll.meant_by(first), source)
-    new = _the_one(second, roll.meant_by(second, old) or [old._replace(identity=second)], source)
+    first, second = max(usable, key=lambda pair: bool(index.meant_by(pair[1])))
+    old = _the_one(first, index.meant_by(first), source)
+    new = _the_one(second, index.meant_by(second, old) or [old._replace(identity=second)], source)
     if not new.is_of_kind(old):
         raise InputError(
             f"{old} and {new} are of different data sets or species. If they are one animal, "
@@ -176,10 +171,8 @@ def _enter(
 
 def _record_cures(book: IdentityDecisions, file: Path, checked: Photos, photos: list[int]) -> None:
     """Those that were accepted in the report of `check`."""
-    cures, before = (
-        list(cures_in(file, checked.table, checked.source)),
-        full_names_in(checked.table),
-    )
+    cures = list(cures_in(file, checked.table, checked.source))
+    before = full_names_in(checked.table)
     if moves := {place: name for place, verb, name in cures if verb != MERGE}:
         moved = select(checked, pd.Series(list(moves)))
         table = moved.table.assign(identity=list(moves.values()), confirmed="", alias="")

@@ -121,17 +121,13 @@ class Review:
 
     def _read(self, path: Path, word: str, form: str) -> pd.DataFrame:
         """Per row, which `query` it is, its decision or status as `word`, and its `name`."""
-        table, guesses = (
-            read_table(path, ["query", "query_id"], form).drop_duplicates(),
-            self.guesses,
-        )
+        table = read_table(path, ["query", "query_id"], form).drop_duplicates()
+        guesses = self.guesses
         require_column(table, "identity" if word == "status" else word, str(path))
         blank = pd.Series("", table.index, object)
         key = "query_id" if find_column(table, "query_id") else "query"
-        ids, single = (
-            table[require_column(table, key, str(path))],
-            guesses[key].drop_duplicates(keep=False),
-        )
+        ids = table[require_column(table, key, str(path))]
+        single = guesses[key].drop_duplicates(keep=False)
         rows = ids.map(pd.Series(single.index, single))
         # An id may be a mere number, which another season has too.
         if header := find_column(table, "query"):
