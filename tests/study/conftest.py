@@ -57,3 +57,9 @@ def copy(study):
     """A colleague's copy of the study."""
     yield (opened := wildmatch.Study(shutil.copytree("study", "copy"), who="colleague"))
     opened.close()
+
+
+@pytest.fixture
+def without_matching(monkeypatch):
+    """For tests that look at no guess or candidate, since matching takes most of an `add`."""
+    monkeypatch.setattr(wildmatch.Study, "match", lambda study: None)

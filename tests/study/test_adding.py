@@ -22,6 +22,7 @@ def test_adding_again_changes_nothing(run, study):
     assert contents_of("study") == before
 
 
+@pytest.mark.usefixtures("without_matching")
 def test_names_and_blanks_are_filled_in_later(study, drawn):
     table = (
         read_csv(drawn / "metadata.csv").drop(columns=["split", "date"])[8:10].assign(viewpoint="L")
@@ -95,6 +96,7 @@ def test_frames_become_animals_in_encounters(run):
     assert {len(one) for one in study.questions()["photos"] if {"1", "3"} & {*one}} == {1, 2}
 
 
+@pytest.mark.usefixtures("without_matching")
 def test_folders_that_could_be_either_are_asked_about(run, study, drawn):
     for folder, cat in (("season/north", 1), ("more/north", 2), ("cubs/Tom", 3)):
         Path(folder).mkdir(parents=True)

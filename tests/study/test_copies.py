@@ -25,6 +25,7 @@ def in_either_order(study, copy):
     assert study.individuals().equals(copy.individuals())
 
 
+@pytest.mark.usefixtures("without_matching")
 def test_one_automatic_name_for_two_animals(study, copy, ids):
     study.new(ids["7/4"])
     copy.new(ids["8/4"])
@@ -40,6 +41,7 @@ def test_one_automatic_name_for_two_animals(study, copy, ids):
     assert len(study.history()) == 7
 
 
+@pytest.mark.usefixtures("without_matching")
 def test_copies_that_agree_on_a_new_animal_have_one(study, copy, ids):
     study.new([ids["7/4"], ids["7/5"]])
     copy.new(ids["8/4"])
@@ -71,6 +73,7 @@ def test_a_disagreement_is_the_first_question(study, copy, ids, other_view):
     assert names(copy)["2/4"] == name
 
 
+@pytest.mark.usefixtures("without_matching")
 def test_values_that_differ_are_listed_until_they_are_settled(run, study, copy):
     mine = study.correct([1, 2], station="S2")
     study.describe("Raja", notes="Torn ear.")
@@ -98,6 +101,7 @@ def test_merges_that_differ_become_a_question(study, copy):
     assert len(study.questions().iloc[0]["photos"]) == 1
 
 
+@pytest.mark.usefixtures("without_matching")
 def test_photos_that_both_copies_added_count_once(study, copy, drawn):
     rows = pd.DataFrame({"path": ["cat-07/1.jpg", "cat-07/2.jpg"], "identity": "Tom"})
     study.add(wildmatch.load(rows.assign(bbox="0 0 500 380"), root=drawn))
@@ -130,6 +134,7 @@ def test_a_copy_with_no_photos_brings_its_decisions(study, copy, empty):
     assert study.to_frame().empty
 
 
+@pytest.mark.usefixtures("without_matching")
 def test_a_copy_is_merged_without_its_photos_files(study, copy, ids):
     copy.name(ids["1/4"], "Raja")
     for folder in ("photos", "copy/kept-pictures"):
@@ -192,6 +197,7 @@ def test_a_colleagues_table_cannot_join_two_animals_by_their_name(run, study, co
     assert "ID-001" in run("add", "study", "t.csv", status=2).err
 
 
+@pytest.mark.usefixtures("without_matching")
 def test_two_projects_stations_stay_apart(run, study, drawn):
     rows = pd.DataFrame({"path": ["cat-07/1.jpg"], "identity": "Tom", "station": "S1"})
     places = pd.DataFrame({"station": ["S1"], "x": 90_000, "y": 500})

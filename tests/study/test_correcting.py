@@ -7,6 +7,8 @@ import wildmatch
 from tests.helpers import read_csv
 from wildmatch import InputError
 
+pytestmark = pytest.mark.usefixtures("without_matching")
+
 
 def cells(study, column):
     return list(wildmatch.load(study).table[column])

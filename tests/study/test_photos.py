@@ -147,6 +147,7 @@ def test_the_studys_own_table_adds_nothing(run, drawn):
     assert study.to_frame().equals(table)
 
 
+@pytest.mark.usefixtures("without_matching")
 def test_an_add_that_was_undone_repeated_and_restored_counts_once(study):
     before = wildmatch.load(study).table
     undos = [study.undo(2), study.undo(1)]
@@ -179,6 +180,7 @@ def test_empty_frames_stay_and_can_be_restored(run, cards):
     assert (len(cards.to_frame()), len(cards.empty_frames())) == (8, 0)
 
 
+@pytest.mark.usefixtures("without_matching")
 def test_each_card_numbers_its_encounters_anew(run, drawn):
     study = wildmatch.Study("s")
     for cat in ("cat-01", "cat-02", "cat-03"):
@@ -214,6 +216,7 @@ def test_a_named_frame_with_two_animals_confirms_neither(run):
 
 
 @pytest.mark.parametrize("name", ["L12+R7", "F1, M2", "cat-02 & cat-03", "A_&_B"])
+@pytest.mark.usefixtures("without_matching")
 def test_a_name_is_never_parsed_again(run, study, name):
     study.rename("Raja", name)
     study.name(19, name)

@@ -74,6 +74,7 @@ def test_a_database_that_is_cut_short_is_refused(run, study, kept):
     assert contents_of("study") == before
 
 
+@pytest.mark.usefixtures("without_matching")
 def test_a_copy_is_kept_from_before_each_add(run, study, drawn):
     study.name(19, "Raja")
     study.add(drawn / "cat-07/1.jpg")
@@ -86,6 +87,7 @@ def test_a_copy_is_kept_from_before_each_add(run, study, drawn):
         assert len(wildmatch.Study("study").history()) == decisions
 
 
+@pytest.mark.usefixtures("without_matching")
 def test_each_session_keeps_its_own_stations(run, study):
     def traps(session):
         run("export", "study", "--to", "secr", "--out", "c.txt", "--force")

@@ -1,4 +1,4 @@
-"""Decisions in words."""
+"""Decisions in words, and those that concern one individual."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
@@ -31,7 +31,7 @@ def in_words(records: Records, decision: Decision) -> str:
     other = owner.name if owner else "an unnamed animal"
     match decision.action:
         case "add":
-            session = f" to session {details['session']}" * bool(details["session"])
+            session = f" to session {details['session']}" if details["session"] else ""
             added = f"Added {counted(details['count'], 'photo')} from {details['source']}{session}"
             named = sum(len(one["photos"]) for one in details["names"])
             added += f", and named {named:,}" if named else ""
@@ -43,14 +43,16 @@ def in_words(records: Records, decision: Decision) -> str:
             renamed = [f"{one['was']} to {one['name']}" for one in details["renamed"]]
             decisions = counted(len(details["decisions"]), "decision")
             merged = f"Merged {decisions} from {details['source']}"
-            return merged + f", and renamed {examples(renamed)}" * bool(renamed)
+            return f"{merged}, and renamed {examples(renamed)}" if renamed else merged
         case "name" if "taken_from" in details:
             formers = " and ".join(catalogue.entered[n].name for n in details["taken_from"])
             return f"{'Split' if 'is_new' in details else 'Moved'} {photos} from {formers} to {one}"
+        case "name" if "is_new" in details:
+            return f"Confirmed {photos} as a new animal, {one}"
         case "name":
-            return f"Confirmed {photos} as {'a new animal, ' * ('is_new' in details)}{one}"
+            return f"Confirmed {photos} as {one}"
         case "unname":
-            return f"Sent {photos} back to review" + f", as not {other}" * bool(owner)
+            return f"Sent {photos} back to review" + (f", as not {other}" if owner else "")
         case "same":
             return f"Joined {photos} to {len(details['others']):,} more of one animal"
         case "different" if "individuals" in details:
@@ -59,7 +61,7 @@ def in_words(records: Records, decision: Decision) -> str:
         case "different":
             return f"Ruled out {other} for {photos}"
         case "unsure":
-            return f"Was unsure of {photos}" + f" and {other}" * bool(details["other"])
+            return f"Was unsure of {photos}" + (f" and {other}" if details["other"] else "")
         case "unusable":
             return f"Marked {photos} as unusable"
         case "rename":
@@ -89,6 +91,27 @@ def in_words(records: Records, decision: Decision) -> str:
     if undone.action == "undo":
         return f"Restored: {in_words(records, records.log.numbered[undone.details['decision']])}"
     return f"Undid: {in_words(records, undone)}"
+
+
+def history_of(records: Records, one: Individual) -> list[Decision]:
+    """The decisions that concern it or its photos, undone or not, and their undos."""
+    numbers, found = {one.id, *(part.id for part in one.all_parts())}, dict[int, Decision]()
+
+    def concerns(decision: Decision) -> bool:
+        details = decision.details
+        if decision.action == "undo":
+            return details["decision"] in found
+        parts = details, *details.get("names", ()), *details.get("described", ())
+        named = [part.get(key) for part in parts for key in ("individual", "into")]
+        named += [*details.get("taken_from", ()), *details.get("individuals", ())]
+        photos = [] if decision.action == "add" else details.get("photos", [])
+        photos = [*photos, details.get("other")]
+        return not (numbers.isdisjoint(named) and one.photos.isdisjoint(photos))
+
+    for decision in records.log.decisions:
+        if concerns(decision):
+            found[decision.id] = decision
+    return list(found.values())
 
 
 def value_in_words(records: Records, name: str, value: Any) -> str:
@@ -153,30 +176,10 @@ def _of_stations(details: _Details) -> Iterator[str]:
     for session, changes in by_session.items():
         changes.sort(key=lambda words: " from " not in words)
         noun = "stations" if changes[1:] else "station"
-        yield f"the {noun}{f' of {session}:' * bool(session)} {examples(changes)}"
+        whose = f" of {session}:" if session else ""
+        yield f"the {noun}{whose} {examples(changes)}"
 
 
 def _of_moves(details: _Details) -> Iterator[str]:
     if moved := len({one["station"] for one in details.get("stations", ()) if one["rows"]}):
         yield f"{counted(moved, 'station')} went with the session"
-
-
-def history_of(records: Records, one: Individual) -> list[Decision]:
-    """The decisions that concern it or its photos, undone or not, and their undos."""
-    numbers, found = {one.id, *(part.id for part in one.all_parts())}, dict[int, Decision]()
-
-    def concerns(decision: Decision) -> bool:
-        details = decision.details
-        if decision.action == "undo":
-            return details["decision"] in found
-        parts = details, *details.get("names", ()), *details.get("described", ())
-        named = [part.get(key) for part in parts for key in ("individual", "into")]
-        named += [*details.get("taken_from", ()), *details.get("individuals", ())]
-        photos = [] if decision.action == "add" else details.get("photos", [])
-        photos = [*photos, details.get("other")]
-        return not (numbers.isdisjoint(named) and one.photos.isdisjoint(photos))
-
-    for decision in records.log.decisions:
-        if concerns(decision):
-            found[decision.id] = decision
-    return list(found.values())

@@ -118,8 +118,9 @@ class Review:
         """That they are one animal. None where the matcher does not think it worth a figure."""
         guesses, theirs = self.guesses, self.animal(other)
         asked = (pair for photo in photos for pair in guesses.chances.get(photo, {}).items())
-        chances = [chance for one, chance in asked if one in theirs]
-        for photo in photos if not chances else ():
+        if chances := [chance for one, chance in asked if one in theirs]:
+            return max(chances)
+        for photo in photos:
             individual, chance = guesses.likeliest.get(photo, (0, 0))
             if individual and other in self.catalogue.now(individual).photos:
                 chances.append(chance)
@@ -208,16 +209,12 @@ class Review:
         gallery = guesses.matching.gallery if guesses.matching else {}
         everyone = catalogue.individuals
         # The matcher's new animals include those that have since been named or found unusable.
-        founded = {
-            one
-            for one in {catalogue.owner.get(photo) for photo in guesses.cluster} - {None}
-            if one and one.photos.isdisjoint(gallery)
-        }
+        owners = filter(None, {catalogue.owner.get(photo) for photo in guesses.cluster})
+        founded = {one for one in owners if one.photos.isdisjoint(gallery)}
+        touched = {guesses.cluster[one] for one in catalogue.unusable & guesses.cluster.keys()}
         unusable = sum(
-            catalogue.unusable.issuperset(guesses.members[key])
-            for key in {guesses.cluster.get(photo) for photo in catalogue.unusable}
-            - {None, *guesses.known}
-            if key is not None
+            catalogue.unusable.issuperset(guesses.members[cluster])
+            for cluster in touched - guesses.known.keys()
         )
         waiting = len(self.groups) - len(self.unmatched)
         low, more, high = (min(max(n - len(founded) - unusable, 0), waiting) for n in guesses.new)

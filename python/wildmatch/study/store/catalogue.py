@@ -133,8 +133,9 @@ class Catalogue:
 
     def _decide(self, photos: Sequence[int], verdict: Verdict) -> None:
         self._put(photos, verdict)
-        for photo in photos if self._log.has_branches else ():
-            self.verdicts.make(self._deciding, photo, verdict)
+        if self._log.has_branches:
+            for photo in photos:
+                self.verdicts.make(self._deciding, photo, verdict)
         if isinstance(verdict, int) and photos:
             for photo in self.given_to.keys() & photos:
                 del self.given_to[photo]
@@ -190,12 +191,12 @@ class Catalogue:
 
     def _on_different(self, details: _Details) -> None:
         photos, other = details["photos"], details["other"]
-        _pair_up(self.different, photos, other)
+        _link(self.different, photos, other)
         if self._log.has_branches:
             self._denials += [(self._deciding, photo, other) for photo in photos]
 
     def _on_unsure(self, details: _Details) -> None:
-        _pair_up(self.unsure, details["photos"], details["other"] or details["photos"][0])
+        _link(self.unsure, details["photos"], details["other"] or details["photos"][0])
 
     def _on_unusable(self, details: _Details) -> None:
         self._decide(details["photos"], UNUSABLE)
@@ -268,13 +269,16 @@ class Catalogue:
             if len(set(said)) > 1:
                 disputes[photo] += [one for one in said if isinstance(one, Individual)]
         for denial, photo, other in self._denials:
-            disputed = self._despite(denial, photo, other)
+            disputed = self._joined_despite(denial, photo, other)
             if disputed is not None:
                 rest = other if disputed == photo else photo
                 disputes[disputed].append(self.owner.get(rest, rest))
-        for photo, others in self._rows.beside.items():
-            for other in others & self.owner[photo].photos if photo in self.owner else ():
-                if self._despite(self.verdicts.on(other)[-1].decision, photo, other) == photo:
+        for photo in filter(self.owner.__contains__, self._rows.beside):
+            for other in self._rows.beside[photo] & self.owner[photo].photos:
+                if (
+                    self._joined_despite(self.verdicts.on(other)[-1].decision, photo, other)
+                    == photo
+                ):
                     disputes[photo].append(self.owner[photo])
         self.disputes = {
             photo: said for photo, said in disputes.items() if photo in self._rows.photos
@@ -286,7 +290,7 @@ class Catalogue:
         }
         self._put(self._withheld, None)
 
-    def _despite(self, denial: Decision, *pair: int) -> int | None:
+    def _joined_despite(self, denial: Decision, *pair: int) -> int | None:
         """Which of two photos was put with the other by someone who did not know of the denial."""
         owners, joins = (list(map(held.get, pair)) for held in (self.owner, self.regrouped))
         if owners[0] and owners[0] is owners[1]:
@@ -310,7 +314,7 @@ def finding_key(kind: str, photos: Sequence[int], individuals: Sequence[int]) ->
     return kind, *photos, *sorted(individuals)
 
 
-def _pair_up(pairs: dict[int, set[int]], photos: Sequence[int], other: int) -> None:
+def _link(pairs: dict[int, set[int]], photos: Sequence[int], other: int) -> None:
     pairs[other].update(photos)
     for photo in photos:
         pairs[photo].add(other)

@@ -91,6 +91,8 @@ def _frame(content: str) -> str:
 
 
 class _Migration:
+    """`old` has the rows of each table of format 1."""
+
     def __init__(self, database: Database, old: dict[str, list[Any]]) -> None:
         self._old, self._folder = old, database.folder
         self._added: dict[int, dict[int, dict[str, Any]]] = defaultdict(dict)
@@ -99,13 +101,11 @@ class _Migration:
         every = [row for photos in self._added.values() for row in photos.values()]
         dates = {row["content"]: row["date"] for row in every}
         self._pools = Counter(row["pool"] for row in every)
-        database.put(
-            "files",
-            [
-                (_frame(one), folder, path, "", one * bool(size), size or 0, 0, dates.get(one, ""))
-                for one, size, folder, path in old["files"]
-            ],
-        )
+        files = []
+        for content, size, *place in old["files"]:
+            seen = Fingerprint("", content if size else "", size or 0, 0, dates.get(content, ""))
+            files.append((_frame(content), *place, *seen))
+        database.put("files", files)
         self._records = Records(database)
         self._numbers = self._records.log.numbers
         self._next_empty = len(old["photos"]) + 1
@@ -134,9 +134,8 @@ class _Migration:
             details |= {"entered": list(self._entering.values())} if self._entering else {}
             clock = round(datetime.fromisoformat(time).timestamp()) * 10**6
             uid = uid_at(clock, last, self._chains[number][:16])
-            self._records.append(
-                Decision(number, uid, [last] * bool(last), time, who, action, details)
-            )
+            after = [last] if last else []
+            self._records.append(Decision(number, uid, after, time, who, action, details))
             last = uid
 
     def _stations(self) -> str:
@@ -239,17 +238,14 @@ class _Migration:
                 guessed[self._by_name(old["guess"], old)].append(photo)
         shown = {row.get(key) for row in rows.values() for key in (FRAME, photo_rows.CLIP)}
         for frame in dict.fromkeys(one for one in map(_frame, searched) if one not in shown):
-            rows[self._next_empty] = {
-                FRAME: frame,
-                photo_rows.EMPTY: "auto",
-                "session": details["session"],
-            }
+            empty = {FRAME: frame, photo_rows.EMPTY: "auto", "session": details["session"]}
+            rows[self._next_empty] = empty
             self._next_empty += 1
         self._numbers.put(PHOTO, [(_hash(chain, n), photo) for n, photo in enumerate(rows)])
         for photo, one in names.items():  # Some of these came with an earlier `add`.
             if photo in rows:
                 rows[photo][photo_rows.NAME] = self._individuals[one][0]
-        self._note({content: None for content, _ in details["rejected"]})
+        self._note_files({content: None for content, _ in details["rejected"]})
         return {key: details[key] for key in ("source", "session", "count")} | {
             "photos": list(rows),
             "cells": as_columns(list(rows.values())),
@@ -274,10 +270,10 @@ class _Migration:
             with suppress(OSError):
                 if (content := content_hash(root / path)) in places:
                     places[content], clips[path] = root / path, _frame(content)
-        self._note(places, roots)
+        self._note_files(places, roots)
         return clips
 
-    def _note(self, places: dict[str, Path | None], roots: Iterable[Path] = ()) -> None:
+    def _note_files(self, places: dict[str, Path | None], roots: Iterable[Path] = ()) -> None:
         """A file whose place is not known is found when its folder is added again."""
         files, new = self._records.files, {}
         for content, file in places.items():

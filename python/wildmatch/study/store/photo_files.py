@@ -122,7 +122,7 @@ class Files:
 
     @cached_property
     def _by_place(self) -> dict[str, list[str]]:
-        """A card's next photos often take the names of its last. The latest comes first."""
+        """A card's next photos often take the names of its last."""
         frames, root = defaultdict(list), str(self.root)
         for frame, path in reversed(self.paths.items()):
             frames[os.path.normpath(os.path.join(root, path))].append(frame)  # noqa: PTH118 (speed)
@@ -147,6 +147,7 @@ class Files:
         return frames
 
     def once_at(self, file: Path) -> list[str]:
+        """The frames that were added from this place, the latest first."""
         place = os.path.abspath(file).removesuffix(REPLACED)  # noqa: PTH100 (It drops `..`)
         # A folder that is found from the study has had its links followed.
         return self._by_place.get(place) or self._by_place.get(os.path.realpath(place), [])
@@ -208,8 +209,7 @@ class Files:
 
     def remember(self, fingerprints: Mapping[str, Fingerprint]) -> None:
         self.fingerprints.update(fingerprints)
-        for derived in ("by_hash", "_without_picture"):
-            vars(self).pop(derived, None)
+        self._forget("by_hash", "_without_picture")
         self._database.put(
             "files", [(one, *self._where[one], *fingerprints[one]) for one in fingerprints]
         )
@@ -227,9 +227,13 @@ class Files:
                 self._folders[number] = relative_path(start, study), str(start)
                 self._database.put("folders", [(number, *self._folders[number])])
             self._where[frame] = folders[start], file.relative_to(start).as_posix()
-        for derived in ("_places", "root", "paths", "_by_place") if files else ():
-            vars(self).pop(derived, None)
+        if files:
+            self._forget("_places", "root", "paths", "_by_place")
         self.remember({frame: fingerprint for frame, (_, fingerprint) in files.items()})
+
+    def _forget(self, *cached: str) -> None:
+        for name in cached:
+            vars(self).pop(name, None)
 
 
 def _hash_of_picture(file: Path) -> str:
@@ -255,7 +259,8 @@ def _without_tags(file: Path) -> bytes:
         content, kept, place = file.read_bytes(), [b"\xff\xd8"], 2
         while re.fullmatch(b"\xff[\xe0-\xef\xfe]", marker := content[place : place + 2]):
             end = place + 2 + int.from_bytes(content[place + 2 : place + 4])
-            kept += [content[place:end]] * (marker[1] not in b"\xe1\xed\xfe")
+            if marker[1] not in b"\xe1\xed\xfe":
+                kept.append(content[place:end])
             place = end
         return b"".join([*kept, content[place:]])
     return b""
