@@ -1,8 +1,16 @@
-"""The key under which a result is cached, derived from the value that computes it."""
+"""The key under which a result is cached, derived from the value that computes it.
 
+A key also holds those constants of that value's code which differ from constants.lock. So editing
+a constant gives new keys to the results that can depend on it, and undoing the edit brings the old
+ones back. The constants are read from the source, since importing it may import torch.
+"""
+
+import ast
 import hashlib
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import field, fields, is_dataclass
+from functools import cache
 from inspect import isfunction
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -13,16 +21,35 @@ from numpy.typing import ArrayLike
 from wildmatch.ops.backends import Backend
 from wildmatch.storage import content_hash
 
+
+def _module_of(file: Path) -> str:
+    parts = file.relative_to(Path(__file__).parents[1]).with_suffix("").parts
+    return ".".join(parts).removesuffix(".__init__")
+
+
 # Raise this when a change alters every result. A class whose own results change raises its own
 # `revision` instead.
 REVISION = 6
 
+LOCK = Path(__file__).with_name("constants.lock")
+# The constants of other files, such as the size of a shard, change no cached result.
+_FOLDERS = "ops io models features runs detection search openset training evaluation ui/report"
+# Read at once, since a file may be edited while a run goes on with the code that it has imported.
+_SOURCES = {
+    _module_of(file): file.read_bytes()
+    for folder in _FOLDERS.split()
+    for file in sorted((LOCK.parent / folder).rglob("[!.]*.py"))
+}
+_LOCKED = [set(paragraph.splitlines()) for paragraph in LOCK.read_text("utf-8").split("\n\n")]
+# These classes work on the cached results of others, which their code does not name.
+RESTS_ON = {"Foreground": "FirstLook", "Focus": "SpareKeypoints"}
+
+_Name = tuple[str, str]  # A module, and a name in it.
+
 
 class Key(NamedTuple):
     digest: str
-    lasting: (
-        bool  # Otherwise a part is known only by its address, so the key ends with the process.
-    )
+    lasting: bool  # Otherwise a part is known only by its address, and lasts as the process does.
 
 
 def unkeyed(**options: Any) -> Any:
@@ -32,9 +59,12 @@ def unkeyed(**options: Any) -> Any:
 
 def key_of(value: Any) -> Key:
     """Every field counts, and a file by its content. A `_cache_key` method may stand for them."""
-    opaque = []
+    opaque, code = [], set()
 
     def plain(part: Any) -> Any:
+        code.add(part if isfunction(part) else type(part))
+        if is_dataclass(part):  # An unkeyed field may be the model that the others stand for.
+            code.update(type(getattr(part, one.name)) for one in fields(part))
         if hasattr(part, "_cache_key") and (key := part._cache_key()) is not None:
             return plain(key)
         if isinstance(part, Backend):
@@ -59,10 +89,114 @@ def key_of(value: Any) -> Key:
         opaque.append(part)
         return id(part)
 
-    return Key(hashlib.sha256(ascii([REVISION, plain(value)]).encode()).hexdigest(), not opaque)
+    parts = [REVISION, plain(value)]
+    if _any_edited():
+        parts += sorted({constant for one in code for constant in edited_constants(one)})
+    return Key(hashlib.sha256(ascii(parts).encode()).hexdigest(), not opaque)
 
 
 def row_keys(*columns: Iterable[ArrayLike]) -> np.ndarray:
     """An integer for each row of these arrays of integers."""
     rows = (np.hstack(parts, dtype=np.int64) for parts in zip(*columns, strict=True))
     return np.frombuffer(b"".join(hashlib.sha256(row.data).digest()[:8] for row in rows), "<i8")
+
+
+@cache
+def _any_edited() -> bool:
+    """Parsing takes half a second, so a source that has no edit is noted beside its bytecode."""
+    note = LOCK.parent / "__pycache__" / "unedited-source"
+    digest = hashlib.sha256(b"".join([LOCK.read_bytes(), *_SOURCES.values()])).digest()
+    with suppress(OSError):
+        if note.read_bytes() == digest:
+            return False
+    if any(map(_edited_in, _SOURCES)):
+        return True
+    with suppress(OSError):
+        note.write_bytes(digest)
+    return False
+
+
+def edited_constants(code: Any) -> frozenset[str]:
+    """Those that a class or function can reach, through calls, base classes and annotations."""
+    names = ((one.__module__, one.__qualname__) for one in getattr(code, "__mro__", [code]))
+    return frozenset().union(*(_edited_from(module, name.split(".")[0]) for module, name in names))
+
+
+@cache
+def _edited_from(*start: str) -> frozenset[str]:
+    waiting, seen, edited = [start], {start}, set()
+    while waiting:
+        module, name = waiting.pop()
+        if statement := _definitions(module).get(name):
+            edited |= _edited_in(module).intersection(_constants(statement))
+            waiting += _uses(module, name) - seen
+            seen |= _uses(module, name)
+    return frozenset(edited)
+
+
+@cache
+def _definitions(module: str) -> dict[str, ast.stmt]:
+    """The statement that gives each of its names."""
+    found: dict[str, ast.stmt] = {}
+    for statement in ast.parse(_SOURCES.get(module, b"")).body:
+        if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+            found[statement.name] = statement
+        elif isinstance(statement, ast.ImportFrom):
+            for one in statement.names:
+                found[one.asname or one.name] = ast.ImportFrom(statement.module, [one], 0)
+        elif isinstance(statement, ast.Assign | ast.AnnAssign):
+            names = (node for node in ast.walk(statement) if isinstance(node, ast.Name))
+            found |= {name.id: statement for name in names if isinstance(name.ctx, ast.Store)}
+    return found
+
+
+@cache
+def _uses(module: str, name: str) -> set[_Name]:
+    """What its definition names. Of a module that is imported whole, everything counts."""
+    used = set()
+    for node in ast.walk(_definitions(module)[name]):
+        if isinstance(node, ast.Name):
+            used.add((module, node.id))
+        elif isinstance(node, ast.ImportFrom):
+            for one in node.names:
+                whole = f"{node.module}.{one.name}"
+                used.add((str(node.module), one.name))
+                used.update((whole, inner) for inner in _definitions(whole))
+    if other := RESTS_ON.get(name):
+        used |= {(m, other) for m, text in _SOURCES.items() if f"class {other}(".encode() in text}
+    return used
+
+
+@cache
+def _constants(statement: ast.stmt) -> list[str]:
+    """The assignments of a module or class, without comments or layout. Mere text is left out."""
+    if isinstance(statement, ast.ClassDef):
+        return [constant for inner in statement.body for constant in _constants(inner)]
+    if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:
+        nodes = ast.walk(statement.value)
+        kinds = {type(node.value) for node in nodes if isinstance(node, ast.Constant)}
+        text = ast.unparse(statement)
+        if kinds & {int, float, bool} or (str not in kinds and text.split()[0].isupper()):
+            return [text]
+    return []
+
+
+def _constants_in(module: str) -> set[str]:
+    return {one for statement in _definitions(module).values() for one in _constants(statement)}
+
+
+@cache
+def _edited_in(module: str) -> set[str]:
+    """It is compared with the lock's most similar paragraph, so that files may be renamed."""
+    constants = _constants_in(module)
+    return min((constants - paragraph for paragraph in _LOCKED), key=len)
+
+
+def lock_text() -> str:
+    """What constants.lock must hold in a release: a paragraph for each file."""
+    paragraphs = ("\n".join(sorted(_constants_in(module))) for module in _SOURCES)
+    return "\n\n".join(sorted(filter(None, paragraphs))) + "\n"
+
+
+if __name__ == "__main__":
+    LOCK.write_text(lock_text(), "utf-8")

@@ -1,14 +1,20 @@
 import errno
+import json
+import os
 import shutil
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
+import pytest
 
 import wildmatch
 from tests.helpers import NO_WEIGHTS, NO_WEIGHTS_FLAGS, kill_when
 from tests.test_fuzz import mutations
+from wildmatch import keys
 from wildmatch.cache import Cache, Job
 from wildmatch.keys import key_of, unkeyed
 from wildmatch.ops.backends import choose_backend
@@ -68,8 +74,8 @@ class Halves(Job):
 
 
 def halves(cache, numbers):
-    keys = np.array(numbers)
-    return [one["value"].tolist() for one in cache.get(Halves(), keys, keys.__getitem__)]
+    wanted = np.array(numbers)
+    return [one["value"].tolist() for one in cache.get(Halves(), wanted, wanted.__getitem__)]
 
 
 def test_small_shards_are_merged_and_two_runs_can_share_a_cache(tmp_path):
@@ -114,3 +120,95 @@ def test_a_key_has_every_field_and_a_files_content_but_not_its_place(tmp_path):
     assert len({key_of(one) for one in others}) == len(others)
     assert key_of(Model(a)).lasting
     assert not key_of(Model(a, lambda: 1)).lasting
+
+
+def test_the_constants_are_those_of_the_lock():
+    assert keys.lock_text() == keys.LOCK.read_text("utf-8"), (
+        "Run `python -m wildmatch.keys`. If a changed value alters results, also raise the "
+        "`revision` of what computes them, since the lock's constants are left out of the keys."
+    )
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    """A copy of the package, whose lock is up to date."""
+    package = Path(shutil.copytree(keys.LOCK.parent, tmp_path / "python/wildmatch"))
+    (package / keys.LOCK.name).write_text(keys.lock_text(), "utf-8")
+    return package
+
+
+def replace_in(package, old, new):
+    (file,) = (one for one in package.rglob("*.py") if old in one.read_text("utf-8"))
+    file.write_text(file.read_text("utf-8").replace(old, new), "utf-8")
+    return file
+
+
+def run_in(package, program, *arguments):
+    # An editable install would be found before the copy.
+    start = "import sys; sys.meta_path[:] = [f for f in sys.meta_path if isinstance(f, type)]\n"
+    command = [sys.executable, "-c", start + program, *map(str, arguments)]
+    environment = os.environ | {"PYTHONPATH": str(package.parent)}
+    return json.loads(subprocess.check_output(command, env=environment))
+
+
+MATCH = f"""
+import json, wildmatch
+result = wildmatch.match(sys.argv[1], upright=True, k=5, preset="fast", **{NO_WEIGHTS})
+print(json.dumps([result.record["extracted"]["sift"], result.scores.tolist()]))
+"""
+
+
+def test_a_result_does_not_outlive_an_edited_constant(checkout, drawn, empty_cache):
+    described, before = run_in(checkout, MATCH, drawn)
+    replace_in(checkout, "_CLIP = 0.2", "_CLIP = 0.1")
+    again, after = run_in(checkout, MATCH, drawn)
+    assert again == described > 0
+    assert after != before
+    replace_in(checkout, "_CLIP = 0.1", "_CLIP = (  # As it was.\n    0.20\n)")
+    assert run_in(checkout, MATCH, drawn) == [0, before]
+
+
+KEYS = """
+import json
+from wildmatch.features.extractors import Description, Embedding, Keypoints
+from wildmatch.features.focus import Focus
+from wildmatch.features.views import Foreground
+from wildmatch.keys import key_of
+from wildmatch.models.published_matchers import GlueMatcher
+from wildmatch.models.segmenters import Sam2
+from wildmatch.models.sift import Sift
+
+def bare(kind, **attributes):
+    vars(one := object.__new__(kind)).update(attributes)
+    return one
+
+values = {
+    "sift": Keypoints(Sift()),
+    "embedding": Embedding(None),
+    "aliked": Description("weights", bare(GlueMatcher, _features="aliked")),
+    "sam": bare(Sam2),
+    "view": Foreground(),
+    "focus": bare(Focus, **dict.fromkeys(Focus.__dataclass_fields__)),
+}
+print(json.dumps({name: key_of(value).digest for name, value in values.items()}))
+assert "torch" not in sys.modules
+"""
+
+
+def test_an_edit_changes_only_the_keys_that_can_depend_on_it(checkout):
+    before = run_in(checkout, KEYS)
+    for old, new, expected in [
+        ("_POOLING = 1.4", "_POOLING = None", {"sift", "aliked", "focus"}),
+        ("_SELU_LEAST = 1.05070099", "_SELU_LEAST = 1.05", {"aliked"}),  # Its file imports torch.
+        ("    side = 512", "    side = 1024", {"sam"}),
+        ("_SPARE = 768", "_SPARE = 512", {"focus"}),
+        ("_MAP_SIDE = 48", "_MAP_SIDE = 128", before.keys() - {"sam"}),  # As in another file.
+    ]:
+        replace_in(checkout, old, new)
+        after = run_in(checkout, KEYS)
+        assert {name for name in before if before[name] != after[name]} == expected, old
+        before = after
+    (checkout / "models/keypoint_nets.py").rename(checkout / "models/nets.py")
+    matchers = checkout / "models/published_matchers.py"
+    matchers.write_text(matchers.read_text("utf-8").replace("keypoint_nets", "nets"), "utf-8")
+    assert run_in(checkout, KEYS) == before
