@@ -22,8 +22,8 @@ from unittest.mock import patch
 from wildmatch.errors import InputError, require_extra
 from wildmatch.messages import log
 from wildmatch.ops import cuda
-from wildmatch.ops.backends import Backend, choose_backend, thread_count
-from wildmatch.ops.hardware import has_gpu_driver, why_no_gpu
+from wildmatch.ops.backends import Backend, choose_backend
+from wildmatch.ops.hardware import has_gpu_driver, thread_count, why_no_gpu
 from wildmatch.parallel import stream_from_threads
 from wildmatch.storage import cache_folder, writing
 

@@ -79,6 +79,6 @@ def test_a_forged_bank(spans, value):
     bank = ops.pack([np.ones((9, 64))], [np.zeros((9, 2))])
     bank[0].descriptors[:] = value
     spans[:, 0] = spans[:, 0].clip(-1, 1) * (spans[0, 1] > 6)
-    forged = ops.Bank(bank._segments, spans // [1, 2, 2], bank.dimensions)
+    forged = ops.Bank(bank.segments, spans // [1, 2, 2], bank.dimensions)
     with suppress(ValueError):
         assert ops.score_pairs(forged, forged, [[0, 1, 2]] * 3, **CPU).shape == (3, 3)

@@ -1,6 +1,7 @@
 """Where torch runs, and building a network there on first use."""
 
 import threading
+from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from wildmatch import distributed
@@ -27,11 +28,16 @@ def precision(name: str) -> str:
 
 
 def _precision_here(name: str, _: Backend) -> str:
-    from llvmlite.binding import get_host_cpu_features  # torch would take seconds to say.
-
     if has_gpu(name):
         return "float16"
-    return "bfloat16" if get_host_cpu_features().get("avx512bf16") else "float32"
+    return "bfloat16" if _processor_has_bfloat16() else "float32"
+
+
+@cache
+def _processor_has_bfloat16() -> bool:
+    from llvmlite.binding import get_host_cpu_features  # torch would take seconds to say.
+
+    return bool(get_host_cpu_features().get("avx512bf16"))
 
 
 def torch_device(name: str, threads: int) -> "torch.device":
@@ -48,7 +54,7 @@ def has_bfloat16(device: "torch.device") -> bool:
 
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
+    return _processor_has_bfloat16()
 
 
 class BuiltOnUse:

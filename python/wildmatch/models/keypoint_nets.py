@@ -108,10 +108,9 @@ class Aliked:
             block.conv2, block.bn2 = fuse_conv_bn_eval(block.conv2, block.bn2), nn.Identity()
         for block in () if is_gpu(device) else (net.block3, net.block4):
             block.conv1, block.conv2 = _Deformable(block.conv1), _Deformable(block.conv2)
-        for module in list(net.modules()):
-            for name, part in module._modules.items():  # `named_children` skips repeats.
-                if isinstance(part, nn.SELU):
-                    setattr(module, name, _Selu())
+        for name, part in list(net.named_modules(remove_duplicate=False)):
+            if isinstance(part, nn.SELU):
+                net.set_submodule(name, _Selu())
         self._net, self._device = net.to(device, memory_format=torch.channels_last), device
         self._pooled = Pooled(self._levels, device)
 

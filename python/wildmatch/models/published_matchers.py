@@ -94,7 +94,7 @@ class GlueMatcher(TunableMatcher, BuiltOnUse):
     def read_with(self, descriptor: TunedModel) -> None:
         """Match the keypoints of a learned descriptor from now on, in place of its own."""
         self._learned = TunedDescriptor(descriptor, self._device)
-        self.description_fingerprint = repr(self._learned._cache_key())
+        self.description_fingerprint = repr(self._learned.identity)
         self.fingerprint = f"{self.fingerprint} {descriptor.sha256}"
 
     def describe(self, pixels: np.ndarray, depth: np.ndarray) -> dict[str, np.ndarray]:

@@ -34,10 +34,8 @@ class Segmenter(ABC, BuiltOnUse):
         source: Any = MODELS[self.name].sources[0]
         self.device, self._weights = device, source.find()
         self.sha256 = content_hash(self._weights)
-        self.precision, self._beside = (
-            precision(device),
-            [self._weights.with_name(file) for file in source.beside],
-        )
+        self.precision = precision(device)
+        self._beside = [self._weights.with_name(file) for file in source.beside]  # For the key.
 
     def __call__(self, pixels: np.ndarray, box: Box, rough: np.ndarray | None) -> np.ndarray:
         """Above 0 on the animal, which lies in `box`, and maybe about where `rough` is true."""

@@ -27,9 +27,13 @@ class TunedDescriptor(BuiltOnUse):
             raise model.damaged()
         self.model, self.device, self.on_gpu = model, device, precision(device) == "float16"
 
-    def _cache_key(self) -> Any:
-        """Its share of the score does not change a description."""
+    @property
+    def identity(self) -> tuple[str, str, bool]:
+        """What a description depends on, which its share of the score is not."""
         return self.name, self.model.sha256, self.on_gpu
+
+    def _cache_key(self) -> Any:
+        return self.identity
 
     def describe(self, pixels: np.ndarray, depth: np.ndarray) -> Features:
         with self._lock:

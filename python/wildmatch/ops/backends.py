@@ -5,7 +5,6 @@ from typing import Any
 
 from wildmatch.ops import cuda, cuda_check
 from wildmatch.ops.hardware import Backend, host_backend, offered_backend, unusable_gpu, warn_once
-from wildmatch.ops.hardware import thread_count as thread_count
 
 
 def choose_backend(name: str = "auto", threads: int | None = None, array: Any = None) -> Backend:

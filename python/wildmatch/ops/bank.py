@@ -35,46 +35,48 @@ class Features(NamedTuple):
 class Bank:
     """Made by `pack`, `Bank.load` or `Bank.join`. Joining and taking copy no features."""
 
-    _segments: tuple[Features, ...]
-    _spans: np.ndarray  # Per photo: its segment, its first row there, and its number of rows.
+    segments: tuple[Features, ...]
+    spans: np.ndarray  # Per photo: its segment, its first row there, and its number of rows.
     dimensions: int  # 0 if the bank has no descriptor array to tell by.
 
     def __len__(self) -> int:
-        return len(self._spans)
+        return len(self.spans)
 
     def __repr__(self) -> str:
         return f"Bank({len(self)} photos, {self.dimensions} dimensions)"
 
     def __getitem__(self, photo: int) -> Features:
         """One photo's 8-bit descriptors, keypoints and weights."""
-        segment, start, count = self._spans[photo]
-        return Features(*(array[start : start + count] for array in self._segments[segment]))
+        segment, start, count = self.spans[photo]
+        return Features(*(array[start : start + count] for array in self.segments[segment]))
 
     @property
     def counts(self) -> np.ndarray:
         """The number of keypoints in each photo."""
-        return self._spans[:, 2].copy()
+        return self.spans[:, 2].copy()
 
     def take(self, photos: ArrayLike) -> "Bank":
         """A bank of the photos at these indices."""
         indices = on_host(as_array(photos, "photos", "Give one list of indices"))
-        spans = self._spans[indices if indices.size else []].reshape(-1, 3)
-        return Bank(self._segments, spans, self.dimensions)
+        spans = self.spans[indices if indices.size else []].reshape(-1, 3)
+        return Bank(self.segments, spans, self.dimensions)
 
-    def _first(self, count: int) -> "Bank":
+    def first(self, count: int) -> "Bank":
         """With only each photo's first keypoints."""
-        spans = np.column_stack([self._spans[:, :2], self._spans[:, 2].clip(max=count)])
-        return Bank(self._segments, spans, self.dimensions)
+        spans = np.column_stack([self.spans[:, :2], self.spans[:, 2].clip(max=count)])
+        return Bank(self.segments, spans, self.dimensions)
 
-    def _divided(self, counts: Sequence[int]) -> "Bank":
+    def divided(self, counts: Sequence[int]) -> "Bank":
         """Its one photo as several, with so many keypoints each."""
         return _single_segment(self[0], np.array(counts, np.int64), self.dimensions)
 
-    def _trimmed(self) -> "Bank":
+    def trimmed(self) -> "Bank":
         """Without the segments that hold none of its photos."""
-        used, places = np.unique(self._spans[:, 0], return_inverse=True)
-        spans = np.column_stack([places, self._spans[:, 1:]])
-        return Bank(tuple(self._segments[index] for index in used), spans, self.dimensions)
+        used, places = np.unique(self.spans[:, 0], return_inverse=True)
+        spans = np.column_stack([places, self.spans[:, 1:]])
+        return Bank(tuple(self.segments[index] for index in used), spans, self.dimensions)
+
+    _first, _divided, _trimmed = first, divided, trimmed
 
     @staticmethod
     def join(banks: Iterable["Bank"]) -> "Bank":
@@ -84,8 +86,8 @@ class Bank:
         segments: list[Features] = []
         spans = [np.zeros((0, 3), np.int64)]
         for bank in banks:
-            spans.append(bank._spans + np.array([len(segments), 0, 0]))
-            segments += bank._segments if bank.dimensions else [_empty(0, dimensions)]
+            spans.append(bank.spans + np.array([len(segments), 0, 0]))
+            segments += bank.segments if bank.dimensions else [_empty(0, dimensions)]
             if not bank.dimensions:
                 spans[-1][:] = [len(segments) - 1, 0, 0]
         return Bank(tuple(segments), np.concatenate(spans), dimensions)

@@ -68,14 +68,14 @@ def _key(gpu: cuda.Gpu, segment: Features) -> tuple[int, int]:
 
 
 def _lacking_bytes(gpu: cuda.Gpu, *banks: Bank) -> int:
-    segments = {_key(gpu, s): s for bank in banks for s in bank._trimmed()._segments}
+    segments = {_key(gpu, s): s for bank in banks for s in bank.trimmed().segments}
     return sum(a.nbytes for key, s in segments.items() if key not in _resident for a in s)
 
 
 def _on_gpu(gpu: cuda.Gpu, bank: Bank) -> tuple[list[tuple[Any, ...]], np.ndarray]:
-    bank = bank._trimmed()
-    for segment in bank._segments:
+    bank = bank.trimmed()
+    for segment in bank.segments:
         if (key := _key(gpu, segment)) not in _resident:
             _resident[key] = tuple(gpu.array(array, array.dtype) for array in segment)
             weakref.finalize(segment.descriptors, _resident.pop, key, None)
-    return [_resident[_key(gpu, segment)] for segment in bank._segments], bank._spans
+    return [_resident[_key(gpu, segment)] for segment in bank.segments], bank.spans

@@ -37,7 +37,7 @@ def _call(
         from wildmatch.ops import numba_scoring
 
         return getattr(numba_scoring, kernel)(queries, gallery, *arguments, host.threads)
-    banks = [(bank._segments, bank._spans) for bank in (queries, gallery)]
+    banks = [(bank.segments, bank.spans) for bank in (queries, gallery)]
     return getattr(extension(), kernel)(
         *banks, padded(queries.dimensions), *arguments, host.instruction_set, host.threads
     )

@@ -30,7 +30,7 @@ def in_two_passes(
     is_pruned = np.isin(np.arange(len(queries)), rows)[:, None]
     scores = score(queries, gallery, np.where(is_pruned, -1, candidates), widths)
     queries, candidates = queries.take(rows), candidates[rows]
-    rough = score(queries._first(_KEYPOINTS), gallery._first(_KEYPOINTS), candidates, widths)
+    rough = score(queries.first(_KEYPOINTS), gallery.first(_KEYPOINTS), candidates, widths)
     for width, whole, first in zip(widths, scores, rough, strict=True):
         kept = _promising(first, candidates[:, :width], groups, width in wide)
         chosen = np.take_along_axis(candidates, kept, 1)
