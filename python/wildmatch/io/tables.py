@@ -78,9 +78,11 @@ def _require_unambiguous(path: Path, detected: str, western: str) -> None:
     lines = zip(detected.splitlines(), western.splitlines(), strict=False)
     for number, (one, other) in enumerate(lines, 1):
         if one != other:
+            cells = zip(re.split("[,;\t]", one), re.split("[,;\t]", other), strict=False)
+            one, other = next(pair for pair in cells if pair[0] != pair[1])
             raise InputError(
                 f"{path}, row {number}: the file does not say which alphabet it is in, so this may "
-                f"be {one[:200]!r} or {other[:200]!r}. Save it as CSV UTF-8, or as .xlsx."
+                f"be {one!r} or {other!r}. Save it as CSV UTF-8, or as .xlsx."
             )
 
 
