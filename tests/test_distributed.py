@@ -97,6 +97,14 @@ def test_what_a_worker_cannot_do_is_done_here(client, drawn, caplog):
     assert caplog.text.count("is done here") == 1
 
 
+def test_workers_that_lack_an_edited_constant_do_no_work(
+    client, drawn, empty_cache, monkeypatch, caplog
+):
+    monkeypatch.setattr("wildmatch.cache.all_edits", lambda: ["_CLIP = 0.1"])
+    wildmatch.match(drawn, scheduler=client, k=2, **FAST)
+    assert "differs in `_CLIP = 0.1`" in caplog.text
+
+
 def test_workers_must_share_the_cache(client, empty_cache):
     with (
         distributed.spreading(client, "cpu", None),

@@ -10,7 +10,7 @@ import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +18,7 @@ import numpy as np
 
 from wildmatch import distributed
 from wildmatch.errors import InputError
-from wildmatch.keys import key_of
+from wildmatch.keys import all_edits, key_of
 from wildmatch.messages import log, progress
 from wildmatch.ops.backends import Backend
 from wildmatch.storage import Damaged, cache_folder, map_arrays, mark_as_used, write_arrays
@@ -43,6 +43,13 @@ class Job(ABC):
     @abstractmethod
     def __call__(self, task: Any, backend: Backend) -> Sequence[Arrays | Exception]:
         """A result for each item of the task. All have arrays of the same names and types."""
+
+
+def _with_the_same_constants(job: Job, edits: list[str], task: Any, backend: Backend) -> Any:
+    """A worker may have imported the code before it was edited."""
+    if differing := sorted({*edits} ^ {*all_edits()}):
+        raise InputError(f"The workers' code differs in `{differing[0]}`. Update and restart them.")
+    return job(task, backend)
 
 
 class Shard:
@@ -217,8 +224,9 @@ class Cache:
 
         failures: dict[int, Exception] = {}
         unsaved: dict[int, Arrays] = {}
+        work = partial(_with_the_same_constants, job, all_edits())
         results = distributed.map(
-            job, len(tasks), lambda n: task(tasks[n]), self.backend, job.threaded
+            work, len(tasks), lambda n: task(tasks[n]), self.backend, job.threaded
         )
         due = time.monotonic() + _SECONDS_PER_SHARD
         try:

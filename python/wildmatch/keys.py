@@ -40,9 +40,10 @@ _SOURCES = {
     for folder in _FOLDERS.split()
     for file in sorted((LOCK.parent / folder).rglob("[!.]*.py"))
 }
-_LOCKED = [set(paragraph.splitlines()) for paragraph in LOCK.read_text("utf-8").split("\n\n")]
+_LOCK_TEXT = LOCK.read_text("utf-8")
+_LOCKED = [set(paragraph.splitlines()) for paragraph in _LOCK_TEXT.split("\n\n")]
 # These classes work on the cached results of others, which their code does not name.
-RESTS_ON = {"Foreground": "FirstLook", "Focus": "SpareKeypoints"}
+_RESTS_ON = {"Foreground": "FirstLook", "Focus": "SpareKeypoints"}
 
 _Name = tuple[str, str]  # A module, and a name in it.
 
@@ -90,8 +91,8 @@ def key_of(value: Any) -> Key:
         return id(part)
 
     parts = [REVISION, plain(value)]
-    if _any_edited():
-        parts += sorted({constant for one in code for constant in edited_constants(one)})
+    if all_edits():
+        parts += sorted({constant for one in code for constant in _edits_reached_by(one)})
     return Key(hashlib.sha256(ascii(parts).encode()).hexdigest(), not opaque)
 
 
@@ -102,22 +103,22 @@ def row_keys(*columns: Iterable[ArrayLike]) -> np.ndarray:
 
 
 @cache
-def _any_edited() -> bool:
+def all_edits() -> list[str]:
     """Parsing takes half a second, so a source that has no edit is noted beside its bytecode."""
     note = LOCK.parent / "__pycache__" / "unedited-source"
-    digest = hashlib.sha256(b"".join([LOCK.read_bytes(), *_SOURCES.values()])).digest()
+    digest = hashlib.sha256(b"".join([_LOCK_TEXT.encode(), *_SOURCES.values()])).digest()
     with suppress(OSError):
         if note.read_bytes() == digest:
-            return False
-    if any(map(_edited_in, _SOURCES)):
-        return True
+            return []
+    if edits := sorted(set().union(*map(_edited_in, _SOURCES))):
+        return edits
     with suppress(OSError):
         note.write_bytes(digest)
-    return False
+    return []
 
 
-def edited_constants(code: Any) -> frozenset[str]:
-    """Those that a class or function can reach, through calls, base classes and annotations."""
+def _edits_reached_by(code: Any) -> frozenset[str]:
+    """What a class or function can reach, through calls, base classes and annotations."""
     names = ((one.__module__, one.__qualname__) for one in getattr(code, "__mro__", [code]))
     return frozenset().union(*(_edited_from(module, name.split(".")[0]) for module, name in names))
 
@@ -162,7 +163,7 @@ def _uses(module: str, name: str) -> set[_Name]:
                 whole = f"{node.module}.{one.name}"
                 used.add((str(node.module), one.name))
                 used.update((whole, inner) for inner in _definitions(whole))
-    if other := RESTS_ON.get(name):
+    if other := _RESTS_ON.get(name):
         used |= {(m, other) for m, text in _SOURCES.items() if f"class {other}(".encode() in text}
     return used
 
