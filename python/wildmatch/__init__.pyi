@@ -23,10 +23,10 @@ from .search.index import match as match
 from .study.checks import check as check
 from .study.enrolment import enrol as enrol
 from .study.study import Study as Study
-from .training.backbone import finetune_backbone as finetune_backbone
-from .training.choosing import finetune as finetune
-from .training.descriptor import finetune_descriptor as finetune_descriptor
-from .training.matcher import finetune_matcher as finetune_matcher
+from .training.finetune_auto import finetune as finetune
+from .training.finetune_model import finetune_backbone as finetune_backbone
+from .training.finetune_model import finetune_descriptor as finetune_descriptor
+from .training.finetune_model import finetune_matcher as finetune_matcher
 from .training.triplets import mine as mine
 from .ui.report.writing import write_report as write_report
 from .version import __version__ as __version__

@@ -11,10 +11,8 @@ from wildmatch.features.parts import Part
 from wildmatch.features.views import Framing
 from wildmatch.io.images import FILL
 from wildmatch.models.backbone_names import open_backbone
-from wildmatch.training.backbone_trainer import BackboneTrainer
-from wildmatch.training.backbone_views import embedded
-from wildmatch.training.checkpoints import Checkpoint
-from wildmatch.training.holdout import open_set_holdout
+from wildmatch.training.backbone_trainer import BackboneTrainer, embedded
+from wildmatch.training.model_folder import Checkpoint
 from wildmatch.vectors import unit
 
 SMALL = {"mask": "centre", "steps": 12, "side": 32, "batch": 8}
@@ -50,7 +48,7 @@ def test_a_rise_far_from_the_top_is_a_gain(drawn, base, tmp_path, monkeypatch):
 
     def ranks(self):
         first, others = next(turns)
-        return np.where(np.arange(len(self._task.queries)), others, first)
+        return np.where(np.arange(len(self._task.holdout.queries)), others, first)
 
     monkeypatch.setattr(BackboneTrainer, "ranks", ranks)
     assert wildmatch.finetune_backbone(drawn, tmp_path, backbone=base, **SMALL)["improved"]
@@ -150,20 +148,9 @@ def test_a_backbone_is_shown_in_use_what_it_was_shown_in_training(
     assert np.abs(used - trained).mean() < 0.1 * np.abs(whole - trained).mean()
 
 
-def test_each_species_has_known_and_unseen_individuals_held_out():
-    individuals = np.arange(1000) // 10
-    encounters, species = np.arange(1000) // 2, individuals >= 80
-    held = open_set_holdout(individuals, encounters, species, 0)
-    assert not set(encounters[held]) & set(encounters[~held])
-    for kind in (False, True):
-        is_known = np.isin(individuals[held & (species == kind)], individuals[~held])
-        assert 0 < is_known.mean() < 1
-    with pytest.raises(InputError, match="two encounters"):
-        open_set_holdout(individuals, individuals, species, 0)
-
-
 @pytest.mark.parametrize(
-    "options", [{"loss": "hinge"}, {"foreground_mix": 2}, {"backbone": "vlad"}, {"batch": 1}]
+    "options",
+    [{"loss": "hinge"}, {"foreground_mix": 2}, {"backbone": "vlad"}, {"batch": 1}, {"rate": 0}],
 )
 def test_bad_options(drawn, tmp_path, options):
     with pytest.raises(InputError, match=next(iter(options))[:4]):

@@ -7,8 +7,9 @@ import pytest
 import wildmatch
 from tests.helpers import NO_WEIGHTS, NO_WEIGHTS_FLAGS, kill_when
 from wildmatch import InputError
-from wildmatch.training.checkpoints import Checkpoint
+from wildmatch.training import descriptor_pairs
 from wildmatch.training.descriptor_trainer import DescriptorTrainer
+from wildmatch.training.model_folder import Checkpoint
 
 STEPS = [14, 14]
 
@@ -62,25 +63,30 @@ def test_the_learned_descriptor_matches_alone_and_in_a_sum(drawn, model, tmp_pat
 
 
 def test_an_interrupted_run_without_the_queries_gives_the_same_weights(
-    drawn, model, tmp_path, monkeypatch, caplog
+    drawn, tmp_path, monkeypatch
 ):
-    gallery = wildmatch.load(drawn, where={"split": "database"})
+    def train(name, **where):
+        names = [f"cat-{number:02}" for number in range(1, 6)]
+        photos = wildmatch.load(drawn, where={"identity": names, **where})
+        return wildmatch.finetune_descriptor(photos, tmp_path / name, steps=[2, 2], **NO_WEIGHTS)
+
+    monkeypatch.setattr(descriptor_pairs, "PAIRS", 2)
+    whole = train("whole")
     step, calls = DescriptorTrainer.step, []
 
-    def interrupted_twice(*arguments):
+    def interrupted_in_each_round(*arguments):
         calls.append(1)
-        if len(calls) in (6, 21):
+        if len(calls) in (2, 5):
             raise KeyboardInterrupt
         return step(*arguments)
 
     monkeypatch.setattr(Checkpoint, "is_due", lambda _: True)
-    monkeypatch.setattr(DescriptorTrainer, "step", interrupted_twice)
+    monkeypatch.setattr(DescriptorTrainer, "step", interrupted_in_each_round)
     for _ in range(2):
         with pytest.raises(KeyboardInterrupt):
-            wildmatch.finetune_descriptor(gallery, tmp_path, steps=STEPS, **NO_WEIGHTS)
-    resumed = wildmatch.finetune_descriptor(gallery, tmp_path, steps=STEPS, **NO_WEIGHTS)
-    assert len(calls) == sum(STEPS) + 2
-    assert resumed["sha256"] == card(model)["sha256"]
+            train("resumed", split="database")
+    assert train("resumed", split="database")["sha256"] == whole["sha256"]
+    assert len(calls) == 4 + 2
 
 
 @pytest.mark.release

@@ -3,23 +3,15 @@ import pytest
 
 import wildmatch
 from tests.helpers import NO_WEIGHTS, NO_WEIGHTS_FLAGS
+from tests.training.galleries import gallery_of
 from wildmatch import InputError
-from wildmatch.search.options import Options
-from wildmatch.search.setup import Setup
-from wildmatch.training.gallery import can_learn_from, read_gallery
-from wildmatch.training.holdout import hold_out
+from wildmatch.training.gallery import can_learn_from
 
 
 @pytest.fixture
 def table(drawn):
     """Eight individuals, with three gallery photos each."""
     return wildmatch.load(drawn, where={"split": "database"}).to_frame()
-
-
-def read(table, drawn, most_each=10):
-    return read_gallery(
-        wildmatch.load(table, root=drawn), Setup.of(Options(**NO_WEIGHTS)), 100, most_each
-    )
 
 
 def test_guesses_are_not_mined(drawn, table):
@@ -30,7 +22,7 @@ def test_guesses_are_not_mined(drawn, table):
 
 @pytest.mark.parametrize("kind", ["descriptor", "matcher", "backbone"])
 def test_guesses_are_not_trained_on(drawn, table, tmp_path, monkeypatch, kind):
-    monkeypatch.setattr("wildmatch.training.backbone._base", lambda *_: None)
+    monkeypatch.setattr("wildmatch.training.finetune_model._open_base", lambda *_: None)
     monkeypatch.setattr("wildmatch.models.resolving.Models.open_matcher", lambda *_: None)
     photos = wildmatch.load(table.assign(confirmed=["yes"] * 12 + ["no"] * 12), root=drawn)
     with pytest.raises(InputError, match=r"of 4 individuals.*confirmed = no"):
@@ -50,22 +42,16 @@ def test_one_name_may_be_two_animals(drawn, table, column):
     assert not can_learn_from(wildmatch.load(table, root=drawn))
     table[column] = ["lynx"] * 12 + ["ocelot"] * 12
     assert can_learn_from(wildmatch.load(table, root=drawn))
-    assert read(table, drawn).individuals.tolist() == (np.arange(24) // 3).tolist()
+    assert gallery_of(table, drawn).individuals.tolist() == (np.arange(24) // 3).tolist()
 
 
 def test_photos_left_out_of_a_training_encounter_count_as_seen(drawn, table):
-    content = read(table, drawn).features.content
+    content = gallery_of(table, drawn).features.content
     table["encounter"] = table["identity"] + np.resize(["a", "a", "b"], len(table))
     table["confirmed"] = np.resize(["yes", "no", "yes"], len(table))
-    gallery = read(table, drawn, most_each=1)
+    gallery = gallery_of(table, drawn, most_each=1)
     trained = gallery.individuals < 6
     expected = table["encounter"].isin(gallery.table["encounter"][trained])
     assert trained.sum() < expected.sum()
     assert sorted(gallery.seen_with(trained)) == sorted(content[expected])
     assert not len(gallery.seen_with(np.zeros(len(gallery), bool)))
-
-
-def test_long_encounters_are_held_out_too():
-    photos = np.arange(400)
-    holdout = hold_out(photos // 20, photos // 5, 0)
-    assert (holdout.kind, holdout.held.sum()) == ("encounters", 50)

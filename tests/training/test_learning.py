@@ -1,4 +1,4 @@
-"""Each loop, on a problem that it must solve."""
+"""Each trainer, on a problem that it must solve."""
 
 import copy
 
@@ -11,9 +11,10 @@ from tests.helpers import NO_WEIGHTS
 from wildmatch.datasets import synthetic
 from wildmatch.models.backbone_names import open_backbone
 from wildmatch.training import loop
-from wildmatch.training.backbone import LOSSES
+from wildmatch.training.descriptor_trainer import Shards
+from wildmatch.training.finetune_model import LOSSES
+from wildmatch.training.holdout import holding
 from wildmatch.training.matcher_trainer import MatcherTask, MatcherTrainer
-from wildmatch.training.shards import Shards
 from wildmatch.training.token_trainer import TokenHead
 
 
@@ -36,7 +37,8 @@ def keeps_the_last(monkeypatch):
 def none_held_whole(monkeypatch):
     """Two photos of each cat are held out, so that every query's cat is trained on."""
     monkeypatch.setattr(
-        "wildmatch.training.gallery.open_set_holdout", lambda who, *_: np.arange(len(who)) % 12 < 2
+        "wildmatch.training.gallery.hold_out",
+        lambda who, encounters, *_: holding(np.arange(len(who)) % 12 < 2, who, encounters),
     )
 
 
@@ -83,7 +85,9 @@ def test_a_head_on_dinov2_is_used_as_it_was_trained(drawn, tmp_path):
 def test_a_matcher_learns_the_cats(drawn, tmp_path, monkeypatch):
     step, losses = MatcherTrainer.step, []
     monkeypatch.setattr(MatcherTrainer, "step", lambda *a: losses.append(step(*a)) or losses[-1])
-    monkeypatch.setattr(MatcherTask, "initial_ranks", lambda self: np.ones(len(self.queries)))
+    monkeypatch.setattr(
+        MatcherTask, "initial_ranks", lambda self: np.ones(len(self.holdout.queries))
+    )
     small = {"steps": 60, "layers": 1, "keypoints": 96, "batch": 2, "rate": 1e-3}
     card = wildmatch.finetune_matcher(drawn, tmp_path, **small, **NO_WEIGHTS)
     assert np.mean(losses[-10:]) < 0.7 * np.mean(losses[:5])
@@ -93,8 +97,9 @@ def test_a_matcher_learns_the_cats(drawn, tmp_path, monkeypatch):
 @pytest.mark.usefixtures("keeps_the_last", "matcher_weights")
 def test_a_matcher_reads_a_learned_descriptor(drawn, tmp_path, monkeypatch):
     coat, glue = tmp_path / "coat", tmp_path / "glue"
-    monkeypatch.setattr("wildmatch.training.descriptor_validation.surest_gain", lambda r, _: max(r))
-    monkeypatch.setattr(MatcherTask, "initial_ranks", lambda self: np.ones(len(self.queries)))
+    monkeypatch.setattr(
+        MatcherTask, "initial_ranks", lambda self: np.ones(len(self.holdout.queries))
+    )
     wildmatch.finetune_descriptor(drawn, coat, steps=[4], **NO_WEIGHTS)
     small = {"steps": 2, "layers": 1, "keypoints": 32, "batch": 1}
     wildmatch.finetune_matcher(drawn, glue, tuned=coat, **small, **NO_WEIGHTS)

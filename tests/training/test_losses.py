@@ -8,8 +8,13 @@ import torch
 from pytorch_metric_learning import distances, losses
 from torch.func import functional_call
 
-from wildmatch.training.backbone_heads import HEADS, SphereFace2Focal, SubCentreArcFace
-from wildmatch.training.losses import contrastive_loss, triplet_loss
+from wildmatch.training.losses import (
+    HEADS,
+    SphereFace2Focal,
+    SubCentreArcFace,
+    contrastive_loss,
+    triplet_loss,
+)
 
 
 def at(*angles):

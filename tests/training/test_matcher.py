@@ -7,9 +7,9 @@ from tests.helpers import NO_WEIGHTS, NO_WEIGHTS_FLAGS, read_csv
 from wildmatch import InputError
 from wildmatch.io.images import Animal, read_crop
 from wildmatch.models.published_matchers import GlueMatcher, Recipe
-from wildmatch.training.checkpoints import Checkpoint
+from wildmatch.training.loop import arrays_of
 from wildmatch.training.matcher_trainer import MatcherTask, MatcherTrainer
-from wildmatch.training.state_dicts import arrays_of
+from wildmatch.training.model_folder import Checkpoint
 
 SMALL = {"steps": 4, "layers": 1, "keypoints": 64, "batch": 2, "rate": 1e-4, **NO_WEIGHTS}
 
@@ -61,7 +61,7 @@ def test_a_tuned_matcher_resumes_and_serves_unseen_individuals(
     names = [f"cat-{number:02}" for number in range(1, 9)]
     taught, unseen = (wildmatch.load(drawn, where={"identity": n}) for n in (names[:5], names[5:7]))
     monkeypatch.setattr(
-        MatcherTask, "ranks", lambda self, _: np.full(len(self.held_out.anchors), 2.0)
+        MatcherTask, "ranks", lambda self, _: np.full(len(self.validation.anchors), 2.0)
     )
     monkeypatch.setattr(MatcherTrainer, "ranks", lambda self: self._task.ranks(None) - 1)
     whole = wildmatch.finetune_matcher(taught, tmp_path / "whole", **SMALL)
@@ -69,11 +69,11 @@ def test_a_tuned_matcher_resumes_and_serves_unseen_individuals(
 
     step = MatcherTrainer.step
 
-    def interrupted(self, done, random):
+    def interrupted(self, batch, done):
         if done:
             monkeypatch.setattr(MatcherTrainer, "step", step)
             raise KeyboardInterrupt
-        return step(self, done, random)
+        return step(self, batch, done)
 
     monkeypatch.setattr(Checkpoint, "is_due", lambda _: True)
     monkeypatch.setattr(MatcherTrainer, "step", interrupted)

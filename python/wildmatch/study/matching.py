@@ -35,7 +35,7 @@ from wildmatch.study.guesses import Guesses, LikelyPair, Matching, answers_for, 
 from wildmatch.study.store.kept_pictures import KeptPictures
 from wildmatch.study.store.photo_rows import FRAME, MASK_FRAME, SHARED
 from wildmatch.study.store.records import Records
-from wildmatch.training.descriptor import finetune_descriptor
+from wildmatch.training.finetune_model import finetune_descriptor
 from wildmatch.training.gallery import LEAST_INDIVIDUALS
 
 _COLUMNS = "path id identity dataset species station encounter date viewpoint bbox theta mask"

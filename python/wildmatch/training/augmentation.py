@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from wildmatch.features.foreground import View
-from wildmatch.io.images import logarithm
+from wildmatch.io.images import FILL, logarithm
 
 
 def random_linear(
@@ -63,3 +63,21 @@ def another_day(view: View, random: np.random.Generator) -> View:
     return View(
         pixels.clip(0, 255).astype(np.uint8), cv2.remap(view.depth, source, None, cv2.INTER_LINEAR)
     )
+
+
+def varied_square(picture: np.ndarray, random: np.random.Generator, either_way: bool) -> np.ndarray:
+    """Never mirrored, since that would make one flank look like the other."""
+    side = len(picture)
+    linear = random_linear(random, 10, 0.2, 0.1) * (random.choice([-1, 1]) if either_way else 1)
+    shift = side * (0.5 + random.uniform(-0.08, 0.08, 2)) - linear @ [side / 2, side / 2]
+    matrix = np.column_stack([linear, shift])
+    picture = warp(picture, matrix, (side, side))
+    colour, mixing = random.uniform(0.4, 1.3), np.eye(4, 5)
+    gains = np.exp(random.uniform(-0.35, 0.35) + random.uniform(-0.1, 0.1, (3, 1)))
+    mixing[:3, :3] = gains * (colour * np.eye(3) + (1 - colour) / 3)
+    mixing[:3, 4] = random.uniform(-20, 20)
+    picture = cv2.transform(picture, mixing)
+    # With a part hidden, no one accident of a photo can stand for its animal.
+    (top, left), (height, width) = random.integers(side, size=2), random.integers(side // 2, size=2)
+    picture[top : top + height, left : left + width, :3] = FILL
+    return picture

@@ -1,20 +1,21 @@
-"""Pairs of one individual's photos whose matches can be trusted as labels."""
+"""What the descriptor learns from: pairs of photos with trusted matches, and crops of those."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from wildmatch.features.foreground import View
 from wildmatch.features.sets import DEGREES
 from wildmatch.messages import progress
+from wildmatch.models.coat_net import STRIDE, local_contrast
 from wildmatch.models.sift import Sift
 from wildmatch.ops.bank import Bank, pack
 from wildmatch.ops.scoring import find_correspondences
 from wildmatch.parallel import map_in_threads
-from wildmatch.search.posing import pose_scores
-from wildmatch.search.shortlist import Shortlists
-from wildmatch.training.augmentation import warp
+from wildmatch.training.augmentation import random_linear, relit, warp
 from wildmatch.training.gallery import TrainingGallery
 
 _IMPOSTORS, _IMPOSTORS_OF_A_POSE = 32, 8
@@ -23,6 +24,18 @@ _SCALES = (1.0, 0.65, 1.5)
 _LEAST_MATCHES, _BEYOND_LUCK = 8, 20
 _LEAST_WORTH = 0.1  # Of the pair's best match.
 _ANCHORS_PER_CALL = 64
+
+CROP = 160
+PAIRS = 16
+POINTS = 64
+_FIT_RADIUS = 25
+_SCATTER = 10
+_BORNE_ZOOM, _BORNE_TURN = 0.35, np.radians(25)  # The first is a logarithm.
+_MARGIN = 6
+_NEAR_A_MATCH = 12
+# Against a pair from two encounters, which shows how the coat really changes.
+_SAME_ENCOUNTER_WEIGHT = 0.25
+_SINGLE_PHOTO_WEIGHT = 0.2
 
 
 @dataclass(frozen=True)
@@ -33,6 +46,13 @@ class Pairs:
 
     def __len__(self) -> int:
         return len(self.photos)
+
+    def each(self) -> list[np.ndarray]:
+        """Each pair's matches."""
+        return np.split(self.matches, self.counts.cumsum())[:-1]
+
+
+NO_PAIRS = Pairs(np.zeros((0, 2), np.int64), np.zeros(0, np.int64), np.zeros((0, 4), np.float32))
 
 
 _Pair = tuple[int, int, np.ndarray]  # Two photos, and their matches.
@@ -65,13 +85,12 @@ def mine_pairs(gallery: TrainingGallery, bank_name: str, earlier: Pairs | None =
         for pair in _in_other_poses(gallery, candidates, sure):
             keep(*pair)
     else:
-        each = np.split(earlier.matches, earlier.counts.cumsum())
-        for ends, matches in zip(earlier.photos.tolist(), each, strict=False):
+        for ends, matches in zip(earlier.photos.tolist(), earlier.each(), strict=True):
             kept.setdefault(frozenset(ends), (ends[0], ends[1], matches))
     return Pairs(
         np.array([pair[:2] for pair in kept.values()], np.int64).reshape(-1, 2),
         np.array([len(pair[2]) for pair in kept.values()], np.int64),
-        np.vstack([np.zeros((0, 4), np.float32), *(pair[2] for pair in kept.values())]),
+        np.vstack([NO_PAIRS.matches, *(pair[2] for pair in kept.values())]),
     )
 
 
@@ -107,12 +126,8 @@ def _in_other_poses(
     rows = np.sort(np.random.default_rng([gallery.seed, 4]).permutation(lacking)[:_MOST_TO_POSE])
     if not len(rows):
         return
-    photos, wanted = (
-        gallery.features,
-        np.hstack([impostors[rows, :_IMPOSTORS_OF_A_POSE], own[rows]]),
-    )
-    lists = Shortlists(wanted, np.zeros(wanted.shape), photos, gallery.individuals)
-    scores = pose_scores(gallery.setup.store, photos.take(rows), lists, None, DEGREES, _SCALES)
+    wanted = np.hstack([impostors[rows, :_IMPOSTORS_OF_A_POSE], own[rows]])
+    scores = gallery.pose_scores(rows, wanted, _SCALES)
     wrong, right = np.split(scores, [_IMPOSTORS_OF_A_POSE], axis=2)
     poses, best = right.argmax(axis=1), right.max(axis=1)
     hopes = {}  # By photo and pose, a partner.
@@ -132,6 +147,112 @@ def _in_other_poses(
     described = map_in_threads(posed, hopes, gallery.backend.threads)
     anchors = [row for row, _ in hopes]
     asked, lists_of = Bank.join(bank for bank, _ in described), np.hstack([impostors, own])[anchors]
-    for place, partner, matches in _verified(gallery, asked, photos.banks[Sift.name], lists_of):
+    upright = gallery.features.banks[Sift.name]
+    for place, partner, matches in _verified(gallery, asked, upright, lists_of):
         matches[:, :2] = cv2.transform(matches[None, :, :2], described[place][1])[0]
         yield anchors[place], partner, matches
+
+
+class Batch(NamedTuple):
+    crops: np.ndarray  # (2, PAIRS, CROP, CROP, 3)
+    points: np.ndarray  # (2, PAIRS, POINTS, 2)
+    valid: np.ndarray  # (PAIRS, POINTS): whether a point is inside both crops
+    individuals: np.ndarray  # (PAIRS,)
+    matched: np.ndarray  # (2, PAIRS, cells, cells): whether a mined match is near
+    across_encounters: np.ndarray  # (PAIRS,)
+
+
+def carry_across(points: np.ndarray, matches: np.ndarray) -> np.ndarray:
+    """Where points of the first photo are in the second, by an affine fit to nearby matches."""
+    here, there = matches[:, :2].astype(float), matches[:, 2:].astype(float)
+    offsets = (here - points[:, None]) / _FIT_RADIUS
+    # The floor leaves a point far from all matches to the fit of the whole pair.
+    weights = np.exp(-(offsets**2).sum(axis=2) / 2) + 0.05 / len(matches)
+    design = np.dstack([np.ones(weights.shape), offsets])
+    weighted = (design * weights[..., None]).transpose(0, 2, 1)
+    # Matches along one stripe fix no stretch across it, so the fit leans towards a pure shift.
+    normal = weighted @ design + np.diag([0, 0.1, 0.1])
+    return points + np.linalg.solve(normal, weighted @ (there - here))[:, 0]
+
+
+def _excess_undone(matches: np.ndarray) -> np.ndarray:
+    """A 2 x 2 matrix that leaves the second photo no more turned or scaled than the net bears."""
+    here, there = ((one - one.mean(axis=0)) @ [1, 1j] for one in np.hsplit(matches, 2))
+    change = np.log((np.vdot(here, there) + 1e-3) / (np.vdot(here, here) + 1e-3))
+    borne = change.real.clip(-_BORNE_ZOOM, _BORNE_ZOOM) + 1j * change.imag.clip(
+        -_BORNE_TURN, _BORNE_TURN
+    )
+    undo = np.exp(borne - change)
+    return np.array([[undo.real, -undo.imag], [undo.imag, undo.real]])
+
+
+class Sampler:
+    """Draws mined pairs, and single photos paired with a warp of themselves."""
+
+    def __init__(
+        self, views: Sequence[View], individuals: np.ndarray, encounters: np.ndarray
+    ) -> None:
+        self._views, self._individuals, self._encounters = views, individuals, encounters
+        self.use(NO_PAIRS)
+
+    def use(self, pairs: Pairs) -> None:
+        self.pairs, self._matches = pairs, pairs.each()
+        singles = np.arange(len(self._views)).repeat(2).reshape(-1, 2)
+        self._photos = np.vstack([pairs.photos, singles])
+        self._across = np.not_equal(*self._encounters[self._photos].T)
+        weights = np.where(self._across, 1, _SAME_ENCOUNTER_WEIGHT)
+        weights[len(pairs) :] = _SINGLE_PHOTO_WEIGHT
+        self._chances = weights / weights.sum()
+
+    def batch(self, random: np.random.Generator) -> Batch:
+        drawn = random.choice(len(self._photos), PAIRS, p=self._chances)
+        crops, points, matched = (
+            np.stack(part, axis=1).astype(np.float32)
+            for part in zip(*(self._example(item, random) for item in drawn), strict=True)
+        )
+        valid = ((points >= _MARGIN) & (points <= CROP - STRIDE)).min(axis=(0, 3))
+        individuals = self._individuals[self._photos[drawn, 0]]
+        return Batch(crops, points, valid, individuals, matched, self._across[drawn])
+
+    def _example(self, item: int, random: np.random.Generator) -> tuple[np.ndarray, ...]:
+        views = [self._views[photo] for photo in self._photos[item]]
+        matches = self._matches[item] if item < len(self._matches) else _to_itself(views[0], random)
+        centre = matches[random.integers(len(matches), size=2), :2].mean(axis=0)
+        nearness = (
+            np.exp(-((np.abs(matches[:, :2] - centre).max(axis=1) / (0.45 * CROP)) ** 4)) + 1e-9
+        )
+        seeds = random.choice(
+            len(matches), POINTS, p=nearness.astype(float) / nearness.sum(dtype=float)
+        )
+        scattered = matches[seeds, :2] + random.normal(0, _SCATTER, (POINTS, 2))
+        undo = _excess_undone(matches)
+        alike = np.hstack([matches[:, :2], matches[:, 2:] @ undo.T])
+        ends = scattered, carry_across(scattered, alike) @ np.linalg.inv(undo).T
+
+        shared = random_linear(random, 20, 0.2, 0) * [random.choice([-1, 1]), 1]
+        # Two encounters differ already. Anything less needs the difference made up.
+        separate = (5, 0.08, 0.06) if self._across[item] else (12, 0.2, 0.18)
+        crops, points, matched = [], [], []
+        sides = zip(views, ends, np.hsplit(matches, 2), (np.eye(2), undo), strict=True)
+        for view, end, found, own in sides:
+            linear = random_linear(random, *separate) @ shared @ own
+            shift = CROP / 2 + random.uniform(-12, 12, 2) - linear @ end.mean(axis=0)
+            pixels = warp(view.pixels, np.column_stack([linear, shift]), (CROP, CROP))
+            crops.append(local_contrast(relit(pixels, random)))
+            points.append(end @ linear.T + shift)
+            matched.append(_near_cells(found @ linear.T + shift))
+        return np.stack(crops), np.stack(points), np.stack(matched)
+
+
+def _to_itself(view: View, random: np.random.Generator) -> np.ndarray:
+    """Matches of a photo with itself, more of them where the animal is thick."""
+    chances = view.depth[::STRIDE, ::STRIDE].astype(float) + 1e-9
+    cells = random.choice(chances.size, 128, p=chances.ravel() / chances.sum())
+    y, x = np.divmod(cells, chances.shape[1])
+    return STRIDE * np.column_stack([x, y, x, y]).astype(np.float32)
+
+
+def _near_cells(points: np.ndarray) -> np.ndarray:
+    centres = np.arange(0, CROP, STRIDE)
+    near_x, near_y = (np.abs(axis[:, None] - centres) <= _NEAR_A_MATCH for axis in points.T)
+    return near_y.T.astype(np.float32) @ near_x.astype(np.float32) > 0

@@ -1,9 +1,10 @@
-"""The labelled gallery photos that a model learns from, and all searching among them."""
+"""The labelled gallery photos that a model learns from, and all that training asks of `search`."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,17 @@ import pandas as pd
 
 from wildmatch.cache import Arrays, Cache
 from wildmatch.errors import InputError
-from wildmatch.features.extractors import Description
+from wildmatch.features.extractors import Description, Extractor
 from wildmatch.features.foreground import View
 from wildmatch.features.parts import Part
-from wildmatch.features.sets import FeatureSet
+from wildmatch.features.sets import DEGREES, FeatureSet
 from wildmatch.features.store import FeatureStore, unmasked_content
 from wildmatch.io import photos
 from wildmatch.io.loading import Data, as_photos
 from wildmatch.io.photos import Photos, column, encounter_codes, is_guess, select, with_embeddings
 from wildmatch.messages import counted, log
 from wildmatch.models.matcher import TunableMatcher
+from wildmatch.models.resolving import Models
 from wildmatch.models.sift import Sift
 from wildmatch.ops.backends import Backend
 from wildmatch.ops.bank import Bank, Features, pack
@@ -29,18 +31,22 @@ from wildmatch.runs.ranking import Exclusion
 from wildmatch.search.embeddings import Embedder
 from wildmatch.search.index import Index
 from wildmatch.search.labels import Labels
+from wildmatch.search.options import Options
+from wildmatch.search.posing import pose_scores
 from wildmatch.search.presets import Cascade
 from wildmatch.search.ranker import Ranker
 from wildmatch.search.setup import Setup
 from wildmatch.search.shortlist import Shortlists
 from wildmatch.search.stages.base import ScoringOptions
 from wildmatch.search.stages.poses import BestPart
-from wildmatch.training.holdout import merge_near_duplicates, open_set_holdout, validation_queries
+from wildmatch.training.holdout import Holdout, hold_out, holding, merge_near_duplicates
 
 LEAST_INDIVIDUALS = 5
 _LABELS = "individuals", "encounters", "flanks", "species"
 _LEAST_KEYPOINTS = 16
 _LEAST_UNSEEN = 8
+_OPTIONS = "backbone mask prompt enhance strict backend device threads seed"
+_VALIDATION_QUERIES = 300
 
 Describe = Callable[[np.ndarray, np.ndarray], Features]
 
@@ -68,23 +74,40 @@ class TrainingGallery:
     def seed(self) -> int:
         return self.setup.options.seed
 
+    @property
+    def models(self) -> Models:
+        return self.setup.models
+
+    def settings(self) -> dict[str, Any]:
+        """For a model's card."""
+        resolved, settings = self.setup.resolved(), self.setup.options.recorded("seed", "enhance")
+        return settings | {name: resolved[name] for name in ("backbone", "foreground", "threads")}
+
     @cached_property
     def lies_at_any_angle(self) -> bool:
         return self._ranker(self.features.weights).turning == "always"
 
-    def telling_part(self) -> Part | None:
+    def best_part(self) -> Part | None:
         """The part of the body that tells the individuals apart, if one does."""
         trial, stage = self._ranker(self.features.weights).trial, BestPart(0)
         chosen = trial and stage.given(stage.choose(self.setup.store, trial))
         return chosen.part if chosen else None
 
-    def held_out(self) -> np.ndarray:
-        """Per photo. What a tuned model in use has not seen stays unseen, to calibrate on."""
-        seen = np.isin(unmasked_content(self.features), self.setup.models.trained_on)
-        queries = validation_queries(self.individuals, self.encounters, ~seen)
-        if seen.mean() > 0.5 and len(queries) >= _LEAST_UNSEEN:
-            return ~seen
-        return open_set_holdout(self.individuals, self.encounters, self.species, self.seed)
+    def hold_out(self, open_set: bool) -> Holdout:
+        """What a tuned model in use has not seen stays unseen, to calibrate on."""
+        seen = np.isin(unmasked_content(self.features), self.models.trained_on)
+        unseen = holding(~seen, self.individuals, self.encounters)
+        if open_set and seen.mean() > 0.5 and len(unseen.queries) >= _LEAST_UNSEEN:
+            return unseen
+        return hold_out(self.individuals, self.encounters, self.species, self.seed, open_set)
+
+    def sample_seen_twice(self, among: np.ndarray, most: int) -> np.ndarray:
+        """Some of these rows that can be matched against each other."""
+        labels = Labels.numbered(np.where(among, self.individuals, -1), self.encounters)
+        return labels.trial_rows(self.encounters, most, self.seed)
+
+    def extracted(self, extractor: Extractor, rows: np.ndarray) -> Sequence[Arrays]:
+        return self.setup.store.get(extractor, self.features.take(rows))
 
     def with_views(self) -> "TrainingGallery":
         views = map_in_threads(self.features.view, range(len(self)), self.backend.threads)
@@ -93,7 +116,7 @@ class TrainingGallery:
     def descriptions_for(self, matcher: TunableMatcher, *rows: Any) -> Callable[[int], Arrays]:
         """By the row, for these arrays of rows alone. They may hold -1."""
         used = np.setdiff1d(np.concatenate(rows, axis=None), -1)
-        entries = self.setup.store.get(Description.by(matcher), self.features.take(used))
+        entries = self.extracted(Description.by(matcher), used)
         found = dict(zip(used.tolist(), entries, strict=True))
         return lambda row: Description.unpacked(found[row])
 
@@ -144,7 +167,7 @@ class TrainingGallery:
         return FeatureStore(cache := Cache(self.backend, None), cache)
 
     def _ranker(self, weights: Mapping[str, float]) -> Ranker:
-        cascade = Cascade("fast", self.setup.models, ScoringOptions(seed=self.seed))
+        cascade = Cascade("fast", self.models, ScoringOptions(seed=self.seed))
         labels = Labels.numbered(self.individuals, self.encounters)
         return Ranker(replace(self.features, weights=weights), labels, cascade, self._store, True)
 
@@ -159,6 +182,13 @@ class TrainingGallery:
         ranker = self._ranker(self.features.weights)
         ranking = ranker.rank(self.features.take(rows), lists, {lists.width: None})[0]
         return ranking.candidates, ranking.score
+
+    def pose_scores(
+        self, rows: np.ndarray, candidates: np.ndarray, scales: tuple[float, ...]
+    ) -> np.ndarray:
+        """By row, pose and candidate. The poses are each of the `scales` at each of `DEGREES`."""
+        lists = Shortlists(candidates, np.zeros(candidates.shape), self.features, self.individuals)
+        return pose_scores(self.setup.store, self.features.take(rows), lists, None, DEGREES, scales)
 
     def search(
         self,
@@ -179,6 +209,38 @@ class TrainingGallery:
         for photo in range(len(self)):
             digest.update(self.features.banks[Sift.name][photo].descriptors.tobytes())
         return digest.hexdigest()
+
+
+class Pipeline:
+    """What `match` does with these tuned models, judged on gallery photos that they never saw."""
+
+    def __init__(self, data: Photos, tuned: Sequence[Path], options: dict[str, Any]) -> None:
+        gallery = photos.sides(data)[0]
+        self._ranker = Index(gallery, tuned=list(tuned), **options)._ranker
+        self._k = min(int(Options().k), len(gallery))
+
+    def recall(self, whole_gallery: bool = False) -> float:
+        """The share of photos whose individual is on their shortlist, or could be on any."""
+        k = len(self._ranker) if whole_gallery else min(self._k, len(self._ranker))
+        on = self._ranker.validation(_VALIDATION_QUERIES, k)
+        return on.truth(on.lists.candidates)[0].any(axis=1).mean() if len(on.rows) else 0
+
+    def later_stages_could_help(self) -> bool:
+        return self._ranker.first_fit(self._k).could_improve
+
+    def top1_with(self, stage: str) -> tuple[float, float] | None:
+        """Before and after the later stages. None if this one is given no weight among them."""
+        fit = self._ranker.fit(self._k)
+        return (fit.top1["fast"], fit.top1["accurate"]) if stage in fit.weights else None
+
+
+def settings_of(options: dict[str, Any], *others: str) -> Options:
+    """Those options of `match` that mean something to training."""
+    return Options.of(options, [*_OPTIONS.split(), *others])
+
+
+def open_models(settings: Options) -> Setup:
+    return Setup.of(settings)
 
 
 def read_gallery(data: Data, setup: Setup, most: int, most_each: int) -> TrainingGallery:

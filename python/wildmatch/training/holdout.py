@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,14 +12,16 @@ from wildmatch.errors import InputError
 
 # Between VLAD embeddings. Lower than the shortlist's, since joining too much is harmless here.
 _ALIKE = 0.45
-_SHARE, _AIM, _MOST, _LEAST = 0.1, 40, 200, 12
-_INDIVIDUAL_SHARE, _LARGEST_SHARE = 0.2, 0.25
+_SHARE, _LARGEST_SHARE = 0.1, 0.25  # Of a species' photos.
+_ENOUGH_PHOTOS, _MOST_PHOTOS, _ENOUGH_ENCOUNTERS = 40, 200, 12
+_WARPED_SHARE = 0.2  # Of the individuals.
 
 
 @dataclass(frozen=True)
 class Holdout:
-    kind: str  # What is held out whole: "encounters" or "individuals".
     held: np.ndarray  # Per photo.
+    queries: np.ndarray  # The held-out rows that validation ranks.
+    warped: bool = False  # Whether warps of the queries must stand in for later encounters.
 
 
 def merge_near_duplicates(
@@ -36,81 +37,96 @@ def merge_near_duplicates(
     return connected_components(graph, directed=False)[1][photos]
 
 
-def hold_out(individuals: np.ndarray, encounters: np.ndarray, seed: int) -> Holdout:
-    """Whole encounters of individuals that have others; if those are too few, whole individuals."""
-    random = np.random.default_rng([seed, 1])
-    count = len(individuals)
-    aim = min(max(_SHARE * count, min(_AIM, count / 4)), _MOST)
-    held, least = np.zeros(count, bool), min(_LEAST, max(4, len(set(individuals)) / 2))
-    # An encounter per individual before any gives a second, so that the test has many animals.
-    table = pd.DataFrame({"individual": individuals, "encounter": encounters}).drop_duplicates(
-        "encounter"
-    )
-    table = table.iloc[random.permutation(len(table))]
-    turns = table.groupby("individual").cumcount().to_numpy()
-    for chosen in table["encounter"].to_numpy()[np.argsort(turns, kind="stable")]:
-        # Where encounters are long, a few of them reach the aim.
-        if held.sum() >= aim and (
-            len(set(encounters[held])) >= least or held.mean() > _LARGEST_SHARE
-        ):
-            break
-        trial = held | (encounters == chosen)
-        if np.isin(individuals[trial], individuals[~trial]).all():
-            held = trial
-    if len(set(encounters[held])) >= least:
-        return Holdout("encounters", held)
+def hold_out(
+    individuals: np.ndarray, encounters: np.ndarray, species: np.ndarray, seed: int, open_set: bool
+) -> Holdout:
+    """About a tenth of each species, in whole encounters of individuals that have others.
 
-    everyone = random.permutation(np.unique(individuals))
-    place = pd.Series(np.arange(len(everyone)), everyone)[individuals].to_numpy()
-    within_limit = np.searchsorted(np.bincount(place).cumsum(), _MOST) + 1
-    number = max(2, min(round(_INDIVIDUAL_SHARE * len(everyone)), within_limit))
-    return Holdout("individuals", place < number)
-
-
-def open_set_holdout(
-    individuals: np.ndarray, encounters: np.ndarray, species: np.ndarray, seed: int
-) -> np.ndarray:
-    """Per species, some individuals are held out whole, and some others give up one encounter."""
-    random = np.random.default_rng([seed, 6])
-    photos = pd.DataFrame({"individual": individuals, "encounter": encounters, "species": species})
-    held = np.zeros(len(photos), bool)
-    for _, rows in photos.groupby(photos.groupby("individual")["species"].transform("max")):
-        own = [one for _, one in rows.groupby("individual") if one["encounter"].nunique() > 1]
-        own = [own[index] for index in random.permutation(len(own))]
-        aim = min(max(_SHARE * len(rows), min(_AIM, len(rows) / 4)), _MOST)
-        count = 0
-        for one in own[: len(own) // 4]:
-            if count < aim / 2:
-                held[one.index], count = True, count + len(one)
-        for one in own:
-            if count < 1.5 * aim and not held[one.index[0]]:
-                chosen = one.index[one["encounter"] == random.choice(one["encounter"].unique())]
-                held[chosen], count = True, count + len(chosen)
+    A model that could learn individuals by heart is judged as an `open_set`: some individuals are
+    also held out whole. Any other may be judged on warps, if too few individuals were seen twice.
+    """
+    random, held = np.random.default_rng([seed, 1]), np.zeros(len(individuals), bool)
+    seen_twice = _has_other_encounters(individuals, encounters)
+    main_species = pd.Series(species).groupby(individuals).transform("max")
+    for rows in main_species.groupby(main_species).indices.values():
+        aim = _aim(len(rows))
+        if open_set:
+            candidates = rows[seen_twice[rows]]
+            most = len(set(individuals[candidates])) // 4
+            held[candidates] = _some_individuals(individuals[candidates], most, aim / 2, random)
+            aim *= 1.5
+        held[rows] = _add_encounters(held[rows], individuals[rows], encounters[rows], aim, random)
     # A frame's other animals go with it, or its background would be trained on.
-    held = np.isin(encounters, encounters[held])
-    if (
-        len(validation_queries(individuals, encounters, held)) < 2
-        or len(set(individuals[~held])) < 2
-    ):
+    holdout = holding(np.isin(encounters, encounters[held]), individuals, encounters)
+
+    if open_set and (len(holdout.queries) < 2 or len(set(individuals[~holdout.held])) < 2):
         raise InputError(
             "Too few individuals of the gallery were seen in two encounters, so training could not "
             "be checked. Add some, or use `wildmatch finetune descriptor`, which needs none."
         )
+    if open_set or len(set(encounters[held])) >= _enough_encounters(individuals):
+        return holdout
+    most = max(2, round(_WARPED_SHARE * len(set(individuals))))
+    held = _some_individuals(individuals, most, _MOST_PHOTOS, random)
+    return Holdout(held, np.flatnonzero(held), warped=True)
+
+
+def holding(held: np.ndarray, individuals: np.ndarray, encounters: np.ndarray) -> Holdout:
+    """Of these photos, those whose individual has another encounter can be queries."""
+    return Holdout(held, np.flatnonzero(held & _has_other_encounters(individuals, encounters)))
+
+
+def _has_other_encounters(individuals: np.ndarray, encounters: np.ndarray) -> np.ndarray:
+    return pd.Series(encounters).groupby(individuals).transform("nunique").to_numpy() > 1
+
+
+def _aim(photos: int) -> float:
+    """How many of these photos to hold out."""
+    return min(max(_SHARE * photos, min(_ENOUGH_PHOTOS, _LARGEST_SHARE * photos)), _MOST_PHOTOS)
+
+
+def _enough_encounters(individuals: np.ndarray) -> float:
+    return min(_ENOUGH_ENCOUNTERS, max(4, len(set(individuals)) / 2))
+
+
+def _some_individuals(
+    individuals: np.ndarray, most: int, most_photos: float, random: np.random.Generator
+) -> np.ndarray:
+    """Per photo, whether it is of those that are drawn before either limit is reached."""
+    drawn = random.permutation(np.unique(individuals))
+    photos = pd.Series(individuals).value_counts()[drawn].to_numpy()
+    return np.isin(individuals, drawn[photos.cumsum() - photos < most_photos][:most])
+
+
+def _add_encounters(
+    whole: np.ndarray,
+    individuals: np.ndarray,
+    encounters: np.ndarray,
+    aim: float,
+    random: np.random.Generator,
+) -> np.ndarray:
+    """Per photo. Every individual that is not held out `whole` keeps an encounter."""
+    held, enough = whole, _enough_encounters(individuals)
+    table = pd.DataFrame({"individual": individuals, "encounter": encounters})
+    table = table[~whole].drop_duplicates("encounter")
+    table = table.iloc[random.permutation(len(table))]
+    # An encounter per individual before any gives a second, so that the test has many animals.
+    turns = table.groupby("individual").cumcount().to_numpy()
+    for chosen in table["encounter"].to_numpy()[np.argsort(turns, kind="stable")]:
+        # Where encounters are long, a few of them reach the aim.
+        is_varied = len(set(encounters[held])) >= enough or held.mean() > _LARGEST_SHARE
+        if held.sum() >= aim and is_varied:
+            break
+        trial = held | (encounters == chosen)
+        if np.isin(individuals[trial & ~whole], individuals[~trial]).all():
+            held = trial
     return held
 
 
-def validation_queries(
-    individuals: np.ndarray, encounters: np.ndarray, held: np.ndarray
-) -> np.ndarray:
-    """The held-out photos whose individual has another encounter."""
-    encounters_of_own = pd.Series(encounters).groupby(individuals).transform("nunique").to_numpy()
-    return np.flatnonzero(held & (encounters_of_own > 1))
-
-
 def surest_gain(
-    ranks: Mapping[Any, np.ndarray],
+    ranks: Mapping[float, np.ndarray],
     individuals: np.ndarray,
-    merit: Callable[[np.ndarray], np.ndarray] = lambda ranks: 1 / ranks,
+    merit: Callable[[np.ndarray], np.ndarray],
 ) -> float:
     """The key whose gain over key 0, the start, is surest; 0 unless that is more than chance.
 

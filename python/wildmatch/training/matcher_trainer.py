@@ -14,9 +14,8 @@ from wildmatch.models.matcher import TunableMatcher
 from wildmatch.models.published_matchers import Recipe
 from wildmatch.models.tuned import DESCRIPTOR, MATCHER, TunedModel
 from wildmatch.parallel import map_in_threads, stream_from_threads
-from wildmatch.training.loop import VALIDATED_AT, Arrays, Task, Trainer
+from wildmatch.training.loop import VALIDATED_AT, Arrays, PretrainedTask, Trainer, arrays_of
 from wildmatch.training.losses import triplet_loss
-from wildmatch.training.state_dicts import arrays_of
 from wildmatch.training.triplets import Triplets
 
 _RANDOM_NEGATIVES = 0.3
@@ -43,20 +42,20 @@ SIZES = (
 
 
 @dataclass
-class MatcherTask(Task):
+class MatcherTask(PretrainedTask):
     type = MATCHER
     matcher: TunableMatcher
     descriptor: TunedModel | None  # If the matcher reads its keypoints.
     training: Triplets
-    held_out: Triplets
+    validation: Triplets
     given: dict[str, Any]  # Empty, or `steps` and any fields of `Size`.
 
     def initial_ranks(self) -> np.ndarray:
-        return self.ranks(self.gallery.setup.models.open_matcher(Recipe(thrifty=True)))
+        return self.ranks(self.gallery.models.open_matcher(Recipe(thrifty=True)))
 
     def ranks(self, matcher: TunableMatcher) -> np.ndarray:
         """Each held-out anchor's best positive among negatives."""
-        found = self.held_out
+        found = self.validation
         parts = (
             found.positives[:, :_VALIDATION_POSITIVES],
             found.negatives[:, :_VALIDATION_NEGATIVES],
@@ -109,12 +108,16 @@ class MatcherTrainer(Trainer):
     def __init__(self, task: MatcherTask, size: Size) -> None:
         self._task, self._size = task, size
         self.network = task.matcher.assigner(size.layers).to(task.device)
-        self.optimiser = torch.optim.AdamW(self.network.parameters(), weight_decay=_DECAY)
+        self._adam = torch.optim.AdamW(self.network.parameters(), weight_decay=_DECAY)
+        self.optimisers = [self._adam]
         found = task.training
         self._seen = np.setdiff1d(np.append(found.anchors, found.negatives), -1)
         self._described = task.gallery.descriptions_for(task.matcher, self._seen, found.positives)
 
-    def _draw(self, random: np.random.Generator) -> list[int]:
+    def draw(self, random: np.random.Generator) -> list[list[int]]:
+        return [self._triplet(random) for _ in range(self._size.batch)]
+
+    def _triplet(self, random: np.random.Generator) -> list[int]:
         found, individuals = self._task.training, self._task.gallery.individuals
         index = random.integers(len(found.anchors))
         anchor, negatives = found.anchors[index], found.negatives[index]
@@ -130,11 +133,11 @@ class MatcherTrainer(Trainer):
         arrays = photo["keypoints"][:most], photo["descriptors"][:most], photo["size"]
         return [torch.tensor(a, dtype=torch.float32, device=self._task.device) for a in arrays]
 
-    def step(self, done: float, random: np.random.Generator) -> float:
-        torch.set_num_threads(1)  # Each thread takes a triplet, for the reason in shards.py.
+    def step(self, batch: list[list[int]], done: float) -> float:
+        torch.set_num_threads(1)  # Each thread takes a triplet, as in the descriptor's shards.
         alike: dict[tuple[int, ...], list[Any]] = {}  # Only these can run as one batch.
-        for _ in range(self._size.batch):
-            photos = list(map(self._inputs, self._draw(random)))
+        for triplet in batch:
+            photos = list(map(self._inputs, triplet))
             if all(counts := tuple(len(photo[0]) for photo in photos)):
                 alike.setdefault(counts, []).append(photos)
 
@@ -144,15 +147,15 @@ class MatcherTrainer(Trainer):
             one[n : n + at_once] for one in alike.values() for n in range(0, len(one), at_once)
         ]
         threads = self._task.gallery.backend.threads if device.type == "cpu" else 1
-        self.optimiser.zero_grad()
+        self._adam.zero_grad()
         total = 0.0
         for loss, slopes in stream_from_threads(self._gradients, parts, threads):
             total += loss
             for weight, slope in zip(weights, slopes, strict=True):
                 weight.grad = slope if weight.grad is None else weight.grad + slope
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), _CLIP)
-        self.optimiser.param_groups[0]["lr"] = self._size.rate * (1 + math.cos(math.pi * done)) / 2
-        self.optimiser.step()
+        self._adam.param_groups[0]["lr"] = self._size.rate * (1 + math.cos(math.pi * done)) / 2
+        self._adam.step()
         return total
 
     def _gradients(self, triplets: list[Any]) -> tuple[float, tuple[torch.Tensor, ...]]:

@@ -1,6 +1,6 @@
 """`wildmatch.mine`: anchors, with their best positives and their hardest negatives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,13 +11,12 @@ import pandas as pd
 from wildmatch.errors import InputError, require_whole_number
 from wildmatch.io.loading import Data, source_of
 from wildmatch.io.tables import write_table
-from wildmatch.search.setup import Setup
 from wildmatch.storage import check_output
-from wildmatch.training import arguments
-from wildmatch.training.gallery import TrainingGallery, read_gallery
+from wildmatch.training.gallery import TrainingGallery, open_models, read_gallery, settings_of
+from wildmatch.training.holdout import Holdout
 
 MOST_PHOTOS, PHOTOS_PER_INDIVIDUAL, _ANCHORS_PER_INDIVIDUAL = 50_000, 20, 10
-_PARTNERS = 5
+_K, _PARTNERS = 100, 5
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ def mine(
     data: Data,
     out: str | PathLike[str] | None = None,
     *,
-    k: int = 100,
+    k: int = _K,
     force: bool = False,
     **options: Any,
 ) -> pd.DataFrame:
@@ -44,12 +43,12 @@ def mine(
     The negatives are the hardest among an anchor's `k` nearest photos. The options are those of
     `finetune_descriptor`, and `tuned`.
     """
-    settings = arguments.settings_of(options, "tuned")
+    settings = settings_of(options, "tuned")
     require_whole_number("k", k, 1)
     if out is not None:
         check_output(Path(out), b"anchor,role,rank,", force, [source_of(data)])
-    gallery = read_gallery(data, Setup.of(settings), MOST_PHOTOS, PHOTOS_PER_INDIVIDUAL)
-    found = training_triplets(gallery, k)
+    gallery = read_gallery(data, open_models(settings), MOST_PHOTOS, PHOTOS_PER_INDIVIDUAL)
+    found = _training_triplets(gallery, k)
     table = pd.concat(
         [
             _listed(gallery, found.anchors, "positive", found.positives, found.positive_scores),
@@ -81,10 +80,32 @@ def _listed(
     return pd.DataFrame({name: np.asarray(values) for name, values in columns.items()}, anchor)
 
 
-def training_triplets(gallery: TrainingGallery, k: int) -> Triplets:
+def split_triplets(
+    gallery: TrainingGallery, holdout: Holdout, most_queries: int
+) -> tuple[Triplets, Triplets]:
+    """To train on, and to validate on. Both name rows of the whole gallery."""
+    found = _training_triplets(gallery.take(~holdout.held), _K)
+    rows = np.append(np.flatnonzero(~holdout.held), -1)
+    training = replace(
+        found,
+        anchors=rows[found.anchors],
+        positives=rows[found.positives],
+        negatives=rows[found.negatives],
+    )
+    queries = np.random.default_rng(gallery.seed).permutation(holdout.queries)[:most_queries]
+    validation = _partners_of(gallery, np.sort(queries), _K)
+    if not len(validation.anchors):
+        raise InputError(
+            "No held-out photo has a match in another encounter, so training could not be checked. "
+            "Add individuals that were seen twice from the same side."
+        )
+    return training, validation
+
+
+def _training_triplets(gallery: TrainingGallery, k: int) -> Triplets:
     shuffled = np.random.default_rng([gallery.seed, 5]).permutation(len(gallery))
     turn = pd.Series(shuffled).groupby(gallery.individuals[shuffled]).cumcount().to_numpy()
-    found = partners_of(gallery, np.sort(shuffled[turn < _ANCHORS_PER_INDIVIDUAL]), k)
+    found = _partners_of(gallery, np.sort(shuffled[turn < _ANCHORS_PER_INDIVIDUAL]), k)
     if not len(found.anchors):
         raise InputError(
             "No individual of the gallery has matching photos from two encounters, so there are no "
@@ -93,7 +114,7 @@ def training_triplets(gallery: TrainingGallery, k: int) -> Triplets:
     return found
 
 
-def partners_of(gallery: TrainingGallery, anchors: np.ndarray, k: int) -> Triplets:
+def _partners_of(gallery: TrainingGallery, anchors: np.ndarray, k: int) -> Triplets:
     """An anchor that lacks either kind is left out."""
     individuals, flanks = gallery.individuals, gallery.flanks
     impostors = gallery.impostors(anchors, min(k, len(gallery)), gallery.features.weights)

@@ -2,31 +2,32 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from wildmatch.errors import InputError
 from wildmatch.io.loading import Data, as_photos
-from wildmatch.io.photos import Photos, sides
+from wildmatch.io.photos import Photos
 from wildmatch.keys import key_of
 from wildmatch.models import dinov2
 from wildmatch.models.tuned import BACKBONE, CHOICE, CHOICE_FORMAT, DESCRIPTOR, MATCHER
 from wildmatch.models.tuned_descriptor import LEARNED
-from wildmatch.search.index import Index
-from wildmatch.search.options import Options
-from wildmatch.search.ranker import Ranker
 from wildmatch.storage import read_json, require_writable, write_json
-from wildmatch.training import arguments
-from wildmatch.training.backbone import finetune_backbone
-from wildmatch.training.descriptor import finetune_descriptor
-from wildmatch.training.matcher import finetune_matcher
+from wildmatch.training.finetune_model import (
+    finetune_backbone,
+    finetune_descriptor,
+    finetune_matcher,
+    require_positive,
+)
+from wildmatch.training.gallery import Pipeline, settings_of
+from wildmatch.training.model_folder import check_model_folder
 
 _DESCRIPTOR_MINUTES, _DESCRIPTOR_SHARE = 12, 0.55  # It gets the larger of the two.
 _LEAST_MINUTES = 3  # For a further model.
 _TRAINING_SHARE = 0.6  # Of its time. The rest goes to trying it in the whole pipeline.
 _WORTH_TRYING = 0.03  # The share of held-out photos that a further model could put right.
-_HELD_OUT = 300
 
 _Outcome = tuple[bool, str]  # Whether a model is kept, and why.
 
@@ -45,8 +46,8 @@ def finetune(
     loses animals, and a matcher if the first stage ranks them too low. The options are those of
     `finetune_descriptor`. A run that was killed resumes when it is started again.
     """
-    out, settings, photos = Path(out), arguments.settings_of(options), as_photos(data)
-    arguments.require_positive("minutes", minutes)
+    out, settings, photos = Path(out), settings_of(options), as_photos(data)
+    require_positive("minutes", minutes)
     require_writable(out)
     asked = key_of([photos.table.to_numpy(), minutes, settings.recorded()]).digest
     kind, version = CHOICE_FORMAT
@@ -59,7 +60,7 @@ def finetune(
         record = earlier if earlier.get("asked") == asked and not earlier["finished"] else record
     else:
         for folder in (out, *(out / name for name in _STEPS)):
-            arguments.check_model_folder(folder, force, settings)
+            check_model_folder(folder, force, [settings.backbone])
 
     for name, step in _STEPS.items():
         if name in record["reasons"]:
@@ -78,15 +79,17 @@ def finetune(
     return record
 
 
+@dataclass
 class _Trial:
     """One more model, beside those that are `kept`."""
 
-    def __init__(self, photos: Photos, out: Path, kept: list[Path], options: Any) -> None:
-        self.photos, self.out, self.kept, self.options = photos, out, kept, options
-        self.k = min(int(Options().k), len(sides(photos)[0]))
+    photos: Photos
+    out: Path
+    kept: list[Path]
+    options: dict[str, Any]
 
-    def ranker(self, *more: Path) -> Ranker:
-        return Index(sides(self.photos)[0], tuned=[*self.kept, *more], **self.options)._ranker
+    def pipeline(self, *more: Path) -> Pipeline:
+        return Pipeline(self.photos, [*self.kept, *more], self.options)
 
     def train(self, function: Callable[..., Any], minutes: float, **more: Any) -> dict[str, Any]:
         return function(self.photos, self.out, minutes=minutes, force=True, **self.options | more)
@@ -100,13 +103,9 @@ def _descriptor(trial: _Trial, minutes: float) -> _Outcome:
 
 
 def _backbone(trial: _Trial, minutes: float) -> _Outcome:
-    def recall(ranker: Ranker, k: int) -> float:
-        on = ranker.validation(_HELD_OUT, min(k, len(ranker)))
-        return on.truth(on.lists.candidates)[0].any(axis=1).mean() if len(on.rows) else 0
-
-    ranker = trial.ranker()
-    before = recall(ranker, trial.k)
-    if recall(ranker, len(ranker)) - before < _WORTH_TRYING:
+    pipeline = trial.pipeline()
+    before = pipeline.recall()
+    if pipeline.recall(whole_gallery=True) - before < _WORTH_TRYING:
         return False, "The shortlist loses few animals as it is."
     if trial.options.get("backbone", "auto") not in ("auto", dinov2.NAME):
         return False, "Only DINOv2's is tried, and --backbone names another."
@@ -115,12 +114,12 @@ def _backbone(trial: _Trial, minutes: float) -> _Outcome:
         card = trial.train(finetune_backbone, own, backbone=dinov2.NAME, tuned=trial.kept)
     except InputError as error:
         return False, str(error)
-    after = recall(trial.ranker(trial.out), trial.k) if card["improved"] else before
+    after = trial.pipeline(trial.out).recall() if card["improved"] else before
     return bool(after > before), f"The shortlist's recall went from {before:.1%} to {after:.1%}."
 
 
 def _matcher(trial: _Trial, minutes: float) -> _Outcome:
-    if not trial.ranker().first_fit(trial.k).could_improve:
+    if not trial.pipeline().later_stages_could_help():
         return False, "Few held-out photos have their animal just below the top."
     try:
         card = trial.train(finetune_matcher, _TRAINING_SHARE * minutes, tuned=trial.kept)
@@ -128,10 +127,9 @@ def _matcher(trial: _Trial, minutes: float) -> _Outcome:
         return False, str(error)
     if not card["improved"]:
         return False, "It did no better than the published one."
-    fit = trial.ranker(trial.out).fit(trial.k)
-    if MATCHER not in fit.weights:
+    if not (top1 := trial.pipeline(trial.out).top1_with(MATCHER)):
         return False, "It did better than the published one, but added nothing to the other stages."
-    before, after = fit.top1["fast"], fit.top1["accurate"]
+    before, after = top1
     return True, f"With it, the later stages took held-out top-1 from {before:.1%} to {after:.1%}."
 
 

@@ -1,21 +1,45 @@
-"""The state of a training run, kept in the model's folder until the model is written."""
+"""The folder that training writes: a checkpoint while it runs, and then the model."""
 
 import json
 import time
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from wildmatch.errors import InputError
 from wildmatch.messages import log
-from wildmatch.storage import Damaged, map_arrays, write_arrays
+from wildmatch.models.tuned import CARD, WEIGHTS
+from wildmatch.storage import (
+    Damaged,
+    check_output,
+    in_the_way,
+    map_arrays,
+    require_no_input,
+    require_writable,
+    write_arrays,
+)
 
-CHECKPOINT = "checkpoint.safetensors"
-_KIND, _FORMAT = "checkpoint", 1
+CHECKPOINT, LOSS_PLOT = "checkpoint.safetensors", "loss.png"
+_KIND, _FORMAT = "checkpoint", 2
+_SIGNS = {CARD: b'"tuned model"', WEIGHTS: b'"wildmatch"', CHECKPOINT: b'"wildmatch"'}
 _SECONDS_BETWEEN_SAVES = 10
 _SAVING_SHARE = 0.03  # Of the time at most, however large the network.
+
+
+def check_model_folder(out: Path, force: bool, inputs: Iterable[Any]) -> None:
+    """`force` replaces a model of ours, unless it is one of the `inputs` of this training."""
+    require_writable(out)
+    require_no_input(out, inputs)
+    for name, sign in _SIGNS.items():
+        check_output(out / name, sign, force=True)
+    unfinished = (out / CHECKPOINT).exists() and not (out / CARD).exists()
+    if (out / LOSS_PLOT).exists() and not (unfinished or (out / CARD).exists()):
+        raise in_the_way(out / LOSS_PLOT)
+    if not (force or unfinished) and any((out / name).exists() for name in (CARD, WEIGHTS)):
+        raise InputError(f"{out} holds a model already. Choose another --out, or add --force.")
 
 
 @dataclass

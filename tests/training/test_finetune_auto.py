@@ -7,12 +7,14 @@ import pytest
 import wildmatch
 from tests.helpers import NO_WEIGHTS, NO_WEIGHTS_FLAGS
 from wildmatch.search.options import Options
-from wildmatch.training import choosing
+from wildmatch.training import finetune_auto
 
 
 def test_where_nothing_pays_nothing_is_kept(run, drawn, monkeypatch):
-    train = choosing.finetune_descriptor
-    monkeypatch.setattr(choosing, "finetune_descriptor", lambda *a, **k: train(*a, steps=[2], **k))
+    train = finetune_auto.finetune_descriptor
+    monkeypatch.setattr(
+        finetune_auto, "finetune_descriptor", lambda *a, **k: train(*a, steps=[2], **k)
+    )
     printed = run("finetune", drawn, "--out", "m", *NO_WEIGHTS_FLAGS).out
     assert "Left out the backbone. The shortlist loses few animals" in printed
     assert "Left out the matcher. Few held-out photos" in printed
@@ -30,7 +32,7 @@ def test_it_resumes_and_each_model_builds_on_those_kept(drawn, tmp_path, monkeyp
             raise KeyboardInterrupt
         return trial.out.name != "backbone", "why"
 
-    monkeypatch.setattr(choosing, "_STEPS", dict.fromkeys(choosing._STEPS, step))
+    monkeypatch.setattr(finetune_auto, "_STEPS", dict.fromkeys(finetune_auto._STEPS, step))
     with pytest.raises(KeyboardInterrupt):
         wildmatch.finetune(drawn, tmp_path)
     with pytest.raises(wildmatch.InputError, match="unfinished"):

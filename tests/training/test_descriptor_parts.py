@@ -7,18 +7,13 @@ import torch
 from PIL import Image
 
 import wildmatch
-from tests.helpers import NO_WEIGHTS
+from tests.training.galleries import gallery_of
 from wildmatch.features.foreground import View
 from wildmatch.models import coat_net
-from wildmatch.search.options import Options
-from wildmatch.search.setup import Setup
-from wildmatch.training import descriptor_batches
-from wildmatch.training.descriptor_pairs import Pairs, mine_pairs
+from wildmatch.training import descriptor_pairs, descriptor_trainer
+from wildmatch.training.descriptor_pairs import Pairs, Sampler, mine_pairs
 from wildmatch.training.descriptor_trainer import DescriptorTrainer
-from wildmatch.training.gallery import read_gallery
-from wildmatch.training.holdout import hold_out, merge_near_duplicates, surest_gain
 from wildmatch.training.losses import contrastive_loss
-from wildmatch.vectors import unit
 
 
 def test_the_loss_is_its_hand_worked_value_and_has_the_right_gradient():
@@ -38,7 +33,7 @@ def test_points_are_carried_across_a_bend():
 
     random = np.random.default_rng(0)
     here, points = random.uniform(0, 200, (150, 2)), random.uniform(20, 180, (50, 2))
-    carried = descriptor_batches.carry_across(points, np.hstack([here, bent(here)]))
+    carried = descriptor_pairs.carry_across(points, np.hstack([here, bent(here)]))
     assert np.abs(carried - bent(points)).max() < 1.5
 
 
@@ -53,9 +48,10 @@ def test_a_batchs_points_show_the_same_place_in_both_crops(monkeypatch, is_upsid
     here = np.random.default_rng(0).uniform(130, 270, (40, 2))
     there = np.column_stack(moved(*here.T)) + np.array([30, 0])
     pairs = Pairs(np.array([[0, 1]]), np.array([40]), np.hstack([here, there]))
-    monkeypatch.setattr(descriptor_batches, "relit", lambda pixels, _: pixels)
-    monkeypatch.setattr(descriptor_batches, "local_contrast", lambda pixels: pixels)
-    sampler = descriptor_batches.Sampler(views, np.zeros(2, int), np.arange(2), pairs)
+    monkeypatch.setattr(descriptor_pairs, "relit", lambda pixels, _: pixels)
+    monkeypatch.setattr(descriptor_pairs, "local_contrast", lambda pixels: pixels)
+    sampler = Sampler(views, np.zeros(2, int), np.arange(2))
+    sampler.use(pairs)
     batch = sampler.batch(np.random.default_rng(0))
     pair, point = np.nonzero(batch.valid & batch.across_encounters[:, None])
     first, second = (
@@ -66,22 +62,19 @@ def test_a_batchs_points_show_the_same_place_in_both_crops(monkeypatch, is_upsid
     assert np.abs(first - second).max() < 2
 
 
-def test_a_step_in_bfloat16_is_close_to_one_in_float32():
-    pixels = np.random.default_rng(0).integers(0, 256, (200, 200, 3), np.uint8)
-    no_pairs = Pairs(np.zeros((0, 2), int), np.zeros(0, int), np.zeros((0, 4)))
-    alone = np.zeros(1, int)
-    sampler = descriptor_batches.Sampler(
-        [View(pixels, np.ones((200, 200)))], alone, alone, no_pairs
+def test_a_step_in_bfloat16_is_close_to_one_in_float32(monkeypatch):
+    monkeypatch.setattr(descriptor_pairs, "PAIRS", 1)
+    pixels, alone = (
+        np.random.default_rng(0).integers(0, 256, (200, 200, 3), np.uint8),
+        np.zeros(1, int),
     )
-    whole = sampler.batch(np.random.default_rng(0))
-    batch = descriptor_batches.Batch(
-        *(part[:, :1] if part.ndim > 2 else part[:1] for part in whole)
-    )
-    losses = []
+    sampler = Sampler([View(pixels, np.ones((200, 200)))], alone, alone)
+    batch, losses = sampler.batch(np.random.default_rng(0)), []
     for bfloat16 in (False, True):
-        trainer = DescriptorTrainer(torch.device("cpu"), 0)
-        trainer.bfloat16 = bfloat16
+        monkeypatch.setattr(descriptor_trainer, "has_bfloat16", lambda _, has=bfloat16: has)
+        trainer = DescriptorTrainer(sampler, torch.device("cpu"), 0, 1)
         losses.append([trainer.step(batch, 0.5) for _ in range(2)])
+    assert losses[1][0] != losses[0][0]
     assert losses[1][0] == pytest.approx(losses[0][0], rel=0.02)
     assert losses[1][1] < losses[1][0]
 
@@ -90,10 +83,7 @@ def test_mining_finds_true_pairs_and_passes_over_a_wrong_label(drawn):
     table = wildmatch.load(drawn).to_frame().query("split == 'database'").copy()
     truth = table["identity"].to_numpy().copy()
     table.loc[0, "identity"] = "cat-02"
-    gallery = read_gallery(
-        wildmatch.load(table, root=drawn), Setup.of(Options(**NO_WEIGHTS)), 100, 10
-    )
-    pairs = mine_pairs(gallery.with_views(), "sift")
+    pairs = mine_pairs(gallery_of(table, drawn).with_views(), "sift")
     assert len(pairs) >= 20
     # The wrong label offers three false pairs. With so few impostors, one may win by chance.
     assert (truth[pairs.photos[:, 0]] != truth[pairs.photos[:, 1]]).sum() <= 1
@@ -103,50 +93,18 @@ def test_mining_finds_a_turned_photo(drawn, tmp_path):
     table = wildmatch.load(drawn).to_frame().query("split == 'database'").copy()
     Image.open(drawn / table["path"][1]).rotate(180).save(tmp_path / "turned.png")
     table.loc[0, "path"] = str(tmp_path / "turned.png")
-    setup = Setup.of(Options(**NO_WEIGHTS))
-    pairs = mine_pairs(
-        read_gallery(wildmatch.load(table, root=drawn), setup, 100, 10).with_views(), "sift"
-    )
+    pairs = mine_pairs(gallery_of(table, drawn).with_views(), "sift")
     found = pairs.matches[np.repeat(pairs.photos.sum(axis=1) == 1, pairs.counts)]
     assert len(found) > 50
     assert np.median(found[:, :2] + found[:, 2:], axis=0) == pytest.approx([511, 383], abs=2)
 
 
 def test_synthetic_queries_need_no_embedding(drawn):
-    gallery = read_gallery(wildmatch.load(drawn), Setup.of(Options(**NO_WEIGHTS)), 100, 10)
+    gallery = gallery_of(wildmatch.load(drawn).to_frame(), drawn)
     embeddings = np.random.default_rng(0).standard_normal((len(gallery), 16), np.float32)
     embedded = replace(gallery, features=replace(gallery.features, embeddings=embeddings))
     found = embedded.search(gallery, 5, {"sift": 1}, None)
     assert list(found[:, 0]) == list(range(len(gallery)))
-
-
-def test_near_duplicates_are_one_encounter_whatever_the_table_says():
-    embeddings = unit(np.random.default_rng(0).normal(size=(4, 256)))[[0, 0, 1, 2, 3]]
-    found = merge_near_duplicates(np.zeros(5, int), np.array([0, 1, 1, 2, 3]), embeddings)
-    assert found.tolist() == [0, 0, 0, 1, 2]
-
-
-@pytest.mark.parametrize("seed", range(5))
-def test_what_is_held_out_is_whole(seed):
-    encounter = np.arange(60).repeat(3)
-    holdout = hold_out(encounter // 3, encounter, seed)
-    assert holdout.kind == "encounters"
-    assert not set(encounter[holdout.held]) & set(encounter[~holdout.held])
-    assert len(set(encounter[~holdout.held] // 3)) == 20
-
-    holdout = hold_out(encounter, encounter, seed)
-    assert holdout.kind == "individuals"
-    assert not set(encounter[holdout.held]) & set(encounter[~holdout.held])
-    assert len(set(encounter[holdout.held])) == 12
-
-
-@pytest.mark.parametrize(
-    ("gained", "lost", "share"), [(15, 2, 1), (4, 3, 0), (0, 0, 0), (2, 15, 0)]
-)
-def test_the_learned_score_is_used_only_for_a_gain_beyond_chance(gained, lost, share):
-    before, after = np.ones(100), np.ones(100)
-    before[:gained], after[100 - lost :] = np.inf, np.inf
-    assert surest_gain({0.0: before, 1.0: after}, np.arange(100)) == share
 
 
 def test_a_blank_photo_has_no_learned_keypoints():
