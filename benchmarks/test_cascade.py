@@ -11,14 +11,16 @@ import wildmatch
 from benchmarks.measuring import accuracy, forget_scores
 from tests.helpers import kornia_lightglue
 from wildmatch.datasets.protocols import unseen_split
+from wildmatch.features.describe import find_animals
 from wildmatch.io.photos import select, sides
 from wildmatch.io.plots import plot_reliability
 from wildmatch.models import lightglue
 from wildmatch.models.published_matchers import GlueMatcher, Recipe
+from wildmatch.models.resolving import open_models
+from wildmatch.options import Options
 from wildmatch.parallel import map_in_threads
 from wildmatch.search import fusion
-from wildmatch.search.options import Options
-from wildmatch.search.setup import Setup
+from wildmatch.search.planning import choose_plan, open_store
 
 pytestmark = pytest.mark.usefixtures("matcher_weights")
 
@@ -69,11 +71,11 @@ def test_each_stage_of_the_cascade(report, nyala, real_data):
     table = wildmatch.load(real_data / "nyala").to_frame().drop(columns="viewpoint")
     blind = wildmatch.match(wildmatch.load(table, root=real_data / "nyala"), preset="fast")
     result = nyala["accurate"]
-    branches, fit = result._ranking.branches, result.record["fit"]
+    branches, fit = result.ranking.branches, result.record["fit"]
     aligned = fusion.fused(branches, fit["units"], {"alignment": fit["weights"]["alignment"]})
 
     def top1(score):
-        return replace(result, _ranking=replace(result._ranking, score=score).sorted()).metrics[
+        return replace(result, ranking=replace(result.ranking, score=score).sorted()).metrics[
             "top1"
         ]
 
@@ -102,10 +104,10 @@ def test_the_engine_beside_kornia(report, nyala, real_data):
     right = theirs == fast.queries[["identity"]].to_numpy()
     rows = np.random.default_rng(0).permutation(np.flatnonzero(right.any(axis=1)))[:60]
     right, chosen = right[rows], fast.candidates[rows, :8].ravel()
-    setup = Setup.of(Options())
-    found = setup.find_animals(select(gallery, chosen), select(queries, rows))
+    store = open_store(plan := choose_plan(Options()))
+    found = find_animals(store, open_models(plan), select(gallery, chosen), select(queries, rows))
     exact, thrifty = (GlueMatcher("aliked", Recipe(thrifty=t), "cpu") for t in (False, True))
-    threads, view = setup.store.backend.threads, found.view
+    threads, view = store.backend.threads, found.view
     photos = map_in_threads(
         lambda r: exact.describe(view(r).pixels, view(r).depth), range(540), threads
     )

@@ -107,9 +107,9 @@ def test_memory(report, frames, empty_cache, tmp_path):
 
 def test_matching_from_raw_frames(report, frames):
     result = wildmatch.match(frames, leave_one_out=True, backbone="dinov2-small")
-    asked = result._photos["query"].to_frame()
+    asked = result.photos["query"].to_frame()
     visits = asked.groupby(["identity", "station"])["encounter"].transform("nunique")
-    across = result._is_right[visits[result._is_right.index] == 1]
+    across = result.is_right[visits[result.is_right.index] == 1]
     metrics = result.metrics
     report(
         f"top-1 {metrics['top1']:.1%} (at least 65%), balanced {metrics['balanced_top1']:.1%}; "

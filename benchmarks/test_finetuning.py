@@ -10,10 +10,12 @@ import pytest
 import wildmatch
 from benchmarks.species import with_interval
 from benchmarks.test_identifying import without_a_third
+from wildmatch.features.describe import find_animals
 from wildmatch.features.foreground import estimated_mask
 from wildmatch.io.photos import codes, select
-from wildmatch.search.options import Options
-from wildmatch.search.setup import Setup
+from wildmatch.models.resolving import open_models
+from wildmatch.options import Options
+from wildmatch.search.planning import choose_plan, open_store
 from wildmatch.training import loop
 from wildmatch.ui.report.photo_reports import cfr_table
 
@@ -78,7 +80,8 @@ def test_matcher_on_individuals_that_it_never_saw(report, real_data, tmp_path):
 
 def on_planted_backgrounds(photos, folder):
     """Each individual is always seen on ground of its own colour and grain."""
-    found, table = Setup.of(Options()).find_animals(photos), photos.to_frame()
+    plan = choose_plan(Options())
+    found, table = find_animals(open_store(plan), open_models(plan), photos), photos.to_frame()
     for row, who in enumerate(codes(table["identity"])):
         pixels = cv2.imread(str(photos.root / table["path"][row]))
         inside = estimated_mask(found.subjects[row].estimate, pixels.shape[:2])

@@ -13,8 +13,7 @@ import pytest
 import wildmatch
 from benchmarks.measuring import timed
 from wildmatch.io.photos import select, sides
-from wildmatch.search.groups import Groups
-from wildmatch.search.labels import Labels
+from wildmatch.search.labels import Groups, Labels
 
 
 @pytest.mark.parametrize("preset", ["fast", "auto"])
@@ -35,16 +34,17 @@ def test_one_new_photo(report, real_data, tmp_path, monkeypatch, preset):
 
 def enlarged(index, size):
     """Its gallery over and over, under new names. The copies share their files and keypoints."""
-    small, ranker, large = len(index), index._ranker, copy(index)
+    small, large = len(index), copy(index)
     rows, turn = np.arange(size) % small, np.arange(size) // small
     table = index.gallery.table.iloc[rows].reset_index(drop=True)
     table[["id", "identity"]] += " " + pd.DataFrame({"id": turn, "identity": turn}).astype(str)
-    large._photos = replace(index.gallery, table=table)
-    gallery = ranker.gallery.take(rows)
-    gallery = replace(gallery, rows=np.arange(size), content=gallery.content + turn)
-    labels = Labels.numbered(ranker.labels.individuals[rows] + small * turn, np.arange(size))
-    large._ranker = ranker.over(gallery, labels)
-    embedder, random = copy(ranker.embedder), np.random.default_rng(0)
+    large.gallery = large.readable = replace(index.gallery, table=table)
+    large.readable_rows = table[list(index.readable_rows)]
+    large.file_hashes = [index.file_hashes[row] for row in rows]
+    features = index.features.take(rows)
+    large.features = replace(features, rows=np.arange(size), content=features.content + turn)
+    labels = Labels.numbered(index.labels.individuals[rows] + small * turn, np.arange(size))
+    embedder, random = copy(index.embedder), np.random.default_rng(0)
     embedder.gallery = embedder.gallery[rows]
     embedder.groups = Groups(labels.individuals, np.arange(size))
     for start in range(
@@ -52,8 +52,7 @@ def enlarged(index, size):
     ):  # So that a shortlist is not all copies of a few photos.
         block = embedder.gallery[start : start + small]
         block *= random.choice([-1, 1], block.shape[1]).astype(np.float32)
-    vars(large._ranker).update(embedder=embedder, turning=None, _fits={250: ranker.fit(250)})
-    vars(large).pop("_readable", None)
+    vars(large).update(labels=labels, embedder=embedder, turning=None, _fits={250: index.fit()})
     return large
 
 

@@ -12,14 +12,10 @@ from benchmarks.measuring import peak_memory
 from wildmatch import ops
 from wildmatch.datasets import protocols
 from wildmatch.datasets.splits import save_split
+from wildmatch.datasets.synthetic import draw_collection
 from wildmatch.features.sets import FeatureSet
 from wildmatch.features.views import Foreground
 from wildmatch.search.labels import Labels
-from wildmatch.search.options import Options
-from wildmatch.search.presets import Cascade
-from wildmatch.search.ranker import Ranker
-from wildmatch.search.setup import Setup
-from wildmatch.search.stages.base import ScoringOptions
 
 
 def mapped_features(folder, photos):
@@ -42,15 +38,15 @@ def mapped_features(folder, photos):
 def test_28000_gallery_photos_and_12000_queries(report, tmp_path, empty_cache):
     features = mapped_features(tmp_path, 40_000)
     gallery, names = features.take(np.arange(28_000)), np.arange(28_000) % 319
-    per_pair = []
+    drawn = draw_collection(tmp_path / "drawn", individuals=2)
+    small, per_pair = wildmatch.Index(drawn, preset="fast", backbone="vlad", mask="none"), []
     with peak_memory() as peak:
         for count, k in ((1000, 125), (12_000, 250)):
-            setup = Setup.of(Options(backbone="vlad", mask="none"))
-            cascade = Cascade("fast", setup.models, ScoringOptions())
-            ranker = Ranker(gallery, Labels.numbered(names, gallery.rows), cascade, setup.store)
+            small.store.restart()
+            index = small.over(gallery, Labels.numbered(names, gallery.rows))
             queries = features.take(28_000 + np.arange(count))
-            ranker.rank(queries, ranker.shortlists(queries, k), {k: None})
-            seconds = setup.store.stopwatch.seconds
+            index.rank(queries, index.shortlists(queries, k), {k: None})
+            seconds = index.store.stopwatch.seconds
             per_pair.append(seconds["scoring"] / count / k)
             report(
                 f"{count} queries, k = {k}: shortlist {seconds['shortlist']:.0f} s, "

@@ -3,6 +3,9 @@
 A key also holds those constants of that value's code which differ from constants.lock. So editing
 a constant gives new keys to the results that can depend on it, and undoing the edit brings the old
 ones back. The constants are read from the source, since importing it may import torch.
+
+The lock is rewritten, by running this module, only when `REVISION` is raised. At any other time
+that would give changed code its old keys again.
 """
 
 import ast
@@ -194,7 +197,7 @@ def _edited_in(module: str) -> set[str]:
 
 
 def lock_text() -> str:
-    """What constants.lock must hold in a release: a paragraph for each file."""
+    """The constants as they are now, in a paragraph for each file."""
     paragraphs = ("\n".join(sorted(_constants_in(module))) for module in _SOURCES)
     return "\n\n".join(sorted(filter(None, paragraphs))) + "\n"
 

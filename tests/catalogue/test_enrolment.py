@@ -173,7 +173,8 @@ def test_no_input_is_written_over(run, seasons):
 def test_a_gallery_saved_under_another_name_keeps_its_rejections(run, seasons):
     run("enrol", "r", "--out", "earlier.csv")
     run("enrol", "r", "--decisions", decide("d.csv", "1-3.jpg,reject,"))
-    read_csv("gallery.csv").to_excel("Catalogue 2025.xlsx", index=False)
+    as_released = read_csv("gallery.csv").drop(columns="rejected_matches")
+    as_released.to_excel("Catalogue 2025.xlsx", index=False)
     assert (
         " 0 photos" in run("enrol", "r", "--gallery", "Catalogue 2025.xlsx", "--out", "b.csv").out
     )
@@ -186,6 +187,38 @@ def test_a_gallery_saved_under_another_name_keeps_its_rejections(run, seasons):
     assert "to away/gallery.json" in run("enrol", "r", *flags, status=2).err
     shutil.copy("gallery.json", "away")
     assert "correct `root` in away/gallery.json" in run("enrol", "r", *flags, status=2).err
+
+
+def test_rejections_travel_in_the_table(run, seasons):
+    """Two of them are of a name that the table does not have."""
+    rows = "1-3.jpg,reject,", "8-3.jpg,reject,", "8-4.jpg,reject,"
+    run("enrol", "r", "--decisions", decide("d.csv", *rows))
+    run("identify", "gallery.csv", "--query", "first", "--out", "s", *NO_WEIGHTS_FLAGS)
+    rejected = json.loads(Path("gallery.json").read_text())["rejected"]
+    assert len(rejected) == 3
+
+    def carried_on(run, gallery=None):
+        wildmatch.enrol(run, "next/g.csv", gallery=gallery, force=True)
+        return json.loads(Path("next/g.json").read_text())["rejected"]
+
+    table = read_csv("gallery.csv")
+    Path("gallery.json").unlink()
+    Path("gallery.csv").rename("known/moved.csv")
+    table[::-1].to_excel("Saved again.xlsx", index=False)
+    assert carried_on("s") == rejected
+    for gallery in ("known/moved.csv", "Saved again.xlsx", table):
+        assert carried_on("r", wildmatch.load(gallery, root="known")) == rejected
+    assert not read_csv("next/g.csv")["path"].str.contains("1-3|8-3|8-4").any()
+
+    study = wildmatch.Study("study")
+    study.add("known/moved.csv", preset="fast", **NO_WEIGHTS)
+    assert "rejected_matches" not in study.to_frame()
+
+    table.assign(rejected_matches="[[1]]").to_csv("known/moved.csv", index=False)
+    flags = "--gallery", "known/moved.csv", "--out", "c.csv"
+    assert "row 2: `rejected_matches`" in run("enrol", "r", *flags, status=2).err
+    table.drop(columns="rejected_matches").to_csv("known/moved.csv", index=False)
+    assert "rejections made for it are not carried on" in run("enrol", "r", *flags).err
 
 
 def test_rejections_hold_for_a_copy_of_the_photos(run, seasons):

@@ -10,7 +10,7 @@ from PIL import Image
 import wildmatch
 from tests.helpers import NO_WEIGHTS, NO_WEIGHTS_FLAGS, read_csv
 from wildmatch.evaluation.explanations import matched_points, score_cam
-from wildmatch.search.options import Options
+from wildmatch.options import Options
 
 
 def test_the_points_of_a_shifted_photo_are_shifted(drawn, tmp_path):

@@ -1,4 +1,5 @@
 import errno
+import hashlib
 import json
 import os
 import shutil
@@ -122,11 +123,10 @@ def test_a_key_has_every_field_and_a_files_content_but_not_its_place(tmp_path):
     assert not key_of(Model(a, lambda: 1)).lasting
 
 
-def test_the_constants_are_those_of_the_lock():
-    assert keys.lock_text() == keys.LOCK.read_text("utf-8"), (
-        "Run `python -m wildmatch.keys`. If a changed value alters results, also raise the "
-        "`revision` of what computes them, since the lock's constants are left out of the keys."
-    )
+def test_the_lock_changes_only_with_the_revision():
+    """Otherwise a changed constant would leave the keys, and its stale results would be used."""
+    digest = hashlib.sha256(keys.LOCK.read_text("utf-8").encode()).hexdigest()
+    assert (keys.REVISION, digest[:16]) == (6, "de99c27109f9684d")
 
 
 @pytest.fixture

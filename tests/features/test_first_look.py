@@ -1,6 +1,5 @@
 import cv2
 import numpy as np
-import pytest
 from PIL import Image
 
 from tests.search.stand_ins import ByColour
@@ -34,7 +33,9 @@ def looked_at(folder, body, head=None):
 
 def test_a_small_animal_gets_a_closer_look(tmp_path):
     _, found = looked_at(tmp_path, (500, 130, 700, 250))
-    assert extent_of(found["estimate"]) == pytest.approx((0.62, 0.21, 0.88, 0.42), abs=0.03)
+    drawn = np.divide((500, 130, 700, 250), (800, 600, 800, 600))
+    cell = np.ptp(found["frame"], axis=0).max() / 14  # Of the closer look. The first look's is 0.1.
+    assert np.abs(extent_of(found["estimate"]) - drawn).max() < cell < 0.03
     assert len(found["cells"]) > 40  # The first look gives it about 6.
     inside, outside = cells_at(found, np.array([[0.75, 0.3], [0.55, 0.3]]))
     assert inside in found["cells"]

@@ -36,7 +36,9 @@ def test_runs():
 
 def test_decisions_and_a_gallery():
     wildmatch.enrol("identify", "again.csv", decisions="decisions.csv", merge={"cat-05": "Zoë"})
-    assert Path("again.csv").read_bytes() == Path("gallery.csv").read_bytes()
+    again = read_csv("again.csv")
+    assert set(again.pop("rejected_matches")) == {"", '[["cat-02/4.jpg", "cat-02"]]'}
+    assert again.equals(read_csv("gallery.csv"))
     assert wildmatch.enrol("identify", "next.csv", gallery="gallery.csv").empty
 
 

@@ -12,7 +12,7 @@ from wildmatch.models import lightglue
 from wildmatch.models.published_matchers import GlueMatcher, LomaMatcher, Recipe
 from wildmatch.models.registry import LOMA_CODE, MODELS
 from wildmatch.models.weights import WeightsUnavailable, read_tensors
-from wildmatch.training.state_dicts import arrays_of
+from wildmatch.training.loop import arrays_of
 
 CPU = torch.device("cpu")
 

@@ -64,7 +64,7 @@ def test_a_useless_stage_drops_out_and_a_useful_one_stays():
 
 
 def test_a_querys_best_pair_gets_its_own_curve_and_the_order_is_kept():
-    plain = replace(Calibration.shipped("pairs", Null(0, 1)), rarities=[0, 1], chances=[0, 1])
+    plain = replace(Calibration.shipped("pairs", Null(0, 1)), knots=[0, 1], chances=[0, 1])
     random = np.random.default_rng(0)
     evidence = random.random(5000)
     fitted = plain.with_best(evidence, random.random(5000) < evidence**2)

@@ -20,5 +20,5 @@ def test_a_new_preset_stage_and_descriptor(drawn, monkeypatch):
         for preset, stage in (("aligned", "alignment"), ("colourful", "colour")):
             result = wildmatch.match(photos, preset=preset, **NO_WEIGHTS)
             assert result.record["settings"]["preset"] == preset
-            assert all(result._ranking.branches[name].any() for name in (stage, "orb"))
+            assert all(result.ranking.branches[name].any() for name in (stage, "orb"))
             assert result.metrics["top1"] == 1

@@ -10,8 +10,7 @@ import pytest
 import wildmatch
 from tests.helpers import NO_WEIGHTS
 from wildmatch.models.tuned import read_model, write_model
-from wildmatch.search import presets
-from wildmatch.search.ranker import Ranker
+from wildmatch.search import fitting, presets
 from wildmatch.search.stages.base import Stage
 from wildmatch.search.stages.support import Support
 
@@ -20,14 +19,14 @@ pytestmark = pytest.mark.usefixtures("no_cached_fits")
 
 @pytest.fixture
 def no_cached_fits(monkeypatch):
-    monkeypatch.setattr(Ranker, "remembered", lambda self, fit, *given: fit(self, *given))
+    monkeypatch.setattr(wildmatch.Index, "remembered", lambda self, fit, *given: fit(self, *given))
 
 
 @pytest.fixture
 def validations(monkeypatch):
-    found, real = [], Ranker.validation
+    found, real = [], fitting.validation_of
     monkeypatch.setattr(
-        Ranker, "validation", lambda *given: found.append(real(*given)) or found[-1]
+        fitting, "validation_of", lambda *given: found.append(real(*given)) or found[-1]
     )
     return found
 
@@ -66,7 +65,7 @@ def test_two_species_may_both_have_an_individual_1(drawn, table, validations):
 def test_leave_one_out_ranks_each_photo_by_a_fit_to_other_individuals(
     drawn, table, validations, monkeypatch
 ):
-    judged, real = [], Ranker.with_probability
+    judged, real = [], wildmatch.Index.with_probability
 
     def watched(self, ranking, lists, fit):
         judged.append(len(ranking.score))
@@ -75,7 +74,7 @@ def test_leave_one_out_ranks_each_photo_by_a_fit_to_other_individuals(
         assert not fitted_on & set(self.labels.individuals[ranking.candidates[:, 0]])
         return real(self, ranking, lists, fit)
 
-    monkeypatch.setattr(Ranker, "with_probability", watched)
+    monkeypatch.setattr(wildmatch.Index, "with_probability", watched)
     assert match(table, drawn, leave_one_out=True).metrics["top1"] == 1
     assert sum(judged) == 40
 
@@ -83,7 +82,7 @@ def test_leave_one_out_ranks_each_photo_by_a_fit_to_other_individuals(
 def test_a_tuned_model_is_not_calibrated_or_judged_on_its_training_photos(
     drawn, table, validations, tmp_path
 ):
-    content = wildmatch.Index(drawn, preset="fast", **NO_WEIGHTS)._ranker.gallery.content
+    content = wildmatch.Index(drawn, preset="fast", **NO_WEIGHTS).features.content
     model = read_model(
         shutil.copytree(Path(__file__).parents[1] / "formats/1/descriptor", tmp_path / "old")
     )
@@ -130,7 +129,7 @@ def test_auto_chooses_accurate_where_it_gains(drawn, table, monkeypatch, later, 
 def test_auto_looks_closer_where_the_gallery_cannot_show_what_that_is_worth(
     drawn, table, monkeypatch
 ):
-    monkeypatch.setattr("wildmatch.search.ranker._LEAST_UNTRIED", 8)
+    monkeypatch.setattr("wildmatch.search.fitting._LEAST_UNTRIED", 8)
     result = match(table.groupby(["identity", "split"]).head(1), drawn, preset="auto")
     assert set(result.record["fit"]["weights"]) == {"coarse", "alignment"}
     assert result.metrics["top1"] == 1

@@ -9,9 +9,10 @@ import wildmatch
 from tests.search.stand_ins import ByColour
 from wildmatch.datasets import synthetic
 from wildmatch.features import foreground
+from wildmatch.features.extractors import SpareKeypoints
 from wildmatch.io.images import Animal
 from wildmatch.models import resolving, sift
-from wildmatch.search import focusing, folds
+from wildmatch.search import focus_fitting, run_search
 from wildmatch.vectors import unit
 
 
@@ -36,20 +37,23 @@ def test_keypoints_go_where_the_gallery_matches(red_marks, empty_cache, tmp_path
     table = red_marks.to_frame()
     known, later = (wildmatch.load(part, root=tmp_path) for part in (table[:33], table[33:]))
     index = wildmatch.Index(known, preset="fast", backbone="dinov2-small", k=8)
-    ranker = index._ranker
 
     def share_on_red(photo):
         return photo.weights[photo.keypoints[:, 0] < 128].sum() / photo.weights.sum()
 
-    plain = ranker.store.focused(ranker.gallery, None)
+    plain = index.store.focused(index.features, None)
     assert share_on_red(plain.banks["sift"][0]) < 0.15
-    assert share_on_red(ranker.gallery.banks["sift"][0]) > 0.5
-    assert share_on_red(ranker.as_queries(index._describe(later, "query")).banks["sift"][0]) > 0.5
+    # Every red keypoint is kept. They are only two fifths of those needed, which limits the share.
+    for photos in (index.features, index.as_queries(index.describe(later))):
+        spare, chosen = index.store.get(SpareKeypoints(), photos)[0], photos.banks["sift"][0]
+        assert (chosen.keypoints[:, 0] < 128).sum() == (spare["keypoints"][:, 0] < 128).sum()
+        assert share_on_red(chosen) > 0.5
 
-    ranker.store.restart()
+    before = index.features.focus.offset
+    index.store.restart()
     index.add(later)  # The focus changes, and yet no photo is described again.
-    assert index._ranker.gallery.focus.offset != ranker.gallery.focus.offset
-    assert ranker.store.cache.computed["sift"] == 0
+    assert index.features.focus.offset != before
+    assert index.store.cache.computed["sift"] == 0
 
 
 def test_with_one_left_out_no_focus_has_seen_the_name_of_its_queries(red_marks, monkeypatch):
@@ -58,15 +62,15 @@ def test_with_one_left_out_no_focus_has_seen_the_name_of_its_queries(red_marks, 
 
     def watched(store, gallery, labels, seed):
         seen.append(labels.confirmed >= 0)
-        return focusing.focused(store, gallery, labels, seed)
+        return focus_fitting.focused(store, gallery, labels, seed)
 
-    monkeypatch.setattr(folds, "focused", watched)
-    found = list(folds.folds_of(index._ranker))
+    monkeypatch.setattr(run_search, "focused", watched)
+    found = list(run_search.folds_of(index))
     assert sorted(row for rows, *_ in found for row in rows) == list(range(36))
-    for (rows, ranker, queries), named in zip(found, seen, strict=True):
+    for (rows, own, queries), named in zip(found, seen, strict=True):
         assert (named.sum(), named[rows].sum()) == (27, 0)
-        assert queries.focus is ranker.gallery.focus
-    assert len({ranker.gallery.focus.offset for _, ranker, _ in found}) == 4
+        assert queries.focus is own.features.focus
+    assert len({own.features.focus.offset for _, own, _ in found}) == 4
 
 
 @pytest.mark.parametrize(("degrees", "is_mirrored"), [(0, False), (0, True), (120, True)])

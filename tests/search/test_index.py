@@ -8,8 +8,7 @@ import wildmatch
 from tests.helpers import NO_WEIGHTS
 from wildmatch import Index, InputError
 from wildmatch.features.extractors import Keypoints
-from wildmatch.search import embeddings
-from wildmatch.search.ranker import Ranker
+from wildmatch.search import embeddings, fitting
 
 FAST = {"preset": "fast", **NO_WEIGHTS}
 
@@ -59,7 +58,7 @@ def test_a_loaded_index_needs_neither_cache_nor_photos(
     index.save(tmp_path / "index")
     shutil.rmtree(tmp_path / "photos")
     monkeypatch.setenv("WILDMATCH_CACHE", str(tmp_path / "another cache"))
-    monkeypatch.delattr(Ranker, "validation")
+    monkeypatch.delattr(fitting, "validation_of")
     monkeypatch.delattr(embeddings, "_projection")
     found = Index.load((tmp_path / "index").rename(tmp_path / "moved")).search(sides[1])
     assert_same(found, expected)

@@ -16,6 +16,7 @@ from wildmatch.features.patches import compact_patches
 from wildmatch.features.views import Foreground, Subject
 from wildmatch.io.images import Animal
 from wildmatch.models import sift
+from wildmatch.search import fitting
 from wildmatch.search.stages.poses import BestPart
 from wildmatch.vectors import unit
 
@@ -24,7 +25,7 @@ WHOLE = 0, 0, 1, 1
 
 @pytest.fixture(autouse=True)
 def small_trials(monkeypatch):
-    monkeypatch.setattr("wildmatch.search.ranker._TRIAL_PHOTOS", (8, 128))
+    monkeypatch.setattr("wildmatch.search.fitting._TRIAL_PHOTOS", (8, 128))
 
 
 @pytest.fixture
@@ -51,13 +52,13 @@ def test_shade_is_evened_out(coat):
 
 
 def test_the_gallery_shows_that_animals_lie_at_any_angle(drawn, tmp_path, monkeypatch):
-    assert wildmatch.Index(drawn, **NO_WEIGHTS)._ranker.turning == "if unclear"
+    assert wildmatch.Index(drawn, **NO_WEIGHTS).turning == "if unclear"
     folder = shutil.copytree(drawn, tmp_path / "photos")
     for file in folder.glob("*/*.jpg"):
         Image.open(file).rotate(70 * int(file.stem), Image.BICUBIC).save(file)
     table = wildmatch.load(folder).to_frame()
     index = wildmatch.Index(folder, preset="fast", k=6, **NO_WEIGHTS)
-    assert index._ranker.turning == "always"
+    assert index.turning == "always"
     index.save(tmp_path / "index")
     for path in table["path"][table["split"] == "database"]:
         (folder / path).unlink()
@@ -83,18 +84,18 @@ def test_the_part_that_tells_individuals_apart_is_found(tmp_path):
             tokens = kinds[cells.ravel()] + random.normal(0, 0.5, (256, 384))
             patches.append(compact_patches(tokens, np.ones((16, 16)), WHOLE, picture.shape[:2]))
     (tmp_path / "metadata.csv").write_text("\n".join(["path,identity", *rows]))
-    ranker = wildmatch.Index(tmp_path, upright=True, **NO_WEIGHTS)._ranker
-    assert BestPart(12).choose(ranker.store, ranker.trial) is None
+    index = wildmatch.Index(tmp_path, upright=True, **NO_WEIGHTS)
+    assert BestPart(12).choose(index.store, fitting.trial_of(index)) is None
 
-    pairs = zip(ranker.gallery.subjects, patches, strict=True)
+    pairs = zip(index.features.subjects, patches, strict=True)
     subjects = np.array([replace(one, patches=own) for one, own in pairs])
-    ranker = ranker.over(replace(ranker.gallery, subjects=subjects), ranker.labels)
-    trial = ranker.trial
-    stage = BestPart(12).given(BestPart(12).choose(ranker.store, trial))
+    index = index.over(replace(index.features, subjects=subjects), index.labels)
+    trial = fitting.trial_of(index)
+    stage = BestPart(12).given(BestPart(12).choose(index.store, trial))
     assert (kinds @ stage.part.centres[0]).argmax() == 0
     lists = trial.lists
     ranking = lists.ranked(np.ones(lists.candidates.shape), {})
-    scores = stage.score(ranker.store, trial.queries, lists, ranking)
+    scores = stage.score(index.store, trial.queries, lists, ranking)
     assert trial.truth(ranking.candidates)[0][np.arange(12), scores.argmax(axis=1)].all()
 
 

@@ -9,7 +9,7 @@ from tests.helpers import NO_WEIGHTS
 from wildmatch import InputError
 from wildmatch.models.coat_picture import CoatPicture, agreement
 from wildmatch.runs.ranking import Ranking
-from wildmatch.search.ranker import Ranker
+from wildmatch.search import fitting
 from wildmatch.search.shortlist import Shortlists
 from wildmatch.search.stages.glue import Glue
 
@@ -104,8 +104,8 @@ def test_the_matcher_looks_only_at_contenders(scores, share, looked_at):
 
 
 def test_the_fit_is_cached_per_k_and_per_labelling(drawn, empty_cache, monkeypatch):
-    fitted, real = [], Ranker.validation
-    monkeypatch.setattr(Ranker, "validation", lambda *given: fitted.append(1) or real(*given))
+    fitted, real = [], fitting.validation_of
+    monkeypatch.setattr(fitting, "validation_of", lambda *given: fitted.append(1) or real(*given))
     table = wildmatch.load(drawn).to_frame()[:15]
 
     def chances(table, k):

@@ -71,7 +71,7 @@ def test_a_repeated_cascade_runs_no_stage(match, table, scored, monkeypatch):
     monkeypatch.setattr("wildmatch.search.stages.base._NOISE", 1e9)  # No answer is then clear.
     table = table.groupby(["identity", "split"]).head(1)
     first = match(table, preset="accurate", matcher=Contrast())
-    assert first._ranking.branches["alignment"].any()
+    assert first.ranking.branches["alignment"].any()
     scored.clear()
     monkeypatch.setattr(alignment, "agreement", None)
     again = match(table, preset="accurate", matcher=Contrast(dies_after=0))

@@ -3,7 +3,7 @@ import pytest
 
 from wildmatch.runs.ranking import Exclusion
 from wildmatch.search import shortlist as module
-from wildmatch.search.groups import Groups, find_groups
+from wildmatch.search.labels import Groups, find_groups
 from wildmatch.search.shortlist import shortlist
 from wildmatch.vectors import unit
 

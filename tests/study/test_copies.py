@@ -125,10 +125,10 @@ def test_merging_a_copy_can_be_undone(study, copy, ids):
 @pytest.mark.parametrize(
     "empty", [lambda copy: copy.discard(range(1, 35)), lambda copy: [copy.undo(2), copy.undo(1)]]
 )
-def test_a_copy_with_no_photos_brings_its_decisions(study, copy, empty):
+def test_a_copy_with_no_photos_brings_its_decisions(run, study, copy, empty):
     copy.set_stations(pd.DataFrame({"station": ["S9"], "x": 9000, "y": 0}), 2026)
     empty(copy)
-    study.add(copy)
+    run("add", "study", "copy")
     assert set(study.history()["uid"]) > set(copy.history()["uid"])
     assert "S9" in list(study.stations()["station"])
     assert study.to_frame().empty

@@ -1,5 +1,6 @@
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -134,4 +135,6 @@ def test_with_no_gallery_identify_learns_from_its_own_matches(run, drawn, tmp_pa
     printed = run("identify", "t.csv", "--learn", 0.01, *flags)
     assert "learned from the queries' matches" in printed.err
     assert card(tmp_path / "r/model")["data"]["individuals"] >= 7
-    assert json.loads((tmp_path / "r/run.json").read_text())["settings"]["tuned"] == ["r/model"]
+    assert json.loads((tmp_path / "r/run.json").read_text())["settings"]["tuned"] == [
+        str(Path("r/model").absolute())
+    ]

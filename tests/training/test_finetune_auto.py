@@ -6,7 +6,7 @@ import pytest
 
 import wildmatch
 from tests.helpers import NO_WEIGHTS, NO_WEIGHTS_FLAGS
-from wildmatch.search.options import Options
+from wildmatch.models.resolving import tuned_folders
 from wildmatch.training import finetune_auto
 
 
@@ -39,5 +39,5 @@ def test_it_resumes_and_each_model_builds_on_those_kept(drawn, tmp_path, monkeyp
         wildmatch.match(drawn, tuned=tmp_path)
     assert wildmatch.finetune(drawn, tmp_path)["kept"] == ["descriptor", "matcher"]
     assert calls[2:] == [("backbone", ["descriptor"]), ("matcher", ["descriptor"])]
-    folders = Options(tuned=tmp_path).tuned_folders
+    folders = tuned_folders(tmp_path)
     assert folders == (Path(tmp_path, "descriptor"), Path(tmp_path, "matcher"))

@@ -8,18 +8,17 @@ from typing import Annotated
 import typer
 
 from wildmatch.cli import (
-    about,
-    cataloguing,
-    diagnosing,
-    explaining,
-    identifying,
-    matching,
-    models,
-    prepare,
-    studying,
-    training,
+    catalogue_commands,
+    explain_commands,
+    finetune_commands,
+    identify_commands,
+    match_commands,
+    photo_commands,
+    prepare_commands,
+    setup_commands,
+    study_commands,
 )
-from wildmatch.cli.options import with_option_groups
+from wildmatch.cli.flags import register
 from wildmatch.errors import InputError
 from wildmatch.messages import log
 from wildmatch.version import __version__
@@ -30,39 +29,39 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (
-    about.demo,
-    studying.add,
-    studying.open,
-    studying.correct,
-    studying.describe,
-    studying.restore,
-    studying.history,
-    studying.undo,
-    diagnosing.detect,
-    matching.match,
-    identifying.identify,
-    cataloguing.enrol,
-    cataloguing.check,
-    cataloguing.export,
-    identifying.tune,
-    identifying.ensemble,
-    matching.sweep,
-    matching.evaluate,
-    training.mine,
-    diagnosing.mask,
-    diagnosing.audit,
-    diagnosing.cfr,
-    diagnosing.report,
-    prepare.stats,
-    models.models,
-    about.cache,
-    about.info,
-):
-    app.command()(with_option_groups(command))
-app.add_typer(prepare.app, name="prepare")
-app.add_typer(explaining.app, name="explain")
-app.add_typer(training.app, name="finetune")
+register(
+    app,
+    setup_commands.demo,
+    study_commands.add,
+    study_commands.open,
+    study_commands.correct,
+    study_commands.describe,
+    study_commands.restore,
+    study_commands.history,
+    study_commands.undo,
+    photo_commands.detect,
+    match_commands.match,
+    identify_commands.identify,
+    catalogue_commands.enrol,
+    catalogue_commands.check,
+    catalogue_commands.export,
+    identify_commands.tune,
+    identify_commands.ensemble,
+    match_commands.sweep,
+    match_commands.evaluate,
+    finetune_commands.mine,
+    photo_commands.mask,
+    photo_commands.audit,
+    photo_commands.cfr,
+    match_commands.report,
+    prepare_commands.stats,
+    setup_commands.models,
+    setup_commands.cache,
+    setup_commands.info,
+)
+app.add_typer(prepare_commands.app, name="prepare")
+app.add_typer(explain_commands.app, name="explain")
+app.add_typer(finetune_commands.app, name="finetune")
 
 
 def _print_version(asked: bool) -> None:

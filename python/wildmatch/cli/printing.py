@@ -2,8 +2,10 @@
 
 import shlex
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import wildmatch
 from wildmatch.messages import counted
 
 if TYPE_CHECKING:
@@ -121,13 +123,13 @@ def print_summary(result: "MatchResult") -> None:
     print(
         f"Matched {counted(len(result.queries), 'query', 'queries')} against "
         f"{counted(len(identities), 'gallery photo')} of "
-        f"{counted(len(set(result._individuals[1]) - {-1}), 'individual')} "
+        f"{counted(len(set(result.individuals[1]) - {-1}), 'individual')} "
         f"(preset {settings['preset']}, k = {settings['k']}, backbone {settings['backbone']})."
     )
     print_fit(result.record)
     asides = {
         "Unlabelled gallery photos": (identities == "").sum(),
-        "Unlabelled queries": (result._truth == "").sum(),
+        "Unlabelled queries": (result.truth == "").sum(),
         "Skipped photos, listed in skipped.csv": len(result.skipped),
         "Unidentifiable queries, which score 0 against every candidate": (
             ~result.scores.any(axis=1) & (result.candidates[:, 0] >= 0)
@@ -138,7 +140,7 @@ def print_summary(result: "MatchResult") -> None:
             print(f"{label}: {count:,}")
     if result.metrics:
         print_metrics(result.metrics)
-    elif (result._truth != "").any():
+    elif (result.truth != "").any():
         print("No query's identity is among its possible candidates, so accuracy is not measured.")
     print_seconds(result.record)
 
@@ -168,3 +170,7 @@ def print_flanks(photos: "Photos", identities: Any = None) -> None:
     table = photos.table if identities is None else photos.table.assign(identity=list(identities))
     if counts := count_flanks(full_names(table), flanks(photos)):
         print(about_flanks(counts))
+
+
+def write_report(run: Path) -> None:
+    print(f"To see the pictures, open {wildmatch.write_report(run)}")

@@ -57,7 +57,7 @@ def save_split(split: Split, out: Path, force: bool = False) -> None:
         "protocol": split.protocol,
         "source": Path(split.photos.source).name,
         "settings": split.settings,
-        "day_first": split.photos._day_first,
+        "day_first": split.photos.day_first,
         "leaks": leaks,
         "left_out": {
             reason: {"identities": sorted(set(rows["identity"]) - {""}), "ids": list(rows["id"])}

@@ -107,7 +107,7 @@ def detect(
         }
         with writing_run(folder, record, force, {"query": rows.animals}):
             details, table = (
-                {"protocol": "detect", "day_first": photos._day_first},
+                {"protocol": "detect", "day_first": photos.day_first},
                 rows.animals.table,
             )
             save_table(table, folder / "metadata.csv", photos.root, details, [photos.source], force)

@@ -82,4 +82,4 @@ def with_animals_found(photos: Photos, backend: Backend, folders_are_stations: b
         )
     table = pd.concat([found, whole]).fillna("").sort_index(kind="stable").astype(object)
     empty = rows.empty[rows.empty["id"].isin(photos.table["id"][is_empty])]
-    return replace(photos, table=with_ids(table.reset_index(drop=True)), _empty=empty)
+    return replace(photos, table=with_ids(table.reset_index(drop=True)), empty_frames=empty)

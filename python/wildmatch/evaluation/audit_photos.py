@@ -12,6 +12,7 @@ from scipy import ndimage
 
 from wildmatch.cache import Entry
 from wildmatch.errors import InputError
+from wildmatch.features.describe import find_animals
 from wildmatch.features.extractors import Extractor
 from wildmatch.features.foreground import SIDE, estimated_mask
 from wildmatch.features.sets import FeatureSet
@@ -22,12 +23,14 @@ from wildmatch.io.paths import resolved
 from wildmatch.io.photos import Photos, animals, column, select, skipped_table
 from wildmatch.io.tables import write_table
 from wildmatch.messages import log
+from wildmatch.models.resolving import open_models
 from wildmatch.openset.identify_result import matches_of
 from wildmatch.openset.saved_runs import evaluate
+from wildmatch.options import Options
 from wildmatch.runs.folders import check_run_folder, writing_run
 from wildmatch.runs.ledger import files_of
-from wildmatch.search.options import Options
-from wildmatch.search.setup import Setup
+from wildmatch.runs.record import run_record
+from wildmatch.search.planning import choose_plan, open_store
 
 MEASURES = (
     "area_share",
@@ -146,10 +149,10 @@ def audit(
     out: str | PathLike[str] | None = None,
     *,
     run: str | PathLike[str] | None = None,
-    mask: str = "auto",
-    prompt: str = "animal",
+    mask: str = Options.mask,
+    prompt: str = Options.prompt,
     force: bool = False,
-    device: str = "auto",
+    device: str = Options.device,
     threads: int | None = None,
 ) -> pd.DataFrame:
     """The rows of audit.csv, which is written if `out` names a run folder.
@@ -162,15 +165,18 @@ def audit(
         inputs = [photos.source, run and Path(run, "run.json")]
         check_run_folder(Path(out), force, files_of("audit"), inputs)
     right = None if run is None else _outcomes(run, photos)
-    setup = Setup.of(settings)
-    found = setup.find_animals(photos)
-    with setup.store.stopwatch.stage("measuring"):
-        found, measures = setup.store.get_readable(Measures(), found)
+    plan = choose_plan(settings)
+    store, models = open_store(plan), open_models(plan)
+    found = find_animals(store, models, photos)
+    with store.stopwatch.stage("measuring"):
+        found, measures = store.get_readable(Measures(), found)
         table = _flagged(photos, found, measures)
     if right is not None:
         table["right"] = right
     if out is not None:
-        record = setup.record("audit", {"query": photos.root}, run=run and str(run))
+        record = run_record(
+            "audit", plan, models, store, {"query": photos.root}, run=run and str(run)
+        )
         with writing_run(Path(out), record | summary(table), force, {"query": photos}):
             write_table(Path(out, "audit.csv"), table)
             write_table(Path(out, "skipped.csv"), skipped_table(photos.table, found.skipped))
@@ -259,13 +265,13 @@ def _copies(miniatures: np.ndarray) -> np.ndarray:
 def _outcomes(run: str | PathLike[str], photos: Photos) -> pd.Series:
     """Per row of `photos`, whether the run had it right; missing if it was no labelled query."""
     result = evaluate(run)
-    queries = matches_of(result)._photos["query"]
+    queries = matches_of(result).photos["query"]
 
     def keys(side: Photos) -> list[tuple[Path, Any]]:
         return [(resolved(one.file), one.box) for one in animals(side)]
 
     asked = keys(queries)
-    right = {asked[row]: bool(value) for row, value in result._is_right.items()}
+    right = {asked[row]: bool(value) for row, value in result.is_right.items()}
     found = pd.Series([right.get(key) for key in keys(photos)], dtype="boolean")
     if found.isna().all():
         raise InputError(

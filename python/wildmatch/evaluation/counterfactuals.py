@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ from PIL import Image
 
 from wildmatch.cache import Arrays
 from wildmatch.errors import InputError
+from wildmatch.features.describe import find_animals
 from wildmatch.features.extractors import Extractor
 from wildmatch.features.views import Foreground, Subject
 from wildmatch.io.images import read_crop
@@ -18,26 +19,30 @@ from wildmatch.io.loading import Data, as_photos, source_of
 from wildmatch.io.photos import Photos, animals, is_own, select, skipped_table
 from wildmatch.io.tables import write_table
 from wildmatch.messages import counted, log
+from wildmatch.models.resolving import open_models
 from wildmatch.models.segmenters import SEGMENTERS
+from wildmatch.options import MACHINE, Options, option_names
 from wildmatch.runs.folders import check_run_folder, writing_run
 from wildmatch.runs.ledger import files_of
 from wildmatch.runs.match_result import MatchResult
 from wildmatch.runs.metrics import resampled
 from wildmatch.search.index import Index
 from wildmatch.search.inputs import capped, require_bearable
-from wildmatch.search.options import Options
-from wildmatch.search.setup import Setup
+from wildmatch.search.planning import choose_plan, open_store, read_options
+from wildmatch.search.run_search import Search
 from wildmatch.storage import write_json, writing
 
 VIEWS = ("full", "foreground", "background", "silhouette")
 _LEAST_SHARE = 0.005  # Of the box or photo, that the animal and its background must each cover.
 _EXAMPLES, _TILE = 4, 224
+_OF_MASKING = "prompt", "strict", *option_names(MACHINE)
 
 
 def cfr(
     data: Data,
     out: str | PathLike[str] | None = None,
     *,
+    k: int | Literal["all"] = "all",
     outline_is_biometric: bool = False,
     other_encounters: bool = False,
     force: bool = False,
@@ -48,7 +53,7 @@ def cfr(
     The options are those of `match`, but `k` is the whole gallery by default, and `mask` says where
     the views' masks come from. With `other_encounters`, a query's own encounter is barred.
     """
-    settings = Options.of({"k": "all", **options})
+    settings = read_options({"k": k, **options})
     if is_own(settings.backbone) or settings.candidates is not None:
         raise InputError("cfr must see each view's pixels. Name a backbone, and no candidates.")
     if settings.mask not in ("auto", *SEGMENTERS):
@@ -68,16 +73,15 @@ def cfr(
     photos = replace(
         photos, table=table if other_encounters else table.assign(encounter=table["id"])
     )
-    setup, outcomes = Setup.of(replace(settings, mask="none", leave_one_out=True)), {}
+    plan, outcomes = choose_plan(replace(settings, mask="none", leave_one_out=True)), {}
     for view in VIEWS:
         log.info(f"The {view} view.")
-        shown = replace(photos, _shown=view)
-        result = Index._of(shown, setup)._search(shown, [k], calibrate=False)[0]
-        if view == "full":
+        shown = replace(photos, shown=view)
+        result = Search(shown, shown, plan, [k]).run(Index.of(shown, plan), calibrate=False)[0]
+        if view == "full":  # The other views are ranked by the stages that this one used.
             record, outcomes = result.record, _chances(result)
-            same = replace(setup.options, preset=record["settings"]["preset"])
-            setup = replace(setup, options=same)  # All views are ranked alike.
-        outcomes[view] = result._is_right
+            plan = replace(plan, stages=tuple(record["settings"]["stages"]), is_automatic=False)
+        outcomes[view] = result.is_right
 
     found = _summarised(pd.DataFrame(outcomes), outline_is_biometric)
     found |= {"other_encounters": other_encounters, "masks": masks, "photos": len(photos)}
@@ -128,9 +132,10 @@ def _require_pairs(photos: Photos, kind: str) -> None:
 def _with_accepted_masks(photos: Photos, settings: Options) -> tuple[Photos, pd.DataFrame, str]:
     """Also those left out, and where the masks came from."""
     source = "given" if settings.mask == "auto" else settings.mask
-    chosen = replace(settings, backbone="vlad", tuned=None, enhance=None)
-    setup = Setup.of(replace(chosen, mask="centre" if source == "given" else source))
-    found, entries = setup.store.get_readable(_MaskShare(), setup.find_animals(photos))
+    mask = "centre" if source == "given" else source
+    viewing = Options(backbone="vlad", mask=mask, **settings.values(_OF_MASKING))
+    store, models = open_store(plan := choose_plan(viewing)), open_models(plan)
+    found, entries = store.get_readable(_MaskShare(), find_animals(store, models, photos))
     shares = {
         row: one["share"].item() for row, one in zip(found.rows.tolist(), entries, strict=True)
     }
@@ -160,7 +165,7 @@ class _MaskShare(Extractor):
 
 
 def _chances(result: MatchResult) -> dict[str, pd.Series]:
-    table, exclusion = result._outcomes.table, result._exclusion
+    table, exclusion = result.outcomes.table, result.exclusion
     assert exclusion
     if table.empty:
         raise InputError(

@@ -10,18 +10,21 @@ import numpy as np
 import pandas as pd
 
 from wildmatch.errors import InputError, require_extra
+from wildmatch.features.describe import find_animals
 from wildmatch.features.foreground import View
+from wildmatch.features.store import FeatureStore
 from wildmatch.io.images import Unreadable
 from wildmatch.io.photos import Photos, animals, codes, select
 from wildmatch.messages import progress
 from wildmatch.models.backbones import Backbone
+from wildmatch.models.resolving import Models, open_models, tuned_folders
 from wildmatch.models.tuned import DESCRIPTOR, read_models
 from wildmatch.ops.scoring import find_correspondences
+from wildmatch.options import Options
 from wildmatch.parallel import map_in_threads
 from wildmatch.search.index import Index
 from wildmatch.search.labels import Labels
-from wildmatch.search.options import Options
-from wildmatch.search.setup import Setup
+from wildmatch.search.planning import choose_plan, open_store
 from wildmatch.search.stages.glue import RECIPE
 
 _BYSTANDERS = 30
@@ -38,9 +41,9 @@ class Pair(NamedTuple):
 
 def matched_points(pair: Sequence[Photos], others: Photos | None, settings: Options) -> Pair:
     """`others` show which of the matches are distinctive."""
-    setup, sides = Setup.of(settings), list(pair)
-    views = views_of(setup, sides)
-    pictures, models = [view.pixels for view in views], setup.models
+    store, models = open_store(plan := choose_plan(settings)), open_models(plan)
+    views = views_of(store, models, sides := list(pair))
+    pictures = [view.pixels for view in views]
     if isinstance(settings.matcher, str):
         matcher = models.open_matcher(RECIPE)
         query, *rest = (matcher.prepare(matcher.describe(v.pixels, v.depth)) for v in views)
@@ -53,18 +56,17 @@ def matched_points(pair: Sequence[Photos], others: Photos | None, settings: Opti
         taken = others.to_frame()["id"].isin([side.table["id"].item() for side in pair])
         strangers = groups[~groups.isin(groups[taken])].drop_duplicates()
         sides.append(select(others, strangers.index[:_BYSTANDERS].to_numpy()))
-    (bank,) = setup.store.with_keypoints(
-        setup.find_animals(*sides), models.main_descriptor
-    ).banks.values()
+    photos = find_animals(store, models, *sides)
+    (bank,) = store.with_keypoints(photos, models.main_descriptor).banks.values()
     terms = find_correspondences(bank.take([0]), bank, [np.arange(1, len(bank))])
     terms = terms[terms["pair"] == 0]
     ends = bank[0].keypoints[terms["query_keypoint"]], bank[1].keypoints[terms["gallery_keypoint"]]
     return Pair(pictures, *ends, terms["score"])
 
 
-def views_of(setup: Setup, sides: Sequence[Photos]) -> list[View]:
+def views_of(store: FeatureStore, models: Models, sides: Sequence[Photos]) -> list[View]:
     """All must be readable."""
-    found, views = setup.find_animals(*sides), []
+    found, views = find_animals(store, models, *sides), []
     for row, animal in enumerate(one for photos in sides for one in animals(photos)):
         try:
             if row in found.skipped:
@@ -106,18 +108,15 @@ def score_cam(
 def umap_layout(photos: Photos, settings: Options) -> tuple[pd.DataFrame, str]:
     """`path, id, identity, x, y` of the readable photos, and the backbone that placed them."""
     require_extra("umap", "explain", "UMAP")
-    preset = "fast" if DESCRIPTOR in read_models(settings.tuned_folders) else "global"
-    setup = Setup.of(replace(settings, preset=preset))
-    ranker = Index._of(photos, setup)._ranker
-    if len(ranker) < _LEAST_FOR_A_MAP:
+    preset = "fast" if DESCRIPTOR in read_models(tuned_folders(settings.tuned)) else "global"
+    index = Index.of(photos, choose_plan(replace(settings, preset=preset, upright=True)))
+    if len(index.features) < _LEAST_FOR_A_MAP:
         raise InputError(f"A map needs {_LEAST_FOR_A_MAP} photos. {photos.source} has fewer.")
-    embeddings = ranker.embedder.gallery
+    embeddings = index.embedder.gallery
     with warnings.catch_warnings(action="ignore"):  # That a seed means one thread, and the like.
         import umap
 
         options: dict[str, Any] = {"metric": "cosine", "random_state": settings.seed % 2**32}
         x, y = umap.UMAP(min(15, len(embeddings) - 1), **options).fit_transform(embeddings).T
-    table = (
-        select(photos, ranker.gallery.rows).to_frame()[["path", "id", "identity"]].assign(x=x, y=y)
-    )
-    return table, "tuned shortlist" if preset == "fast" else setup.models.backbone_name
+    table = index.readable_rows.assign(x=x, y=y)
+    return table, "tuned shortlist" if preset == "fast" else index.models.backbone_name

@@ -13,17 +13,19 @@ from wildmatch.features.describe import segment
 from wildmatch.io.detections import Detected, detected
 from wildmatch.io.images import Animal, Unreadable, read_mask
 from wildmatch.io.loading import Data, as_photos
-from wildmatch.io.manifests import relative_path
+from wildmatch.io.paths import relative_path
 from wildmatch.io.photos import Photos, animals, column, skipped_table
 from wildmatch.io.table_files import save_table
 from wildmatch.io.tables import write_table
 from wildmatch.messages import progress
+from wildmatch.models.resolving import open_models
 from wildmatch.models.segmenters import SEGMENTERS, open_segmenter
+from wildmatch.options import Options
 from wildmatch.parallel import map_in_threads
 from wildmatch.runs.folders import check_table_run, writing_run
+from wildmatch.runs.record import run_record
 from wildmatch.search.inputs import none_readable
-from wildmatch.search.options import Options
-from wildmatch.search.setup import Setup
+from wildmatch.search.planning import choose_plan, open_store
 from wildmatch.storage import write_by_content
 
 
@@ -45,7 +47,7 @@ def mask(
     min_confidence: float = 0.2,
     force: bool = False,
     strict: bool = False,
-    device: str = "auto",
+    device: str = Options.device,
     threads: int | None = None,
 ) -> Photos:
     """Write a run folder with `masks/` and `metadata.csv`, and return the rows of that table.
@@ -61,23 +63,24 @@ def mask(
     if model != "sam3" and (prompt or instances == "merge"):
         raise InputError("--prompt and --instances are for SAM 3. Add --mask sam3, or drop them.")
     options = Options(backbone="vlad", mask="none", strict=strict, device=device, threads=threads)
-    photos, setup = as_photos(data), Setup.of(options)
+    photos, plan = as_photos(data), choose_plan(options)
+    store = open_store(plan)
     folder, table = destinations(Path(out))
     force = check_table_run(folder, table, "mask", force, [photos.source, detections])
     found = Detected(photos, [], {})
     if detections is not None:
         found = detected(photos, Path(detections), min_confidence)
-    photos, threads = found.photos, setup.store.backend.threads
+    photos, threads = found.photos, store.backend.threads
 
     every, files, hashes = animals(photos), _MaskFiles(folder / "masks", threads), {}
-    with setup.store.stopwatch.stage("masks"):
+    with store.stopwatch.stage("masks"):
         if mask == "auto":
             files.write(dict(enumerate(every)))
         rows = [row for row in range(len(every)) if row not in files.written | files.skipped]
         if rows and model != "none":
             segmenter = open_segmenter(model, prompt or options.prompt, instances, device)
             hashes[model] = segmenter.sha256
-            made = segment(setup.store, segmenter, [every[row] for row in rows])
+            made = segment(store, segmenter, [every[row] for row in rows])
             files.skipped |= {rows[place]: reason for place, reason in made.skipped.items()}
             files.write({rows[n]: s.animal for n, s in zip(made.rows, made.subjects, strict=True)})
     skipped = skipped_table(photos.table, files.skipped)
@@ -93,10 +96,15 @@ def mask(
         for file in [files.written.get(row)]
     ]
     photos = replace(photos, table=photos.table.assign(mask=[cell or "" for cell in cells]))
-    chosen: dict[str, Any] = {"prompt": prompt, "instances": instances}
+    chosen: dict[str, Any] = {
+        "mask": model,
+        "foreground": model,
+        "prompt": prompt,
+        "instances": instances,
+    }
     chosen |= {"detections": detections and str(detections), "min_confidence": min_confidence}
-    record = setup.record(
-        "mask", {"query": photos.root}, hashes, mask=model, foreground=model, **chosen
+    record = run_record(
+        "mask", plan, open_models(plan), store, {"query": photos.root}, hashes, **chosen
     )
     masked = sum(map(bool, files.written.values()))
     record["extracted"] = {model: record["extracted"].get(model, 0)}
@@ -109,7 +117,7 @@ def mask(
         "boxes_left_out": found.unused,
     }
     with writing_run(folder, record, force, {"query": photos}):
-        details = {"protocol": "mask", "day_first": photos._day_first}
+        details = {"protocol": "mask", "day_first": photos.day_first}
         save_table(photos.table, table, photos.root, details, [photos.source], force)
         frames = pd.DataFrame(found.without_an_animal, columns=skipped.columns)
         write_table(folder / "skipped.csv", pd.concat([frames, skipped]))

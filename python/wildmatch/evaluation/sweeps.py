@@ -10,15 +10,15 @@ from wildmatch.cache import Cache
 from wildmatch.distributed import spreading
 from wildmatch.errors import InputError
 from wildmatch.io.loading import Data
-from wildmatch.messages import Stopwatch
 from wildmatch.models.matcher import Matcher
+from wildmatch.options import Options
 from wildmatch.runs.match_result import MatchResult
 from wildmatch.runs.metrics import METRICS
 from wildmatch.search.index import Index
-from wildmatch.search.inputs import capped, gallery_and_queries, require_bearable
-from wildmatch.search.options import Options
+from wildmatch.search.inputs import gallery_and_queries
+from wildmatch.search.planning import choose_plan, open_store, read_options
 from wildmatch.search.presets import PRESETS
-from wildmatch.search.setup import Setup
+from wildmatch.search.run_search import Search
 
 DEFAULT_BUDGETS = (10, 50, 100, 250, 500, 1000)
 
@@ -47,14 +47,14 @@ def run_sweep(
     options: dict[str, Any],
 ) -> tuple[pd.DataFrame, MatchResult]:
     """The table, and the result of its last row."""
-    settings = Options.of(options)
+    settings = read_options(options)
     presets = [preset] if isinstance(preset, str) else list(dict.fromkeys(preset))
     budgets: Any = [k] if isinstance(k, int | str) else list(k)
     if not (presets and budgets):
         raise InputError("A sweep needs at least one preset and one k.")
-    for name in presets:
-        for budget in budgets:
-            replace(settings, preset=name, k=budget)  # Checks them.
+    for budget in budgets:
+        read_options({"k": budget})
+    asked = [read_options(options | {"preset": name}) for name in presets]
     gallery, queries = gallery_and_queries(data, query, settings)
     unscorable = InputError(
         f"{queries.source}: a sweep measures accuracy, but no query's identity is among its "
@@ -62,19 +62,12 @@ def run_sweep(
     )
     if not set(queries.table["identity"]) & set(gallery.table["identity"]) - {""}:
         raise unscorable
-    if settings.candidates is None:  # Before any model is loaded.
-        require_bearable(len(queries), max(capped(budgets, len(gallery))))
-
-    rows = []
+    search, rows = Search(gallery, queries, settings, budgets), []
     with spreading(scheduler, settings.backend, settings.threads):
-        setup = Setup.of(settings)
-        for name in presets:
-            # A sweep reports what scoring costs, so it scores anew.
-            store = replace(
-                setup.store, scores=Cache(setup.store.backend, None), stopwatch=Stopwatch()
-            )
-            index = Index._of(gallery, Setup(replace(settings, preset=name), setup.models, store))
-            results = index._search(queries, budgets, calibrate=False)
+        for plan in map(choose_plan, asked):
+            store = open_store(plan)
+            store = replace(store, scores=Cache(store.backend, None))  # To time it, score anew.
+            results = search.run(Index.of(gallery, plan, store), calibrate=False)
             if not results[-1].metrics:
                 raise unscorable
             rows += [_row(one, results) | {"preset": _label(one, settings)} for one in results]

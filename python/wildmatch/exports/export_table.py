@@ -118,7 +118,7 @@ def export(
         if value and to not in formats:
             raise InputError(f"{flag} is for --to {' or '.join(formats)}. Leave it out.")
     photos = as_photos(data)
-    window = Window.of(length, start, end, photos._day_first)
+    window = Window.of(length, start, end, photos.day_first)
     independence = independence or (_BURST if detector == "count" else None)
     interval = parse_duration(independence, "--independence") if independence else None
     design = _Design(
@@ -230,7 +230,7 @@ def _for_models(records: Records, design: _Design, stations: Stations | None, ou
             f"{source} has several species: {examples(species.unique())}. "
             "Capture histories are of one, so add --where species=NAME."
         )
-    periods = stations and working_periods(stations, records.photos._day_first)
+    periods = stations and working_periods(stations, records.photos.day_first)
     rows = records.rows = records.rows.assign(
         session=session_names(records, design.sessions, periods)
     )

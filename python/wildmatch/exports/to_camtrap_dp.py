@@ -100,7 +100,7 @@ def _deployments(
 ) -> tuple[pd.DataFrame, pd.Series]:
     """One for each time that a camera worked without a break; and each row's."""
     if stations:
-        periods = working_periods(stations, records.photos._day_first)
+        periods = working_periods(stations, records.photos.day_first)
         periods = periods.join(stations.rows[_DEGREES], on="row")
     else:
         places = pd.DataFrame({name: numbers(records.cells(name)) for name in _DEGREES})

@@ -12,7 +12,7 @@ from wildmatch.cache import Arrays
 from wildmatch.features.extractors import Embedding, Extractor, as_bytes
 from wildmatch.features.foreground import enlarged, extent_of
 from wildmatch.features.sets import FeatureSet
-from wildmatch.features.store import FeatureStore, content_of
+from wildmatch.features.store import FeatureStore, content_of, unmasked_content
 from wildmatch.features.views import Foreground, Hashes, Subject
 from wildmatch.io.images import Animal, Crop, read_crop, read_size, upright_box
 from wildmatch.io.photos import Photos, animals, column, embeddings_of, flanks
@@ -103,9 +103,13 @@ def _in_the_photo(inside: np.ndarray, crop: Crop) -> np.ndarray:
 
 
 def find_animals(
-    store: FeatureStore, models: Models, rows: Sequence[Animal], known: Mapping[int, Hashes] = {}
+    store: FeatureStore, models: Models, *tables: Photos, known: Mapping[int, Hashes] = {}
 ) -> FeatureSet:
-    """Ready to be viewed. If DINOv2 has looked at them, they have its embeddings."""
+    """Ready to be viewed. If DINOv2 has looked at them, they have its embeddings.
+
+    Their `rows` count through the tables, end to end.
+    """
+    rows = [animal for table in tables for animal in animals(table)]
     if models.segmenter:
         with store.stopwatch.stage("masks"):
             photos = segment(store, models.segmenter, rows, known)
@@ -126,7 +130,9 @@ def describe(
     known: Mapping[int, Hashes] = {},
 ) -> FeatureSet:
     """With the backbone's embeddings and, if `local`, keypoints to score."""
-    photos = find_animals(store, models, animals(table), known)
+    if table.kept is not None:
+        known = dict(enumerate(table.kept["hashes"][table.table.index]))
+    photos = find_animals(store, models, table, known=known)
     if not (local and _as_first_look(models)):  # A glance is too rough to rank by.
         photos = replace(photos, embeddings=None)
         if models.backbone:
@@ -143,6 +149,22 @@ def describe(
         elif photos.embeddings is None:  # VLAD then stands in for the backbone.
             photos = store.with_keypoints(photos, {Sift.name: Sift()})
     return replace(photos, traits=_traits(table)[photos.rows])
+
+
+def is_trained_on(models: Models, photos: FeatureSet, table: Photos | None = None) -> np.ndarray:
+    """A model that has seen an original has seen the picture that a study keeps of it."""
+    if not len(seen := models.trained_on):
+        return np.zeros(len(photos), bool)
+    found = np.isin(photos.content, seen) | np.isin(unmasked_content(photos), seen)
+    if table is None or table.kept is None:
+        return found
+    originals = table.kept["original"][table.table.index[photos.rows]]
+    subjects = [
+        replace(one, hashes=own) for one, own in zip(photos.subjects, originals, strict=True)
+    ]
+    content = np.array(list(map(content_of, subjects)), np.int64)
+    as_given = replace(photos, subjects=np.array(subjects, object), content=content)
+    return found | is_trained_on(models, as_given)
 
 
 def _as_first_look(models: Models) -> dinov2.Dinov2 | None:

@@ -53,4 +53,4 @@ def in_poses(miniature: Arrays, degrees: Sequence[float], scales: Sequence[float
         found += sift.at_angles(view.pixels, view.depth, miniature["count"].item(), degrees)
     # Many small photos take long to check one by one.
     whole = pack(*([np.concatenate(part)] for part in zip(*found, strict=True)))
-    return whole._divided([len(one.weights) for one in found])
+    return whole.divided([len(one.weights) for one in found])

@@ -130,7 +130,7 @@ class FeatureStore:
         if not isinstance(_extractor(name, photos), SpareKeypoints):
             return _bank(found)
         if not photos.focus:
-            return _bank(found)._first(sift.KEYPOINTS)
+            return _bank(found).first(sift.KEYPOINTS)
         chosen: Any = self.cache.get(
             _Choosing(photos.focus, _Extraction(SpareKeypoints(), photos.foreground)),
             photos.content,

@@ -100,7 +100,7 @@ def load(
             f"{source} has {counted(count, 'row')} of video clips, which cannot be matched as they "
             f"are. `wildmatch {command}` takes stills from them."
         )
-    return Photos(table, found.root.absolute(), source, day_first, _origins=found.origins)
+    return Photos(table, found.root.absolute(), source, day_first, origins=found.origins)
 
 
 def described(origins: Mapping[str, str]) -> str:

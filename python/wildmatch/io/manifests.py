@@ -16,7 +16,6 @@ import pandas as pd
 from wildmatch.errors import InputError
 from wildmatch.io.names import full_names
 from wildmatch.io.paths import Locator, resolved
-from wildmatch.io.paths import relative_path as relative_path
 from wildmatch.io.photos import Photos, column
 from wildmatch.messages import log
 from wildmatch.storage import content_hash, holds, read_json

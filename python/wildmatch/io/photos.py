@@ -32,13 +32,15 @@ class Photos:
     table: pd.DataFrame = field(repr=False)
     root: Path
     source: str
-    _day_first: bool | None = field(default=None, repr=False)
-    _embeddings: pd.DataFrame | None = field(default=None, repr=False)  # The user's own, by index.
-    _shown: str | None = field(default=None, repr=False)  # As in `Animal`.
-    _empty: pd.DataFrame | None = field(default=None, repr=False)  # Frames that were left out.
-    _origins: dict[str, str] = field(default_factory=dict, repr=False)  # Of our columns.
+    day_first: bool | None = field(default=None, repr=False)
+    embeddings: pd.DataFrame | None = field(default=None, repr=False)  # The user's own, by index.
+    shown: str | None = field(default=None, repr=False)  # As in `Animal`.
+    empty_frames: pd.DataFrame | None = field(
+        default=None, repr=False
+    )  # Frames that were left out.
+    origins: dict[str, str] = field(default_factory=dict, repr=False)  # Of our columns.
     # For a study's kept pictures, by index: their `hashes`, and the content of the `original`.
-    _kept: pd.DataFrame | None = field(default=None, repr=False)
+    kept: pd.DataFrame | None = field(default=None, repr=False)
 
     def __len__(self) -> int:
         return len(self.table)
@@ -126,13 +128,13 @@ def animals(photos: Photos) -> list[Animal]:
             given = None
         else:
             given = mask if is_inline_mask(mask) else file(mask)
-        found.append(Animal(file(path), corners, given, photos._shown, theta if corners else 0))
+        found.append(Animal(file(path), corners, given, photos.shown, theta if corners else 0))
     return found
 
 
 def dates(photos: Photos, use_exif: bool = True) -> pd.Series:
     """When each photo was taken: from the table, else from EXIF, else NaT."""
-    taken = parse_dates(column(photos, "date"), photos._day_first, photos.source)
+    taken = parse_dates(column(photos, "date"), photos.day_first, photos.source)
     missing = taken.isna()
     if use_exif and missing.any():
         from_exif = [file and exif_date(file) for file in locate(select(photos, missing))]
@@ -201,11 +203,11 @@ def with_embeddings(tables: Sequence[Photos], backbone: Any) -> list[Photos]:
     values = unit(np.asarray(backbone, np.float64)).astype(np.float32)
     parts = np.split(values, np.cumsum([len(photos) for photos in tables])[:-1])
     return [
-        replace(photos, _embeddings=pd.DataFrame(part, photos.table.index))
+        replace(photos, embeddings=pd.DataFrame(part, photos.table.index))
         for photos, part in zip(tables, parts, strict=True)
     ]
 
 
 def embeddings_of(photos: Photos) -> np.ndarray:
-    assert photos._embeddings is not None
-    return photos._embeddings.loc[photos.table.index].to_numpy()
+    assert photos.embeddings is not None
+    return photos.embeddings.loc[photos.table.index].to_numpy()

@@ -35,7 +35,7 @@ def as_seen_from(photos: Photos, root: Path) -> pd.DataFrame:
             ]
     if "date" in table:
         with suppress(InputError):
-            taken = parse_dates(table["date"], photos._day_first, photos.source)
+            taken = parse_dates(table["date"], photos.day_first, photos.source)
             table["date"] = taken.astype(str).where(taken.notna(), "")
     return table
 
@@ -46,6 +46,6 @@ def followed_by(photos: Photos, more: Photos) -> Photos:
     is_new = ~table.filter(["path", "bbox", "mask", "identity"]).duplicated()
     is_kept = is_new | (table.index < len(photos))
     own = None
-    if photos._embeddings is not None:
+    if photos.embeddings is not None:
         own = pd.DataFrame(np.concatenate([embeddings_of(photos), embeddings_of(more)]))
-    return replace(photos, table=with_ids(table[is_kept].astype(object)), _embeddings=own)
+    return replace(photos, table=with_ids(table[is_kept].astype(object)), embeddings=own)

@@ -18,6 +18,7 @@ from wildmatch.io.manifests import (
     read_manifest,
     rejections_of,
     table_hash,
+    with_rejections,
 )
 from wildmatch.io.names import like_several
 from wildmatch.io.paths import relative_path
@@ -61,7 +62,7 @@ def save_table(
         manifest["rejected"] = rejected
     if whole := like_several(table.get("identity", ())):
         manifest["whole_names"] = sorted(whole.values())
-    content = csv_bytes(table)
+    content = csv_bytes(with_rejections(table, manifest.get("rejected", [])))
     if _would_lose(out, manifest):
         if Path(source).is_file():  # gallery.xlsx has the same manifest as gallery.csv.
             require_no_input(manifest_path(out), [manifest_path(Path(source))])

@@ -1,8 +1,8 @@
-"""From the user's choices, with their `auto`, to the networks and weights in use."""
+"""Choosing the models that `auto` stands for, and opening those of a plan."""
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -15,17 +15,25 @@ from wildmatch.keys import unkeyed
 from wildmatch.messages import log
 from wildmatch.models import dinov2
 from wildmatch.models.backbone_names import open_backbone, open_tuned
-from wildmatch.models.backbones import OWN_FUNCTION, Backbone, OwnBackbone
+from wildmatch.models.backbones import Backbone, OwnBackbone
 from wildmatch.models.devices import torch_device
 from wildmatch.models.matcher import Matcher, TunableMatcher
 from wildmatch.models.published_matchers import GlueMatcher, LomaMatcher, Recipe
-from wildmatch.models.registry import MIEWID
+from wildmatch.models.registry import MIEWID, MODELS
 from wildmatch.models.segmenters import SEGMENTERS, Segmenter, open_segmenter
 from wildmatch.models.sift import Sift
-from wildmatch.models.tuned import BACKBONE, DESCRIPTOR, MATCHER, TunedModel, read_models
+from wildmatch.models.tuned import (
+    BACKBONE,
+    DESCRIPTOR,
+    MATCHER,
+    TunedModel,
+    model_folders,
+    read_models,
+)
 from wildmatch.models.tuned_descriptor import TunedDescriptor
 from wildmatch.models.weights import WeightsUnavailable
 from wildmatch.ops.bank import Features
+from wildmatch.options import OWN, Plan
 
 
 class Descriptor(Protocol):
@@ -42,17 +50,6 @@ DESCRIPTORS: dict[Descriptor, float] = {Sift(): 1.0}
 
 
 @dataclass(frozen=True)
-class ModelChoices:
-    backbone: Any = "auto"
-    mask: str = "auto"
-    prompt: str = "animal"
-    enhance: str | None = None
-    tuned_folders: tuple[Path, ...] = ()
-    matcher: str | Matcher | None = None
-    device: str = "auto"
-
-
-@dataclass(frozen=True)
 class Models:
     backbone: Backbone | None
     own_embeddings: bool
@@ -65,7 +62,6 @@ class Models:
     tuned: Mapping[str, TunedModel]
     matcher: str | Matcher | None  # If one was asked for, or tuned.
     device: str = unkeyed()
-    contender: Backbone | None = unkeyed(default=None)  # A dearer backbone, used where it pays.
 
     @property
     def backbone_name(self) -> str:
@@ -106,81 +102,94 @@ class Models:
         return matcher
 
 
-def resolve(choices: ModelChoices, cache: Cache, scores_keypoints: bool = False) -> Models:
-    """`auto` takes the best that can be loaded. A model that is named loads, or the run stops.
+def tuned_folders(tuned: Any) -> tuple[Path, ...]:
+    """The models that the option `tuned` names. A folder of `finetune` may hold several."""
+    given = [tuned] if isinstance(tuned, str | os.PathLike) else tuned
+    return tuple(folder for one in given or () for folder in model_folders(Path(one)))
+
+
+def choose_models(plan: Plan, cache: Cache, scores_keypoints: bool) -> Plan:
+    """`auto` becomes the best that can be loaded.
 
     In a preset that `scores_keypoints`, the backbone only helps to make the shortlist.
     """
-    device, own, lacking = choices.device, is_own(choices.backbone), {}
-    if device == "cuda":
-        torch_device(device, 1)
-    tuned, matcher = read_models(choices.tuned_folders), choices.matcher
-    if MATCHER in tuned:
-        _require_base(tuned[MATCHER], "matcher", getattr(matcher, "name", matcher or "auto"))
-        _require_descriptor(tuned[MATCHER], tuned.get(DESCRIPTOR))
-        matcher = matcher or tuned[MATCHER].card["base"]
+    if plan.device == "cuda":
+        torch_device(plan.device, 1)
+    folders, lacking = tuned_folders(plan.tuned), {}
+    tuned, backbone, matcher, mask = read_models(folders), plan.backbone, plan.matcher, plan.mask
 
-    def if_it_loads(name: str) -> Any:
+    def loads(name: str) -> bool:
         try:
             if name not in lacking:
-                cache.remembered("checks", _built, model := open_backbone(name, device))
-                return model
+                cache.remembered("checks", _built, open_backbone(name, plan.device))
         except WeightsUnavailable as error:
             lacking[name] = str(error)
-        return None
+        return name not in lacking
 
-    is_function = callable(choices.backbone)
-    named = "embeddings" if own else OWN_FUNCTION if is_function else os.fspath(choices.backbone)
+    if MATCHER in tuned:
+        matcher = _base_of(tuned[MATCHER], "matcher", getattr(matcher, "name", matcher or "auto"))
+        _require_descriptor(tuned[MATCHER], tuned.get(DESCRIPTOR))
+    is_named = isinstance(backbone, str | os.PathLike)
+    is_auto = is_named and backbone == "auto" and BACKBONE not in tuned
+    if BACKBONE in tuned:
+        backbone = _base_of(tuned[BACKBONE], "backbone", str(backbone) if is_named else OWN)
+    elif is_auto:
+        backbone = next(filter(loads, (MIEWID, dinov2.NAME)), "vlad")
+    elif is_named and str(backbone) not in (*MODELS, "vlad") and Path(backbone).exists():
+        backbone = str(Path(backbone).absolute())
+    if mask == "auto" and not loads(dinov2.NAME):
+        mask = "centre"
+    if lacking:
+        log.warning(
+            " ".join(lacking.values())
+            + f" For now the backbone is {backbone}." * is_auto
+            + " An animal with no mask is taken to be in the centre." * (mask != plan.mask)
+        )
+
+    contender = None
+    # DINOv2's embedding comes free with the foreground. On a GPU, another costs little.
+    if is_auto and backbone == MIEWID and scores_keypoints and mask == "auto" and not plan.for_gpu:
+        backbone, contender = dinov2.NAME, backbone
+    tuned_paths = [str(folder.absolute()) for folder in folders]
+    chosen = {"backbone": backbone, "matcher": matcher, "mask": mask, "tuned": tuned_paths}
+    return replace(plan, contender=contender, **chosen)
+
+
+def open_models(plan: Plan) -> Models:
+    """Each of the plan's models loads, or the run stops. Their networks are built on first use."""
+    device, own, tuned = plan.device, is_own(plan.backbone), read_models(tuned_folders(plan.tuned))
     backbone: Any = None
     if BACKBONE in tuned:
-        _require_base(tuned[BACKBONE], "backbone", named)
-        backbone, named = open_tuned(tuned[BACKBONE], device), "tuned"
-    elif is_function:
-        backbone = OwnBackbone(choices.backbone)
-    elif named == "auto":
-        backbone = if_it_loads(MIEWID) or if_it_loads(dinov2.NAME)
-    elif named != "vlad" and not own:
-        backbone = open_backbone(named, device)
+        backbone = open_tuned(tuned[BACKBONE], device)
+    elif callable(plan.backbone):
+        backbone = OwnBackbone(plan.backbone)
+    elif not own and plan.backbone != "vlad":
+        backbone = open_backbone(os.fspath(plan.backbone), device)
 
-    segmenter = estimator = None
-    if choices.mask in SEGMENTERS:
-        segmenter = open_segmenter(choices.mask, choices.prompt, "best", device)
-    elif choices.mask == "auto":
+    segmenter = None
+    estimator: Any = None
+    if plan.mask in SEGMENTERS:
+        segmenter = open_segmenter(plan.mask, plan.prompt, "best", device)
+    elif plan.mask == "auto":
         is_it = backbone and backbone.name == dinov2.NAME
-        estimator = backbone if is_it else if_it_loads(dinov2.NAME)
-
+        estimator = backbone if is_it else open_backbone(dinov2.NAME, device)
     if backbone and backbone.framing.get("part") is not None and not estimator:
         log.warning(
             "The tuned backbone knows one part of the body, which only --mask auto can find. It is "
             "now shown whole animals, and will do worse."
         )
-
-    contender = None
-    if named == "auto" and scores_keypoints and estimator and estimator is not backbone:
-        # DINOv2's embedding comes free with the foreground. On a GPU, another costs little.
-        backbone, contender = (backbone, None) if estimator.on_gpu else (estimator, backbone)
-
-    models = Models(
+    return Models(
         backbone,
         own,
         estimator,
         segmenter,
-        choices.mask != "none",
-        choices.enhance,
+        plan.mask != "none",
+        plan.enhance,
         *_descriptors(tuned, device),
         tuned,
-        matcher,
+        plan.matcher,
         device,
-        contender,
     )
-    if lacking:
-        log.warning(
-            " ".join(lacking.values())
-            + f" For now the backbone is {models.backbone_name}." * (named == "auto")
-            + " An animal with no mask is taken to be in the centre."
-            * (choices.mask == "auto" and not estimator)
-        )
-    return models
 
 
 def _built(model: Backbone) -> Arrays:
@@ -211,7 +220,8 @@ def _require_descriptor(matcher: TunedModel, given: TunedModel | None) -> None:
         )
 
 
-def _require_base(model: TunedModel, option: str, name: Any) -> None:
+def _base_of(model: TunedModel, option: str, name: str) -> str:
+    """What it was tuned from, which is all that the option may name."""
     if name not in ("auto", base := model.entry("base", str)):
         raise InputError(
             f"{model.folder} was tuned from {base}, and cannot serve --{option} {name}. "
@@ -219,3 +229,4 @@ def _require_base(model: TunedModel, option: str, name: Any) -> None:
         )
     if not model.entry("improved", bool):
         log.info(f"{model.folder} did no better than {base} when trained, so it is the same.")
+    return base

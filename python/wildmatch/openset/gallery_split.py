@@ -3,12 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from wildmatch.search.ranker import Ranker
+from wildmatch.search.index import Index
 
 
-def sightings(ranker: Ranker) -> pd.DataFrame:
+def sightings(index: Index) -> pd.DataFrame:
     """Each confirmed photo's `individual`, `burst`, `encounter`, and whether it is `unseen`."""
-    labels, bursts = ranker.labels, ranker.embedder.groups.burst
+    labels, bursts = index.labels, index.embedder.groups.burst
     photos = pd.DataFrame({"individual": labels.individuals, "unseen": labels.unseen})
     # Frames of one burst are one encounter, whatever the table says.
     return photos.assign(burst=bursts, encounter=labels.encounters[bursts])[labels.certain]

@@ -1,7 +1,6 @@
 """`wildmatch.identify`: who is known, who is new, and who cannot be told."""
 
 from dataclasses import dataclass
-from numbers import Real
 from os import PathLike
 from typing import Any, NamedTuple
 
@@ -16,14 +15,21 @@ from wildmatch.io.photos import Photos, codes, select
 from wildmatch.messages import Stopwatch, counted, log
 from wildmatch.openset.answers import AnswerTables, read_answers
 from wildmatch.openset.identify_result import IdentifyResult
-from wildmatch.openset.link_fitting import USUAL_RATE, fit_link_method
+from wildmatch.openset.link_fitting import fit_link_method
 from wildmatch.openset.method import Method
 from wildmatch.openset.paper.paper_method import PaperMethod
-from wildmatch.openset.paper.thresholds import PRESUMED, Config, Thresholds, read_config
+from wildmatch.openset.paper.thresholds import (
+    PRESUMED,
+    Config,
+    Thresholds,
+    presumed_by,
+    read_config,
+)
 from wildmatch.openset.places import Places, read_places
 from wildmatch.openset.result_tables import SpeciesRun
 from wildmatch.openset.similarities import LEAST_INDIVIDUALS, Batch, ScoredBatch, score_batch
 from wildmatch.openset.species import Species, split_by_species
+from wildmatch.options import IDENTIFY, Options, option_names
 from wildmatch.runs.match_result import ROW_COLUMNS, TRAINED_ON, MatchResult
 from wildmatch.runs.place_bias import STATIONS, check_stations
 from wildmatch.runs.ranking import Ranking, query_encounters
@@ -35,9 +41,7 @@ from wildmatch.search.inputs import (
     note_unmatched_sides,
     require_bearable,
 )
-from wildmatch.search.options import Options
-from wildmatch.search.ranker import Ranker
-from wildmatch.search.setup import Setup
+from wildmatch.search.planning import choose_plan, read_options
 
 
 @dataclass(frozen=True)
@@ -49,7 +53,6 @@ class _Request:
     settings: Options
     config: Config | None
     may_use_paper: bool  # Otherwise a config only fills in the settings.
-    false_match_rate: float
     places: Places | None
     has_one_species: bool
 
@@ -66,25 +69,21 @@ def identify(
     query: Data | None = None,
     *,
     config: str | PathLike[str] | None = None,
-    false_match_rate: float = USUAL_RATE,
     answers: AnswerTables = None,
     stations: str | PathLike[str] | pd.DataFrame | None = None,
-    max_speed: str | None = None,
     scheduler: Any = None,
     **options: Any,
 ) -> IdentifyResult:
     """Name each query as a known individual, or as a new one that it shares with its like.
 
-    The options are those of `match`. The gallery shows how strong a match must be. `answers` are a
-    person's to the `questions` of an earlier result. With `stations`, nearby animals are likelier,
-    and none travels faster than `max_speed`.
+    The options are those of `match`, with `false_match_rate` and `max_speed`. The gallery shows how
+    strong a match must be. `answers` are a person's to the `questions` of an earlier result. With
+    `stations`, nearby animals are likelier, and none travels faster than `max_speed`.
 
     With a `config`, the species that it covers get the open-set paper's method instead, unless
     there are `answers` or `stations`, which that method cannot take.
     """
-    settings = Options.of(options)
-    if not isinstance(false_match_rate, Real) or not 0 < false_match_rate < 1:
-        raise InputError(f"--false-match-rate must lie between 0 and 1, not {false_match_rate!r}.")
+    settings = read_options(options, option_names())
     if settings.leave_one_out or settings.candidates is not None:
         raise InputError("identify takes neither --leave-one-out nor --candidates. Use match.")
     given = None if config is None else read_config(config)
@@ -93,7 +92,7 @@ def identify(
     if settings.by == "encounter":
         query_encounters(queries)  # Stops before the long work if there are none.
     answer_table = read_answers(answers, queries, gallery)
-    places = read_places(stations, max_speed, queries, gallery)
+    places = read_places(stations, settings.max_speed, queries, gallery)
     may_use_paper = not (len(answer_table) or places)
     if given and not may_use_paper:
         log.warning(
@@ -108,7 +107,6 @@ def identify(
         settings,
         given,
         may_use_paper,
-        false_match_rate,
         places,
         len(species) == 1,
     )
@@ -120,11 +118,8 @@ def identify(
 
     ranking = _joined_ranking(fitted, len(queries))
     record = _joined_record([one.record for one in fitted])
-    record["settings"] |= {
-        "config": given and given.source,
-        "false_match_rate": false_match_rate,
-        "max_speed": max_speed,
-    }
+    record["settings"] |= {"config": given and given.source}
+    record["settings"] |= settings.recorded(option_names(IDENTIFY))
     record["positions"] = places and places.stations
     record[STATIONS] = check_stations(ranking.candidates, queries, gallery)
     matches = MatchResult(
@@ -160,63 +155,61 @@ def _fit_species(species: Species, request: _Request) -> tuple[_FittedSpecies | 
     settings = config.fill_in(request.settings) if config else request.settings
     paper = config if request.may_use_paper else None
 
-    index = Index._of(gallery, Setup.of(settings))
-    index._needs_readable_photos = request.has_one_species
-    asked, ranker = index._describe(queries, "query"), index._ranker
-    skipped = index._skipped(queries, asked)
+    index = Index.of(gallery, choose_plan(settings), needs_photos=request.has_one_species)
+    asked = index.describe(queries)
+    skipped = index.skipped(queries, asked)
     if not len(asked):
         return None, skipped
-    index._warn_of_shared_photos(queries, asked)
-    scored = _score(ranker, asked, queries, len(gallery), settings)
-    run = _with_method(species, request, ranker, asked, scored, paper.thresholds if paper else None)
-    ranking = _ranking_in_whole_gallery(scored, species.gallery[ranker.gallery.rows])
-    record = index._record("identify", queries, scored.fit)
-    record[TRAINED_ON] = species.queries[index._not_to_judge(asked)].tolist()
+    index.warn_of_shared_photos(queries, asked)
+    scored = _score(index, asked, queries, len(gallery), settings)
+    run = _with_method(species, request, index, asked, scored, paper.thresholds if paper else None)
+    ranking = _ranking_in_whole_gallery(scored, species.gallery[index.features.rows])
+    record = index.record("identify", queries, scored.fit)
+    record[TRAINED_ON] = species.queries[index.trained_on(asked)].tolist()
 
     used = {name: record["settings"][name] for name in PRESUMED}
     if paper:
-        paper.warn_unless_presumed(used)
+        paper.warn_unless_presumed(presumed_by(record))
     fit = scored.fit.summary() if ranking else None
-    used |= {"model": {"strays": 0}}  # The command line reads this of either method.
     record["species"] = {species.name: used | run.method.details() | {"fit": fit}}
     return _FittedSpecies(run, species.queries[asked.rows], ranking, record), skipped
 
 
 def _score(
-    ranker: Ranker, asked: FeatureSet, queries: Photos, gallery_size: int, settings: Options
+    index: Index, asked: FeatureSet, queries: Photos, gallery_size: int, settings: Options
 ) -> ScoredBatch:
     k = capped([settings.k], max(gallery_size, len(queries)))[0]
-    is_large = len(set(ranker.labels.confirmed) - {-1}) >= LEAST_INDIVIDUALS
-    fit = ranker.fit(min(k, len(ranker))) if is_large else None
+    is_large = len(set(index.labels.confirmed) - {-1}) >= LEAST_INDIVIDUALS
+    fit = index.fit(min(k, len(index.features))) if is_large else None
     pools = np.arange(len(asked))
     if settings.by == "encounter":
         pools = codes(query_encounters(queries, strict=False).iloc[asked.rows])
     frames = codes(queries.table["path"].iloc[asked.rows])
-    return score_batch(ranker, fit, Batch(ranker.as_queries(asked), frames, pools), k)
+    return score_batch(index, fit, Batch(index.as_queries(asked), frames, pools), k)
 
 
 def _with_method(
     species: Species,
     request: _Request,
-    ranker: Ranker,
+    index: Index,
     asked: FeatureSet,
     scored: ScoredBatch,
     thresholds: Thresholds | None,
 ) -> SpeciesRun[Method]:
     """The paper's method if there are `thresholds`, and otherwise wildmatch's own."""
-    who = ranker.labels.individuals
+    who = index.labels.individuals
     queries = select(request.queries, query_rows := species.queries[asked.rows])
-    gallery = select(request.gallery, gallery_rows := species.gallery[ranker.gallery.rows])
+    gallery = select(request.gallery, gallery_rows := species.gallery[index.features.rows])
     rows = np.append(query_rows, len(request.queries) + gallery_rows[who >= 0])
-    names = gallery.table[["identity"]].assign(species=species.gallery_names[ranker.gallery.rows])
+    names = gallery.table[["identity"]].assign(species=species.gallery_names[index.features.rows])
     names = names[who >= 0].groupby(pd.factorize(who[who >= 0])[0]).max()
 
     method: Method
     if thresholds:
-        method = PaperMethod(scored, thresholds, ranker.store.backend, request.settings.seed)
+        method = PaperMethod(scored, thresholds, index.store.backend, request.settings.seed)
     else:
         places = request.places.take(rows) if request.places else None
-        method = fit_link_method(ranker, scored, queries, gallery, request.false_match_rate, places)
+        method = fit_link_method(index, scored, queries, gallery, places)
     return SpeciesRun(species.name, method, rows, names)
 
 

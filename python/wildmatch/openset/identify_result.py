@@ -67,7 +67,7 @@ class IdentifyResult:
         new: Sequence[str] = (),
     ) -> "IdentifyResult":
         """Runs each species' method. `answers` is from `read_answers`."""
-        gallery, queries = matches._photos["gallery"], matches._photos["query"]
+        gallery, queries = matches.photos["gallery"], matches.photos["query"]
         found = run_methods(species, queries, gallery, answers, rows_of_new(new, queries))
         table = found.assignments.reindex(range(len(queries)))
         table = table.fillna({"status": UNIDENTIFIABLE, "identity": "", "probability": 0})
@@ -88,20 +88,13 @@ class IdentifyResult:
             species if takes_answers else (),
         )
 
-    # Earlier names, which other packages still read.
-    _answers = property(lambda self: self.assignments)
-    _said = property(lambda self: self.accepted_answers)
-    _parts = property(lambda self: self.species_runs)
-    _clusters = property(lambda self: self.clusters)
-    _is_right = property(lambda self: self.is_right)
-
     @property
     def gallery(self) -> Photos:
-        return self.matches._photos["gallery"]
+        return self.matches.photos["gallery"]
 
     @property
     def queries(self) -> Photos:
-        return self.matches._photos["query"]
+        return self.matches.photos["query"]
 
     @property
     def record(self) -> dict[str, Any]:
@@ -167,7 +160,7 @@ class IdentifyResult:
     @cached_property
     def _truth(self) -> pd.DataFrame:
         """Each query's labelled individual, and whether the gallery has it."""
-        labelled = self.queries.to_frame().assign(identity=self.matches._truth)
+        labelled = self.queries.to_frame().assign(identity=self.matches.truth)
         everyone = individuals(self.gallery, replace(self.queries, table=labelled))
         known, truth = np.split(everyone, [len(self.gallery)])
         return pd.DataFrame({"truth": truth, "is_known": np.isin(truth, known)})
@@ -175,7 +168,7 @@ class IdentifyResult:
     @cached_property
     def is_right(self) -> pd.Series:
         """By the row of each labelled query. A new individual need only not be taken for known."""
-        answers, truth = self.assignments, self.matches._truth
+        answers, truth = self.assignments, self.matches.truth
         has_its_name = answers["identity"] == truth
         right = has_its_name.where(self._truth["is_known"], answers["status"] != KNOWN)
         return right[truth != ""]
@@ -207,12 +200,12 @@ class IdentifyResult:
         """Write a run folder. An earlier run there is replaced only with `force`."""
         folder = Path(folder)
         record = self.record | {"census": self.census, "answers": self.accepted_answers}
-        with writing_run(folder, record, force, self.matches._photos, self.matches._hashes):
+        with writing_run(folder, record, force, self.matches.photos, self.matches.hashes):
             # identities.csv is the user's to correct, so the answers are kept apart as well.
             arrays = _evidence_to_arrays(self.species_runs)
             for prefix, table in (("answer", self.assignments), ("question", self.questions)):
                 arrays |= {f"{prefix}_{key}": np.array(list(table[key])) for key in table}
-            self.matches._write(folder, arrays)
+            self.matches.write_scores(folder, arrays)
             write_table(folder / "identities.csv", self.to_frame())
             write_table(folder / QUESTIONS, self.questions.assign(same=""))
             if self.census:

@@ -18,9 +18,9 @@ from wildmatch.openset.places import Places
 from wildmatch.openset.similarities import ScoredBatch, standardised_scores
 from wildmatch.runs.ranking import Exclusion
 from wildmatch.search.calibration import Fit, standardised_score_for
-from wildmatch.search.ranker import Ranker
+from wildmatch.search.index import Index
 
-USUAL_RATE = 0.05  # Of false matches.
+_RATE = 0.05  # Of false matches, which the odds give when they are left as they are.
 _MORE_AMONG_QUERIES = 1.45  # Times the caution, since their links rest on less than a name.
 _LEAST_ENCOUNTERS, _MOST_TOGETHER = 20, 0.98
 
@@ -32,41 +32,40 @@ _NEXT_SEASON = 0.35  # How far the logarithm of the rate of strays may differ fr
 
 
 def fit_link_method(
-    ranker: Ranker,
+    index: Index,
     scored: ScoredBatch,
     queries: Photos,
     gallery: Photos,
-    false_match_rate: float,
     places: Places | None,
 ) -> LinkMethod:
     """Both tables hold the photos that could be read. `places` are those of the evidence's."""
     rehearsed = None
     if scored.is_gallery_fit:
-        with ranker.store.stopwatch.stage("thresholds"):
-            sides = flank_codes(flanks(gallery))[: len(ranker.settled)]
-            rehearsed = ranker.remembered(_rehearse, scored.fit, scored.k, sides, LinkModel())
+        with index.store.stopwatch.stage("thresholds"):
+            sides = flank_codes(flanks(gallery))[: len(index.settled.features)]
+            rehearsed = index.remembered(_rehearse, scored.fit, scored.k, sides, LinkModel())
     if rehearsed:
         model, chosen_by, caution = LinkModel.from_json(rehearsed), "held-out individuals", 0.0
     else:
         model, chosen_by, caution = LinkModel(), "false-match rate", scored.caution
-    model = replace(model, encounter=_encounter_odds(gallery, ranker.labels.confirmed))
+    model = replace(model, encounter=_encounter_odds(gallery, index.labels.confirmed))
 
-    stricter = standardised_score_for(false_match_rate) - standardised_score_for(USUAL_RATE)
-    evidence = _gather_evidence(ranker, scored, queries, gallery, np.isfinite(model.encounter))
+    stricter = standardised_score_for(index.plan.false_match_rate) - standardised_score_for(_RATE)
+    evidence = _gather_evidence(index, scored, queries, gallery, np.isfinite(model.encounter))
     evidence = evidence.with_caution(_MORE_AMONG_QUERIES * caution, caution + stricter)
     if places:
         evidence = evidence.with_places(places)
-    return LinkMethod(evidence, model, ranker.cascade.options.seed, chosen_by)
+    return LinkMethod(evidence, model, index.plan.seed, chosen_by)
 
 
 def _gather_evidence(
-    ranker: Ranker, scored: ScoredBatch, queries: Photos, gallery: Photos, trusts_encounters: bool
+    index: Index, scored: ScoredBatch, queries: Photos, gallery: Photos, trusts_encounters: bool
 ) -> Evidence:
-    who, count = ranker.labels.individuals, len(queries)
+    who, count = index.labels.individuals, len(queries)
     known = np.flatnonzero(who >= 0)
     place = np.concatenate([np.full(len(who), -1), np.arange(count), [-1]])
     place[known] = count + np.arange(len(known))
-    bursts = ranker.embedder.groups.burst[known] if len(known) else known
+    bursts = index.embedder.groups.burst[known] if len(known) else known
     evidence = Evidence.of(
         scored.similarities.nodes,
         pd.factorize(who[known])[0],
@@ -89,17 +88,19 @@ def _encounter_odds(gallery: Photos, individuals: np.ndarray) -> float:
 
 
 def _rehearse(
-    ranker: Ranker, fit: Fit, k: int, sides: np.ndarray, start: LinkModel
+    index: Index, fit: Fit, k: int, sides: np.ndarray, start: LinkModel
 ) -> dict[str, Any] | None:
     """A `LinkModel` as JSON, or None if too few individuals were seen twice."""
-    seed, photos = ranker.cascade.options.seed, sightings(ranker)
+    seed, photos = index.plan.seed, sightings(index)
     if seen_twice(photos) < _LEAST_SEEN_TWICE:
         return None
     rows = _sample_rows(photos, seed)
-    queries, content = ranker.as_queries(ranker.gallery.take(rows)), ranker.gallery.content[:, None]
-    lists = ranker.shortlists(queries, min(k, len(ranker)), Exclusion(content[rows], content))
-    ranking = ranker.rank(queries, lists, {lists.width: fit})[0]
-    strengths = standardised_scores(ranker, ranking, lists, fit)
+    queries, content = index.as_queries(index.features.take(rows)), index.features.content[:, None]
+    lists = index.shortlists(
+        queries, min(k, len(index.features)), Exclusion(content[rows], content)
+    )
+    ranking = index.rank(queries, lists, {lists.width: fit})[0]
+    strengths = standardised_scores(index, ranking, lists, fit)
     rehearsal = _Rehearsal(photos, sides, rows, ranking.candidates, strengths)
     draws = [rehearsal.draw(seed + number // 3, number % 3) for number in range(_DRAWS)]
     return fit_model([draw for draw in draws if draw.evidence.queries], start).to_json()

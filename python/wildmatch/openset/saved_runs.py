@@ -52,7 +52,7 @@ def _with_truth(result: MatchResult, truth: Data) -> MatchResult:
             f"and `identity`, with paths spelled as in the run, such as {queries['path'].iloc[0]}."
         )
     # The run's guesses have given way to the truth.
-    asked = result._photos["query"]
+    asked = result.photos["query"]
     asked = replace(asked, table=asked.table.drop(columns="confirmed", errors="ignore"))
     labelled = queries.assign(identity=identities)
-    return replace(result, queries=labelled, _photos=result._photos | {"query": asked})
+    return replace(result, queries=labelled, photos=result.photos | {"query": asked})

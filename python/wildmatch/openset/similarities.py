@@ -12,8 +12,8 @@ from wildmatch.errors import InputError
 from wildmatch.features.sets import FeatureSet
 from wildmatch.runs.ranking import Exclusion, Ranking
 from wildmatch.search.calibration import Calibration, Fit
+from wildmatch.search.index import Index
 from wildmatch.search.labels import Labels
-from wildmatch.search.ranker import Ranker
 from wildmatch.search.shortlist import Shortlists
 
 _QUERY_NEIGHBOURS = 50
@@ -91,34 +91,34 @@ class ScoredBatch:
         return float(np.interp(self.cohort, list(_CAUTION), list(_CAUTION.values())))
 
 
-def score_batch(ranker: Ranker, fit: Fit | None, batch: Batch, k: int) -> ScoredBatch:
+def score_batch(index: Index, fit: Fit | None, batch: Batch, k: int) -> ScoredBatch:
     """`fit` is the gallery's. With None, one is made on the gallery and the queries together."""
-    queries, gallery, count = batch.features, ranker.gallery, len(batch.features)
-    peers = ranker.over(
+    queries, gallery, count = batch.features, index.features, len(batch.features)
+    peers = index.over(
         replace(queries, turned=()), Labels.numbered(np.full(count, -1), np.arange(count))
     )
     neighbours = _symmetric_lists(peers, batch, min(k, _QUERY_NEIGHBOURS))
-    lists = ranker.shortlists(queries, min(k, len(gallery))) if len(gallery) else None
+    lists = index.shortlists(queries, min(k, len(gallery))) if len(gallery) else None
     joined = _join_lists(lists, neighbours) if lists else neighbours
 
     ranking: Ranking | None
     is_gallery_fit = fit is not None
     if fit and lists:
-        cohort = len(set(ranker.labels.confirmed) - {-1})
+        cohort = len(set(index.labels.confirmed) - {-1})
         widths = (one.width for one in (lists, joined))
-        first, both = ranker.rank(queries, joined, dict.fromkeys(widths, fit))
-        both = ranker.with_probability(both, joined, fit)
-        ranking = ranker.with_probability(first, joined, fit)
+        first, both = index.rank(queries, joined, dict.fromkeys(widths, fit))
+        both = index.with_probability(both, joined, fit)
+        ranking = index.with_probability(first, joined, fit)
         among_queries = np.where(both.candidates >= len(gallery), both.candidates, -1)
         candidates = np.hstack([first.candidates, among_queries])
         strengths = np.hstack(
-            [standardised_scores(ranker, one, joined, fit) for one in (first, both)]
+            [standardised_scores(index, one, joined, fit) for one in (first, both)]
         )
     else:
         joined = replace(joined, groups=_rough_clusters(peers, queries, joined))
         cohort, (both, fit) = joined.groups.max() + 1, _rank_among_clusters(peers, queries, joined)
         ranking = _only_gallery(both, len(gallery), lists.width) if lists else None
-        candidates, strengths = both.candidates, standardised_scores(ranker, both, joined, fit)
+        candidates, strengths = both.candidates, standardised_scores(index, both, joined, fit)
 
     among = _probability_matrix(both, len(joined.photos))[:, len(gallery) :]
     among = (among + among.T) / 2
@@ -132,7 +132,7 @@ def score_batch(ranker: Ranker, fit: Fit | None, batch: Batch, k: int) -> Scored
         nodes,
         _strongest(among, nodes, nodes),
         _strongest(known, nodes, np.arange(len(gallery))),
-        ranker.labels.individuals,
+        index.labels.individuals,
         batch.frames,
     )
     return ScoredBatch(
@@ -140,11 +140,9 @@ def score_batch(ranker: Ranker, fit: Fit | None, batch: Batch, k: int) -> Scored
     )
 
 
-def standardised_scores(
-    ranker: Ranker, ranking: Ranking, lists: Shortlists, fit: Fit
-) -> np.ndarray:
+def standardised_scores(index: Index, ranking: Ranking, lists: Shortlists, fit: Fit) -> np.ndarray:
     """The scores, on the scale of the best that a wrong candidate usually gets."""
-    null, evidence = _calibration(fit).null, ranker.cascade.first.evidence(ranking, lists, fit)
+    null, evidence = _calibration(fit).null, index.first.evidence(ranking, lists, fit)
     return np.where(ranking.score > 0, (evidence - null.location) / null.scale, -np.inf)
 
 
@@ -157,7 +155,7 @@ def _calibration(fit: Fit) -> Calibration:
     return fit.calibration
 
 
-def _symmetric_lists(peers: Ranker, batch: Batch, k: int) -> Shortlists:
+def _symmetric_lists(peers: Index, batch: Batch, k: int) -> Shortlists:
     """Each photo's nearest in other frames, and those to which it is among the nearest."""
     count, frames = len(batch.features), batch.frames[:, None]
     lists = peers.shortlists(batch.features, min(k, count), Exclusion(frames, frames))
@@ -185,7 +183,7 @@ def _join_lists(lists: Shortlists, neighbours: Shortlists) -> Shortlists:
     )
 
 
-def _rough_clusters(peers: Ranker, queries: FeatureSet, lists: Shortlists) -> np.ndarray:
+def _rough_clusters(peers: Index, queries: FeatureSet, lists: Shortlists) -> np.ndarray:
     """A label per photo of `lists`, which ends with the queries, to stand in for its individual.
 
     They would rather join too much, as long as enough are left to compare a score with.
@@ -194,7 +192,7 @@ def _rough_clusters(peers: Ranker, queries: FeatureSet, lists: Shortlists) -> np
         Ranking(lists.candidates, 1 + lists.cosines, {}),
         len(lists.photos) - len(queries),
     )
-    if peers.gallery.weights:
+    if peers.features.weights:
         as_one = replace(lists, groups=np.zeros_like(lists.groups))
         rough = peers.rank(queries, as_one, {lists.width: None})[0]
     nodes = pd.factorize(np.append(lists.groups[:known], -1 - np.arange(len(queries))))[0]
@@ -205,28 +203,27 @@ def _rough_clusters(peers: Ranker, queries: FeatureSet, lists: Shortlists) -> np
     sure = scores * (scores > np.clip(_UNMISTAKABLE_RATIO * low, *_UNMISTAKABLE) ** 0.5)
     for knn in _ROUGH_NEIGHBOURS:
         near = ops.mutual_graph(scores, 0, knn, backend=backend) if knn else sure
-        labels = ops.chinese_whispers(
-            near.maximum(sure), 20, peers.cascade.options.seed, backend=backend
-        )
+        labels = ops.chinese_whispers(near.maximum(sure), 20, peers.plan.seed, backend=backend)
         if labels.max() + 1 >= _LEAST_CLUSTERS:
             break
     return labels[nodes]
 
 
 def _rank_among_clusters(
-    peers: Ranker, queries: FeatureSet, lists: Shortlists
+    peers: Index, queries: FeatureSet, lists: Shortlists
 ) -> tuple[Ranking, Fit]:
     """Ranks and calibrates as if the groups of `lists` were the individuals of a gallery."""
     labels, width = lists.groups, lists.width
-    ranker = peers.over(lists.photos, Labels.numbered(labels, labels))
-    fit = ranker.fit(width)
-    calibration, ranking = _calibration(fit), ranker.rank(queries, lists, {width: fit})[0]
-    if usual := ranker.cascade.first.shipped_null(fit):
+    index = peers.over(lists.photos, Labels.numbered(labels, labels))
+    index.find_angles()
+    fit = index.fit(width)
+    calibration, ranking = _calibration(fit), index.rank(queries, lists, {width: fit})[0]
+    if usual := index.first.shipped_null(fit):
         # Clusters hide the tail of wrong scores where they join animals, and fake one where they
         # split them, so only the middle is theirs.
         shipped = Calibration.shipped("defaults", replace(calibration.null, scale=usual.scale))
         fit = replace(fit, calibration=shipped.with_best(np.zeros(0), np.zeros(0)))
-    return ranker.with_probability(ranking, lists, fit), fit
+    return index.with_probability(ranking, lists, fit), fit
 
 
 def _only_gallery(ranking: Ranking, size: int, width: int) -> Ranking:

@@ -76,8 +76,6 @@ class Bank:
         spans = np.column_stack([places, self.spans[:, 1:]])
         return Bank(tuple(self.segments[index] for index in used), spans, self.dimensions)
 
-    _first, _divided, _trimmed = first, divided, trimmed
-
     @staticmethod
     def join(banks: Iterable["Bank"]) -> "Bank":
         """The photos of all the banks, in order."""

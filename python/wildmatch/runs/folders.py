@@ -121,7 +121,7 @@ def writing_run(
             for side, rows in photos.items():
                 write_table(folder / f"{side}-photos.csv", rows.table)
                 source = str(Path(rows.source).resolve())
-                tables[side] = {"source": source, "day_first": rows._day_first}
+                tables[side] = {"source": source, "day_first": rows.day_first}
             if hashes := photo_hashes(photos) if hashes is None else hashes:
                 write_json(folder / HASHES, {"kind": _HASHES_KIND, "format": 1, **hashes})
             yield
@@ -152,9 +152,9 @@ def photo_hashes(photos: Mapping[str, Photos]) -> dict[str, list[str]]:
         return ""
 
     def of_side(rows: Photos) -> list[str]:
-        if rows._kept is None:
+        if rows.kept is None:
             return list(map(of_file, locate(rows)))
-        return [own for own, _ in rows._kept["hashes"][rows.table.index]]
+        return [own for own, _ in rows.kept["hashes"][rows.table.index]]
 
     return {side: of_side(rows) for side, rows in photos.items()}
 

@@ -34,30 +34,30 @@ class MatchResult:
     gallery: pd.DataFrame = field(repr=False)
     skipped: pd.DataFrame = field(repr=False)  # `path`, `reason` and `id`
     record: dict[str, Any]  # What run.json holds.
-    _ranking: Ranking = field(repr=False)
-    _exclusion: Exclusion | None = field(repr=False)
-    _photos: dict[str, Photos] = field(repr=False)  # The "gallery" and "query" with all columns.
+    ranking: Ranking = field(repr=False)
+    exclusion: Exclusion | None = field(repr=False)
+    photos: dict[str, Photos] = field(repr=False)  # The "gallery" and "query" with all columns.
     # By side, the SHA-256 of each row's file when the result was made. Empty for a run of 0.1.
-    _hashes: dict[str, list[str]] | None = field(default=None, repr=False)
+    hashes: dict[str, list[str]] | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
-        if self._hashes is None:
-            object.__setattr__(self, "_hashes", photo_hashes(self._photos))
+        if self.hashes is None:
+            object.__setattr__(self, "hashes", photo_hashes(self.photos))
 
     @property
     def candidates(self) -> np.ndarray:
         """(queries, k) rows of `gallery`, best first, with -1 for none."""
-        return self._ranking.candidates
+        return self.ranking.candidates
 
     @property
     def scores(self) -> np.ndarray:
         """(queries, k), beside `candidates`."""
-        return self._ranking.score
+        return self.ranking.score
 
     @property
     def probabilities(self) -> np.ndarray:
         """(queries, k): the chance that each pair is one individual; NaN if uncalibrated."""
-        known = self._ranking.probability
+        known = self.ranking.probability
         return np.full(self.scores.shape, np.nan, np.float32) if known is None else known
 
     @cached_property
@@ -71,40 +71,40 @@ class MatchResult:
         return pooled(pairs.assign(encounter=pairs["query_id"].map(of_query), animal=animal))
 
     @cached_property
-    def _truth(self) -> pd.Series:
+    def truth(self) -> pd.Series:
         """Each query's identity. A guess has none, nor has a photo that a model trained on."""
         trained = np.isin(np.arange(len(self.queries)), self.record.get(TRAINED_ON, []))
         return self.queries["identity"].where(
-            ~(is_guess(self._photos["query"]).to_numpy() | trained), ""
+            ~(is_guess(self.photos["query"]).to_numpy() | trained), ""
         )
 
     @cached_property
-    def _individuals(self) -> list[np.ndarray]:
+    def individuals(self) -> list[np.ndarray]:
         """The `individuals` of the queries, and of the gallery."""
-        asked = self._photos["query"]
-        asked = replace(asked, table=asked.table.assign(identity=self._truth.to_numpy()))
-        return np.split(individuals(asked, self._photos["gallery"]), [len(asked)])
+        asked = self.photos["query"]
+        asked = replace(asked, table=asked.table.assign(identity=self.truth.to_numpy()))
+        return np.split(individuals(asked, self.photos["gallery"]), [len(asked)])
 
     def _animals_of(self, ids: pd.Series) -> np.ndarray:
         """Of these gallery photos. One with no name is an animal of its own."""
-        rows, known = pd.Index(self.gallery["id"]).get_indexer(ids), self._individuals[1]
+        rows, known = pd.Index(self.gallery["id"]).get_indexer(ids), self.individuals[1]
         return np.where(known[rows] >= 0, known[rows], -1 - rows)
 
     def _reliability(self) -> tuple[float, np.ndarray] | None:
         """Of each labelled query's top match."""
-        table = self._outcomes.table
+        table = self.outcomes.table
         table = table[self.candidates[table.index, 0] >= 0]
-        if self._ranking.probability is None or table.empty:
+        if self.ranking.probability is None or table.empty:
             return None
         return reliability(self.probabilities[table.index, 0], table["top1"].to_numpy())
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
         """Empty unless some query is labelled with an individual of the gallery."""
-        metrics = self._outcomes.metrics()
+        metrics = self.outcomes.metrics()
         if metrics:
-            metrics["intervals"] = self._outcomes.intervals()
-            metrics["by_gallery_photos"] = self._outcomes.by_gallery_photos()
+            metrics["intervals"] = self.outcomes.intervals()
+            metrics["by_gallery_photos"] = self.outcomes.by_gallery_photos()
             if found := self._reliability():
                 metrics["calibration_error"] = found[0]
                 metrics["reliability"] = [
@@ -114,19 +114,19 @@ class MatchResult:
             if (answers := self.encounters) is not None:
                 metrics["by_encounter"] = pooled_metrics(
                     answers.assign(animal=self._animals_of(answers["candidate_id"])),
-                    self.queries.assign(animal=self._individuals[0]),
+                    self.queries.assign(animal=self.individuals[0]),
                 )
         return metrics
 
     @cached_property
-    def _outcomes(self) -> Outcomes:
-        of_query, of_gallery = self._individuals
-        return outcomes(self.candidates, of_query, of_gallery, self._exclusion)
+    def outcomes(self) -> Outcomes:
+        of_query, of_gallery = self.individuals
+        return outcomes(self.candidates, of_query, of_gallery, self.exclusion)
 
     @property
-    def _is_right(self) -> pd.Series:
+    def is_right(self) -> pd.Series:
         """By the row of each query that can be scored."""
-        return self._outcomes.table["top1"]
+        return self.outcomes.table["top1"]
 
     def to_frame(self, top: int | None = None) -> pd.DataFrame:
         """Each query's best candidates, one to a row, as in matches.csv."""
@@ -145,32 +145,32 @@ class MatchResult:
                 "candidate_id": candidates["id"].to_numpy(),
             }
         )
-        if (guesses := is_guess(self._photos["gallery"]).to_numpy()).any():
+        if (guesses := is_guess(self.photos["gallery"]).to_numpy()).any():
             frame["confirmed"] = np.where(guesses[self.candidates[query, place]], "no", "yes")
         return frame
 
     def save(self, folder: str | PathLike[str], force: bool = False) -> None:
         """Write a run folder. An earlier run there is replaced only with `force`."""
         folder = Path(folder)
-        with writing_run(folder, self.record, force, self._photos, self._hashes):
-            self._write(folder, {})
+        with writing_run(folder, self.record, force, self.photos, self.hashes):
+            self.write_scores(folder, {})
             if self.metrics:
                 write_json(folder / "metrics.json", self.metrics)
 
-    def _write(self, folder: Path, arrays: dict[str, Any]) -> None:
+    def write_scores(self, folder: Path, arrays: dict[str, Any]) -> None:
         arrays = arrays | {"candidates": self.candidates, "score": self.scores}
-        arrays |= {f"score_{name}": scores for name, scores in self._ranking.branches.items()}
+        arrays |= {f"score_{name}": scores for name, scores in self.ranking.branches.items()}
         for side, rows in (("query", self.queries), ("gallery", self.gallery)):
             arrays |= {f"{side}_{name}": np.array(list(rows[name]), str) for name in rows}
         for name in self.skipped:
             arrays[f"skipped_{name}"] = np.array(list(self.skipped[name]), str)
-        if self._ranking.probability is not None:
-            arrays["probability"] = self._ranking.probability
-        if self._ranking.angles is not None and self._ranking.angles.any():
-            arrays["angles"] = self._ranking.angles
-        if self._exclusion:
-            arrays["query_exclusion"] = self._exclusion.queries
-            arrays["gallery_exclusion"] = self._exclusion.gallery
+        if self.ranking.probability is not None:
+            arrays["probability"] = self.ranking.probability
+        if self.ranking.angles is not None and self.ranking.angles.any():
+            arrays["angles"] = self.ranking.angles
+        if self.exclusion:
+            arrays["query_exclusion"] = self.exclusion.queries
+            arrays["gallery_exclusion"] = self.exclusion.gallery
 
         with writing(folder / "scores.npz") as temporary, temporary.open("wb") as file:
             np.savez(file, **arrays)

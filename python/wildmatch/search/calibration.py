@@ -1,5 +1,6 @@
 """From a score to the chance that a pair is one individual."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -52,9 +53,8 @@ def standardised_score_for(rate: float) -> float:
 class Calibration:
     basis: str  # "pairs" of the gallery, its "negatives" only, or shipped "defaults" only
     null: Null
-    # The knots of a monotone cubic, as evidence standardised by the null. Saved indexes hold the
-    # names of these fields.
-    rarities: list[float]
+    # The knots of a monotone cubic, as evidence standardised by the null.
+    knots: list[float]
     chances: list[float]
     best: list[list[float]] | None = None  # Knots, as in _SHIPPED_BEST.
 
@@ -62,8 +62,8 @@ class Calibration:
         from scipy.interpolate import PchipInterpolator
 
         standardised = (np.asarray(evidence, float) - self.null.location) / self.null.scale
-        inside = standardised.clip(self.rarities[0], self.rarities[-1])
-        chance = PchipInterpolator(self.rarities, self.chances)(inside)
+        inside = standardised.clip(self.knots[0], self.knots[-1])
+        chance = PchipInterpolator(self.knots, self.chances)(inside)
         # A slight slope keeps the order past the last knots too.
         return (1 - 1e-4) * chance + 1e-4 * (0.5 + np.arctan(standardised) / np.pi)
 
@@ -171,7 +171,7 @@ class Fit:
             log.info(f"The gallery has too few labelled individuals, so probabilities {outcome}.")
 
     @staticmethod
-    def from_json(stored: dict[str, Any]) -> "Fit":
+    def from_json(stored: Mapping[str, Any]) -> "Fit":
         calibration = stored["calibration"] and Calibration.from_json(stored["calibration"])
         branches = {name: Calibration.from_json(one) for name, one in stored["branches"].items()}
         return replace(Fit(**stored), calibration=calibration, branches=branches)

@@ -14,7 +14,7 @@ from wildmatch.io.photos import codes
 from wildmatch.ops.backends import Backend
 from wildmatch.ops.bank import DESCRIPTOR_SCALE, Bank, Features
 from wildmatch.parallel import map_in_threads, one_thread_per_call
-from wildmatch.search.groups import Groups, find_groups
+from wildmatch.search.labels import Groups, find_groups
 from wildmatch.vectors import unit
 
 _VLAD_DIMENSIONS, _BACKBONE_DIMENSIONS = 768, 256

@@ -40,7 +40,7 @@ def weighed(
     on: Validation,
     fit: Fit,
     plain: Ranking,
-    wants_a_gain: bool,
+    needs_gain: bool,
 ) -> tuple[Fit, Ranking]:
     """The fit with its stages' weights, and its ranking of the validation photos."""
     right, wrong = on.truth(plain.candidates[:, :WITHIN_REACH])
@@ -71,7 +71,7 @@ def weighed(
         fit.top1.update(fast=float(before.sum() / count), accurate=float(after.sum() / count))
     gained, lost = (after & ~before).sum(), (before & ~after).sum()
     # A gain must be one standard error. Otherwise it is enough that nothing is lost.
-    if gained - lost < (max(1, np.sqrt(gained + lost)) if wants_a_gain and has_pairs else 0):
+    if gained - lost < (max(1, np.sqrt(gained + lost)) if needs_gain and has_pairs else 0):
         return replace(fit, weights={}), plain
     return fit, of_all() if has_pairs else ranking
 

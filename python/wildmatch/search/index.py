@@ -1,9 +1,10 @@
 """`wildmatch.Index`: a gallery that is described once, and searched many times."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from functools import cached_property
+from collections.abc import Callable, Mapping
+from copy import copy
+from dataclasses import asdict, replace
 from hashlib import sha256
+from json import dumps, loads
 from math import ceil
 from os import PathLike
 from pathlib import Path
@@ -12,51 +13,43 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from wildmatch.cache import Arrays, Cache
 from wildmatch.distributed import spreading
 from wildmatch.errors import InputError
-from wildmatch.features.describe import describe
-from wildmatch.features.sets import FeatureSet
-from wildmatch.features.store import content_of, unmasked_content
+from wildmatch.features.describe import describe, is_trained_on
+from wildmatch.features.extractors import as_bytes
+from wildmatch.features.sets import FeatureSet, Turning
+from wildmatch.features.store import FeatureStore
 from wildmatch.features.views import Hashes
 from wildmatch.io.loading import Data, as_photos
-from wildmatch.io.photos import (
-    Photos,
-    animals,
-    encounter_codes,
-    select,
-    skipped_table,
-    with_embeddings,
-)
+from wildmatch.io.photos import Photos, select, skipped_table, with_embeddings
 from wildmatch.io.rebasing import followed_by
+from wildmatch.keys import key_of
 from wildmatch.messages import counted, examples, log
-from wildmatch.models.resolving import Models
-from wildmatch.runs.match_result import ROW_COLUMNS, TRAINED_ON, MatchResult
-from wildmatch.runs.place_bias import STATIONS, check_stations
-from wildmatch.runs.ranking import Exclusion, Ranking, query_encounters
-from wildmatch.search import index_files
+from wildmatch.models.resolving import open_models
+from wildmatch.options import SCORING, Options, Plan, option_names
+from wildmatch.runs.match_result import ROW_COLUMNS, MatchResult
+from wildmatch.runs.ranking import Exclusion, Ranking
+from wildmatch.runs.record import run_record
+from wildmatch.search import fitting, fusion, index_files
+from wildmatch.search.angles import embedded_at_all_angles, miniatures_of
 from wildmatch.search.calibration import Fit
-from wildmatch.search.contending import contender_pays
-from wildmatch.search.focusing import focused
-from wildmatch.search.folds import fitted_rankings, folds_of, one_fold
-from wildmatch.search.given_pairs import given_candidates, readable_candidates
+from wildmatch.search.embeddings import Embedder
+from wildmatch.search.focus_fitting import focused
 from wildmatch.search.inputs import (
     animals_in,
     capped,
     gallery_and_queries,
     gallery_in,
     none_readable,
-    note_unmatched_sides,
-    require_bearable,
 )
 from wildmatch.search.labels import Labels
-from wildmatch.search.options import Options
-from wildmatch.search.presets import Cascade
-from wildmatch.search.ranker import Ranker
-from wildmatch.search.setup import Setup
-from wildmatch.search.shortlist import Shortlists
-from wildmatch.search.stages.base import ScoringOptions
+from wildmatch.search.planning import choose_plan, open_store, read_options
+from wildmatch.search.presets import open_stages
+from wildmatch.search.run_search import Search
+from wildmatch.search.shortlist import Shortlists, shortlist
+from wildmatch.search.stages.base import Stage, stages_given
 
-_OPTIONS_OF_A_SEARCH = "k", "top", "by", "candidates"
 _ALL_SETTLED, _GROWTH = 256, 1.25
 
 
@@ -66,75 +59,72 @@ def match(
     """Rank gallery photos for each query.
 
     `data` holds both, or is all gallery if `query` is given. The options are those of the command.
-    `matcher` may also be a `wildmatch.Matcher`, `backbone` an array, and `candidates` a DataFrame,
-    a list of (query, candidate) names, or (queries, k) rows of the gallery. `scheduler` may also be
-    a Dask `Client`.
+    `matcher` may also be a `wildmatch.Matcher`, `backbone` an array or a function, and `candidates`
+    a DataFrame, a list of (query, candidate) names, or (queries, k) rows of the gallery.
+    `scheduler` may also be a Dask `Client`. `plan` is an earlier result's `record["plan"]`.
     """
-    chosen = Options.of(options)
-    gallery, queries = gallery_and_queries(data, query, chosen)
-    if chosen.candidates is None:  # Before any model is loaded.
-        require_bearable(len(queries), capped([chosen.k], len(gallery))[0])
-    with spreading(scheduler, chosen.backend, chosen.threads):
-        return Index._of(gallery, Setup.of(chosen))._search(queries, [chosen.k])[0]
-
-
-def _settled(photos: int) -> int:
-    """A study's gallery is fitted on its first photos, and again when it has grown by a quarter."""
-    count = _ALL_SETTLED
-    while count * _GROWTH <= photos:
-        count = ceil(count * _GROWTH)
-    return min(count, photos)
+    asked = read_options(options)
+    gallery, queries = gallery_and_queries(data, query, asked)
+    search = Search(gallery, queries, asked, [asked.k])
+    with spreading(scheduler, asked.backend, asked.threads):
+        return search.run(Index.of(gallery, choose_plan(asked)))[0]
 
 
 class Index:
     """A gallery's features, shortlist and calibration.
 
-    It takes the options of `wildmatch.match`. If a `split` column divides `gallery` into gallery
-    and queries, only the gallery is indexed.
+    It takes the options of `wildmatch.match`, or a `plan`. If a `split` column divides `gallery`
+    into gallery and queries, only the gallery is indexed.
+
+    `search` does the whole job. `identify` and training put their own searches together from its
+    steps: `describe`, `as_queries`, `shortlists`, `fit`, `rank` and `with_probability`. Those count
+    the gallery's photos as `features` does, without the ones that cannot be read.
     """
 
-    _needs_readable_photos = True  # Otherwise a side that has none is only warned of.
     _scheduler: Any = None
     _home: Path | None = None  # Where it was last saved, or loaded from.
 
-    def __init__(self, gallery: Data, *, scheduler: Any = None, **options: Any) -> None:
-        chosen, self._scheduler = Options.of(options), scheduler
-        photos = animals_in(as_photos(gallery), chosen, are_new=False)
-        self._photos = gallery_in(with_embeddings([photos], chosen.backbone)[0])
-        self._known: Mapping[int, Hashes] = {}  # By row: the files that need not be read again.
-        with spreading(scheduler, chosen.backend, chosen.threads):
-            self._setup = Setup.of(chosen)
-            self._built()
+    def __init__(
+        self, gallery: Data, plan: Any = None, *, scheduler: Any = None, **options: Any
+    ) -> None:
+        asked, self._scheduler = read_options({"plan": plan, **options}), scheduler
+        photos = animals_in(as_photos(gallery), asked, are_new=False)
+        photos = gallery_in(with_embeddings([photos], asked.backbone)[0])
+        with spreading(scheduler, asked.backend, asked.threads):
+            self._build(photos, choose_plan(asked), open_store(asked), {}, True)
 
     @classmethod
-    def _of(cls, photos: Photos, setup: Setup, known: Mapping[int, Hashes] = {}) -> Self:
-        """It describes nothing until it must, so that bad input is refused first."""
+    def of(
+        cls,
+        photos: Photos,
+        plan: Plan,
+        store: FeatureStore | None = None,
+        hashes: Mapping[int, Hashes] = {},
+        needs_photos: bool = True,
+    ) -> Self:
+        """Of exactly these rows. The files of those that have `hashes` are not read again.
+
+        Unless it `needs_photos`, a table of which no photo can be read is only warned of.
+        """
         index = cls.__new__(cls)
-        index._photos, index._setup, index._known = photos, setup, known
+        index._build(photos, plan, store or open_store(plan), hashes, needs_photos)
         return index
 
     def __len__(self) -> int:
-        return len(self._photos)
+        return len(self.gallery)
 
     def __repr__(self) -> str:
-        return f"Index({counted(len(self), 'photo')}, preset {self._setup.options.preset})"
-
-    @property
-    def gallery(self) -> Photos:
-        return self._photos
+        return f"Index({counted(len(self), 'photo')}, preset {self.plan.preset})"
 
     def add(self, more: Data, *, embeddings: Any = None) -> None:
         """Describe further gallery photos. A row that the index already holds is passed over.
 
         If the index has your own embeddings, give those of the new photos as `embeddings`.
         """
-        photos = followed_by(
-            self._photos, gallery_in(self._table(more, embeddings, self._setup.options, False))
-        )
+        added = gallery_in(self._table(more, embeddings, self.plan, are_new=False))
         with self._spreading():
-            self._ranker = Index._of(photos, self._setup, self._hashes())._built()._ranker
-        self._photos = photos
-        vars(self).pop("_readable", None)
+            larger = self.of(followed_by(self.gallery, added), self.plan, self.store, self.hashes)
+        vars(self).update(vars(larger))
 
     def search(
         self, queries: Data | None = None, *, embeddings: Any = None, **options: Any
@@ -143,27 +133,28 @@ class Index:
 
         With no `queries`, each gallery photo is matched against those of other encounters.
         """
-        Options.of(options, _OPTIONS_OF_A_SEARCH)
-        chosen = replace(self._setup.options, **options, leave_one_out=queries is None)
-        asked = self._photos if queries is None else self._table(queries, embeddings, chosen, True)
-        self._setup.store.restart()
+        asked = read_options(options | {"plan": self.plan}, ("k", "top", "by", "candidates"))
+        asked = replace(asked, leave_one_out=queries is None)
+        table = self.gallery if queries is None else self._table(queries, embeddings, asked, True)
+        self.store.restart()
         with self._spreading():
-            return self._search(asked, [chosen.k], options=chosen)[0]
+            return Search(self.gallery, table, asked, [asked.k]).run(self)[0]
 
     def save(self, folder: str | PathLike[str], force: bool = False) -> None:
         """Write all that a search needs. Another index there is replaced only with `force`."""
-        folder, cache = Path(folder), self._setup.store.cache
+        folder = Path(folder)
         index_files.check_folder(folder, force or folder.resolve() == self._home)
         with self._spreading():
-            self._ranker.fit(k := capped([self._setup.options.k], len(self._ranker))[0])
-            setup = replace(self._chosen, models=replace(self._chosen.models, contender=None))
+            fit = self.fit()
+            plan = replace(self._plan_with(fit), fitted_on=self._key_of_fit(), contender=None)
+            plan = replace(plan, backbone=self._backbone)
             # Building it again, from the cache, shows which results it rests on.
-            with cache.listing() as used:
-                ranker = Index._of(self._photos, setup, self._hashes())._built()._ranker
-                for stage in (ranker.cascade.first, *ranker.stages(ranker.fit(k))):
+            with self.store.cache.listing() as used:
+                again = self.of(self.gallery, plan, self.store, self.hashes)
+                for stage in (again.first, *again.stages_of(fit)):
                     for extractor in stage.extractors:
-                        ranker.store.get(extractor, ranker.gallery)
-        index_files.write(folder, self._photos, setup, self._hashes(), used)
+                        self.store.get(extractor, again.features)
+        index_files.write(folder, self.gallery, plan, self.models.tuned, self.hashes, used)
         self._home = folder.resolve()
 
     @classmethod
@@ -174,50 +165,228 @@ class Index:
 
         The options replace those that it was saved with: `threads`, say, or your own `matcher`.
         """
-        index = cls._of(*index_files.read(Path(folder), root, options))._built()
+        index = cls.of(*index_files.read(Path(folder), root, options))
         index._home = Path(folder).resolve()
         return index
 
-    def _spreading(self) -> Any:
-        return spreading(self._scheduler, self._setup.options.backend, self._setup.options.threads)
+    def fit(self, k: int | None = None) -> Fit:
+        """What the gallery's own photos show: each stage's weight, and what a score means."""
+        k = capped([k or self.plan.k], len(self.settled.features))[0]
+        if k not in self._fits:  # A large gallery takes long to make a cache key of.
+            self._fits[k] = fitting.fit_stages(self.settled, k)
+        return self._fits[k]
 
-    def _built(self) -> Self:
-        self._ranker.build()
-        return self
+    def find_angles(self) -> None:
+        """Find out from the gallery whether queries must be turned."""
+        self._turn(fitting.turning_of(self.settled))
 
-    def _table(self, data: Data, embeddings: Any, options: Options, are_new: bool) -> Photos:
-        if self._setup.models.own_embeddings == (embeddings is None):
-            raise InputError(
-                "Give `embeddings` if, and only if, the index was built with your own."
-            )
-        if embeddings is None:
-            return animals_in(as_photos(data), options, are_new)
-        return with_embeddings([as_photos(data)], embeddings)[0]
+    def describe(self, queries: Photos) -> FeatureSet:
+        return self._described(queries, "query", {})
 
-    def _hashes(self) -> dict[int, Hashes]:
-        gallery = self._ranker.gallery
-        return {
-            row: one.hashes
-            for row, one in zip(gallery.rows.tolist(), gallery.subjects, strict=True)
-        }
+    def as_queries(self, photos: FeatureSet) -> FeatureSet:
+        """With the gallery's focus, and to be turned as the gallery calls for."""
+        photos = self.store.focused(photos, self.features.focus)
+        if self.plan.rotations:
+            return self.store.at_all_angles(photos)
+        return replace(photos, turning=self.turning)
+
+    def shortlists(
+        self, queries: FeatureSet, k: int, barred: Exclusion | None = None
+    ) -> Shortlists:
+        """With no keypoints to score it is the backbone's, as published: nothing is held back."""
+        embedder, gallery = self.embedder, self.features
+        with self.store.stopwatch.stage("shortlist"):
+            if queries.turning == "always" and len(queries):
+                used = self._embedder_of_miniatures()
+                asked = embedded_at_all_angles(self.store, used, queries)
+            else:
+                used, asked = embedder, np.stack([embedder(one) for one in queries.angles], axis=1)
+            spacing = (embedder.groups, queries.traits, gallery.traits) if gallery.weights else ()
+            found = shortlist(asked, used.gallery, k, barred, self.store.backend.threads, *spacing)
+        return Shortlists(*found, gallery, embedder.groups.group)
+
+    def given_lists(self, queries: FeatureSet, candidates: np.ndarray) -> Shortlists:
+        theirs, own = self.embedder.gallery, self.embedder(queries)
+        cosines = np.array([theirs[row] @ one for row, one in zip(candidates, own, strict=True)])
+        return Shortlists(candidates, cosines, self.features, self.embedder.groups.group)
+
+    def rank(
+        self, queries: FeatureSet, lists: Shortlists, fits: Mapping[int, Fit | None]
+    ) -> list[Ranking]:
+        """A ranking of the first k candidates, for each k of `fits`. Each pair is scored once."""
+        rankings = self.first.rank(self.store, queries, lists, fits)
+        for place, fit in enumerate(fits.values()):
+            for stage in self.stages_of(fit):
+                assert fit
+                looked = fusion.looked_at(stage, self.store, queries, lists, rankings[place])
+                rankings[place] = fusion.reranked(looked, fit)
+        return rankings
+
+    def with_probability(self, ranking: Ranking, lists: Shortlists, fit: Fit | None) -> Ranking:
+        if not (fit and fit.calibration):
+            return ranking
+        chances = fit.calibration(self.first.evidence(ranking, lists, fit)).astype(np.float32)
+        return replace(ranking, probability=np.where(ranking.candidates >= 0, chances, 0))
 
     @property
-    def _chosen(self) -> Setup:
-        """With the models that the gallery has shown to be worth their time."""
-        return replace(self._setup, models=self._ranker.cascade.models)
+    def needs_a_fit(self) -> bool:
+        """To rank at all. Probabilities always need one."""
+        return bool(self.later) or not self.first.ranks_without_a_fit
 
-    def _describe(self, photos: Photos, side: str) -> FeatureSet:
-        return self._described_by(self._chosen.models, photos, side, {})
+    def stages_of(self, fit: Fit | None) -> list[Stage]:
+        """The later stages that this fit uses."""
+        if not (fit and fit.weights):
+            return []
+        return [one for one in stages_given(self.later, fit.choices) if one.name in fit.weights]
 
-    def _described_by(
-        self, models: Models, photos: Photos, side: str, known: Mapping[int, Hashes]
-    ) -> FeatureSet:
-        is_local = self._cascade(models).first.local
-        if photos._kept is not None:
-            known = dict(enumerate(photos._kept["hashes"][photos.table.index]))
-        found = describe(self._setup.store, models, photos, is_local, known)
+    def over(
+        self,
+        features: FeatureSet,
+        labels: Labels,
+        temporary: bool = True,
+        store: FeatureStore | None = None,
+    ) -> Self:
+        """The same method and angles for other photos. Having no table, it has only the steps.
+
+        A `temporary` one keeps its shortlist's fit off the disk.
+        """
+        other = copy(self)
+        vars(other).pop("gallery", None)
+        other.store = store or self.store
+        other._hold(features, labels, temporary)
+        return other
+
+    def take(self, rows: np.ndarray) -> Self:
+        return self.over(self.features.take(rows), self.labels.take(rows))
+
+    def remembered(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """`function(self.settled, *arguments)`, which gives what JSON can hold, from the cache."""
+        kept = self.store.cache.remembered("fits", _as_json, function, self.settled, *arguments)
+        return loads(kept["bytes"].tobytes())
+
+    @property
+    def hashes(self) -> dict[int, Hashes]:
+        """Of the files, by the row of `gallery`."""
+        rows, subjects = self.features.rows.tolist(), self.features.subjects
+        return {row: one.hashes for row, one in zip(rows, subjects, strict=True)}
+
+    def skipped(self, queries: Photos, described: FeatureSet) -> pd.DataFrame:
+        """What skipped.csv lists, of the gallery and of the queries."""
+        sides = (self.gallery, self.features), (queries, described)
+        tables = [skipped_table(photos.table, found.skipped) for photos, found in sides]
+        tables += [self.gallery.empty_frames, queries.empty_frames]
+        return pd.concat(tables).drop_duplicates().reset_index(drop=True)
+
+    def trained_on(self, queries: FeatureSet) -> list[int]:
+        """The rows of the queries that accuracy must leave out."""
+        if rows := queries.rows[is_trained_on(self.models, queries)].tolist():
+            log.warning(
+                f"A tuned model was trained on {counted(len(rows), 'query', 'queries')}, so those "
+                "do not count towards accuracy."
+            )
+        return rows
+
+    def warn_of_shared_photos(self, queries: Photos, described: FeatureSet) -> None:
+        known = self.features.content  # The second array is sorted, so it is kept short.
+        shared = np.isin(described.content, known[np.isin(known, described.content)])
+        if len(paths := queries.table["path"].iloc[described.rows[shared]]):
+            log.warning(
+                f"The gallery holds the same photo as {counted(len(paths), 'query', 'queries')}, "
+                f"which inflates accuracy: {examples(paths)}"
+            )
+
+    def record(
+        self, command: str, queries: Photos, fit: Fit | None, **settings: Any
+    ) -> dict[str, Any]:
+        """What run.json holds. `settings` replace those of the plan."""
+        stages = self.stages_of(fit)
+        matchers = {n: files for s in (self.first, *stages) for n, files in s.matchers.items()}
+        hashes = {name: one for files in matchers.values() for name, one in files.items()}
+        if (own := self.gallery.embeddings) is not None:
+            hashes["embeddings"] = sha256(own.to_numpy().tobytes()).hexdigest()
+        used = {
+            "preset": "fast" if self.plan.is_automatic and not stages else self.plan.preset,
+            "stages": [stage.name for stage in stages],
+            "matcher": ",".join(matchers) or None,
+        }
+        plan = replace(self._plan_with(fit), **settings)
+        roots = {"gallery": self.gallery.root, "query": queries.root}
+        return run_record(command, plan, self.models, self.store, roots, hashes, **used)
+
+    def _build(
+        self,
+        photos: Photos,
+        plan: Plan,
+        store: FeatureStore,
+        hashes: Mapping[int, Hashes],
+        needs_photos: bool,
+    ) -> None:
+        self.gallery, self.plan, self.store, self._needs_photos = photos, plan, store, needs_photos
+        self.turning: Turning = None
+        self._describe_gallery(plan.backbone, hashes)
+        if fitting.contender_pays(self.settled, capped([plan.k], len(photos))[0]):
+            self._describe_gallery(plan.contender, hashes)
+        # Every result holds these, and a large gallery's take long to make.
+        self.readable = select(photos, self.features.rows)
+        self.readable_rows = self.readable.to_frame()[ROW_COLUMNS]
+        self.file_hashes = [one.hashes[0] for one in self.features.subjects]
+        if plan.fit and plan.fitted_on in (self._key_of_fit(), key_of(Index.fit).digest):
+            self._fits[capped([plan.k], len(self.features))[0]] = Fit.from_json(plan.fit)
+            self._turn(plan.turning)
+        else:
+            self.find_angles()
+        names = tuple(stage.name for stage in self.later)
+        self.plan = replace(plan, stages=names, turning=None, fit=None, fitted_on="")
+
+    def _describe_gallery(self, backbone: Any, hashes: Mapping[int, Hashes]) -> None:
+        self._backbone, self.models = backbone, open_models(replace(self.plan, backbone=backbone))
+        self.first, self.later = open_stages(self.plan, self.models)
+        features = self._described(self.gallery, "gallery photo", hashes)
+        is_seen = is_trained_on(self.models, features, self.gallery)
+        labels = Labels.of(select(self.gallery, features.rows), ~is_seen)
+        is_growing = self.gallery.kept is not None
+        first = np.arange(_settled(len(features)) if is_growing else len(features))
+        features = focused(self.store, features, labels.take(first), self.plan.seed)
+        settled = None
+        if len(first) < len(features):
+            settled = self.over(features.take(first), labels.take(first), temporary=False)
+        self._hold(features, labels, False, settled)
+
+    def _hold(
+        self, features: FeatureSet, labels: Labels, temporary: bool, settled: Self | None = None
+    ) -> None:
+        self.features, self.labels, self.is_temporary = features, labels, temporary
+        self._settled = settled
+        self._fits: dict[int, Fit] = {}
+        self._miniatures: Embedder | None = None
+        if len(features):
+            self.embedder = self._fitted_embedder(features)
+
+    @property
+    def settled(self) -> Self:
+        """The photos that all is fitted on. Only a study's gallery has more than those."""
+        return self if self._settled is None else self._settled
+
+    def _turn(self, turning: Turning) -> None:
+        self.turning = self.settled.turning = turning
+        if turning == "always":
+            self._embedder_of_miniatures()
+
+    def _embedder_of_miniatures(self) -> Embedder:
+        if self._miniatures is None:
+            self._miniatures = self._fitted_embedder(miniatures_of(self.store, self.features))
+        return self._miniatures
+
+    def _fitted_embedder(self, features: FeatureSet) -> Embedder:
+        cache = Cache(self.store.backend, None) if self.is_temporary else self.store.cache
+        knows, count = self.models.knows_individuals, len(self.settled.features)
+        with self.store.stopwatch.stage("shortlist"):
+            return Embedder(features, self.labels.groups, self.plan.seed, knows, cache, count)
+
+    def _described(self, photos: Photos, side: str, hashes: Mapping[int, Hashes]) -> FeatureSet:
+        found = describe(self.store, self.models, photos, self.first.local, hashes)
         skipped = skipped_table(photos.table, found.skipped)
-        if len(skipped) and not len(found) and self._needs_readable_photos:
+        if len(skipped) and not len(found) and self._needs_photos:
             raise none_readable(side, photos, skipped.iloc[0])
         if len(skipped):
             log.warning(
@@ -226,150 +395,39 @@ class Index:
             )
         return found
 
-    @cached_property
-    def _ranker(self) -> Ranker:
-        models, k = self._setup.models, capped([self._setup.options.k], len(self))[0]
-        if contender_pays((ranker := self._ranker_with(models)).settled, k):
-            return self._ranker_with(replace(models, backbone=models.contender, contender=None))
-        return ranker
-
-    @cached_property
-    def _readable(self) -> tuple[Photos, pd.DataFrame, list[str]]:
-        """What every result holds of the gallery: its photos, their names and their hashes."""
-        photos = select(self._photos, (gallery := self._ranker.gallery).rows)
-        return photos, photos.to_frame()[ROW_COLUMNS], [one.hashes[0] for one in gallery.subjects]
-
-    def _ranker_with(self, models: Models) -> Ranker:
-        gallery = self._described_by(models, self._photos, "gallery photo", self._known)
-        is_seen, store = self._is_trained_on(gallery, self._photos), self._setup.store
-        labels = Labels.of(select(self._photos, gallery.rows), ~is_seen)
-        settled = np.arange(len(gallery) if self._photos._kept is None else _settled(len(gallery)))
-        gallery = focused(store, gallery, labels.take(settled), self._setup.options.seed)
-        ranker = Ranker(gallery, labels, self._cascade(models), store, lasting=True)
-        if len(settled) == len(gallery):
-            return ranker
-        basis = replace(ranker, gallery=gallery.take(settled), labels=labels.take(settled))
-        return replace(ranker, basis=basis)
-
-    def _cascade(self, models: Models) -> Cascade:
-        options = self._setup.options
-        return Cascade.of(options.preset, models, options.part(ScoringOptions))
-
-    def _is_trained_on(self, photos: FeatureSet, table: Photos | None = None) -> np.ndarray:
-        """A model that has seen an original has seen the picture that a study keeps of it."""
-        if not len(seen := self._setup.models.trained_on):
-            return np.zeros(len(photos), bool)
-        found = np.isin(photos.content, seen) | np.isin(unmasked_content(photos), seen)
-        if table is None or table._kept is None:
-            return found
-        originals = table._kept["original"][table.table.index[photos.rows]]
-        subjects = [
-            replace(one, hashes=own) for one, own in zip(photos.subjects, originals, strict=True)
-        ]
-        content = np.array(list(map(content_of, subjects)), np.int64)
-        return found | self._is_trained_on(
-            replace(photos, subjects=np.array(subjects, object), content=content)
-        )
-
-    def _not_to_judge(self, asked: FeatureSet) -> list[int]:
-        """The rows of the queries that accuracy must leave out."""
-        if rows := asked.rows[self._is_trained_on(asked)].tolist():
-            log.warning(
-                f"A tuned model was trained on {counted(len(rows), 'query', 'queries')}, so those "
-                "do not count towards accuracy."
+    def _table(self, data: Data, embeddings: Any, options: Options, are_new: bool) -> Photos:
+        if self.models.own_embeddings == (embeddings is None):
+            raise InputError(
+                "Give `embeddings` if, and only if, the index was built with your own."
             )
-        return rows
+        if embeddings is None:
+            return animals_in(as_photos(data), options, are_new)
+        return with_embeddings([as_photos(data)], embeddings)[0]
 
-    def _skipped(self, queries: Photos, asked: FeatureSet) -> pd.DataFrame:
-        sides = (self._photos, self._ranker.gallery), (queries, asked)
-        tables = [skipped_table(photos.table, found.skipped) for photos, found in sides]
-        return (
-            pd.concat([*tables, self._photos._empty, queries._empty])
-            .drop_duplicates()
-            .reset_index(drop=True)
-        )
+    def _spreading(self) -> Any:
+        return spreading(self._scheduler, self.plan.backend, self.plan.threads)
 
-    def _record(
-        self, command: str, queries: Photos, fit: Fit | None, **resolved: Any
-    ) -> dict[str, Any]:
-        used, own = self._ranker.used(fit), self._photos._embeddings
-        if own is not None:
-            used["hashes"]["embeddings"] = sha256(own.to_numpy().tobytes()).hexdigest()
-        roots = {"gallery": self._photos.root, "query": queries.root}
-        return self._chosen.record(command, roots, **resolved | used)
+    def _plan_with(self, fit: Fit | None) -> Plan:
+        return replace(self.plan, turning=self.turning, fit=asdict(fit) if fit else None)
 
-    def _warn_of_shared_photos(self, queries: Photos, asked: FeatureSet) -> None:
-        known = self._ranker.gallery.content  # The second array is sorted, so it is kept short.
-        shared = np.isin(asked.content, known[np.isin(known, asked.content)])
-        if len(paths := queries.table["path"].iloc[asked.rows[shared]]):
-            log.warning(
-                f"The gallery holds the same photo as {counted(len(paths), 'query', 'queries')}, "
-                f"which inflates accuracy: {examples(paths)}"
-            )
+    def _key_of_fit(self) -> str:
+        return key_of((self._method_and_photos(), self.plan.k, self.plan.needs_gain)).digest
 
-    def _search(
-        self,
-        queries: Photos,
-        budgets: Sequence[int | str],
-        calibrate: bool = True,
-        options: Options | None = None,
-    ) -> list[MatchResult]:
-        """One result per distinct k, ascending."""
-        options, given, rows = options or self._setup.options, None, queries.to_frame()[ROW_COLUMNS]
-        if options.candidates is not None:
-            given = given_candidates(options.candidates, self._photos, queries)
-            budgets = capped(budgets if len(budgets) > 1 else ["all"], given.shape[1])
-        require_bearable(len(queries), max(capped(budgets, len(self))))
-        note_unmatched_sides(self._photos, queries)
-        if options.by == "encounter":
-            rows["encounter"] = query_encounters(queries).to_numpy()
-        encounters = encounter_codes(self._photos) if options.leave_one_out else None
-        animals(queries)  # A bad box is refused before the gallery is described.
+    def _method_and_photos(self) -> tuple[Any, ...]:
+        method = self.models, self.first, self.later, self.plan.values(option_names(SCORING))
+        return *method, self.features, self.labels
 
-        ranker, barred = self._ranker, None
-        if encounters is None:
-            self._warn_of_shared_photos(queries, asked := self._describe(queries, "query"))
-        else:
-            asked, content = ranker.gallery, np.full(len(queries), -1)
-            content[asked.rows] = asked.content
-            labels = np.stack([encounters, content], axis=1)
-            barred = Exclusion(labels, labels[asked.rows])
-        if any(k != "all" and int(k) > len(ranker) for k in budgets):
-            log.info(f"k is capped at the whole gallery: {counted(len(ranker), 'photo')}.")
-        widths = capped(budgets, len(ranker))
+    def _cache_key(self) -> tuple[Any, ...]:
+        return *self._method_and_photos(), self.turning, self.is_temporary
 
-        def shortlists(own: Ranker, photos: FeatureSet) -> Shortlists:
-            off_limits = barred and replace(barred, queries=barred.queries[photos.rows])
-            if given is None:
-                return own.shortlists(photos, max(widths), off_limits)
-            theirs = given[photos.rows]
-            chosen = readable_candidates(theirs, own.gallery.rows, len(self), off_limits)
-            return own.given_lists(photos, chosen[:, : max(widths)])
 
-        folds = folds_of(ranker) if barred else one_fold(ranker, asked)
-        found = fitted_rankings(folds, shortlists, widths, calibrate)
-        (readable, named, files), trained = self._readable, self._not_to_judge(asked)
-        rankings = [Ranking.joined([(asked.rows, ranking)], len(rows)) for ranking, _ in found]
-        stations = check_stations(rankings[-1].candidates, queries, readable, barred)
-        hashes = {"gallery": files, "query": [""] * len(rows)}
-        for row, one in zip(asked.rows, asked.subjects, strict=True):
-            hashes["query"][row] = one.hashes[0]
-        return [
-            MatchResult(
-                rows,
-                named.copy(deep=False),
-                self._skipped(queries, asked),
-                self._record(
-                    "match",
-                    queries,
-                    fit,
-                    **options.recorded(*_OPTIONS_OF_A_SEARCH, "leave_one_out") | {"k": k},
-                )
-                | {"fit": fit and fit.summary(), TRAINED_ON: trained, STATIONS: stations},
-                ranking,
-                barred,
-                {"gallery": readable, "query": queries},
-                hashes,
-            )
-            for k, ranking, (_, fit) in zip(widths, rankings, found, strict=True)
-        ]
+def _settled(photos: int) -> int:
+    """A study's gallery is fitted on its first photos, and again when it has grown by a quarter."""
+    count = _ALL_SETTLED
+    while count * _GROWTH <= photos:
+        count = ceil(count * _GROWTH)
+    return min(count, photos)
+
+
+def _as_json(function: Callable[..., Any], *arguments: Any) -> Arrays:
+    return as_bytes(dumps(function(*arguments)).encode())

@@ -1,4 +1,4 @@
-"""A saved index: index.json, and the cached results that its gallery rests on.
+"""A saved index: index.json with its plan, and the cached results that its gallery rests on.
 
 The results keep their cache keys. So whatever a later version would compute differently is simply
 not found, and is worked out again from the photos.
@@ -9,7 +9,7 @@ import re
 import shutil
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import fields
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -19,22 +19,25 @@ import pandas as pd
 
 from wildmatch.cache import Entry, Shard
 from wildmatch.errors import InputError
+from wildmatch.features.store import FeatureStore
 from wildmatch.features.views import Hashes
-from wildmatch.io.manifests import relative_path
+from wildmatch.io.paths import relative_path
 from wildmatch.io.photos import Photos
-from wildmatch.models.backbones import OWN_FUNCTION
-from wildmatch.models.matcher import Matcher
-from wildmatch.models.registry import MODELS
-from wildmatch.models.tuned import BACKBONE, CARD, WEIGHTS
-from wildmatch.search.options import Options
-from wildmatch.search.setup import Setup
+from wildmatch.models.tuned import CARD, WEIGHTS, TunedModel
+from wildmatch.options import OWN, Plan
+from wildmatch.search.fitting import turning_for
+from wildmatch.search.planning import OF_MATCH, choose_plan, open_store, read_options, with_stages
+from wildmatch.search.presets import PRESETS, scores_keypoints
+from wildmatch.search.stages.glue import Glue
 from wildmatch.storage import read_json, require_writable, writing
 
-_KIND, _FORMAT = "index", 1
-_MANIFEST, _RESULTS, _OWN_MATCHER = "index.json", "results", "own"
+_KIND, _FORMAT = "index", 2
+_MANIFEST, _RESULTS = "index.json", "results"
 _BYTES_PER_SHARD = 2**26  # Large enough for the cache to map it, and not to read it whole.
 _OUR_FILE = re.compile(r"(results/[\w-]+/[0-9a-f]{32}\.shard|tuned/[0-9a-f]{16}/model\.\w+)")
-_OF_THIS_MACHINE = "backend", "device", "threads", "candidates", "leave_one_out"
+_FITS_OF_FORMAT_1 = "results/fits-2b80c1c5a25aaf51/"  # Any others are of other scores.
+# Format 1 stored no key with its fit. This is the key of the code that made it, `Index.fit`.
+_FITTING_OF_FORMAT_1 = "cd2fb2a7fda30323aa154590a0d20eb84d21ffc99a65e44619930efde6a47f6b"
 
 
 def check_folder(folder: Path, force: bool) -> None:
@@ -50,12 +53,13 @@ def check_folder(folder: Path, force: bool) -> None:
 def write(
     folder: Path,
     photos: Photos,
-    setup: Setup,
+    plan: Plan,
+    models: Mapping[str, TunedModel],
     hashes: Mapping[int, Hashes],
     results: Mapping[str, Mapping[int, Entry]],
 ) -> None:
     """index.json is replaced last, so a kill leaves the earlier index or the new one."""
-    manifest, models, files = folder / _MANIFEST, setup.models, []
+    manifest, files = folder / _MANIFEST, []
     before = read_json(manifest, _KIND, _FORMAT).get("files", []) if manifest.exists() else []
     for label, entries in results.items():
         items = list(entries.items())
@@ -65,36 +69,24 @@ def write(
         for start in range(0, len(items), count):
             shard = Shard.of(dict(items[start : start + count]))
             files.append(shard.write(folder / _RESULTS / label))
-    tuned = {f"tuned/{model.sha256[:16]}": model.folder for model in models.tuned.values()}
+    tuned = {f"tuned/{model.sha256[:16]}": model.folder for model in models.values()}
     for copy, name in ((copy, name) for copy in tuned for name in (WEIGHTS, CARD)):
         files.append(folder / copy / name)
         with writing(files[-1]) as temporary:
             shutil.copyfile(tuned[copy] / name, temporary)
 
-    options = {n: v for n, v in setup.options.recorded().items() if n not in _OF_THIS_MACHINE}
-    options["tuned"] = list(tuned)
-    if isinstance(setup.options.matcher, Matcher):
-        options["matcher"] = _OWN_MATCHER
-    # What `auto` chose stays chosen, even where better weights turn up later.
-    if options["backbone"] == "auto" and BACKBONE not in models.tuned:
-        options["backbone"] = models.backbone_name
-    elif (
-        models.backbone and options["backbone"] not in MODELS and Path(options["backbone"]).is_dir()
-    ):
-        options["backbone"] = str(Path(options["backbone"]).absolute())
-    if options["mask"] == "auto" and not models.estimator:
-        options["mask"] = "centre"
     own = None
-    if photos._embeddings is not None:
-        values = photos._embeddings.loc[photos.table.index].to_numpy()
+    if photos.embeddings is not None:
+        values = photos.embeddings.loc[photos.table.index].to_numpy()
+        plan = replace(plan, backbone=OWN)
         files.append(own := Shard.of({0: {"embeddings": values}}).write(folder / _RESULTS / "own"))
     content: dict[str, Any] = {
         "kind": _KIND,
         "format": _FORMAT,
-        "options": options,
+        "plan": replace(plan, tuned=list(tuned)).to_json(),
         "root": relative_path(photos.root, folder),
         "source": photos.source,
-        "day_first": photos._day_first,
+        "day_first": photos.day_first,
         "table": photos.table.to_dict("split"),
         "hashes": hashes,
         "embeddings": own and own.relative_to(folder).as_posix(),
@@ -110,19 +102,16 @@ def write(
 
 def read(
     folder: Path, root: str | PathLike[str] | None, changes: dict[str, Any]
-) -> tuple[Photos, Setup, dict[int, Hashes]]:
+) -> tuple[Photos, Plan, FeatureStore, dict[int, Hashes]]:
     content = read_json(folder / _MANIFEST, _KIND, _FORMAT)
-    Options.of(changes)
+    for name in changes.keys() - set(OF_MATCH):
+        raise TypeError(f"There is no option {name!r}. The options are: {', '.join(OF_MATCH)}.")
     try:
         table, own = pd.DataFrame(**content["table"], dtype=object), None
-        names = {one.name for one in fields(Options)}
-        options = {name: value for name, value in content["options"].items() if name in names}
-        options["tuned"] = [folder / name for name in options["tuned"]]
         if content["embeddings"]:
-            options["backbone"] = np.array(
-                Shard.read(folder / content["embeddings"]).entries()[0]["embeddings"]
-            )
-            own = pd.DataFrame(options["backbone"], table.index)
+            values = Shard.read(folder / content["embeddings"]).entries()[0]["embeddings"]
+            own = pd.DataFrame(values := np.array(values), table.index)
+            changes = {"backbone": values} | changes
         home = Path(root).absolute() if root else (folder / content["root"]).resolve()
         photos = Photos(table, home, str(content["source"]), content["day_first"], own)
         hashes = {int(row): (file, mask) for row, (file, mask) in content["hashes"].items()}
@@ -133,17 +122,39 @@ def read(
             raise ValueError("its table is not text")
         if not all(0 <= row < len(table) for row in hashes):
             raise ValueError("its hashes are of another table")
-        if (options | changes)["matcher"] == _OWN_MATCHER:
-            raise InputError(
-                f"{folder} was built with a matcher of your own. Give it as `matcher`."
-            )
-        if str((options | changes)["backbone"]) == OWN_FUNCTION:
-            raise InputError(f"{folder} was built with a function of yours. Give it as `backbone`.")
-        chosen = Options(**options | changes)
+        stored = content["plan"] if content["format"] > 1 else _plan_of_format_1(content, folder)
+        stored["tuned"] = [str(folder / name) for name in stored["tuned"]]
+        options = read_options(changes | {"plan": stored})
     except InputError:
         raise
     except (KeyError, TypeError, ValueError, AttributeError) as error:
         raise InputError(
             f"{folder / _MANIFEST} is damaged ({error}). Build the index again."
         ) from None
-    return photos, Setup.of(chosen, folder / _RESULTS), hashes
+    plan = choose_plan(options)
+    if plan.fitted_on == _FITTING_OF_FORMAT_1 and plan.k != stored["k"]:
+        plan = replace(plan, fit=None)
+    return photos, plan, open_store(plan, folder / _RESULTS), hashes
+
+
+def _plan_of_format_1(content: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """Format 1 held the options. What was fitted lay among the results, as JSON."""
+    plan = Plan(**{name: value for name, value in content["options"].items() if name in OF_MATCH})
+    if content["embeddings"]:
+        plan = replace(plan, backbone=OWN)
+    plan = with_stages(plan)
+    found = [
+        json.loads(entry["bytes"].tobytes().replace(b'"rarities"', b'"knots"'))
+        for name in content["files"]
+        if name.startswith(_FITS_OF_FORMAT_1) and (folder / name).exists()
+        for entry in Shard.read(folder / name).entries().values()
+    ]
+    # The first stage's own fit may lie beside that of all stages, which has more units.
+    fits = sorted((one for one in found if isinstance(one, dict)), key=lambda f: len(f["units"]))
+    fit = fits[-1] if fits else None
+    if fit and Glue.name in fit["weights"]:  # On a GPU, `auto` weighs the matcher too.
+        plan = replace(plan, stages=tuple(stage.name for stage in PRESETS[plan.preset][1:]))
+    if scores_keypoints(plan.preset) and not (plan.rotations or plan.upright):
+        share = next((one for one in found if isinstance(one, float)), None)
+        plan = replace(plan, turning=turning_for(share, len(content["hashes"])))
+    return replace(plan, fit=fit, fitted_on=_FITTING_OF_FORMAT_1).to_json()

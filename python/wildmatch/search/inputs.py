@@ -13,7 +13,7 @@ from wildmatch.io.names import warn_of_letter_case
 from wildmatch.io.photos import Photos, column, flanks, is_own, select, sides, with_embeddings
 from wildmatch.messages import counted, examples, log
 from wildmatch.ops.backends import choose_backend
-from wildmatch.search.options import Options
+from wildmatch.options import Options
 
 MAX_PAIRS = 200_000_000
 

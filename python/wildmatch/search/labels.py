@@ -1,4 +1,4 @@
-"""What is known of a gallery's photos, and how far it may be trusted."""
+"""The names of a gallery's photos, how far to trust them, and which photos belong together."""
 
 from dataclasses import dataclass, fields, replace
 
@@ -6,9 +6,13 @@ import numpy as np
 import pandas as pd
 
 from wildmatch.errors import InputError
-from wildmatch.io.photos import Photos, column, encounter_codes, individuals, is_guess
+from wildmatch.io.photos import Photos, codes, column, encounter_codes, individuals, is_guess
 
 _EACH = 8  # The photos of one individual in a sample.
+
+# Between VLAD embeddings. Separate sightings of one animal stay well below it.
+NEAR_DUPLICATE = 0.6
+_BLOCK = 1024
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,10 +78,37 @@ class Labels:
 def _encounters(photos: Photos) -> np.ndarray:
     """Only whether two days are the same matters here, so no spelling of them stops a run."""
     try:
-        return encounter_codes(replace(photos, _day_first=photos._day_first is not False))
+        return encounter_codes(replace(photos, day_first=photos.day_first is not False))
     except InputError:
         named = column(photos, "encounter")
         table = photos.table.assign(
             date="", encounter=named.where(named != "", photos.table["date"])
         )
         return encounter_codes(replace(photos, table=table))
+
+
+@dataclass(frozen=True)
+class Groups:
+    group: np.ndarray  # The individual; without a label, the encounter; without that, the burst.
+    burst: np.ndarray  # Near-duplicate photos within a group.
+
+
+def find_groups(names: np.ndarray, embeddings: np.ndarray) -> Groups:
+    burst = np.arange(len(names))
+    for rows in pd.Series(burst).groupby(names).indices.values():
+        burst[rows] = rows[_leaders(embeddings[rows])]
+    return Groups(codes(names)[np.where(names == "", burst, np.arange(len(names)))], burst)
+
+
+def _leaders(embeddings: np.ndarray) -> np.ndarray:
+    """Each photo follows the first leader that it nearly duplicates, so bursts cannot chain."""
+    leader = np.arange(len(embeddings))
+    for start in range(0, len(embeddings), _BLOCK):
+        end = start + _BLOCK
+        alike = embeddings[start:end] @ embeddings[:end].T > NEAR_DUPLICATE
+        for photo, row in enumerate(alike, start):
+            earlier = np.flatnonzero(row[:photo])
+            leaders = earlier[leader[earlier] == earlier]
+            if len(leaders):
+                leader[photo] = leaders[0]
+    return leader

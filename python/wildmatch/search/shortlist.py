@@ -13,7 +13,7 @@ from wildmatch.features.sets import FeatureSet
 from wildmatch.keys import row_keys
 from wildmatch.parallel import map_in_threads
 from wildmatch.runs.ranking import Exclusion, Ranking
-from wildmatch.search.groups import Groups
+from wildmatch.search.labels import Groups
 
 _SIMILARITIES_PER_BLOCK = 2**22
 _SHARED_FROM, _PIECE = 20_000, 5000  # Photos.

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -22,9 +22,8 @@ from wildmatch.runs.ledger import files_of
 from wildmatch.runs.ranking import Exclusion, Ranking
 from wildmatch.search.index import Index
 from wildmatch.search.inputs import capped, require_bearable
-from wildmatch.search.options import Options
+from wildmatch.search.planning import choose_plan, read_options
 from wildmatch.search.presets import scores_keypoints
-from wildmatch.search.setup import Setup
 from wildmatch.search.stages.support import FLOOR_FOR_FEW_GROUPS, usual_wrong_score
 from wildmatch.study.store.catalogue import Catalogue, finding_key
 
@@ -92,13 +91,19 @@ def _two_sets(rows: pd.DataFrame, links: pd.DataFrame) -> list[pd.Index]:
 
 
 def check(
-    data: Data, out: str | PathLike[str] | None = None, *, force: bool = False, **options: Any
+    data: Data,
+    out: str | PathLike[str] | None = None,
+    *,
+    k: int | Literal["all"] = 100,
+    preset: str = "fast",
+    force: bool = False,
+    **options: Any,
 ) -> pd.DataFrame:
     """The rows of check.csv, which is written if `out` names a run folder. Nothing is changed.
 
-    The options are those of `match`, but `k` is 100 and `preset` is "fast" by default.
+    The other options are those of `match`.
     """
-    settings = Options.of({"k": 100, "preset": "fast", **options})
+    settings = read_options({"k": k, "preset": preset, **options})
     if not scores_keypoints(settings.preset) or settings.candidates is not None:
         raise InputError("check takes no candidates, and only --preset fast, accurate or auto.")
     if out is not None:
@@ -111,21 +116,20 @@ def check(
             "If identities were not found, add --column identity=NAME."
         )
     require_bearable(len(photos), capped([settings.k], len(photos))[0])
-    index = Index._of(photos, Setup.of(settings))
-    ranker = index._ranker
-    table, k = photos.table.iloc[ranker.gallery.rows], capped([settings.k], len(ranker))[0]
+    index = Index.of(photos, choose_plan(settings))
+    table, k = photos.table.iloc[index.features.rows], capped([settings.k], len(index.features))[0]
     table = table.assign(identity=full_names(photos.table))
-    frames, asked = codes(table["path"]), ranker.as_queries(ranker.gallery)
-    lists = ranker.shortlists(asked, k, Exclusion(frames[:, None], frames[:, None]))
-    fit = ranker.fit(k) if ranker.needs_a_fit else None
-    ranking = ranker.rank(asked, lists, {k: fit})[0]
+    frames, asked = codes(table["path"]), index.as_queries(index.features)
+    lists = index.shortlists(asked, k, Exclusion(frames[:, None], frames[:, None]))
+    fit = index.fit(k) if index.needs_a_fit else None
+    ranking = index.rank(asked, lists, {k: fit})[0]
 
     photo = pd.DataFrame(
         {
-            "individual": ranker.labels.individuals,
-            "encounter": ranker.labels.encounters,
+            "individual": index.labels.individuals,
+            "encounter": index.labels.encounters,
             "frame": frames,
-            "flank": flanks(photos).to_numpy()[ranker.gallery.rows],
+            "flank": flanks(photos).to_numpy()[index.features.rows],
         }
     )
     pairs = _pairs(ranking, lists.groups, photo)
@@ -152,11 +156,11 @@ def check(
     )
     findings = pd.DataFrame({name: values.to_numpy() for name, values in columns.items()})
     if out is not None:
-        record = index._record("check", photos, fit, k=k)
+        record = index.record("check", photos, fit, k=k)
         with writing_run(Path(out), record, force, {"gallery": photos}):
             write_table(Path(out, "check.csv"), findings)
             write_table(
-                Path(out, "skipped.csv"), skipped_table(photos.table, ranker.gallery.skipped)
+                Path(out, "skipped.csv"), skipped_table(photos.table, index.features.skipped)
             )
     return findings
 

@@ -116,7 +116,7 @@ def enrol(
         files.insert(0, run / DECISIONS)
     result, own = _opened(run, is_check, bool(merge or (is_check and files)), bool(files))
     old = own if gallery is None else as_photos(gallery)
-    queries = own if result is None else matches_of(result)._photos["query"]
+    queries = own if result is None else matches_of(result).photos["query"]
     check_table_path(out, [*files, *_inputs(run, out, old, own, queries)])
     _require_photos(old, own.root)
     if is_study(run / STUDY):
@@ -154,7 +154,7 @@ def enrol(
             _warn_of_changed_gallery(run, own)
         table = table.assign(split=GALLERY) if "split" in table else table
     rejections = sorted(map(list, rejected.union(map(tuple, claims))))
-    details = {"protocol": "enrol", "day_first": old._day_first, "rejected": rejections}
+    details = {"protocol": "enrol", "day_first": old.day_first, "rejected": rejections}
     save_table(table[is_kept | is_added], out, old.root, details, [old.source], force)
     return added.reset_index(drop=True)
 
@@ -250,7 +250,7 @@ def _opened(
         if not Path(checked.source).is_file():
             return None, checked
         # The table may have been corrected since, and has rows that were not checked.
-        now = load(checked.source, root=checked.root, day_first=checked._day_first)
+        now = load(checked.source, root=checked.root, day_first=checked.day_first)
         return None, now if now.table["identity"].any() else checked
     result = evaluate(run)
-    return result, matches_of(result)._photos["gallery"]
+    return result, matches_of(result).photos["gallery"]

@@ -43,7 +43,7 @@ def answers_of(
     verbs = decided["decision"].reindex(guesses.index).fillna("")
 
     matches, answers, unheard = matches_of(result), [], set()
-    candidates = full_names_in(matches._photos["gallery"].table)
+    candidates = full_names_in(matches.photos["gallery"].table)
     for query, (name, verb, kind) in enumerate(zip(names, verbs, review.kinds, strict=True)):
         meant = roll.meant_by(name, kind)
         if meant[1:] and (
@@ -94,7 +94,7 @@ class Reviewed(NamedTuple):
 def reviewed(
     result: IdentifyResult | MatchResult, run: Path, files: Sequence[Path], gallery: Photos
 ) -> Reviewed:
-    queries = matches_of(result)._photos["query"]
+    queries = matches_of(result).photos["query"]
     table = queries.table.assign(identity="", confirmed="no")
     answers, verbs = answers_of(result, run, files, name_lookup.NameIndex.of(gallery.table))
     name_lookup.put_names(table, table.index, answers)
@@ -121,12 +121,12 @@ def batch_by_place(records: Records, photos: Photos, corrects: bool = False) -> 
 
 def record_answers(book: IdentityDecisions, result: IdentifyResult | MatchResult) -> None:
     """Those that `identify` was given. The review came after them, and holds where they differ."""
-    if not (isinstance(result, IdentifyResult) and result._said):
+    if not (isinstance(result, IdentifyResult) and result.accepted_answers):
         return
     with book.writing() as records:
         sides = (batch_by_place(records, side).rows for side in (result.queries, result.gallery))
         photos = [next(iter(own), 0) for rows in sides for own in pair_up(records, rows)]
-        for first, second, same in sorted(result._said, key=lambda said: said[2] == YES):
+        for first, second, same in sorted(result.accepted_answers, key=lambda said: said[2] == YES):
             photo, other = photos[first], photos[second]
             photo, other = (photo, other) if photo in records.groups else (other, photo)
             if photo in records.groups and other in records.photos:

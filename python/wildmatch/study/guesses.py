@@ -26,9 +26,8 @@ class Matching:
         self.queries = [int(one) for one in result.queries.table["id"]]
         known = result.gallery.table[["id", "identity"]].to_numpy(int)
         self.gallery: dict[int, int] = dict(known.tolist())
-        photos, parts = np.array([*self.queries, *self.gallery]), result._parts
-        ends = np.hstack([photos[part.rows[part.method.evidence.pairs]] for part in parts])
-        strengths = np.concatenate([part.method.evidence.strengths for part in parts])
+        pairs, strengths = result.scored_pairs()
+        ends = np.array([*self.queries, *self.gallery])[pairs]
         # Each pair stands both ways, in order of its first photo.
         ends, strengths = np.hstack([ends, ends[::-1]]), np.tile(strengths, 2)
         order = np.lexsort((-strengths, ends[0]))
@@ -99,7 +98,7 @@ class Guesses:
     def of(matching: Matching, given: RunAnswers, decisions: int) -> "Guesses":
         result = matching.result.answered(given.answers, new=list(map(str, given.new)))
         frame, members = result.to_frame(), defaultdict(list)
-        cluster = dict(zip(matching.queries, result._clusters.tolist(), strict=True))
+        cluster = dict(zip(matching.queries, result.clusters.tolist(), strict=True))
         for photo, number in cluster.items():
             members[number].append(photo)
         known = frame[frame["status"] == KNOWN][["query_id", "identity"]].to_numpy(int).tolist()

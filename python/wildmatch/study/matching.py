@@ -12,21 +12,32 @@ from typing import Any
 import pandas as pd
 
 from wildmatch.errors import InputError
+from wildmatch.features.store import FeatureStore
 from wildmatch.io.loading import Data, as_photos
 from wildmatch.io.names import KINDS
 from wildmatch.io.photos import Photos, is_own
 from wildmatch.messages import counted, examples, log
+from wildmatch.models.resolving import Models, open_models, tuned_folders
 from wildmatch.models.tuned import CARD, DESCRIPTOR, WEIGHTS, read_models
 from wildmatch.models.tuned_descriptor import LEARNED
 from wildmatch.openset.identify_photos import identify
 from wildmatch.openset.identify_result import IdentifyResult
 from wildmatch.openset.saved_runs import open_identified
+from wildmatch.options import (
+    IDENTIFY,
+    MACHINE,
+    MODELS,
+    OF_DESCRIBING,
+    SCORING,
+    Options,
+    Plan,
+    option_names,
+)
 from wildmatch.runs.match_result import ROW_COLUMNS
 from wildmatch.search.index import Index
 from wildmatch.search.inputs import NoneReadable
-from wildmatch.search.options import Options
+from wildmatch.search.planning import choose_plan, open_store, read_options
 from wildmatch.search.presets import scores_keypoints
-from wildmatch.search.setup import Setup
 from wildmatch.storage import locked
 from wildmatch.study import name_lookup
 from wildmatch.study.checks import check, findings_in
@@ -40,11 +51,9 @@ from wildmatch.training.gallery import LEAST_INDIVIDUALS
 
 _COLUMNS = "path id identity dataset species station encounter date viewpoint bbox theta mask"
 
-_OF_THIS_MACHINE = "threads", "backend", "device", "strict"
-_OF_IDENTIFY = "false_match_rate", "max_speed"
-_OF_THE_MATCHER = "k preset backbone mask prompt tuned matcher refine branches calibration"
-_REMEMBERED = *_OF_THE_MATCHER.split(), "rotations", "upright", "enhance", "seed", *_OF_IDENTIFY
-_OF_TRAINING = "backbone", "mask", "prompt", "enhance", "seed", *_OF_THIS_MACHINE
+_OF_THIS_MACHINE = "strict", *option_names(MACHINE)
+_OF_IDENTIFY = option_names(IDENTIFY)
+REMEMBERED = "k", *option_names(MODELS, SCORING, IDENTIFY)
 _ENOUGH_PHOTOS, _GROWTH = 50, 1.5  # Confirmed, before learning is offered; and before it is again.
 
 
@@ -81,15 +90,15 @@ def for_matching(records: Records, kept: KeptPictures, photos: Iterable[int]) ->
         hashes.append((own, (sights[frame].content, sights[mask].content if mask else None)))
     table = pd.DataFrame(list(rows.values()), list(rows), _COLUMNS.split(), object)
     known = pd.DataFrame(hashes, table.index, ["hashes", "original"], object)
-    return replace(records.as_photos(table, kept.folder), _kept=known)
+    return replace(records.as_photos(table, kept.folder), kept=known)
 
 
 class Matcher(Corrections):
     def __init__(self, folder: str | PathLike[str], who: str | None = None) -> None:
         super().__init__(folder, who)
         self._hardware: dict[str, Any] = {}
-        self._outlook = Guesses(-1)
-        self._setups: dict[str, Setup] = {}
+        self._guesses = Guesses(-1)
+        self._plans: dict[str, tuple[Plan, Models, FeatureStore]] = {}
         self._indexes: dict[int, Index] = {}
 
     def match(self) -> None:
@@ -121,7 +130,7 @@ class Matcher(Corrections):
             with self.writing():
                 self.database.set("matching", name)
                 self.database.set("unmatched", False)
-                self._outlook = Guesses(-1, Matching(name, result) if result else None)
+                self._guesses = Guesses(-1, Matching(name, result) if result else None)
             self._remove_earlier("matching", name)
 
     def _compare_strangers(self, kept: KeptPictures) -> None:
@@ -171,7 +180,7 @@ class Matcher(Corrections):
     def should_learn(self) -> bool:
         """Whether enough has been confirmed since the coat was last learned."""
         with self.reading() as records:
-            catalogue, before = records.catalogue, self._learned().get("photos", 0)
+            catalogue, before = records.catalogue, self.last_learning().get("photos", 0)
             repeated = sum(len(one.photos) > 1 for one in catalogue.individuals)
             enough = max(_ENOUGH_PHOTOS, _GROWTH * before)
             return repeated >= LEAST_INDIVIDUALS and len(catalogue.owner) >= enough
@@ -185,9 +194,9 @@ class Matcher(Corrections):
             kept = self.keep_pictures()
             with self.reading() as records:
                 photos = references(records, kept)
-            last = self._learned()
+            last = self.last_learning()
             name = f"models/{last.get('times', 0) + 1}"
-            own = {key: value for key, value in self._options().items() if key in _OF_TRAINING}
+            own = {key: value for key, value in self._options().items() if key in OF_DESCRIBING}
             card = finetune_descriptor(
                 photos, self.folder / name, minutes=minutes, force=True, **own | options
             )
@@ -225,28 +234,30 @@ class Matcher(Corrections):
         return best.reset_index(drop=True)
 
     def _index(self, photos: Photos) -> Index:
-        setup = self._setup()
-        key = hash((id(setup), *map(tuple, photos.table.to_numpy())))
+        plan, _, store = self.open_plan()
+        key = hash((id(plan), *map(tuple, photos.table.to_numpy())))
         if key not in self._indexes:
-            self._indexes = {key: Index._of(photos, setup)}
+            self._indexes = {key: Index.of(photos, plan, store)}
         return self._indexes[key]
 
-    def _learned(self) -> dict[str, Any]:
+    def last_learning(self) -> dict[str, Any]:
         """A model that was deleted is not used, and learning is offered again."""
         learned = self.setting("learned", {})
         files = (self.folder / learned.get("model", "") / name for name in (CARD, WEIGHTS))
         is_lost = learned.get("model") and not all(map(Path.is_file, files))
         return {"times": learned["times"]} if is_lost else learned
 
-    def _setup(self) -> Setup:
+    def open_plan(self) -> tuple[Plan, Models, FeatureStore]:
+        """What the study matches with. It is opened again only when the options change."""
         options = self._options(without=_OF_IDENTIFY)
-        if (setup := self._setups.get(repr(options))) is None:
-            self._setups = {repr(options): (setup := Setup.of(Options.of(options)))}
-        return setup
+        if (opened := self._plans.get(repr(options))) is None:
+            plan = choose_plan(read_options(options))
+            self._plans = {repr(options): (opened := (plan, open_models(plan), open_store(plan)))}
+        return opened
 
     def _options(self, without: Iterable[str] = ()) -> dict[str, Any]:
         options = self.setting("options", {}) | self._hardware
-        if model := self._learned().get("model"):
+        if model := self.last_learning().get("model"):
             given = [
                 one
                 for one in options.get("tuned", [])
@@ -255,40 +266,42 @@ class Matcher(Corrections):
             options["tuned"] = [*given, str(self.folder / model)]
         return {name: value for name, value in options.items() if name not in without}
 
-    def _take_options(self, given: dict[str, Any]) -> dict[str, Any]:
+    def take_options(self, given: dict[str, Any]) -> dict[str, Any]:
         """Returns those that a study remembers, once they are checked."""
-        scoring = {name: value for name, value in given.items() if name not in _OF_IDENTIFY}
-        allowed = [name for name in (*_REMEMBERED, *_OF_THIS_MACHINE) if name not in _OF_IDENTIFY]
-        chosen = Options.of(scoring, allowed)
+        chosen = read_options(given, (*REMEMBERED, *_OF_THIS_MACHINE))
         is_named = isinstance(chosen.matcher, str | None) and not callable(chosen.backbone)
         if is_own(chosen.backbone) or not is_named:
             raise InputError("A study cannot keep your own embeddings or code. Name a model.")
         self._hardware |= {name: given[name] for name in _OF_THIS_MACHINE if name in given}
-        plain = given | (chosen.recorded(*scoring) if scoring else {})
+        if isinstance(chosen, Plan):  # How one run was searched does not carry over.
+            usual = Options().values(["top", "by", "strict", *_OF_IDENTIFY])
+            plan = replace(chosen, turning=None, fit=None, **usual).to_json()
+            return Options(**chosen.asked()).recorded(REMEMBERED) | {"plan": plan}
+        plain = chosen.recorded([name for name in REMEMBERED if name in given])
         if "tuned" in given:
-            plain["tuned"] = [str(one.absolute()) for one in chosen.tuned_folders]
+            plain["tuned"] = [str(one.absolute()) for one in tuned_folders(chosen.tuned)]
         if isinstance(chosen.backbone, PathLike) or Path(str(chosen.backbone)).is_dir():
             plain["backbone"] = str(Path(str(chosen.backbone)).absolute())
-        return {name: plain[name] for name in _REMEMBERED if name in plain}
+        return plain
 
-    def _updated_outlook(self) -> Guesses:
+    def updated_guesses(self) -> Guesses:
         """The slow part runs without the lock, so that decisions need not wait for it."""
         with self.reading() as records:
-            before, count, name = self._outlook, len(records.log), self.setting("matching")
+            before, count, name = self._guesses, len(records.log), self.setting("matching")
             matching = before.matching if before.matching and before.matching.name == name else None
             if before.decisions == count and matching is before.matching and (matching or not name):
                 return before
         if name and not matching:
             matching = self._stored_matching(name)
-        outlook = Guesses(count)
+        guesses = Guesses(count)
         if matching:
             with self.reading() as records:
                 told, count = answers_for(records, matching), len(records.log)
-            outlook = Guesses.of(matching, told, count)
+            guesses = Guesses.of(matching, told, count)
         with self._lock:
-            if self._outlook is before:
-                self._outlook = outlook
-        return outlook
+            if self._guesses is before:
+                self._guesses = guesses
+        return guesses
 
     def _stored_matching(self, name: str) -> Matching | None:
         """It is made again if it is lost. Where that fails, its photos count as not yet matched."""
@@ -301,7 +314,7 @@ class Matcher(Corrections):
             self.match()
         except InputError as error:
             log.warning(f"The photos without a name have no candidates. {error}")
-        return self._outlook.matching
+        return self._guesses.matching
 
     def _remove_earlier(self, kind: str, kept: str) -> None:
         for folder in (self.folder / kind).glob("[0-9]*"):
@@ -327,8 +340,8 @@ def _slim(result: IdentifyResult) -> IdentifyResult:
     matches, needed = result.matches, ["id", "identity", *KINDS]
     sides = {
         side: replace(photos, table=photos.table[needed].assign(path=photos.table["id"]))
-        for side, photos in matches._photos.items()
+        for side, photos in matches.photos.items()
     }
     queries, gallery = (sides[side].to_frame()[ROW_COLUMNS] for side in ("query", "gallery"))
-    slim = replace(matches, queries=queries, gallery=gallery, _photos=sides, _hashes={})
+    slim = replace(matches, queries=queries, gallery=gallery, photos=sides, hashes={})
     return replace(result, matches=slim)

@@ -7,13 +7,13 @@ from typing import Any
 import pandas as pd
 
 from wildmatch.errors import InputError
-from wildmatch.io.photos import Photos
+from wildmatch.io.photos import Photos, is_own
 from wildmatch.messages import log
-from wildmatch.models.backbones import OWN_FUNCTION
 from wildmatch.models.dinov2 import NAME as DINOV2
 from wildmatch.models.registry import MATCHERS
 from wildmatch.openset.identify_result import matches_of
 from wildmatch.openset.saved_runs import evaluate
+from wildmatch.options import OWN, Plan
 from wildmatch.runs.folders import read_photos, read_run
 from wildmatch.runs.ledger import ANSWERS
 from wildmatch.storage import content_hash, locked
@@ -21,12 +21,10 @@ from wildmatch.study.from_runs import STUDY, has_names, record_answers, reviewed
 from wildmatch.study.intake.batch import Batch
 from wildmatch.study.intake.enter_batch import enter
 from wildmatch.study.intake.read_batch import BatchReader
+from wildmatch.study.matching import REMEMBERED
 from wildmatch.study.review_files import DECISIONS
 from wildmatch.study.store.database import is_study
 from wildmatch.study.study import Study
-
-_OF_SCORING = "k", "preset", "refine", "branches", "calibration", "rotations", "upright"
-_AS_IT_WAS = *_OF_SCORING, "prompt", "enhance", "seed", "false_match_rate"
 
 
 def study_of(path: Path, who: str | None = None) -> Study:
@@ -50,7 +48,7 @@ def study_of(path: Path, who: str | None = None) -> Study:
             if positions := record.get("positions"):
                 study.set_stations(pd.DataFrame(positions, columns=["station", "x", "y"]))
         with study.writing():
-            study.database.set("options", study._take_options(_options(record)))
+            study.database.set("options", study.take_options(_options(record)))
         study.match()
         with study.writing():
             study.database.set("run", mark)
@@ -74,23 +72,32 @@ def _enter_run(study: Study, run: Path, record: dict[str, Any]) -> None:
         enter_side(*reviewed(result, run, [], gallery)[:2])
         record_answers(study, result)
     else:
-        queries = matches_of(result)._photos["query"]
+        queries = matches_of(result).photos["query"]
         enter_side(replace(queries, table=queries.table.assign(identity="")), [])
 
 
 def _options(record: dict[str, Any]) -> dict[str, Any]:
-    """As they were asked for. A run of format 1 may hold only what they became."""
+    """The run's plan. If a study cannot have one of its models, it gets the other options."""
+    plan = Plan.from_json(record["plan"]) if "plan" in record else None
+    asked = plan.asked() if plan else _asked_in_first_format(record)
+    kept = {name: asked[name] for name in REMEMBERED if asked.get(name) is not None}
+    kept["tuned"] = [one for one in kept.get("tuned", []) if Path(one).is_dir()]
+    if not record.get("positions"):
+        kept.pop("max_speed", None)
+    lacking = [n for n in ("backbone", "matcher") if kept.get(n) == OWN or is_own(kept.get(n))]
+    kept = {name: value for name, value in kept.items() if name not in lacking}
+    return kept | {"plan": plan} if plan and not lacking else kept
+
+
+def _asked_in_first_format(record: dict[str, Any]) -> dict[str, Any]:
+    """Such a run has no plan, and its settings say only what each `auto` became."""
     used = record["settings"]
-    asked = used | record.get("options", {})
-    options = {name: asked[name] for name in _AS_IT_WAS if asked.get(name) is not None}
-    options["mask"] = "auto" if used["foreground"] == DINOV2 else used["foreground"]
-    if used["backbone"] not in ("embeddings", "tuned", OWN_FUNCTION):
-        options["backbone"] = asked["backbone"]
-    if asked.get("matcher") in MATCHERS:
-        options["matcher"] = asked["matcher"]
-    if record.get("positions") and used.get("max_speed"):
-        options["max_speed"] = used["max_speed"]
-    tuned = [one for one in asked.get("tuned") or () if Path(one).is_dir()]
-    if tuned := tuned or record["roots"].get("tuned"):
-        options["tuned"] = tuned
-    return options
+    asked = used | {"mask": "auto" if used["foreground"] == DINOV2 else used["foreground"]}
+    if used["preset"] == "accurate" and not used.get("matcher"):
+        asked["preset"] = "auto"  # By its name, the preset would bring in LightGlue.
+    if used["backbone"] in ("embeddings", "tuned"):
+        del asked["backbone"]
+    if used.get("matcher") not in MATCHERS:
+        asked["matcher"] = None
+    asked["tuned"] = used.get("tuned") or list(filter(None, [record["roots"].get("tuned")]))
+    return asked

@@ -37,7 +37,7 @@ class Review:
     """
 
     def __init__(self, result: IdentifyResult | MatchResult, known: Collection[str] = ()) -> None:
-        photos = matches_of(result)._photos
+        photos = matches_of(result).photos
         self._roll = NameIndex.of(photos["gallery"].table)
         self._known = {*self._roll.names, *known}
         self.kinds = full_names_in(photos["query"].table.assign(identity=""))

@@ -73,11 +73,11 @@ class Study(Matcher):
         `corrected` or `restored`; and the `empty` frames, `stations` and a copy's `decisions`.
         """
         reader = BatchReader(detector, folders, station_from, gap, by, names)
-        chosen = self._take_options(options)
+        chosen = self.take_options(options)
         photos = _photos_in(data)
         batch = Batch.of(photos, session="" if session is None else str(session).strip())
         if stations is not None:
-            batch.stations = station_changes.read(stations, photos._day_first)
+            batch.stations = station_changes.read(stations, photos.day_first)
         with locked(self.folder), self._made_if_new():
             with self.database.backed_up("add"):
                 if is_study(Path(photos.source)) and (names != "ours" or not len(photos)):
@@ -107,7 +107,7 @@ class Study(Matcher):
     @contextmanager
     def reviewing(self, wait: bool = True) -> Iterator[Review]:
         """Unless it is to `wait`, the guesses may not reflect the latest decisions."""
-        guesses = self._updated_outlook() if wait else self._outlook
+        guesses = self.updated_guesses() if wait else self._guesses
         with self.reading() as records:
             yield Review(records, guesses, self._likely_pairs(records))
 

@@ -14,6 +14,7 @@ from wildmatch.keys import key_of
 from wildmatch.models import dinov2
 from wildmatch.models.tuned import BACKBONE, CHOICE, CHOICE_FORMAT, DESCRIPTOR, MATCHER
 from wildmatch.models.tuned_descriptor import LEARNED
+from wildmatch.options import OF_DESCRIBING
 from wildmatch.storage import read_json, require_writable, write_json
 from wildmatch.training.finetune_model import (
     finetune_backbone,
@@ -49,7 +50,7 @@ def finetune(
     out, settings, photos = Path(out), settings_of(options), as_photos(data)
     require_positive("minutes", minutes)
     require_writable(out)
-    asked = key_of([photos.table.to_numpy(), minutes, settings.recorded()]).digest
+    asked = key_of([photos.table.to_numpy(), minutes, settings.recorded(OF_DESCRIBING)]).digest
     kind, version = CHOICE_FORMAT
     record: Any = {"kind": kind, "format": version, "asked": asked, "finished": False}
     record |= {"kept": [], "reasons": {}, "minutes": 0}

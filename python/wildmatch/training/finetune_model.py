@@ -23,12 +23,14 @@ from wildmatch.models.devices import torch_device
 from wildmatch.models.dinov2 import Dinov2
 from wildmatch.models.published_matchers import GlueMatcher, Recipe
 from wildmatch.models.registry import MIEWID
+from wildmatch.models.resolving import open_models, tuned_folders
 from wildmatch.models.tuned import DESCRIPTOR, MATCHER, read_models
 from wildmatch.models.tuned_descriptor import LEARNED
 from wildmatch.models.weights import WeightsUnavailable
 from wildmatch.openset.identify_result import IdentifyResult
 from wildmatch.openset.method import KNOWN, NEW
-from wildmatch.training.gallery import open_models, read_gallery, settings_of
+from wildmatch.search.planning import choose_plan
+from wildmatch.training.gallery import read_gallery, settings_of
 from wildmatch.training.model_folder import check_model_folder
 from wildmatch.training.triplets import MOST_PHOTOS, PHOTOS_PER_INDIVIDUAL, split_triplets
 
@@ -60,9 +62,9 @@ def finetune_descriptor(
     require_positive("minutes", minutes)
     for count in [] if steps is None else list(steps) or [0]:
         require_whole_number("Each count of steps", count, 1)
-    check_model_folder(out, force, [settings.backbone, *settings.tuned_folders])
+    check_model_folder(out, force, [settings.backbone, *tuned_folders(settings.tuned)])
     data = _as_gallery(data) if isinstance(data, IdentifyResult) else data
-    gallery = read_gallery(data, open_models(settings), *_DESCRIPTOR_PHOTOS)
+    gallery = read_gallery(data, choose_plan(settings), *_DESCRIPTOR_PHOTOS)
 
     from wildmatch.training.descriptor_trainer import DescriptorTask
     from wildmatch.training.loop import train
@@ -108,13 +110,12 @@ def finetune_matcher(
     given = {"steps": steps, "layers": layers, "keypoints": keypoints, "batch": batch, "rate": rate}
     given = {name: value for name, value in given.items() if value is not None}
     _check_matcher(minutes, given)
-    check_model_folder(out, force, [settings.backbone, *settings.tuned_folders])
+    check_model_folder(out, force, [settings.backbone, *tuned_folders(settings.tuned)])
     is_published = isinstance(settings.matcher or "", str)
-    if not is_published or MATCHER in read_models(settings.tuned_folders):
+    if not is_published or MATCHER in read_models(tuned_folders(settings.tuned)):
         raise InputError("Only aliked, disk and loma can be tuned, from their published weights.")
-    setup = open_models(settings)
-    matcher = setup.models.open_matcher(Recipe())
-    gallery = read_gallery(data, setup, MOST_PHOTOS, PHOTOS_PER_INDIVIDUAL)
+    matcher = open_models(plan := choose_plan(settings)).open_matcher(Recipe())
+    gallery = read_gallery(data, plan, MOST_PHOTOS, PHOTOS_PER_INDIVIDUAL)
     holdout = gallery.hold_out(open_set=True)
 
     from wildmatch.training.loop import train
@@ -168,13 +169,13 @@ def finetune_backbone(
     require_positive("rate", 1 if rate is None else rate)
     for name, count, least in (("steps", steps, 1), ("side", side, 32), ("batch", batch, 2)):
         require_whole_number(name, least if count is None else count, least)
-    check_model_folder(out, force, [settings.backbone, *settings.tuned_folders])
+    check_model_folder(out, force, [settings.backbone, *tuned_folders(settings.tuned)])
     photos = as_photos(data)
     base = _open_base(str(settings.backbone), settings.device)
     if side and isinstance(base, Dinov2):
         raise InputError(f"The head on {base.name} has pictures of one size. Leave out --side.")
     settings = replace(settings, backbone="vlad")
-    gallery = read_gallery(photos, open_models(settings), *_BACKBONE_PHOTOS)
+    gallery = read_gallery(photos, choose_plan(settings), *_BACKBONE_PHOTOS)
     holdout = gallery.hold_out(open_set=True)
 
     from wildmatch.training.backbone_trainer import BackboneOptions, BackboneTask

@@ -26,18 +26,17 @@ from wildmatch.models.resolving import Models
 from wildmatch.models.sift import Sift
 from wildmatch.ops.backends import Backend
 from wildmatch.ops.bank import Bank, Features, pack
+from wildmatch.options import OF_DESCRIBING, Options, Plan
 from wildmatch.parallel import map_in_threads
 from wildmatch.runs.ranking import Exclusion
+from wildmatch.search.angles import pose_scores
 from wildmatch.search.embeddings import Embedder
+from wildmatch.search.fitting import fit_first_stage, trial_of, validation_of
 from wildmatch.search.index import Index
+from wildmatch.search.inputs import capped
 from wildmatch.search.labels import Labels
-from wildmatch.search.options import Options
-from wildmatch.search.posing import pose_scores
-from wildmatch.search.presets import Cascade
-from wildmatch.search.ranker import Ranker
-from wildmatch.search.setup import Setup
+from wildmatch.search.planning import read_options
 from wildmatch.search.shortlist import Shortlists
-from wildmatch.search.stages.base import ScoringOptions
 from wildmatch.search.stages.poses import BestPart
 from wildmatch.training.holdout import Holdout, hold_out, holding, merge_near_duplicates
 
@@ -45,7 +44,6 @@ LEAST_INDIVIDUALS = 5
 _LABELS = "individuals", "encounters", "flanks", "species"
 _LEAST_KEYPOINTS = 16
 _LEAST_UNSEEN = 8
-_OPTIONS = "backbone mask prompt enhance strict backend device threads seed"
 _VALIDATION_QUERIES = 300
 
 Describe = Callable[[np.ndarray, np.ndarray], Features]
@@ -59,7 +57,7 @@ class TrainingGallery:
     encounters: np.ndarray  # Near-duplicates count as one encounter.
     flanks: np.ndarray  # -1 for left, 1 for right, and else 0.
     species: np.ndarray
-    setup: Setup
+    index: Index  # Its method searches among any of these photos.
     whole: Photos  # The gallery before any photo was left out. `features.rows` are its rows.
     views: list[View] = field(default_factory=list)  # Empty until `with_views`.
 
@@ -68,29 +66,31 @@ class TrainingGallery:
 
     @property
     def backend(self) -> Backend:
-        return self.setup.store.backend
+        return self.index.store.backend
 
     @property
     def seed(self) -> int:
-        return self.setup.options.seed
+        return self.index.plan.seed
 
     @property
     def models(self) -> Models:
-        return self.setup.models
+        return self.index.models
 
     def settings(self) -> dict[str, Any]:
         """For a model's card."""
-        resolved, settings = self.setup.resolved(), self.setup.options.recorded("seed", "enhance")
-        return settings | {name: resolved[name] for name in ("backbone", "foreground", "threads")}
+        used = self.index.record("finetune", self.whole, None)["settings"]
+        return {
+            name: used[name] for name in ("seed", "enhance", "backbone", "foreground", "threads")
+        }
 
-    @cached_property
+    @property
     def lies_at_any_angle(self) -> bool:
-        return self._ranker(self.features.weights).turning == "always"
+        return self.index.turning == "always"
 
     def best_part(self) -> Part | None:
         """The part of the body that tells the individuals apart, if one does."""
-        trial, stage = self._ranker(self.features.weights).trial, BestPart(0)
-        chosen = trial and stage.given(stage.choose(self.setup.store, trial))
+        trial, stage = trial_of(self._index(self.features.weights)), BestPart(0)
+        chosen = trial and stage.given(stage.choose(self.index.store, trial))
         return chosen.part if chosen else None
 
     def hold_out(self, open_set: bool) -> Holdout:
@@ -107,7 +107,7 @@ class TrainingGallery:
         return labels.trial_rows(self.encounters, most, self.seed)
 
     def extracted(self, extractor: Extractor, rows: np.ndarray) -> Sequence[Arrays]:
-        return self.setup.store.get(extractor, self.features.take(rows))
+        return self.index.store.get(extractor, self.features.take(rows))
 
     def with_views(self) -> "TrainingGallery":
         views = map_in_threads(self.features.view, range(len(self)), self.backend.threads)
@@ -125,7 +125,7 @@ class TrainingGallery:
         encounters, rows = encounter_codes(self.whole), self.features.rows
         seen = np.isin(encounters, encounters[rows[trained]])
         seen[rows] = trained
-        store = replace(self.setup.store, strict=False)
+        store = replace(self.index.store, strict=False)
         found = unmasked_content(store.open(photos.animals(select(self.whole, seen))))
         return np.setdiff1d(found, unmasked_content(self.features.take(~trained)))
 
@@ -166,21 +166,20 @@ class TrainingGallery:
         """What a net gives halfway through its training is not worth room on disk."""
         return FeatureStore(cache := Cache(self.backend, None), cache)
 
-    def _ranker(self, weights: Mapping[str, float]) -> Ranker:
-        cascade = Cascade("fast", self.models, ScoringOptions(seed=self.seed))
+    def _index(self, weights: Mapping[str, float]) -> Index:
         labels = Labels.numbered(self.individuals, self.encounters)
-        return Ranker(replace(self.features, weights=weights), labels, cascade, self._store, True)
+        return self.index.over(replace(self.features, weights=weights), labels, False, self._store)
 
     def impostors(self, rows: np.ndarray, k: int, weights: Mapping[str, float]) -> np.ndarray:
         """For each of these rows, the `k` nearest photos of other individuals."""
         others = Exclusion(self.individuals[rows, None], self.individuals[:, None])
-        return self._ranker(weights).shortlists(self.features.take(rows), k, others).candidates
+        return self._index(weights).shortlists(self.features.take(rows), k, others).candidates
 
     def rank(self, rows: np.ndarray, candidates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each row's candidates, best first, and their scores."""
         lists = Shortlists(candidates, np.zeros(candidates.shape), self.features, self.individuals)
-        ranker = self._ranker(self.features.weights)
-        ranking = ranker.rank(self.features.take(rows), lists, {lists.width: None})[0]
+        queries = self.features.take(rows)
+        (ranking,) = self.index.first.rank(self._store, queries, lists, {lists.width: None})
         return ranking.candidates, ranking.score
 
     def pose_scores(
@@ -188,7 +187,7 @@ class TrainingGallery:
     ) -> np.ndarray:
         """By row, pose and candidate. The poses are each of the `scales` at each of `DEGREES`."""
         lists = Shortlists(candidates, np.zeros(candidates.shape), self.features, self.individuals)
-        return pose_scores(self.setup.store, self.features.take(rows), lists, None, DEGREES, scales)
+        return pose_scores(self.index.store, self.features.take(rows), lists, None, DEGREES, scales)
 
     def search(
         self,
@@ -198,10 +197,10 @@ class TrainingGallery:
         barred: np.ndarray | None,
     ) -> np.ndarray:
         """Each query's best `k` rows, without the one that `barred` names for it."""
-        ranker, rows = self._ranker(weights), np.arange(len(self))[:, None]
+        index, rows = self._index(weights), np.arange(len(self))[:, None]
         exclusion = None if barred is None else Exclusion(barred[:, None], rows)
-        lists = ranker.shortlists(queries.features, min(k, len(self)), exclusion)
-        return ranker.rank(queries.features, lists, {lists.width: None})[0].candidates
+        lists = index.shortlists(queries.features, min(k, len(self)), exclusion)
+        return index.rank(queries.features, lists, {lists.width: None})[0].candidates
 
     def digest(self) -> str:
         """Tells this gallery from any other, labels included."""
@@ -215,47 +214,41 @@ class Pipeline:
     """What `match` does with these tuned models, judged on gallery photos that they never saw."""
 
     def __init__(self, data: Photos, tuned: Sequence[Path], options: dict[str, Any]) -> None:
-        gallery = photos.sides(data)[0]
-        self._ranker = Index(gallery, tuned=list(tuned), **options)._ranker
-        self._k = min(int(Options().k), len(gallery))
+        self._index = Index(photos.sides(data)[0], tuned=list(tuned), **options)
+        self._k = capped([self._index.plan.k], len(self._index.features))[0]
 
     def recall(self, whole_gallery: bool = False) -> float:
         """The share of photos whose individual is on their shortlist, or could be on any."""
-        k = len(self._ranker) if whole_gallery else min(self._k, len(self._ranker))
-        on = self._ranker.validation(_VALIDATION_QUERIES, k)
+        k = len(self._index.features) if whole_gallery else self._k
+        on = validation_of(self._index, _VALIDATION_QUERIES, k)
         return on.truth(on.lists.candidates)[0].any(axis=1).mean() if len(on.rows) else 0
 
     def later_stages_could_help(self) -> bool:
-        return self._ranker.first_fit(self._k).could_improve
+        return fit_first_stage(self._index, self._k).could_improve
 
     def top1_with(self, stage: str) -> tuple[float, float] | None:
         """Before and after the later stages. None if this one is given no weight among them."""
-        fit = self._ranker.fit(self._k)
+        fit = self._index.fit(self._k)
         return (fit.top1["fast"], fit.top1["accurate"]) if stage in fit.weights else None
 
 
 def settings_of(options: dict[str, Any], *others: str) -> Options:
     """Those options of `match` that mean something to training."""
-    return Options.of(options, [*_OPTIONS.split(), *others])
+    return replace(read_options(options, (*OF_DESCRIBING, *others)), preset="fast")
 
 
-def open_models(settings: Options) -> Setup:
-    return Setup.of(settings)
-
-
-def read_gallery(data: Data, setup: Setup, most: int, most_each: int) -> TrainingGallery:
+def read_gallery(data: Data, plan: Plan, most: int, most_each: int) -> TrainingGallery:
     """At most `most` photos, and `most_each` of an individual.
 
     Queries and unconfirmed names are dropped here, before anything is described.
     """
-    seed, store = setup.options.seed, setup.store
-    whole = photos.sides(with_embeddings([as_photos(data)], setup.options.backbone)[0])[0]
+    whole = photos.sides(with_embeddings([as_photos(data)], plan.backbone)[0])[0]
     rows = np.flatnonzero(_is_confirmed(whole))
     _require_individuals(select(whole, rows), "labelled gallery photos")
-    rows = rows[_sample(photos.individuals(select(whole, rows)), most, most_each, seed)]
+    rows = rows[_sample(photos.individuals(select(whole, rows)), most, most_each, plan.seed)]
 
-    features = Index._of(select(whole, rows), setup)._ranker.gallery
-    features = store.with_keypoints(features, {Sift.name: Sift()})
+    index = Index.of(select(whole, rows), plan)
+    features = index.store.with_keypoints(index.features, {Sift.name: Sift()})
     usable = np.sort(np.unique(features.content, return_index=True)[1])
     usable = usable[features.banks[Sift.name].counts[usable] >= _LEAST_KEYPOINTS]
     if unusable := len(rows) - len(usable):
@@ -264,7 +257,8 @@ def read_gallery(data: Data, setup: Setup, most: int, most_each: int) -> Trainin
     _require_individuals(gallery := select(whole, features.rows), "usable gallery photos")
 
     individuals = photos.individuals(gallery)
-    vlad = Embedder(features.only(Sift.name), individuals, seed, False, Cache(store.backend, None))
+    in_memory = Cache(index.store.backend, None)
+    vlad = Embedder(features.only(Sift.name), individuals, plan.seed, False, in_memory)
     return TrainingGallery(
         gallery.table,
         features,
@@ -272,7 +266,7 @@ def read_gallery(data: Data, setup: Setup, most: int, most_each: int) -> Trainin
         merge_near_duplicates(individuals, encounter_codes(gallery), vlad.gallery),
         photos.flanks(gallery).map({"left": -1, "right": 1, "": 0}).to_numpy(int),
         (column(gallery, "dataset") + "/" + column(gallery, "species").str.casefold()).to_numpy(),
-        setup,
+        index,
         whole,
     )
 

@@ -11,8 +11,9 @@ import pandas as pd
 from wildmatch.errors import InputError, require_whole_number
 from wildmatch.io.loading import Data, source_of
 from wildmatch.io.tables import write_table
+from wildmatch.search.planning import choose_plan
 from wildmatch.storage import check_output
-from wildmatch.training.gallery import TrainingGallery, open_models, read_gallery, settings_of
+from wildmatch.training.gallery import TrainingGallery, read_gallery, settings_of
 from wildmatch.training.holdout import Holdout
 
 MOST_PHOTOS, PHOTOS_PER_INDIVIDUAL, _ANCHORS_PER_INDIVIDUAL = 50_000, 20, 10
@@ -47,7 +48,7 @@ def mine(
     require_whole_number("k", k, 1)
     if out is not None:
         check_output(Path(out), b"anchor,role,rank,", force, [source_of(data)])
-    gallery = read_gallery(data, open_models(settings), MOST_PHOTOS, PHOTOS_PER_INDIVIDUAL)
+    gallery = read_gallery(data, choose_plan(settings), MOST_PHOTOS, PHOTOS_PER_INDIVIDUAL)
     found = _training_triplets(gallery, k)
     table = pd.concat(
         [

@@ -10,8 +10,9 @@ from typing import Any
 from wildmatch.errors import InputError, require_whole_number
 from wildmatch.messages import log
 from wildmatch.models.backbone_names import open_backbone
+from wildmatch.models.resolving import tuned_folders
 from wildmatch.models.tuned import BACKBONE, read_models
-from wildmatch.search.options import Options
+from wildmatch.options import Options
 from wildmatch.storage import read_json, write_json
 
 ANY_SPECIES = "*"
@@ -54,7 +55,7 @@ class SpeciesConfig:
         """Presumes what the user left open, unless its backbone cannot be had."""
         presumes = dict(self.presumes)
         try:
-            is_tuned = BACKBONE in read_models(settings.tuned_folders)
+            is_tuned = BACKBONE in read_models(tuned_folders(settings.tuned))
             if isinstance(settings.backbone, str) and settings.backbone == "auto" and not is_tuned:
                 if presumes["backbone"] != "vlad":
                     open_backbone(presumes["backbone"], settings.device)
@@ -85,6 +86,13 @@ class Config:
         keys = [name, *(key for key in self.species if _letters(key) and _letters(key) in plain)]
         keys += [ANY_SPECIES, *(self.species if len(self.species) == 1 and not name else [])]
         return next((self.species[key] for key in keys if key in self.species), None)
+
+
+def presumed_by(record: dict[str, Any]) -> dict[str, Any]:
+    """The options that would repeat this run. By name, `accurate` has more stages than `auto`."""
+    used = {name: record["settings"][name] for name in PRESUMED}
+    is_auto = record["plan"]["is_automatic"] and used["preset"] == "accurate"
+    return used | {"preset": "auto"} if is_auto else used
 
 
 def _as_flags(options: dict[str, Any]) -> str:

@@ -12,14 +12,14 @@ from wildmatch.io.loading import Data, as_photos
 from wildmatch.io.photos import Photos, select, sides, with_embeddings
 from wildmatch.messages import progress
 from wildmatch.openset.paper.clustering import cluster
-from wildmatch.openset.paper.thresholds import PRESUMED, SpeciesConfig, Thresholds, write_config
+from wildmatch.openset.paper.thresholds import SpeciesConfig, Thresholds, presumed_by, write_config
 from wildmatch.openset.paper.validation import LEAST_SEEN_TWICE, ValidationSplit, validation_split
 from wildmatch.openset.species import split_by_species
+from wildmatch.options import Options
 from wildmatch.search.calibration import standardised_score_for
 from wildmatch.search.index import Index
 from wildmatch.search.inputs import capped
-from wildmatch.search.options import Options
-from wildmatch.search.setup import Setup
+from wildmatch.search.planning import choose_plan, read_options
 from wildmatch.storage import check_output
 
 _QUERIES = 1500
@@ -46,7 +46,7 @@ def tune(
     **options: Any,
 ) -> dict[str, Any]:
     """Write a file for `identify(config=out)`, and return what it holds. Queries are never read."""
-    settings, out = Options.of(options), Path(out)
+    settings, out = read_options(options), Path(out)
     require_whole_number("trials", trials, 1)
     check_output(out, b'"identify settings"', force)
     require_extra("optuna", "tune", "tune")
@@ -66,11 +66,10 @@ def tune(
 def _tune_species(
     gallery: Photos, settings: Options, trials: int
 ) -> tuple[SpeciesConfig, dict[str, Any]] | None:
-    index = Index._of(gallery, Setup.of(settings))
-    ranker = index._ranker
-    fit = ranker.fit(k := capped([settings.k], len(ranker))[0])
-    used = index._record("tune", gallery, fit)["settings"]
-    if not (split := validation_split(ranker, fit, k, _QUERIES)):
+    index = Index.of(gallery, choose_plan(settings))
+    fit = index.fit(k := capped([settings.k], len(index.features))[0])
+    used = presumed_by(index.record("tune", gallery, fit))
+    if not (split := validation_split(index, fit, k, _QUERIES)):
         return None
     # Every third of the known individuals, and of the new ones, is kept for the report.
     everyone = np.random.default_rng(settings.seed).permutation(np.unique(split.truth))
@@ -82,7 +81,7 @@ def _tune_species(
     best, unseen = _search(split.of_photos(~kept), start, trials), split.of_photos(kept)
     report = {"individuals": len(everyone[::3]), "queries": int(kept.sum())}
     return (
-        SpeciesConfig(best, {name: used[name] for name in PRESUMED}),
+        SpeciesConfig(best, used),
         {**report, "before": unseen.metrics(start), "after": unseen.metrics(best)},
     )
 

@@ -19,7 +19,7 @@ from wildmatch.openset.similarities import (
 )
 from wildmatch.ops.backends import Backend
 from wildmatch.search.calibration import Fit
-from wildmatch.search.ranker import Ranker
+from wildmatch.search.index import Index
 
 LEAST_SEEN_TWICE = LEAST_INDIVIDUALS
 _PHOTOS_PER_INDIVIDUAL = 20
@@ -50,10 +50,10 @@ class ValidationSplit:
         return open_set_metrics(self.truth, found.clusters, is_known, is_right)
 
 
-def validation_split(ranker: Ranker, fit: Fit, k: int, most_queries: int) -> ValidationSplit | None:
+def validation_split(index: Index, fit: Fit, k: int, most_queries: int) -> ValidationSplit | None:
     """None if too few individuals were seen twice. It keeps the whole gallery's calibration."""
-    labels, seed = ranker.labels, ranker.cascade.options.seed
-    if seen_twice(photos := sightings(ranker)) < LEAST_SEEN_TWICE:
+    labels, seed = index.labels, index.plan.seed
+    if seen_twice(photos := sightings(index)) < LEAST_SEEN_TWICE:
         return None
     photos = held_out(photos, np.random.default_rng([seed, 4]))
     asked = photos[photos["is_held"] & photos["unseen"]]
@@ -65,10 +65,10 @@ def validation_split(ranker: Ranker, fit: Fit, k: int, most_queries: int) -> Val
     asked = asked[asked["turn"].isin(asked["turn"][:most_queries])]
     gone = photos["is_held"] & photos["individual"].isin(asked["individual"])
     kept = np.flatnonzero(labels.individuals == labels.confirmed)  # A guess is no truth.
-    rows, smaller = np.sort(asked.index), ranker.take(np.setdiff1d(kept, photos.index[gone]))
+    rows, smaller = np.sort(asked.index), index.take(np.setdiff1d(kept, photos.index[gone]))
 
     each = np.arange(len(rows))
     scored = score_batch(
-        smaller, fit, Batch(ranker.as_queries(ranker.gallery.take(rows)), each, each), k
+        smaller, fit, Batch(index.as_queries(index.features.take(rows)), each, each), k
     )
-    return ValidationSplit(scored, labels.individuals[rows], ranker.store.backend, seed)
+    return ValidationSplit(scored, labels.individuals[rows], index.store.backend, seed)

@@ -15,9 +15,10 @@ from wildmatch.models.resolving import Models
 from wildmatch.ops.backends import Backend
 from wildmatch.ops.bank import Bank
 from wildmatch.ops.scoring import find_correspondences
+from wildmatch.options import Plan
 from wildmatch.runs.ranking import Ranking
 from wildmatch.search.shortlist import Shortlists
-from wildmatch.search.stages.base import ScoringOptions, Stage, best_pairs
+from wildmatch.search.stages.base import Stage, best_pairs
 
 _PICTURE = Description.by(CoatPicture())
 _CONTEXT = 4  # Times as many candidates show which matches are distinctive.
@@ -29,8 +30,8 @@ class Alignment(Stage):
     name = "alignment"
     usual_weight, cautious_weight = 3, 1.0
 
-    def using(self, models: Models, options: ScoringOptions) -> Self:
-        return replace(self, best=max(self.best, options.refine))
+    def using(self, models: Models, plan: Plan) -> Self:
+        return replace(self, best=max(self.best, plan.refine))
 
     @property
     def extractors(self) -> Sequence[Extractor]:
@@ -50,8 +51,8 @@ class Alignment(Stage):
                 places = np.flatnonzero(wanted[row] & (own[row] == query)).tolist()
                 parts.append(
                     _AtOneAngle(
-                        turned.take([query])._trimmed(),
-                        photos.banks[bank].take(candidates)._trimmed(),
+                        turned.take([query]).trimmed(),
+                        photos.banks[bank].take(candidates).trimmed(),
                         lists.groups[candidates],
                         pictures[asked.content[query]],
                         {place: pictures[photos.content[chosen[row, place]]] for place in places},

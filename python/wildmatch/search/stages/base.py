@@ -11,22 +11,13 @@ from wildmatch.features.extractors import Extractor
 from wildmatch.features.sets import FeatureSet
 from wildmatch.features.store import FeatureStore
 from wildmatch.models.resolving import Models
+from wildmatch.options import Plan
 from wildmatch.runs.ranking import Ranking
 from wildmatch.search.calibration import Fit, Null
 from wildmatch.search.labels import Labels
 from wildmatch.search.shortlist import Shortlists
 
 _CLEAR, _NOISE = 15, 1  # Times the next individual's score, and what is added to that.
-
-
-@dataclass(frozen=True)
-class ScoringOptions:
-    refine: int = 5
-    branches: str = "global,aliked:0.5,disk:0.5"
-    calibration: str = "isotonic"
-    rotations: bool = False
-    upright: bool = False
-    seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -59,8 +50,8 @@ class Validation:
 class _AnyStage:
     """A frozen dataclass, whose fields make the key of all that is cached for it."""
 
-    def using(self, models: Models, options: ScoringOptions) -> Self | None:
-        """With the models that it runs, or None if the options leave it out."""
+    def using(self, models: Models, plan: Plan) -> Self | None:
+        """With the models that it runs, or None if the plan leaves it out."""
         return self
 
     @property
@@ -122,9 +113,7 @@ class FirstStage(_AnyStage, ABC):
         """How many gallery photos it can afford to try."""
 
     @abstractmethod
-    def validate(
-        self, store: FeatureStore, on: Validation, options: ScoringOptions
-    ) -> tuple[Fit, Ranking]:
+    def validate(self, store: FeatureStore, on: Validation, plan: Plan) -> tuple[Fit, Ranking]:
         """What it needs in order to rank, and its ranking of those photos."""
 
     @abstractmethod
@@ -133,6 +122,11 @@ class FirstStage(_AnyStage, ABC):
     def shipped_null(self, fit: Fit) -> Null | None:
         """How wrong candidates usually score, where that is known beforehand."""
         return None
+
+
+def stages_given(stages: Sequence[Stage], choices: Mapping[str, Any]) -> list[Stage]:
+    """Those that can run, each with what it chose."""
+    return list(filter(None, (stage.given(choices.get(stage.name)) for stage in stages)))
 
 
 def best_pairs(ranking: Ranking, lists: Shortlists, best: int) -> tuple[np.ndarray, np.ndarray]:

@@ -10,13 +10,13 @@ from numpy.typing import ArrayLike
 from wildmatch.features.extractors import Extractor
 from wildmatch.features.sets import FeatureSet
 from wildmatch.features.store import FeatureStore
-from wildmatch.models.devices import has_gpu
 from wildmatch.models.matcher import KeypointMatcher, Matcher, Matches
 from wildmatch.models.published_matchers import Recipe
 from wildmatch.models.resolving import Models
+from wildmatch.options import Plan
 from wildmatch.runs.ranking import Ranking
 from wildmatch.search.shortlist import Shortlists
-from wildmatch.search.stages.base import ScoringOptions, Stage, best_pairs
+from wildmatch.search.stages.base import Stage, best_pairs
 from wildmatch.search.stages.matchers import Measure
 
 RECIPE = Recipe(depth_power=1, thrifty=True)
@@ -31,12 +31,12 @@ class Glue(Stage):
     least_share: float = 0  # Of the best score, for a candidate to be looked at.
     name = "matcher"
 
-    def using(self, models: Models, options: ScoringOptions) -> "Glue | None":
-        if not options.refine:
+    def using(self, models: Models, plan: Plan) -> "Glue | None":
+        if not plan.refine:
             return None
         own = models.matcher if isinstance(models.matcher, Matcher) else None
-        share = 0 if models.matcher or has_gpu(models.device) else _CONTENDING_SHARE
-        return Glue(options.refine, _Supported(own or models.open_matcher(RECIPE)), share)
+        share = 0 if models.matcher or plan.for_gpu else _CONTENDING_SHARE
+        return Glue(plan.refine, _Supported(own or models.open_matcher(RECIPE)), share)
 
     @property
     def matchers(self) -> Mapping[str, Mapping[str, str]]:

@@ -15,7 +15,7 @@ from wildmatch.features.store import FeatureStore
 from wildmatch.models.sift import Sift
 from wildmatch.ops import score_pairs
 from wildmatch.runs.ranking import Ranking
-from wildmatch.search.posing import pose_scores
+from wildmatch.search.angles import pose_scores
 from wildmatch.search.shortlist import Shortlists
 from wildmatch.search.stages.base import Stage, Validation, best_pairs
 

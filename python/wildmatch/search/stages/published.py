@@ -15,10 +15,11 @@ from wildmatch.models.matcher import Matcher
 from wildmatch.models.published_matchers import Recipe
 from wildmatch.models.registry import MATCHERS
 from wildmatch.models.resolving import Models
+from wildmatch.options import Plan
 from wildmatch.runs.ranking import Ranking
 from wildmatch.search.calibration import Calibration, Fit, Null
 from wildmatch.search.shortlist import Shortlists
-from wildmatch.search.stages.base import FirstStage, ScoringOptions, Validation
+from wildmatch.search.stages.base import FirstStage, Validation
 from wildmatch.search.stages.matchers import Measure
 
 _QUERIES, _QUERIES_FOR_A_MATCHER = 1000, 64  # To validate on.
@@ -78,21 +79,19 @@ class Cosine(FirstStage):
     def validation_size(self, pairs_a_query: int) -> int:
         return _QUERIES_FOR_A_MATCHER if self.measures else _QUERIES
 
-    def validate(
-        self, store: FeatureStore, on: Validation, options: ScoringOptions
-    ) -> tuple[Fit, Ranking]:
+    def validate(self, store: FeatureStore, on: Validation, plan: Plan) -> tuple[Fit, Ranking]:
         lists = on.lists
         right, wrong = (1.0 * side for side in on.truth(lists.candidates))
         if self.measures:  # A matcher can afford only a sample of the pairs.
-            random = np.random.default_rng(options.seed)
+            random = np.random.default_rng(plan.seed)
             right = _sample(right, _RIGHT_PER_QUERY, random)
             wrong = _sample(wrong, _WRONG_PER_QUERY, random)
             lists = replace(lists, candidates=np.where(right + wrong > 0, lists.candidates, -1))
         branches = self._branches(store, on.queries, lists)
-        fit = self._fit_branches(branches, (right, wrong), options)
+        fit = self._fit_branches(branches, (right, wrong), plan)
         return fit, lists.ranked(self._score(branches, fit), {_STANDS_FOR: right + wrong})
 
-    def _fit_branches(self, branches: Arrays, truth: _Truth, options: ScoringOptions) -> Fit:
+    def _fit_branches(self, branches: Arrays, truth: _Truth, plan: Plan) -> Fit:
         return Fit()
 
     def calibrated(self, fit: Fit, on: Validation, ranking: Ranking, method: str) -> Fit:
@@ -106,7 +105,7 @@ class Cosine(FirstStage):
 class MatcherScore(Cosine):
     """WildMatch: one matcher on every candidate."""
 
-    def using(self, models: Models, options: ScoringOptions) -> "MatcherScore":
+    def using(self, models: Models, plan: Plan) -> "MatcherScore":
         own = models.matcher if isinstance(models.matcher, Matcher) else None
         matcher = own or models.open_matcher(Recipe())
         return MatcherScore({matcher.name: Measure(matcher)})
@@ -118,8 +117,8 @@ class WildFusion(Cosine):
 
     ranks_without_a_fit = False
 
-    def using(self, models: Models, options: ScoringOptions) -> "WildFusion":
-        recipe, branches = Recipe(keypoints=256, square=True), parse_branches(options.branches)
+    def using(self, models: Models, plan: Plan) -> "WildFusion":
+        recipe, branches = Recipe(keypoints=256, square=True), parse_branches(plan.branches)
         branches.pop("global", None)
         return WildFusion(
             {n: _Count(models.open_matcher(recipe, n), t) for n, t in branches.items()}
@@ -129,10 +128,10 @@ class WildFusion(Cosine):
         chances = [curve(_root(branches[name])) for name, curve in fit.branches.items()]
         return np.mean(chances, axis=0).astype(np.float32)
 
-    def _fit_branches(self, branches: Arrays, truth: _Truth, options: ScoringOptions) -> Fit:
+    def _fit_branches(self, branches: Arrays, truth: _Truth, plan: Plan) -> Fit:
         curves = {}
-        for name in parse_branches(options.branches):
-            curve = Calibration.fit(_root(branches[name]), *truth, options.calibration)
+        for name in parse_branches(plan.branches):
+            curve = Calibration.fit(_root(branches[name]), *truth, plan.calibration)
             if not curve and (name == "global" or not truth[1].any()):
                 raise InputError(
                     "--preset wildfusion calibrates its branches on the gallery, which needs "
@@ -165,7 +164,7 @@ def parse_branches(text: str) -> dict[str, float]:
         pass
     raise InputError(
         f"--branches cannot be {text!r}. It takes global and matchers, each with a "
-        f"confidence from 0 to 1, as in {ScoringOptions.branches}."
+        f"confidence from 0 to 1, as in {Plan.branches}."
     )
 
 

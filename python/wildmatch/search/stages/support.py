@@ -14,11 +14,12 @@ from wildmatch.features.store import FeatureStore
 from wildmatch.ops import score_pairs
 from wildmatch.ops.backends import Backend
 from wildmatch.ops.bank import Bank, narrowed
+from wildmatch.options import Plan
 from wildmatch.runs.ranking import Ranking
+from wildmatch.search.angles import promising_angles
 from wildmatch.search.calibration import Calibration, Fit, Null
 from wildmatch.search.shortlist import Shortlists
-from wildmatch.search.stages.base import FirstStage, ScoringOptions, Validation
-from wildmatch.search.turning import promising_angles
+from wildmatch.search.stages.base import FirstStage, Validation
 
 _PAIRS_PER_THREAD, _PAIRS_ON_A_GPU = 4096, 2**18  # Between two updates of the progress bar.
 _VALIDATION_PAIRS, _VALIDATION_QUERIES = 150_000, (40, 300)
@@ -62,9 +63,7 @@ class Support(FirstStage):
     def validation_size(self, pairs_a_query: int) -> int:
         return int(np.clip(_VALIDATION_PAIRS // pairs_a_query, *_VALIDATION_QUERIES))
 
-    def validate(
-        self, store: FeatureStore, on: Validation, options: ScoringOptions
-    ) -> tuple[Fit, Ranking]:
+    def validate(self, store: FeatureStore, on: Validation, plan: Plan) -> tuple[Fit, Ranking]:
         return Fit(), self.rank(store, on.queries, on.lists, {on.lists.width: None})[0]
 
     def calibrated(self, fit: Fit, on: Validation, ranking: Ranking, method: str) -> Fit:
@@ -122,9 +121,9 @@ def _support(
 
     def task(rows: np.ndarray) -> _Pairs:
         used, candidates = narrowed(lists.candidates[rows])
-        asked = [turned.banks[name].take(rows)._trimmed() for turned in angles]
+        asked = [turned.banks[name].take(rows).trimmed() for turned in angles]
         return _Pairs(
-            asked, photos.banks[name].take(used)._trimmed(), candidates, lists.groups[used]
+            asked, photos.banks[name].take(used).trimmed(), candidates, lists.groups[used]
         )
 
     job = _Scoring(photos.origin_of(name), tuple(budgets), len(angles), backend)

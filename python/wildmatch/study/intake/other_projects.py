@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from pathlib import Path
 
-from wildmatch.io.manifests import relative_path
+from wildmatch.io.paths import relative_path
 from wildmatch.study.intake.batch import Batch, Row
 from wildmatch.study.store.individuals import BLANKS
 from wildmatch.study.store.kept_pictures import KeptPictures, frames_of

@@ -14,9 +14,9 @@ from wildmatch.detection.whole_frames import are_whole_frames
 from wildmatch.errors import InputError
 from wildmatch.io.encounters import group_encounters
 from wildmatch.io.loading import with_ids
-from wildmatch.io.manifests import rejections_of, relative_path
+from wildmatch.io.manifests import REJECTED, rejections_of
 from wildmatch.io.names import like_several, with_a_row_per_name
-from wildmatch.io.paths import is_clip
+from wildmatch.io.paths import is_clip, relative_path
 from wildmatch.io.photos import Photos, column, select
 from wildmatch.io.regions import parse_box
 from wildmatch.io.tables import read_table
@@ -190,7 +190,8 @@ def _is_placed(photos: Photos) -> pd.Series:
 
 def _with_a_name_each(photos: Photos, records: Records) -> Photos:
     """A frame that has several names and no boxes gets a row for each."""
-    table = photos.table.rename(columns=lambda name: re.sub("^@", "at ", name))
+    table = photos.table.drop(columns=REJECTED, errors="ignore")  # They are decisions by now.
+    table = table.rename(columns=lambda name: re.sub("^@", "at ", name))
     if "frame_identity" in table:
         everyone = records.catalogue.individuals
         whole = like_several(name for one in everyone for name in (one.name, *one.aliases))

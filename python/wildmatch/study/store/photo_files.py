@@ -15,8 +15,7 @@ from wildmatch.errors import require_extra
 from wildmatch.io.clips import read_clip, read_stills, write_still
 from wildmatch.io.formats.exif import exif_date
 from wildmatch.io.images import Unreadable, picture_hash
-from wildmatch.io.manifests import relative_path
-from wildmatch.io.paths import STILLS, is_clip
+from wildmatch.io.paths import STILLS, is_clip, relative_path
 from wildmatch.messages import progress
 from wildmatch.parallel import stream_from_threads
 from wildmatch.storage import content_hash

@@ -115,7 +115,7 @@ def _disagreement(one: Disagreement) -> Card:
 
 def overview(study: Study) -> Card:
     with study.reviewing(wait=False) as review:
-        records, catalogue, learned = review.records, review.catalogue, study._learned()
+        records, catalogue, learned = review.records, review.catalogue, study.last_learning()
         seen = sorted(catalogue.owner, key=lambda photo: (records.cell(photo, "date"), photo))
         return {
             "census": review.census(),

@@ -120,7 +120,8 @@ class Exports:
             shutil.rmtree(folder, ignore_errors=True)
             raise
         files = sorted(
-            (one for one in folder.rglob("*") if one.is_file()), key=lambda one: (one != out, one)
+            (one for one in folder.rglob("[!.]*") if one.is_file()),
+            key=lambda one: (one != out, one),
         )
         links = [
             {"name": one.name, "number": len(self._written) + n} for n, one in enumerate(files)

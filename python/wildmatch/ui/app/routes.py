@@ -137,7 +137,7 @@ def routes_for(study: Study, scratch: Path) -> FastAPI:
     def start(name: Literal["match", "check", "learn"]) -> Response:
         def work() -> None:
             getattr(study, name)()
-            study._updated_outlook()
+            study.updated_guesses()
 
         jobs.start(name, work)
         return status()

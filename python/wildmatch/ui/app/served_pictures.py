@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from wildmatch.errors import InputError
+from wildmatch.features.describe import find_animals
 from wildmatch.features.foreground import SIDE, View, extent_of, turned
 from wildmatch.features.sets import DEGREES, FeatureSet
 from wildmatch.features.views import Pose
@@ -169,10 +170,9 @@ def marks_between(
         raise InputError("The study has no picture of one of these. Match again, in the Overview.")
     with study.reviewing(wait=False) as review:
         bystanders = for_matching(review.records, study.pictures, _bystanders(review, photo, other))
-    setup = study._setup()
-    found = setup.store.with_keypoints(
-        setup.find_animals(*pair, bystanders), setup.models.main_descriptor
-    )
+    plan, models, store = study.open_plan()
+    found = find_animals(store, models, *pair, bystanders)
+    found = store.with_keypoints(found, models.main_descriptor)
     for row in found.skipped.keys() & {0, 1}:
         raise InputError(
             f"The {['left', 'right'][row]} photo cannot be read: {found.skipped[row]}."
@@ -183,7 +183,7 @@ def marks_between(
     ((name, bank),) = found.banks.items()
 
     def trial(degrees: float) -> _Trial:
-        own = setup.store.posed(found.take([0]), Pose(degrees)).banks[name]
+        own = store.posed(found.take([0]), Pose(degrees)).banks[name]
         terms = find_correspondences(own, bank, [np.arange(1, len(bank))])
         totals = np.bincount(terms["pair"], terms["score"], len(bank) + 1)
         strongest = terms["score"].max(initial=0)
@@ -197,7 +197,7 @@ def marks_between(
         )
 
     best = trial(0)
-    if not (setup.options.upright or 0 < _CLEAR * best.rival < best.total):
+    if not (plan.upright or 0 < _CLEAR * best.rival < best.total):
         *_, runner_up, _, winner = sorted(
             [best, *map(trial, DEGREES[1:])], key=lambda one: one.total
         )

@@ -33,8 +33,8 @@ def check_content(folder: Path, record: dict[str, Any], pictures: Pictures) -> C
     row_of = dict(zip(table["id"], table.index, strict=True))
     of_name = {n: rows.tolist() for n, rows in table.groupby(full_names(table)).indices.items()}
     doubts = [_doubt(finding, row_of, of_name) for finding in found.itertuples()]
-    setup, described = reopened(record, [photos], None)
-    files = pictures.of_views(setup.store, described, [row for one in doubts for row in one.shown])
+    store, _, described = reopened(record, [photos], None)
+    files = pictures.of_views(store, described, [row for one in doubts for row in one.shown])
     saved = _saved(folder / DECISIONS)
 
     def shown(row: int, doubt: _Doubt) -> Record:

@@ -90,7 +90,7 @@ def review_marks(result: IdentifyResult | MatchResult, folder: Path) -> list[Rec
     crowded = matches.queries["path"].duplicated(keep=False)
     taken = set()
     for mark, animal, is_one_of_several in zip(
-        marks, animals(matches._photos["query"]), crowded, strict=True
+        marks, animals(matches.photos["query"]), crowded, strict=True
     ):
         with suppress(OSError, ValueError):
             which = (animal.box or mark["id"]) if is_one_of_several else None

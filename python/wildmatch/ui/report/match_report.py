@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 from wildmatch.features.sets import DEGREES, FeatureSet
+from wildmatch.features.store import FeatureStore
 from wildmatch.features.views import Pose
 from wildmatch.io.names import full_names
 from wildmatch.io.photos import codes, flanks
 from wildmatch.messages import counted
+from wildmatch.models.resolving import Models
 from wildmatch.openset.identify_result import IdentifyResult
 from wildmatch.openset.method import KNOWN, NEW, UNCERTAIN, UNIDENTIFIABLE
 from wildmatch.ops.scoring import find_correspondences
@@ -18,7 +20,6 @@ from wildmatch.population.flanks import about_flanks, count_flanks
 from wildmatch.runs.match_result import MatchResult
 from wildmatch.search.labels import Labels
 from wildmatch.search.presets import scores_keypoints
-from wildmatch.search.setup import Setup
 from wildmatch.ui.report.content import (
     Content,
     Record,
@@ -45,23 +46,24 @@ _NOTES = {
 def match_content(
     result: MatchResult, pictures: Pictures, marks: list[Record], folder: Path
 ) -> Content:
-    setup, photos = _reopened(result, result.record["settings"]["enhance"])
+    store, models, photos = _reopened(result, result.record["settings"]["enhance"])
     places = _best_individuals(result)
     shown = np.take_along_axis(result.candidates, places.clip(0), axis=1)
     shown[places < 0] = -1
     upright = range(len(result.gallery), len(result.gallery) + len(shown))
-    files = pictures.of_views(setup.store, photos, [*upright, *shown[shown >= 0].tolist()])
+    files = pictures.of_views(store, photos, [*upright, *shown[shown >= 0].tolist()])
     marked: dict[tuple[int, int], Record] = {}
     if scores_keypoints(result.record["settings"]["preset"]):
-        marked = _matched_points(result, setup, photos, pictures, files, places, shown)
+        photos = store.with_keypoints(photos, models.main_descriptor)
+        marked = _matched_points(result, store, photos, pictures, files, places, shown)
 
     names, paths = (
-        full_names(result._photos["gallery"].table).tolist(),
+        full_names(result.photos["gallery"].table).tolist(),
         result.gallery["path"].tolist(),
     )
-    asked, known = result._individuals
-    labels = labels_of(result._photos["gallery"])
-    is_right, probabilities, queries = result._is_right.to_dict(), result.probabilities, []
+    asked, known = result.individuals
+    labels = labels_of(result.photos["gallery"])
+    is_right, probabilities, queries = result.is_right.to_dict(), result.probabilities, []
     certainty = np.where(np.isnan(probabilities[:, 0]), result.scores[:, 0], probabilities[:, 0])
     own_paths, truths = (result.queries[key].tolist() for key in ("path", "identity"))
     for row in np.argsort(certainty, kind="stable").tolist():
@@ -109,20 +111,20 @@ def match_content(
         queries=queries,
         filters=filters,
         choices=_choices(_INDIVIDUALS),
-        known=known_names(result._photos["gallery"]),
+        known=known_names(result.photos["gallery"]),
     )
 
 
 def identify_content(result: IdentifyResult, pictures: Pictures, marks: list[Record]) -> Content:
     matches, answers = result.matches, result.to_frame()
-    gallery, (setup, described) = matches.gallery, _reopened(matches, None)
+    gallery, (store, _, described) = matches.gallery, _reopened(matches, None)
     names, paths = full_names(result.gallery.table).to_numpy(), gallery["path"].tolist()
     labels, photos_of = labels_of(result.gallery), gallery.groupby("identity").indices
     sheets: list[tuple[str, str, list[int], pd.DataFrame]] = []
     for status in _NOTES:
         of_status = answers[answers["status"] == status].sort_values("score", kind="stable")
         for (name, _), rows in of_status.groupby(
-            ["identity", result._answers["species"]], sort=False
+            ["identity", result.assignments["species"]], sort=False
         ):
             own = None
             if status == KNOWN:
@@ -131,7 +133,7 @@ def identify_content(result: IdentifyResult, pictures: Pictures, marks: list[Rec
                 name = names[own := int(photos_of[name][fits.argmax()])]
             sheets.append((status, name, _examples(matches, names, rows, own), rows))
     wanted = [int(one) for _, _, examples, _ in sheets for one in examples]
-    files = pictures.of_views(setup.store, described, [*wanted, *(len(gallery) + answers.index)])
+    files = pictures.of_views(store, described, [*wanted, *(len(gallery) + answers.index)])
 
     def sheet(status: str, name: str, examples: list[int], rows: pd.DataFrame) -> Record:
         photos = [
@@ -189,7 +191,7 @@ def _examples(
     matches: MatchResult, names: np.ndarray, rows: pd.DataFrame, own: int | None
 ) -> list[int]:
     """A photo of each of a cluster's likeliest individuals, led by that of the photo `own`."""
-    chances = matches._ranking.probability
+    chances = matches.ranking.probability
     strength = (matches.scores if chances is None else chances)[rows.index, :_BASELINE_CANDIDATES]
     order = np.argsort(-strength.ravel(), kind="stable")
     ranked = matches.candidates[rows.index, :_BASELINE_CANDIDATES].ravel()[order]
@@ -200,14 +202,14 @@ def _examples(
     return leaders[:_EXAMPLES].tolist()
 
 
-def _reopened(result: MatchResult, enhance: str | None) -> tuple[Setup, FeatureSet]:
+def _reopened(result: MatchResult, enhance: str | None) -> tuple[FeatureStore, Models, FeatureSet]:
     """Gallery rows come first."""
-    return reopened(result.record, [result._photos[side] for side in ("gallery", "query")], enhance)
+    return reopened(result.record, [result.photos[side] for side in ("gallery", "query")], enhance)
 
 
 def _best_individuals(result: MatchResult) -> np.ndarray:
     """(queries, n): the place of each individual's best photo in the ranking, then -1."""
-    individuals = codes(full_names(result._photos["gallery"].table))
+    individuals = codes(full_names(result.photos["gallery"].table))
     places = np.full((len(result.queries), _INDIVIDUALS), -1)
     for row, candidates in zip(places, result.candidates, strict=True):
         first = np.unique(individuals[candidates[candidates >= 0]], return_index=True)[1]
@@ -217,7 +219,7 @@ def _best_individuals(result: MatchResult) -> np.ndarray:
 
 def _matched_points(
     result: MatchResult,
-    setup: Setup,
+    store: FeatureStore,
     photos: FeatureSet,
     pictures: Pictures,
     files: dict[int, str],
@@ -225,19 +227,18 @@ def _matched_points(
     shown: np.ndarray,
 ) -> dict[tuple[int, int], Record]:
     """By query and rank: the `points`, and the picture of the query if it was `turned` to fit."""
-    store, first_query = setup.store, len(result.gallery)
-    photos = store.with_keypoints(photos, setup.models.main_descriptor)
+    first_query = len(result.gallery)
     place_of = np.full(first_query + len(shown) + 1, -1)
     place_of[photos.rows] = np.arange(len(photos))
     ((name, bank),), groups = (
         photos.banks.items(),
-        codes(Labels.of(result._photos["gallery"]).groups),
+        codes(Labels.of(result.photos["gallery"]).groups),
     )
     groups = np.append(groups, np.zeros(len(shown), int))[photos.rows]
     lists = place_of[np.hstack([shown, result.candidates[:, :_BASELINE_CANDIDATES]])]
     asked, angles = place_of[first_query:-1], np.zeros(shown.shape, int)
-    if result._ranking.angles is not None:
-        angles = np.take_along_axis(result._ranking.angles, places.clip(0), axis=1)
+    if result.ranking.angles is not None:
+        angles = np.take_along_axis(result.ranking.angles, places.clip(0), axis=1)
 
     marked = {}
     for angle in np.unique(angles).tolist():

@@ -14,6 +14,7 @@ from PIL import Image
 
 from wildmatch.cache import Arrays
 from wildmatch.errors import InputError
+from wildmatch.features.describe import find_animals
 from wildmatch.features.extractors import Extractor, as_bytes
 from wildmatch.features.sets import FeatureSet
 from wildmatch.features.store import FeatureStore
@@ -22,9 +23,10 @@ from wildmatch.io.images import Animal, Unreadable, read_crop, upright_box
 from wildmatch.io.paths import PICTURES
 from wildmatch.io.photos import Photos
 from wildmatch.models.dinov2 import NAME as DINOV2
+from wildmatch.models.resolving import Models, open_models
+from wildmatch.options import Options
 from wildmatch.parallel import map_in_threads
-from wildmatch.search.options import Options
-from wildmatch.search.setup import Setup
+from wildmatch.search.planning import choose_plan, open_store
 
 _MOST, _FAINTEST = 30, 0.02  # Of the query's strongest match with any candidate.
 _SPACING = 24  # One to a cell of this many pixels, so that the coat stays visible.
@@ -47,7 +49,7 @@ def marks_to_draw(
 
 def reopened(
     record: Mapping[str, Any], sides: Sequence[Photos], enhance: str | None
-) -> tuple[Setup, FeatureSet]:
+) -> tuple[FeatureStore, Models, FeatureSet]:
     """With the run's settings, so that all comes from the cache."""
     used, roots = record["settings"], record["roots"]
     has_points = record["command"] == "match" and "tuned" in roots
@@ -59,9 +61,10 @@ def reopened(
         enhance=enhance,
         threads=used["threads"],
     )
-    if not len(found := (setup := Setup.of(options)).find_animals(*sides)):
+    store, models = open_store(plan := choose_plan(options)), open_models(plan)
+    if not len(found := find_animals(store, models, *sides)):
         raise InputError(f"The run's photos are no longer in {roots['query']}. Put them back.")
-    return setup, found
+    return store, models, found
 
 
 class Pictures:

@@ -7,13 +7,13 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import wildmatch
-from wildmatch.cli import diagnosing, options, printing
-from wildmatch.cli.options import SCORING, flag, passing_on
+from wildmatch.cli import flags, printing
+from wildmatch.cli.flags import OF_SCORING, flag, passing_on
 from wildmatch.errors import InputError
 
 
-@passing_on(*SCORING, "by", "candidates", "top", "leave_one_out", "scheduler")
-def match(inputs: options.Inputs, output: options.Output, **given: Any) -> None:
+@passing_on("match", *OF_SCORING, "by", "candidates", "top", "leave_one_out", "scheduler")
+def match(inputs: flags.Inputs, output: flags.Output, **given: Any) -> None:
     """Rank the gallery's photos for each query."""
     from wildmatch.runs import folders
     from wildmatch.training.gallery import can_learn_from
@@ -32,8 +32,8 @@ def match(inputs: options.Inputs, output: options.Output, **given: Any) -> None:
         print(f"The candidates are in {out / 'matches.csv'}")
         if result.encounters is not None:
             print(f"One answer per encounter is in {out / 'encounters.csv'}")
-        diagnosing.report(out)
-    if not (given["tuned"] or given["leave_one_out"]) and can_learn_from(result._photos["gallery"]):
+        printing.write_report(out)
+    if not (given["tuned"] or given["leave_one_out"]) and can_learn_from(result.photos["gallery"]):
         print(
             "This gallery can be learned from, which is often more accurate. With the same DATA, "
             "run `wildmatch finetune descriptor --out model`, then add `--tuned model` here."
@@ -41,19 +41,20 @@ def match(inputs: options.Inputs, output: options.Output, **given: Any) -> None:
 
 
 @passing_on(
-    *SCORING,
+    "sweep",
+    *OF_SCORING,
     *("candidates", "leave_one_out", "scheduler"),
-    k=flag(str, "10,50,100,250,500,1000", "The values of k.", "--k"),
-    preset=flag(list[str] | None, None, "One or several, as in fast,global. By default auto."),
+    k=flag(list[str], "The values of k, as in 10,100.", "--k"),
+    preset=flag(list[str] | None, "One or several, as in fast,global. By default auto."),
 )
-def sweep(inputs: options.Inputs, output: options.Output, **given: Any) -> None:
+def sweep(inputs: flags.Inputs, output: flags.Output, **given: Any) -> None:
     """Measure accuracy and time at several values of k, matching each pair once."""
     from wildmatch.evaluation.sweeps import run_sweep
     from wildmatch.io.plots import plot_sweep
     from wildmatch.io.tables import write_table
     from wildmatch.runs import folders
 
-    budgets = [options.parse_k(text) for text in given.pop("k").split(",")]
+    budgets = [flags.parse_k(text) for text in ",".join(given.pop("k")).split(",")]
     presets = [name.strip() for name in ",".join(given.pop("preset") or ["auto"]).split(",")]
     with output.folder("sweep", inputs.data, inputs.query, given["candidates"]) as out:
         table, last = run_sweep(*inputs.both(), budgets, presets, given.pop("scheduler"), given)
@@ -73,14 +74,14 @@ def sweep(inputs: options.Inputs, output: options.Output, **given: Any) -> None:
             lines.append([row["preset"], row["k"], *shares, f"{row['seconds']:.1f}"])
         printing.print_table(lines)
         print(f"The table and its plots are in {out}")
-        diagnosing.report(out)
+        printing.write_report(out)
 
 
 def evaluate(
     run: Annotated[Path, Argument(help="The folder of a run.")],
-    reading: options.Reading,
+    reading: flags.Reading,
     truth: Annotated[Path | None, Option(help="A table with the queries' identities.")] = None,
-    as_json: options.AsJson = False,
+    as_json: flags.AsJson = False,
 ) -> None:
     """Measure a run's accuracy, overall and by gallery photos per individual."""
     from wildmatch.runs.folders import adding
@@ -103,3 +104,8 @@ def evaluate(
         printing.print_metrics(metrics)
         print()
         printing.print_breakdown(metrics)
+
+
+def report(run: Annotated[Path, Argument(help="The folder of a run.")]) -> None:
+    """Write a run's report.html again."""
+    printing.write_report(run)

@@ -1,20 +1,21 @@
-"""The commands that show what is installed and stored, and that it works."""
+"""The commands that show what is installed and stored, fetch models, and show that it works."""
 
 import filecmp
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 import wildmatch
-from wildmatch.cli import diagnosing, options, printing
-from wildmatch.errors import require_whole_number
+from wildmatch.cli import flags, printing
+from wildmatch.cli.printing import print_table
+from wildmatch.errors import InputError, require_whole_number
 
 
 def demo(
-    out: options.RunFolder = None,
-    force: options.Force = False,
+    out: flags.RunFolder = None,
+    force: flags.Force = False,
     backend: Annotated[str, Option(help="auto, cpu (C++), cuda or numba.")] = "auto",
     threads: Annotated[int | None, Option(help="By default, one per core.")] = None,
     seed: Annotated[int, Option(help="Draws other animals.")] = 0,
@@ -34,7 +35,7 @@ def demo(
         result.save(out, force)
         printing.print_summary(result)
         print(f"The photos are in {photos}, and the candidates in {out / 'matches.csv'}")
-        diagnosing.report(out)
+        printing.write_report(out)
     print("On your own photos: wildmatch match KNOWN_FOLDER --query NEW_FOLDER")
 
 
@@ -99,3 +100,41 @@ def cache(
         sizes, times = zip(*((e.size, e.used) for e in found if e.kind == kind), strict=True)
         rows.append([kind, f"{sum(sizes) / 1e6:,.1f}", f"{max(times):%Y-%m-%d}"])
     printing.print_table([*rows, ["all", f"{sum(e.size for e in found) / 1e6:,.1f}", ""]])
+
+
+def models(
+    names: Annotated[list[str] | None, Argument(help="These only. timm:NAME works too.")] = None,
+    fetch: Annotated[
+        bool, Option("--fetch", help="Download them; with no names, those that the defaults use.")
+    ] = False,
+) -> None:
+    """List the models, their licences and which are on disk; or fetch them, to work offline."""
+    from wildmatch.models.backbone_names import timm_source
+    from wildmatch.models.registry import DEFAULTS, MODELS, Model
+    from wildmatch.models.weights import WeightsUnavailable
+
+    chosen, failures = {}, []
+    for name in names or (DEFAULTS if fetch else MODELS):
+        if name.startswith("timm:"):
+            chosen[name] = Model("backbone", "See its page on the hub", (timm_source(name),))
+        elif name in MODELS:
+            chosen[name] = MODELS[name]
+        else:
+            raise InputError(f"There is no model {name!r}. Use timm:NAME, or: {', '.join(MODELS)}.")
+    for source in (
+        [source for model in chosen.values() for source in model.sources] if fetch else []
+    ):
+        try:
+            source.find()
+        except WeightsUnavailable as error:
+            failures.append(str(error))
+
+    rows = [["Model", "Role", "On disk", "Licence"]]
+    for name, model in chosen.items():
+        on_disk = all(source.on_disk() for source in model.sources)
+        rows.append([name, model.role, "yes" if on_disk else "no", model.licence])
+    print_table(rows, align_right=False)
+    if failures:
+        raise InputError("\n".join(failures))
+    if not fetch:
+        print("Before going offline, run `wildmatch models --fetch`, with the names of any others.")

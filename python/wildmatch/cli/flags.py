@@ -3,21 +3,24 @@
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, is_dataclass
-from functools import partial, wraps
+from dataclasses import dataclass, fields, is_dataclass
+from functools import wraps
+from operator import attrgetter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, TypeVar, get_args
 
-from typer import Argument, Option
+from typer import Argument, Option, Typer
+from typer.core import TyperCommand
 
+import wildmatch
 from wildmatch.errors import InputError
 from wildmatch.messages import log
+from wildmatch.options import MACHINE, MODELS, SCORING, Options, option_names
 
 if TYPE_CHECKING:
     from wildmatch.io.photos import Photos
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
-Flag = tuple[Any, Any]  # Its annotation, and its default.
 Data = Annotated[
     Path | None,
     Argument(help="A table or a folder. By default ./split.csv if it exists, else this folder."),
@@ -28,8 +31,11 @@ Query = Annotated[
 ]
 RunFolder = Annotated[Path | None, Option(help="The run's folder. By default a new one in ./runs.")]
 Force = Annotated[bool, Option("--force", help="Replace what is at --out.")]
-K = Annotated[str, Option("--k", help="Candidates to score per query, or all.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
+OF_SCORING = "k", "strict", *option_names(SCORING, MODELS, MACHINE)
+_PANELS = {MODELS: "Models and hardware", MACHINE: "Models and hardware", SCORING: "Scoring"}
+_OF_THE_API = object()
 
 
 def _table(*flags: str, help: str, metavar: str | None = None) -> Any:
@@ -109,81 +115,57 @@ class Output:
             yield folder
 
 
-def flag(kind: Any, default: Any, help: str, *names: str, panel: str | None = None) -> Flag:
-    return Annotated[kind, Option(*names, help=help, rich_help_panel=panel)], default
+class Flag(NamedTuple):
+    annotation: Any
+    default: Any
 
 
-def switch(name: str, help: str, panel: str | None = None) -> Flag:
-    return flag(bool, False, help, name, panel=panel)
+def flag(kind: Any, help: str, *names: str) -> Flag:
+    """One that may be None is so by default. Any other takes the API function's own default."""
+    is_optional = type(None) in get_args(kind)
+    return Flag(Annotated[kind, Option(*names, help=help)], None if is_optional else _OF_THE_API)
 
 
-_model, _stage = partial(flag, panel="Models and hardware"), partial(flag, panel="Scoring")
-COMPUTING = {
-    "backbone": _model(
-        str,
-        "auto",
-        "auto, a name from `wildmatch models`, timm:NAME, a folder, a .npy of your own embeddings, "
-        "or vlad (no weights).",
-    ),
-    "mask": _model(
-        str,
-        "auto",
-        "auto: the given mask, else an estimate. centre: the given mask, else the photo's centre. "
-        "none: the whole photo or box. sam2, sam3: that model's mask.",
-    ),
-    "prompt": _model(str, "animal", "What sam3 is to look for."),
-    "enhance": _model(str | None, None, "A paper's filters: lynx, salamander or turtle."),
-    "strict": switch("--strict", "Stop at a photo that cannot be read.", "Reading DATA"),
-    "backend": _model(str, "auto", "auto, cpu (C++), cuda or numba."),
-    "device": _model(str, "auto", "Where the networks run: auto, cpu or cuda."),
-    "threads": _model(int | None, None, "By default, one per core."),
-    "seed": _model(int, 0, "Seeds all that is random."),
-}
-SCORING = COMPUTING | {
-    "k": (K, "250"),
-    "preset": flag(
-        str, "auto", "auto, fast, accurate; or a paper's: global, wildmatch, wildfusion."
-    ),
-    "tuned": _stage(
-        list[Path] | None, None, "A model from `wildmatch finetune`. Give one of each kind."
-    ),
-    "matcher": _stage(str | None, None, "aliked (the default), disk or loma."),
-    "refine": _stage(int, 5, "Candidates per query that the cascade gives to the matcher."),
-    "rotations": switch(
-        "--rotations", "Score each query at every angle. By default the gallery decides.", "Scoring"
-    ),
-    "upright": switch("--upright", "Never turn a query.", "Scoring"),
-    "calibration": _stage(str, "isotonic", "isotonic or logistic."),
-    "branches": _stage(
-        str,
-        "global,aliked:0.5,disk:0.5",
-        "What wildfusion fuses, with each matcher's least confidence.",
-    ),
-}
-_SHARED = SCORING | {
-    "by": flag(str, "photo", "photo, or encounter for one answer per query encounter."),
-    "candidates": flag(
-        Path | None, None, "Your own pairs, in the columns `query` and `candidate`."
-    ),
-    "top": flag(int, 20, "Candidates per query to write to matches.csv."),
-    "leave_one_out": switch(
-        "--leave-one-out", "Match each photo against those of other encounters."
-    ),
-    "scheduler": flag(
-        str | None, None, "Spread the work over Dask's workers: an address, or local."
-    ),
-    "force": (Force, False),
+def option_flag(name: str) -> Flag:
+    """The flag of one of the `Options`."""
+    declared = next(one for one in fields(Options) if one.name == name)
+    kind, help, group = (declared.metadata[key] for key in ("flag_type", "help", "group"))
+    option = Option(f"--{name.replace('_', '-')}", help=help, rich_help_panel=_PANELS.get(group))
+    return Flag(Annotated[kind | None, option], declared.default)
+
+
+_OTHER_FLAGS = {
+    "force": Flag(Force, False),
+    "scheduler": flag(str | None, "Spread the work over Dask's workers: an address, or local."),
 }
 
 
-def passing_on(*shared: str, **own: Flag) -> Callable[[_Command], _Command]:
-    """Give a command flags that it only hands to the API. It gets them as its `**keywords`."""
+def passing_on(api: str, *shared: str, **own: Flag) -> Callable[[_Command], _Command]:
+    """Give a command flags that it only hands to this function of `wildmatch`, as `**keywords`."""
 
     def decorate(command: Any) -> Any:
-        command.flags = {name: _SHARED[name] for name in shared} | own
+        command.api = api
+        command.flags = {name: _OTHER_FLAGS.get(name) or option_flag(name) for name in shared} | own
         return command
 
     return decorate
+
+
+def register(app: Typer, *commands: Callable[..., None]) -> None:
+    for command in commands:
+        app.command(cls=_WithDefaultsOfTheApi)(_with_all_flags(command))
+
+
+class _WithDefaultsOfTheApi(TyperCommand):
+    """They are looked up only once a command is chosen, since importing the API takes a second."""
+
+    def make_context(self, *arguments: Any, **settings: Any) -> Any:
+        command: Any = self.callback
+        flags = getattr(command, "flags", {})
+        if names := [name for name, one in flags.items() if one.default is _OF_THE_API]:
+            declared = inspect.signature(attrgetter(command.api)(wildmatch)).parameters
+            settings["default_map"] = {name: declared[name].default for name in names}
+        return super().make_context(*arguments, **settings)
 
 
 def _assignments(flag: str, given: list[str] | None) -> list[tuple[str, str]]:
@@ -209,7 +191,7 @@ def parse_k(text: str) -> int | Literal["all"]:
     return int(text)
 
 
-def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+def _with_all_flags(command: Callable[..., None]) -> Callable[..., None]:
     """Show typer the fields of each dataclass parameter, and hand the command the dataclass."""
     own = inspect.signature(command).parameters
     groups: dict[str, Any] = {
@@ -223,8 +205,13 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
         one for name, one in own.items() if name not in groups and one.kind != one.VAR_KEYWORD
     ]
     parameters += [
-        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, annotation=kind, default=default)
-        for name, (kind, default) in flags.items()
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            annotation=annotation,
+            default=None if default is _OF_THE_API else default,
+        )
+        for name, (annotation, default) in flags.items()
     ]
     parameters += [parameter for group in members.values() for parameter in group.values()]
 
@@ -232,7 +219,7 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     def wrapper(**values: Any) -> None:
         for name, group in groups.items():
             values[name] = group(**{field: values.pop(field) for field in members[name]})
-        if flags.get("k", [None])[0] is K:
+        if isinstance(values.get("k"), str):
             values["k"] = parse_k(values["k"])
         command(**values)
 

@@ -7,19 +7,20 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import wildmatch
-from wildmatch.cli import diagnosing, options, printing
-from wildmatch.cli.options import SCORING, flag, passing_on
+from wildmatch.cli import flags, printing
+from wildmatch.cli.flags import OF_SCORING, flag, passing_on
 from wildmatch.messages import counted
 
 _SHOWN = 5
 
 
 @passing_on(
+    "enrol",
     "force",
     decisions=flag(
-        list[Path] | None, None, "What report.html saved, besides the run's own. May be repeated."
+        list[Path] | None, "What report.html saved, besides the run's own. May be repeated."
     ),
-    gallery=flag(Path | None, None, "Add to this table, not the run's gallery."),
+    gallery=flag(Path | None, "Add to this table, not the run's gallery."),
 )
 def enrol(
     run: Annotated[
@@ -45,8 +46,13 @@ def enrol(
     printing.print_flanks(wildmatch.load(out))
 
 
-@passing_on(*SCORING, k=(options.K, "100"), preset=flag(str, "fast", "fast, accurate or auto."))
-def check(input: options.Input, output: options.Output, **given: Any) -> None:
+@passing_on(
+    "check",
+    *OF_SCORING,
+    k=flag(str, "Candidates to score per photo, or all.", "--k"),
+    preset=flag(str, "fast, accurate or auto."),
+)
+def check(input: flags.Input, output: flags.Output, **given: Any) -> None:
     """Find animals with two names, names with two animals, and misnamed photos."""
     from wildmatch.study.checks import SAME_ANIMAL, TWO_ANIMALS, WRONG_NAME
 
@@ -64,32 +70,33 @@ def check(input: options.Input, output: options.Output, **given: Any) -> None:
                 print(f"  {line.format(**row)}")
         printing.print_flanks(photos)
         print(f"All are in {folder / 'check.csv'}, best first.")
-        diagnosing.report(folder)
+        printing.write_report(folder)
     print(f"Decide there, then: wildmatch enrol {printing.quoted(folder)} --decisions FILE")
 
 
 @passing_on(
+    "export",
     "force",
-    occasion=flag(str, "7d", "The sampling period, for secr and MARK."),
-    start=flag(str | None, None, "By default the day of the first set-up, or first record."),
-    end=flag(str | None, None, "The last day. By default that of the last retrieval, or record."),
-    stations=flag(Path | None, None, "A table of the stations' positions and working days."),
-    sessions=flag(str | None, None, "The column of sessions, or none. By default `session`."),
+    occasion=flag(str, "The sampling period, for secr and MARK."),
+    start=flag(str | None, "By default the day of the first set-up, or first record."),
+    end=flag(str | None, "The last day. By default that of the last retrieval, or record."),
+    stations=flag(Path | None, "A table of the stations' positions and working days."),
+    sessions=flag(str | None, "The column of sessions, or none. By default `session`."),
     covariates=flag(
-        list[str] | None, None, "A column that describes individuals, or none. May be repeated."
+        list[str] | None, "A column that describes individuals, or none. May be repeated."
     ),
-    groups=flag(list[str] | None, None, "A column that forms MARK's groups, such as sex."),
+    groups=flag(list[str] | None, "A column that forms MARK's groups, such as sex."),
     independence=flag(
-        str | None, None, "Photos this close in time are one record. For count, 30min by default."
+        str | None, "Photos this close in time are one record. For count, 30min by default."
     ),
-    flank=flag(str | None, None, "left or right for one side's photos, or apart for a file each."),
-    utc_offset=flag(str | None, None, "The cameras' time zone, for Camtrap DP: +02:00."),
+    flank=flag(str | None, "left or right for one side's photos, or apart for a file each."),
+    utc_offset=flag(str | None, "The cameras' time zone, for Camtrap DP: +02:00."),
     confirmed_only=flag(
-        bool, True, "Whether a table's guesses count as names.", "--confirmed-only/--with-guesses"
+        bool, "Whether a table's guesses count as names.", "--confirmed-only/--with-guesses"
     ),
 )
 def export(
-    input: options.Input,
+    input: flags.Input,
     to: Annotated[str, Option(help="camtrapr, secr, mark, camtrap-dp, wildbook or folders.")],
     out: Annotated[Path, Option(help="The file or folder to write.")],
     detector_type: Annotated[

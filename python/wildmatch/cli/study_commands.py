@@ -6,10 +6,11 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 import wildmatch
-from wildmatch.cli import options, printing
-from wildmatch.cli.options import SCORING, flag, passing_on
+from wildmatch.cli import flags, printing
+from wildmatch.cli.flags import OF_SCORING, flag, passing_on
 from wildmatch.errors import InputError
 from wildmatch.messages import counted
+from wildmatch.options import IDENTIFY, option_names
 
 Who = Annotated[str | None, Option(help="Who signs the decisions. By default your login.")]
 Kept = Annotated[Path, Argument(help="The study's folder.")]
@@ -33,29 +34,27 @@ _DONE = {
     "stations": ("Set {}.", "station"),
 }
 # A study remembers these, so one that is not given must be told from one that has its default.
-_AS_BEFORE = {name: (kind, None) for name, (kind, _) in SCORING.items()} | {
-    "k": flag(str | None, None, "Candidates to score per query, or all.", "--k"),
-    "false_match_rate": flag(float | None, None, "As for `identify`."),
-    "max_speed": flag(str | None, None, "How fast an animal can travel, such as 15km/d."),
+_AS_BEFORE = {
+    name: flags.option_flag(name)._replace(default=None)
+    for name in (*OF_SCORING, *option_names(IDENTIFY))
 }
 
 
 @passing_on(
-    session=flag(str | None, None, "The season or survey that these photos are from."),
-    stations=flag(Path | None, None, "A table of this session's stations and their positions."),
-    folders=flag(str, "auto", "What the folders are named after: auto, stations or individuals."),
-    station_from=flag(int | None, None, "The level of folders that names the station, such as 1."),
-    detector=flag(
-        str, "auto", "auto, none, motion, megadetector or detr. auto: for fixed cameras."
-    ),
-    gap=flag(str, "30min", "The pause that ends an encounter."),
-    by=flag(str, "auto", "Decide by photo or by encounter. auto: by encounter at stations."),
-    names=flag(str, "auto", "Whose names DATA has: ours, or theirs for another project's."),
+    "Study.add",
+    session=flag(str | None, "The season or survey that these photos are from."),
+    stations=flag(Path | None, "A table of this session's stations and their positions."),
+    folders=flag(str, "What the folders are named after: auto, stations or individuals."),
+    station_from=flag(int | None, "The level of folders that names the station, such as 1."),
+    detector=flag(str, "auto, none, motion, megadetector or detr. auto: for fixed cameras."),
+    gap=flag(str, "The pause that ends an encounter."),
+    by=flag(str, "Decide by photo or by encounter. auto: by encounter at stations."),
+    names=flag(str, "Whose names DATA has: ours, or theirs for another project's."),
     **_AS_BEFORE,
 )
 def add(
     study: Annotated[Path, Argument(help="The study's folder. It is made if it is new.")],
-    reading: options.Reading,
+    reading: flags.Reading,
     data: Annotated[
         Path | None,
         Argument(
@@ -71,9 +70,9 @@ def add(
     **given: Any,
 ) -> None:
     """Add photos or stations to a study, identify the photos, and prepare the questions."""
+    from wildmatch.study.store.database import is_study
+
     given = {name: value for name, value in given.items() if value is not None}
-    if "k" in given:
-        given["k"] = options.parse_k(given["k"])
     kept = wildmatch.Study(study, who)
     if data is None:
         if "stations" not in given:
@@ -89,7 +88,9 @@ def add(
         return _say_decided(kept, made) if made else print("The study has these stations already.")
     if replace_stations:
         raise InputError("--replace-stations is for a station table alone. Add the photos apart.")
-    done = kept.add(reading.load(data, clips=True), **given)
+    # A copy of the study may have no photos to load.
+    is_whole_study = is_study(data) and not reading.where
+    done = kept.add(data if is_whole_study else reading.load(data, clips=True), **given)
     said = [
         line.format(counted(done[key], noun)) for key, (line, noun) in _DONE.items() if done[key]
     ]
@@ -112,11 +113,12 @@ def add(
 
 
 @passing_on(
-    date=flag(str | None, None, "The right date, such as '2021-04-02 22:10'."),
-    station=flag(str | None, None, "The right station."),
-    session=flag(str | None, None, "The right session."),
-    encounter=flag(str | None, None, "The encounter that they belong to."),
-    species=flag(str | None, None, "The right species."),
+    "Study.correct",
+    date=flag(str | None, "The right date, such as '2021-04-02 22:10'."),
+    station=flag(str | None, "The right station."),
+    session=flag(str | None, "The right session."),
+    encounter=flag(str | None, "The encounter that they belong to."),
+    species=flag(str | None, "The right species."),
 )
 def correct(
     study: Kept,
@@ -129,7 +131,7 @@ def correct(
     **given: Any,
 ) -> None:
     """Correct the date, station, session, encounter, species or clock of some photos."""
-    kept, wanted = wildmatch.Study(study, who), options.values_by_name("--where", where)
+    kept, wanted = wildmatch.Study(study, who), flags.values_by_name("--where", where)
     if clock is None:
         return _say_decided(kept, kept.correct(photo or None, where=wanted, **given))
     if any(value is not None for value in given.values()):
@@ -141,7 +143,7 @@ def restore(study: Kept, photo: Photo = None, where: Where = None, who: Who = No
     """List the frames that were called empty, or make photos of some."""
     kept = wildmatch.Study(study, who)
     if photo or where:
-        wanted = options.values_by_name("--where", where)
+        wanted = flags.values_by_name("--where", where)
         return _say_decided(kept, kept.restore(photo or None, where=wanted))
     frames = kept.empty_frames()
     for number, path in zip(frames["id"], frames["path"], strict=True):
@@ -153,12 +155,13 @@ def restore(study: Kept, photo: Photo = None, where: Where = None, who: Who = No
 
 
 @passing_on(
-    sex=flag(str | None, None, "Such as F or M."),
-    age_class=flag(str | None, None, "Such as cub or adult."),
-    mother=flag(str | None, None, "Her name in the catalogue."),
-    born=flag(str | None, None, "A year, a month or a day, such as 2019-05."),
-    died=flag(str | None, None, "The same."),
-    notes=flag(str | None, None, "They replace the earlier ones."),
+    "Study.describe",
+    sex=flag(str | None, "Such as F or M."),
+    age_class=flag(str | None, "Such as cub or adult."),
+    mother=flag(str | None, "Her name in the catalogue."),
+    born=flag(str | None, "A year, a month or a day, such as 2019-05."),
+    died=flag(str | None, "The same."),
+    notes=flag(str | None, "They replace the earlier ones."),
 )
 def describe(
     study: Kept,

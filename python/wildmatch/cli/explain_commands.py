@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 from typer import Argument, Option
 
-from wildmatch.cli import options
-from wildmatch.cli.options import COMPUTING, flag, passing_on
+from wildmatch.cli import flags
+from wildmatch.cli.flags import flag, passing_on
 from wildmatch.errors import InputError
+from wildmatch.options import OF_DESCRIBING, Options
 
 if TYPE_CHECKING:
     from wildmatch.io.photos import Photos
@@ -22,26 +23,24 @@ Table = Annotated[
 Out = Annotated[Path, Option(help="The PNG file to write.")]
 
 
-@app.command()
-@options.with_option_groups
 @passing_on(
+    "pair",
     "tuned",
     "mask",
     "device",
-    matcher=flag(str | None, None, "Draw the matches of aliked, disk or loma."),
+    matcher=flag(str | None, "Draw the matches of aliked, disk or loma."),
 )
 def pair(
     query: Annotated[str, Argument(help="A photo; with --data, its id or path there.")],
     candidate: Annotated[str, Argument(help="The photo to compare it with.")],
-    reading: options.Reading,
+    reading: flags.Reading,
     data: Table = None,
     out: Out = Path("pair.png"),
-    force: options.Force = False,
+    force: flags.Force = False,
     **given: Any,
 ) -> None:
     """Draw the matched keypoints of two photos."""
     from wildmatch.evaluation.explanations import matched_points
-    from wildmatch.search.options import Options
     from wildmatch.ui.report.explain_figures import plot_pair
 
     _check(force, out, query, candidate)
@@ -52,12 +51,10 @@ def pair(
     print(f"{len(found.strength)} matches, of total strength {found.strength.sum():.3g}, in {out}")
 
 
-@app.command()
-@options.with_option_groups
-@passing_on("mask", "device", "threads")
+@passing_on("heatmap", "mask", "device", "threads")
 def heatmap(
     photos: Annotated[list[str], Argument(help="Photos; with --data, their ids or paths there.")],
-    reading: options.Reading,
+    reading: flags.Reading,
     data: Table = None,
     backbone: Annotated[
         list[str] | None, Option(help="One or several, side by side. By default dinov2-small.")
@@ -66,14 +63,14 @@ def heatmap(
         str | None, Option(help="Show what makes them like this photo, not like themselves.")
     ] = None,
     out: Out = Path("heatmap.png"),
-    force: options.Force = False,
+    force: flags.Force = False,
     **given: Any,
 ) -> None:
     """Draw where backbones look, by Score-CAM."""
     from wildmatch.evaluation.explanations import score_cam, views_of
     from wildmatch.models.backbone_names import open_backbone
-    from wildmatch.search.options import Options
-    from wildmatch.search.setup import Setup
+    from wildmatch.models.resolving import open_models
+    from wildmatch.search.planning import choose_plan, open_store
     from wildmatch.ui.report.explain_figures import plot_heat_maps
 
     _check(force, out, against, *photos)
@@ -81,10 +78,13 @@ def heatmap(
         raise InputError(f"One picture holds 20 photos at most, not {len(photos)}. Name fewer.")
     table = reading.load(data) if data else None
     named = [_named(name, table) for name in [*photos, *filter(None, [against])]]
-    setup = Setup.of(Options(backbone="vlad", **given))
     names = ",".join(backbone or ["dinov2-small"]).split(",")
     models = [open_backbone(name, given["device"]) for name in names]
-    views, cores = [view.pixels for view in views_of(setup, named)], setup.store.backend.threads
+    store = open_store(plan := choose_plan(Options(backbone="vlad", **given)))
+    views, cores = (
+        [view.pixels for view in views_of(store, open_models(plan), named)],
+        store.backend.threads,
+    )
     maps = {
         model.name: [
             score_cam(model, v, views[-1] if against else v, cores) for v in views[: len(photos)]
@@ -95,20 +95,17 @@ def heatmap(
     print(f"The heat maps are in {out}")
 
 
-@app.command()
-@options.with_option_groups
-@passing_on(*COMPUTING, "tuned")
+@passing_on("umap", *OF_DESCRIBING, "tuned")
 def umap(
-    input: options.Input,
+    input: flags.Input,
     out: Out = Path("umap.png"),
-    force: options.Force = False,
+    force: flags.Force = False,
     **given: Any,
 ) -> None:
     """Draw a map of the photos' embeddings, coloured by individual."""
     from wildmatch.evaluation.explanations import umap_layout
     from wildmatch.io.photos import with_embeddings
     from wildmatch.io.tables import write_table
-    from wildmatch.search.options import Options
     from wildmatch.storage import check_output
     from wildmatch.ui.report.explain_figures import plot_layout
 
@@ -145,3 +142,6 @@ def _named(name: str, table: "Photos | None") -> "Photos":
         f"{table.source} has no photo {name!r}. Give its id, or its path as spelled there, such as "
         f"{table.table['path'].iloc[0]}."
     )
+
+
+flags.register(app, pair, heatmap, umap)

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 import wildmatch
-from wildmatch.cli import diagnosing, options, printing
-from wildmatch.cli.options import COMPUTING, SCORING, flag, passing_on
+from wildmatch.cli import flags, printing
+from wildmatch.cli.flags import OF_SCORING, flag, passing_on
 from wildmatch.errors import InputError
 from wildmatch.messages import counted, log
+from wildmatch.options import OF_DESCRIBING
 
 if TYPE_CHECKING:
     from wildmatch.openset.identify_result import IdentifyResult
@@ -23,33 +24,24 @@ _SWALLOWED_SHARE, _SWALLOWED_PHOTOS = 0.5, 10
 
 
 @passing_on(
-    *SCORING,
-    *("by", "top", "scheduler"),
+    "identify",
+    *OF_SCORING,
+    *("by", "top", "false_match_rate", "max_speed", "scheduler"),
     config=flag(
         str | None,
-        None,
         "A file from `wildmatch tune`, or the paper's settings: lynx, salamander, turtle, "
         "horned-lizard, or animalclef2026 for all four.",
     ),
-    false_match_rate=flag(
-        float, 0.05, "The share of new individuals that may get a known one's name."
-    ),
     answers=flag(
         list[Path] | None,
-        None,
         "Your answers to questions.csv: query, other, and same as yes, no or unsure. Give the "
         "files of all rounds.",
     ),
-    stations=flag(
-        Path | None, None, "A table of the stations' positions. Nearby animals come first."
-    ),
-    max_speed=flag(
-        str | None, None, "How fast an animal can travel between stations, as in 15km/d."
-    ),
+    stations=flag(Path | None, "A table of the stations' positions. Nearby animals come first."),
 )
 def identify(
-    inputs: options.Inputs,
-    output: options.Output,
+    inputs: flags.Inputs,
+    output: flags.Output,
     submission: Submission = None,
     learn: Annotated[
         float | None,
@@ -77,7 +69,7 @@ def _learned(photos: Any, folder: Path, minutes: float, given: dict[str, Any]) -
     if not can_learn_from(sides(source)[0]):
         log.info("The gallery has too few names, so the coat is learned from the queries' matches.")
         source = wildmatch.identify(*photos, **given)
-    settings = {name: given[name] for name in COMPUTING}
+    settings = {name: given[name] for name in OF_DESCRIBING}
     wildmatch.finetune_descriptor(source, folder, minutes=minutes, force=True, **settings)
     print(f"In later rounds, give --tuned {printing.quoted(folder)} in place of --learn.")
     return folder
@@ -85,7 +77,7 @@ def _learned(photos: Any, folder: Path, minutes: float, given: dict[str, Any]) -
 
 def ensemble(
     runs: Annotated[list[Path], Argument(help="Runs of `identify` on the same queries.")],
-    output: options.Output,
+    output: flags.Output,
     submission: Submission = None,
     seed: Annotated[int, Option(help="Seeds the clustering.")] = 0,
 ) -> None:
@@ -97,9 +89,9 @@ def ensemble(
         _finish(wildmatch.ensemble(runs, seed), out, output.force, submission)
 
 
-@passing_on(*SCORING, "force", trials=flag(int, 200, "Settings to try, per species."))
+@passing_on("tune", *OF_SCORING, "force", trials=flag(int, "Settings to try, per species."))
 def tune(
-    input: options.Input,
+    input: flags.Input,
     out: Annotated[Path, Option(help="The file to write.")] = Path("config.json"),
     **given: Any,
 ) -> None:
@@ -150,7 +142,7 @@ def _finish(result: "IdentifyResult", out: Path, force: bool, submission: str | 
         }[details["chosen_by"]]
         print(f"{name + ': ' if name else ''}Preset {details['preset']}, with thresholds {basis}.")
     _suggest_learning(record)
-    printing.print_flanks(result.queries, result._answers["identity"])
+    printing.print_flanks(result.queries, result.assignments["identity"])
     _warn_of_one_large_cluster(result)
     if result.metrics:
         printing.print_open_set_metrics(result.metrics)
@@ -162,12 +154,12 @@ def _finish(result: "IdentifyResult", out: Path, force: bool, submission: str | 
             f"{out / 'questions.csv'} has {counted(len(result.questions), 'pair')} in doubt, the "
             "most useful first. Fill in `same` in a copy, and add --answers FILE."
         )
-    diagnosing.report(out)
+    printing.write_report(out)
     print(f"Review them there, then: wildmatch enrol {printing.quoted(out)} --decisions FILE")
 
 
 def _suggest_learning(record: dict[str, Any]) -> None:
-    rates = [one["model"]["strays"] for one in record.get("species", {}).values()]
+    rates = [one["model"]["strays"] for one in record.get("species", {}).values() if "model" in one]
     if max(rates, default=0) > _MANY_STRAYS and not record["settings"]["tuned"]:
         print(
             f"Within the gallery, {max(rates):.0%} of the photos fail to match their own animal. "
@@ -176,7 +168,7 @@ def _suggest_learning(record: dict[str, Any]) -> None:
 
 
 def _warn_of_one_large_cluster(result: "IdentifyResult") -> None:
-    answers = result._answers
+    answers = result.assignments
     for _, names in answers["identity"][answers["identity"] != ""].groupby(answers["species"]):
         name, size = next(iter(names.value_counts().items()))
         if size >= _SWALLOWED_PHOTOS and size > _SWALLOWED_SHARE * len(names):

@@ -8,11 +8,12 @@ from typer import Option
 from typer.core import TyperGroup
 
 import wildmatch
-from wildmatch.cli import options
-from wildmatch.cli.options import COMPUTING, flag, passing_on
+from wildmatch.cli import flags
+from wildmatch.cli.flags import flag, passing_on
 from wildmatch.cli.printing import print_table, quoted
 from wildmatch.errors import InputError
 from wildmatch.messages import counted
+from wildmatch.options import OF_DESCRIBING
 
 
 class _Kinds(TyperGroup):
@@ -30,16 +31,14 @@ app = typer.Typer(
 Out = Annotated[Path, Option(help="The model's folder.")]
 _MINUTES = "For training and validating, once photos are described."
 _TUNING = {
-    "minutes": flag(float, 25, _MINUTES),
-    "steps": flag(int | None, None, "In place of --minutes."),
-    "rate": flag(float | None, None, "The peak learning rate."),
+    "minutes": flag(float, _MINUTES),
+    "steps": flag(int | None, "In place of --minutes."),
+    "rate": flag(float | None, "The peak learning rate."),
 }
 
 
-@app.command()
-@options.with_option_groups
-@passing_on(*COMPUTING, "force", minutes=flag(float, 25, _MINUTES))
-def auto(input: options.Input, out: Out, **given: Any) -> None:
+@passing_on("finetune", *OF_DESCRIBING, "force", minutes=flag(float, _MINUTES))
+def auto(input: flags.Input, out: Out, **given: Any) -> None:
     """Try each kind that could pay on this gallery, and keep those that do."""
     found = wildmatch.finetune(input.photos(), out, **given)
     for kind, reason in found["reasons"].items():
@@ -50,11 +49,9 @@ def auto(input: options.Input, out: Out, **given: Any) -> None:
         print(f"Learning did not help here, so {out} behaves as untuned.")
 
 
-@app.command()
-@options.with_option_groups
-@passing_on(*COMPUTING, "force", minutes=flag(float, 15, _MINUTES))
+@passing_on("finetune_descriptor", *OF_DESCRIBING, "force", minutes=flag(float, _MINUTES))
 def descriptor(
-    input: options.Input,
+    input: flags.Input,
     out: Out,
     steps: Annotated[
         str | None, Option(help="Repeat a run: its card's steps per round, as in 400,800,1000.")
@@ -88,54 +85,52 @@ def descriptor(
         print(f"Learning did not help here, so {out} behaves as untuned.")
 
 
-@app.command()
-@options.with_option_groups
 @passing_on(
-    *COMPUTING,
+    "finetune_matcher",
+    *OF_DESCRIBING,
     *("tuned", "force"),
     **_TUNING,
-    matcher=flag(str, "aliked", "aliked or disk, for their LightGlue; or loma."),
-    layers=flag(int | None, None, "With --steps; the paper has 9."),
-    keypoints=flag(int | None, None, "With --steps; the paper has 512."),
-    batch=flag(int | None, None, "With --steps; the paper has 32."),
+    matcher=flag(str | None, "aliked (the default) or disk, for their LightGlue; or loma."),
+    layers=flag(int | None, "With --steps; the paper has 9."),
+    keypoints=flag(int | None, "With --steps; the paper has 512."),
+    batch=flag(int | None, "With --steps; the paper has 32."),
 )
-def matcher(input: options.Input, out: Out, **given: Any) -> None:
+def matcher(input: flags.Input, out: Out, **given: Any) -> None:
     """Tune LightGlue or LoMa with the paper's triplet loss."""
     card = wildmatch.finetune_matcher(input.photos(), out, **given)
     _print_validation(card, out, "Top-1 among a positive and four hard negatives", "wildmatch")
 
 
-@app.command()
-@options.with_option_groups
 @passing_on(
-    *COMPUTING,
+    "finetune_backbone",
+    *OF_DESCRIBING,
     *("tuned", "force"),
     **_TUNING,
-    loss=flag(str, "arcface", "arcface or sphereface2."),
-    foreground_mix=flag(float | None, None, "The share of views with the background filled in."),
-    side=flag(int | None, None, "Of the pictures. By default, what fits."),
+    loss=flag(str, "arcface or sphereface2."),
+    foreground_mix=flag(float | None, "The share of views with the background filled in."),
+    side=flag(int | None, "Of the pictures. By default, what fits."),
     close_up=flag(
         bool | None,
-        None,
         "Show it only the body. By default the gallery decides, if few pixels fit.",
         "--close-up/--whole",
     ),
-    batch=flag(int | None, None, "Photos a step: 16, or 32 on a GPU."),
+    batch=flag(int | None, "Photos a step: 16, or 32 on a GPU."),
 )
-def backbone(input: options.Input, out: Out, **given: Any) -> None:
+def backbone(input: flags.Input, out: Out, **given: Any) -> None:
     """Tune a global model: MiewID, any of timm's, or a head on DINOv2."""
     card = wildmatch.finetune_backbone(input.photos(), out, **given)
     _print_validation(card, out, "Top-1 by the backbone alone", "global")
 
 
 @passing_on(
-    *COMPUTING,
+    "mine",
+    *OF_DESCRIBING,
     "tuned",
     "force",
-    k=flag(int, 100, "Nearest photos to look for negatives in.", "--k"),
+    k=flag(int, "Nearest photos to look for negatives in.", "--k"),
 )
 def mine(
-    input: options.Input,
+    input: flags.Input,
     out: Annotated[Path, Option(help="The table to write.")] = Path("triplets.csv"),
     **given: Any,
 ) -> None:
@@ -186,3 +181,6 @@ def _print_validation(card: dict[str, Any], out: Path, measure: str, preset: str
             f"No checkpoint was surely better than the start (the best had {best:.1%}), so {out} "
             "keeps the start."
         )
+
+
+flags.register(app, auto, descriptor, matcher, backbone)

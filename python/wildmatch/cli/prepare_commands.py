@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from wildmatch.cli import options
+from wildmatch.cli import flags
 from wildmatch.cli.printing import print_flanks, print_table, quoted
 from wildmatch.errors import InputError
 from wildmatch.messages import counted, examples, log
@@ -36,10 +36,10 @@ _STATISTIC_LABELS = {
 
 
 @dataclass
-class Splitting(options.Reading):
-    data: options.SourceData = None
+class Splitting(flags.Reading):
+    data: flags.SourceData = None
     out: Out = _SPLIT_FILE
-    force: options.Force = False
+    force: flags.Force = False
 
     def run(self, protocol: str, *settings: object) -> None:
         from wildmatch.datasets import protocols
@@ -48,13 +48,11 @@ class Splitting(options.Reading):
         _save(split, self.out, self.force)
 
 
-@app.command()
-@options.with_option_groups
 def table(
-    reading: options.Reading,
-    data: options.SourceData = None,
+    reading: flags.Reading,
+    data: flags.SourceData = None,
     out: Out = Path("table.csv"),
-    force: options.Force = False,
+    force: flags.Force = False,
 ) -> None:
     """Write any input as a plain table, and say how it was read."""
     from wildmatch.io.names import full_names
@@ -63,7 +61,7 @@ def table(
 
     photos = reading.load(data, False)
     written = save_plain_table(photos, out, force)
-    origins = {name: photos._origins.get(name, "") for name in written if name != "id"}
+    origins = {name: photos.origins.get(name, "") for name in written if name != "id"}
     origins |= {"date": origins["date"] or "EXIF"} if "date" in origins else {}
     rows = [[name, f"{(written[name] != '').sum():,}", origin] for name, origin in origins.items()]
     print_table([["Column", "Rows", "Read from"], *rows], align_right=False)
@@ -76,29 +74,21 @@ def table(
         )
 
 
-@app.command()
-@options.with_option_groups
 def unseen_split(job: Splitting) -> None:
     """For individuals not trained on: the first encounter is the gallery, later ones queries."""
     job.run("unseen_split", job.split_column)
 
 
-@app.command()
-@options.with_option_groups
 def closed_split(job: Splitting) -> None:
     """The published split: 80% of each individual's photos are the gallery."""
     job.run("closed_split")
 
 
-@app.command()
-@options.with_option_groups
 def time_split(job: Splitting) -> None:
     """The photos of each individual's last day are the queries."""
     job.run("time_split")
 
 
-@app.command()
-@options.with_option_groups
 def open_split(
     job: Splitting,
     held_out: Annotated[
@@ -110,18 +100,16 @@ def open_split(
     job.run("open_split", held_out, seed)
 
 
-@app.command()
-@options.with_option_groups
 def encounters(
-    reading: options.Reading,
-    data: options.SourceData = None,
+    reading: flags.Reading,
+    data: flags.SourceData = None,
     gap: Annotated[str, Option(help="The longest pause within an encounter.")] = "30min",
     station_from: Annotated[
         int | None,
         Option(help="The level of folders that names the station: 1 is the first, -1 the last."),
     ] = None,
     out: Out = Path("encounters.csv"),
-    force: options.Force = False,
+    force: flags.Force = False,
 ) -> None:
     """Group camera-trap photos by station and time, and report clocks that are wrong."""
     from wildmatch.io.encounters import group_encounters
@@ -153,12 +141,11 @@ def _save(split: "Split", out: Path, force: bool) -> None:
         print(f" ({examples(names)})." if names else ".")
 
 
-@app.command()
 def download(
     name: Annotated[str, Argument(help="One of those that `wildmatch prepare status` lists.")],
     folder: Annotated[Path | None, Option("--from", help="Use this copy on disk.")] = None,
     out: Out = _SPLIT_FILE,
-    force: options.Force = False,
+    force: flags.Force = False,
 ) -> None:
     """Fetch a published data set, build the paper's split, and compare it with the paper."""
     from wildmatch.datasets import downloads
@@ -194,7 +181,6 @@ def download(
         print("The statistics are the published ones.")
 
 
-@app.command()
 def status() -> None:
     """List the published data sets, and which are ready."""
     from wildmatch.datasets import downloads
@@ -207,9 +193,7 @@ def status() -> None:
     print_table(rows, align_right=False)
 
 
-def stats(
-    reading: options.Reading, data: options.Data = None, as_json: options.AsJson = False
-) -> None:
+def stats(reading: flags.Reading, data: flags.Data = None, as_json: flags.AsJson = False) -> None:
     """Count a table's photos and individuals, as the paper does."""
     from wildmatch.datasets.published import statistics
     from wildmatch.io.names import full_names
@@ -233,3 +217,8 @@ def stats(
 
 def _shown(key: str, value: float) -> str:
     return f"{value:.0%}" if key.endswith("share") else f"{value:,.1f}".removesuffix(".0")
+
+
+flags.register(
+    app, table, unseen_split, closed_split, time_split, open_split, encounters, download, status
+)

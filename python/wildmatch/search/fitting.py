@@ -1,0 +1,179 @@
+"""What an index learns by matching its own photos: the backbone, angles and stages' weights.
+
+Nothing here knows who a query is.
+"""
+
+from dataclasses import asdict, replace
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from wildmatch.cache import Cache
+from wildmatch.features.extractors import Embedding
+from wildmatch.features.sets import ANGLES, FeatureSet, Turning
+from wildmatch.messages import log
+from wildmatch.models.backbones import Backbone
+from wildmatch.models.resolving import open_models
+from wildmatch.runs.ranking import Exclusion
+from wildmatch.search import fusion
+from wildmatch.search.angles import turned_share
+from wildmatch.search.calibration import LEAST_WITH_A_MATCH, Fit
+from wildmatch.search.embeddings import Embedder
+from wildmatch.search.shortlist import Shortlists
+from wildmatch.search.stages.base import Validation, stages_given
+
+if TYPE_CHECKING:
+    from wildmatch.search.index import Index
+
+_TRIAL_PHOTOS = 30, 128  # The least and the most.
+# The share of photos that a slower backbone, or the later stages, must be able to put right.
+_WORTH_TRYING = 0.03
+_LEAST_UNTRIED = 40  # Photos, to tell what wrong candidates score at each stage.
+_TURNED_SHARE = 0.1  # Of the sure matches, for a gallery to count as lying at any angle.
+# In times the cost of scoring upright. It counts for less where later stages are weighed, since
+# with too few validation photos their gain goes unseen.
+_COST_OF_TURNING, _COST_WHEN_WEIGHING = 6, 4
+# In a larger upright gallery, a turned query's own animal is seldom on its shortlist.
+_MOST_FOR_STRAY_TURNS = 500
+
+
+def trial_of(index: "Index") -> Validation | None:
+    """A sample of the gallery, each photo against all others, on which to make choices."""
+    (least, most), features = _TRIAL_PHOTOS, index.features
+    if len(features) < least:
+        return None
+    alike, groups = _too_alike(index), index.embedder.groups
+    rows = index.labels.trial_rows(index.labels.encounters[groups.burst], most, index.plan.seed)
+    if len(rows) < least:
+        return None
+    candidates = np.where((alike[rows, None] == alike[rows]).any(axis=2), -1, rows)
+    lists = Shortlists(candidates, np.zeros(candidates.shape), features, groups.group)
+    return Validation(rows, features.take(rows), lists, index.labels)
+
+
+def validation_of(index: "Index", count: int, k: int) -> Validation:
+    """So many gallery photos as queries, each with a shortlist from other encounters."""
+    alike = _too_alike(index)
+    rows = index.labels.validation_rows(index.features.content, count, index.plan.seed)
+    queries = index.as_queries(index.features.take(rows))
+    if queries.turning == "if unclear" and trial_of(index):  # These are known to be upright.
+        queries = replace(queries, turning=None)
+    lists = index.shortlists(queries, k, Exclusion(alike[rows], alike))
+    return Validation(rows, queries, lists, index.labels)
+
+
+def _too_alike(index: "Index") -> np.ndarray:
+    """(photos, 3) labels. A photo's own encounter, burst and file would be too easy to find."""
+    bursts = index.embedder.groups.burst
+    return np.stack([index.labels.encounters, bursts, index.features.content], axis=1)
+
+
+def contender_pays(index: "Index", k: int) -> bool:
+    """Whether the plan's slower backbone is worth running. It can only improve the shortlist."""
+    plan = index.plan
+    if not (plan.contender and k < len(index.features) and (trial := trial_of(index))):
+        return False
+    contender = open_models(replace(plan, backbone=plan.contender)).backbone
+    count = len(trial.rows)
+    with index.store.stopwatch.stage("calibration"):
+        gained, lost = index.remembered(_gained_and_lost, contender, k)
+    pays = gained - lost >= max(_WORTH_TRYING * count, np.sqrt(gained + lost))
+    log.info(
+        f"{plan.contender} is {'used' if pays else 'not used'}. In a trial on {count} gallery "
+        f"photos it brought the right animal onto the shortlist for {gained}, and off for {lost}."
+        if gained or lost
+        else f"{plan.contender} is not used, as it would not improve this gallery's shortlist."
+    )
+    return bool(pays)
+
+
+def _gained_and_lost(index: "Index", contender: Backbone, k: int) -> tuple[int, int]:
+    trial, store = trial_of(index), index.store
+    assert trial
+    right, wrong = trial.truth(trial.lists.candidates)
+
+    def is_listed(photos: FeatureSet, knows_individuals: bool) -> np.ndarray:
+        """The sample's wrong photos stand for those of the whole gallery."""
+        groups, seed = index.labels.groups[trial.rows], index.plan.seed
+        vectors = Embedder(photos, groups, seed, knows_individuals, Cache(store.backend, None))
+        alike = vectors.gallery @ vectors.gallery.T
+        ahead = wrong & (alike > np.where(right, alike, -np.inf).max(axis=1, keepdims=True))
+        return ahead.sum(axis=1) * len(index.features) < k * wrong.sum(axis=1)
+
+    before = is_listed(trial.queries, False)
+    if (~before).mean() < _WORTH_TRYING:
+        return 0, 0
+    embeddings = [one["embedding"] for one in store.get(Embedding(contender), trial.queries)]
+    after = is_listed(replace(trial.queries, embeddings=np.array(embeddings)), True)
+    return int((after & ~before).sum()), int((before & ~after).sum())
+
+
+def turning_of(index: "Index") -> Turning:
+    if index.plan.rotations or index.plan.upright or not index.first.local:
+        return None
+    with index.store.stopwatch.stage("calibration"):
+        share = index.remembered(_turned_share)
+    turning = turning_for(share, len(index.features))
+    if turning == "always" and not index.is_temporary:
+        log.info(
+            f"The animals lie at any angle: {share:.0%} of the gallery's sure matches are "
+            "turned by 45° or more. So every query is turned too, unless you add --upright."
+        )
+    return turning
+
+
+def turning_for(share: float | None, photos: int) -> Turning:
+    """From the share of a gallery's sure matches that are turned, or None if it cannot tell."""
+    if share is not None and share >= _TURNED_SHARE:
+        return "always"
+    return "if unclear" if share is None or photos <= _MOST_FOR_STRAY_TURNS else None
+
+
+def _turned_share(index: "Index") -> float | None:
+    trial = trial_of(index)
+    return turned_share(index.store, trial) if trial else None
+
+
+def fit_first_stage(index: "Index", k: int) -> Fit:
+    return Fit.from_json(index.remembered(_first_stage, k))
+
+
+def fit_stages(index: "Index", k: int) -> Fit:
+    """The later stages are left out where they need a gain, and there is no room for one."""
+    needs_gain = index.plan.needs_gain
+    with index.store.stopwatch.stage("calibration"):
+        if needs_gain or not index.later:
+            fit = fit_first_stage(index, k)
+            # A gallery without pairs cannot show a gain, so it gets the cautious weights.
+            is_large = len(index.features) >= _LEAST_UNTRIED
+            is_untried = is_large and fit.lacks_pairs and not index.is_temporary
+            if not (index.later and (fit.could_improve or is_untried)):
+                return fit
+        return Fit.from_json(index.remembered(_all_stages, k, needs_gain))
+
+
+def _first_stage(index: "Index", k: int) -> dict[str, Any]:
+    on = _affordable_validation(index, k, _COST_OF_TURNING)
+    fit, ranking = index.first.validate(index.store, on, index.plan)
+    right = on.truth(ranking.candidates[:, : fusion.WITHIN_REACH])[0]
+    within_reach = right.any(axis=1).sum()
+    enough_missed = within_reach - right[:, 0].sum() >= max(3, _WORTH_TRYING * len(on.rows))
+    # A tuned model may leave a large gallery few photos to try. Cautious weights serve then.
+    can_tell = within_reach >= LEAST_WITH_A_MATCH or len(index.features) >= _LEAST_UNTRIED
+    fit = replace(fit, could_improve=bool(can_tell and enough_missed))
+    return asdict(index.first.calibrated(fit, on, ranking, index.plan.calibration))
+
+
+def _all_stages(index: "Index", k: int, needs_gain: bool) -> dict[str, Any]:
+    store, on = index.store, _affordable_validation(index, k, _COST_WHEN_WEIGHING)
+    fit, ranking = index.first.validate(store, on, index.plan)
+    if trial := trial_of(index):
+        fit.choices.update({stage.name: stage.choose(store, trial) for stage in index.later})
+    stages = stages_given(index.later, fit.choices)
+    fit, ranking = fusion.weighed(stages, store, on, fit, ranking, needs_gain)
+    return asdict(index.first.calibrated(fit, on, ranking, index.plan.calibration))
+
+
+def _affordable_validation(index: "Index", k: int, cost_of_turning: int) -> Validation:
+    cost = ANGLES if index.plan.rotations else cost_of_turning if index.turning == "always" else 1
+    return validation_of(index, index.first.validation_size(k * cost), k)

@@ -1,1 +1,0 @@
-from wildmatch.training.loop import arrays_of as arrays_of
