@@ -14,9 +14,9 @@ from .io.photos import Photos as Photos
 from .models.matcher import Matcher as Matcher
 from .openset.identify_photos import identify as identify
 from .openset.identify_result import IdentifyResult as IdentifyResult
+from .openset.identify_result import evaluate as evaluate
 from .openset.paper.ensembles import ensemble as ensemble
 from .openset.paper.tuning import tune as tune
-from .openset.saved_runs import evaluate as evaluate
 from .runs.match_result import MatchResult as MatchResult
 from .search.index import Index as Index
 from .search.index import match as match

@@ -62,12 +62,21 @@ def test_models(drawn):
     assert np.ptp(scores) > 0
 
 
-def test_an_index(drawn, monkeypatch, tmp_path):
+@pytest.mark.parametrize("folder", ["index-1/index", "index-1/without-photos", "index-2"])
+def test_an_index(drawn, monkeypatch, tmp_path, folder):
     monkeypatch.setenv("WILDMATCH_CACHE", str(tmp_path / "cache"))
-    index = wildmatch.Index.load(Path(__file__).with_name("index-1") / "index")
+    index = wildmatch.Index.load(Path(__file__).parent / folder)
     found = index.search(wildmatch.load(drawn, where={"identity": "cat-02", "split": "query"}))
     assert list(index.gallery.table["identity"]) == ["cat-01", "cat-02"]
     assert list(found.to_frame(1)["identity"]) == ["cat-02"] * 2
+
+
+def test_an_index_of_format_1_keeps_its_fit(monkeypatch, tmp_path):
+    monkeypatch.delattr("wildmatch.search.fitting.validation_of")
+    wildmatch.Index.load(Path(__file__).with_name("index-1") / "without-photos").save(
+        tmp_path / "i"
+    )
+    assert wildmatch.Index.load(tmp_path / "i").fit().calibration.basis == "defaults"
 
 
 def test_a_study():

@@ -12,9 +12,9 @@ import wildmatch
 from wildmatch import InputError
 from wildmatch.io.images import Animal, read_crop
 from wildmatch.keys import key_of
-from wildmatch.models.backbone_names import open_backbone
 from wildmatch.models.backbones import as_batch
 from wildmatch.models.dinov2 import Dinov2
+from wildmatch.models.resolving import open_backbone
 from wildmatch.vectors import unit
 
 PICTURES = list(np.random.default_rng(0).integers(256, size=(2, 60, 80, 3), dtype=np.uint8))

@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 
 from wildmatch.openset.accuracy import open_set_metrics
-from wildmatch.openset.paper.clustering import cluster_and_attach
+from wildmatch.openset.paper.paper_method import cluster_and_attach
 from wildmatch.openset.paper.thresholds import Thresholds
 from wildmatch.openset.similarities import Similarities
 from wildmatch.ops.backends import choose_backend

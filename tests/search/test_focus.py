@@ -12,7 +12,7 @@ from wildmatch.features import foreground
 from wildmatch.features.extractors import SpareKeypoints
 from wildmatch.io.images import Animal
 from wildmatch.models import resolving, sift
-from wildmatch.search import focus_fitting, run_search
+from wildmatch.search import fitting, run_search
 from wildmatch.vectors import unit
 
 
@@ -62,7 +62,7 @@ def test_with_one_left_out_no_focus_has_seen_the_name_of_its_queries(red_marks, 
 
     def watched(store, gallery, labels, seed):
         seen.append(labels.confirmed >= 0)
-        return focus_fitting.focused(store, gallery, labels, seed)
+        return fitting.focused(store, gallery, labels, seed)
 
     monkeypatch.setattr(run_search, "focused", watched)
     found = list(run_search.folds_of(index))

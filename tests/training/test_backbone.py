@@ -10,7 +10,7 @@ from wildmatch.features.extractors import Embedding
 from wildmatch.features.parts import Part
 from wildmatch.features.views import Framing
 from wildmatch.io.images import FILL
-from wildmatch.models.backbone_names import open_backbone
+from wildmatch.models.resolving import open_backbone
 from wildmatch.training.backbone_trainer import BackboneTrainer, embedded
 from wildmatch.training.model_folder import Checkpoint
 from wildmatch.vectors import unit

@@ -9,7 +9,7 @@ import torch
 import wildmatch
 from tests.helpers import NO_WEIGHTS
 from wildmatch.datasets import synthetic
-from wildmatch.models.backbone_names import open_backbone
+from wildmatch.models.resolving import open_backbone
 from wildmatch.training import loop
 from wildmatch.training.descriptor_trainer import Shards
 from wildmatch.training.finetune_model import LOSSES

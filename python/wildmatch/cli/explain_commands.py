@@ -68,8 +68,7 @@ def heatmap(
 ) -> None:
     """Draw where backbones look, by Score-CAM."""
     from wildmatch.evaluation.explanations import score_cam, views_of
-    from wildmatch.models.backbone_names import open_backbone
-    from wildmatch.models.resolving import open_models
+    from wildmatch.models.resolving import open_backbone, open_models
     from wildmatch.search.planning import choose_plan, open_store
     from wildmatch.ui.report.explain_figures import plot_heat_maps
 

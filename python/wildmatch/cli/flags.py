@@ -106,8 +106,7 @@ class Output:
     @contextmanager
     def folder(self, command: str, *inputs: Any, **kind: Any) -> Iterator[Path]:
         """Held for the whole command. With `inputs`, it is checked against them first."""
-        from wildmatch.runs.folders import check_run_folder, run_folder
-        from wildmatch.runs.ledger import files_of
+        from wildmatch.runs.folders import check_run_folder, files_of, run_folder
 
         with run_folder(self.out, command) as folder:
             if inputs:

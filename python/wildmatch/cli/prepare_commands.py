@@ -57,7 +57,7 @@ def table(
     """Write any input as a plain table, and say how it was read."""
     from wildmatch.io.names import full_names
     from wildmatch.io.photos import locate
-    from wildmatch.io.plain_tables import save_plain_table
+    from wildmatch.io.table_files import save_plain_table
 
     photos = reading.load(data, False)
     written = save_plain_table(photos, out, force)

@@ -22,7 +22,7 @@ def demo(
 ) -> None:
     """Draw some animals and match them. Nothing is downloaded."""
     from wildmatch.runs import folders
-    from wildmatch.runs.ledger import files_of
+    from wildmatch.runs.folders import files_of
 
     require_whole_number("seed", seed, 0)
     with folders.run_folder(out, "demo") as out:
@@ -109,8 +109,8 @@ def models(
     ] = False,
 ) -> None:
     """List the models, their licences and which are on disk; or fetch them, to work offline."""
-    from wildmatch.models.backbone_names import timm_source
     from wildmatch.models.registry import DEFAULTS, MODELS, Model
+    from wildmatch.models.resolving import timm_source
     from wildmatch.models.weights import WeightsUnavailable
 
     chosen, failures = {}, []

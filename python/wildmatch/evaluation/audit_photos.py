@@ -24,11 +24,9 @@ from wildmatch.io.photos import Photos, animals, column, select, skipped_table
 from wildmatch.io.tables import write_table
 from wildmatch.messages import log
 from wildmatch.models.resolving import open_models
-from wildmatch.openset.identify_result import matches_of
-from wildmatch.openset.saved_runs import evaluate
+from wildmatch.openset.identify_result import evaluate, matches_of
 from wildmatch.options import Options
-from wildmatch.runs.folders import check_run_folder, writing_run
-from wildmatch.runs.ledger import files_of
+from wildmatch.runs.folders import check_run_folder, files_of, writing_run
 from wildmatch.runs.record import run_record
 from wildmatch.search.planning import choose_plan, open_store
 

@@ -22,8 +22,7 @@ from wildmatch.messages import counted, log
 from wildmatch.models.resolving import open_models
 from wildmatch.models.segmenters import SEGMENTERS
 from wildmatch.options import MACHINE, Options, option_names
-from wildmatch.runs.folders import check_run_folder, writing_run
-from wildmatch.runs.ledger import files_of
+from wildmatch.runs.folders import check_run_folder, files_of, writing_run
 from wildmatch.runs.match_result import MatchResult
 from wildmatch.runs.metrics import resampled
 from wildmatch.search.index import Index

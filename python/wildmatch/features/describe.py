@@ -18,8 +18,7 @@ from wildmatch.io.images import Animal, Crop, read_crop, read_size, upright_box
 from wildmatch.io.photos import Photos, animals, column, embeddings_of, flanks
 from wildmatch.io.regions import Box, encode_mask
 from wildmatch.models import dinov2
-from wildmatch.models.backbone_names import open_backbone
-from wildmatch.models.resolving import Models
+from wildmatch.models.resolving import Models, open_backbone
 from wildmatch.models.segmenters import Segmenter
 from wildmatch.models.sift import Sift
 

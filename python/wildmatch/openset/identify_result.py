@@ -1,4 +1,4 @@
-"""The result of `identify`, and the run folder that stores them."""
+"""The answers of `identify`, and the run folders that store these or a match."""
 
 import hashlib
 import json
@@ -13,7 +13,8 @@ import numpy as np
 import pandas as pd
 
 from wildmatch.errors import InputError
-from wildmatch.io.photos import Photos, column, individuals
+from wildmatch.io.loading import Data, as_photos
+from wildmatch.io.photos import Photos, column, individuals, is_guess
 from wildmatch.io.tables import write_table
 from wildmatch.openset.accuracy import open_set_metrics
 from wildmatch.openset.answers import AnswerTables, read_answers, rows_of_new
@@ -28,9 +29,8 @@ from wildmatch.openset.result_tables import (
     run_methods,
 )
 from wildmatch.openset.species import species_of_queries
-from wildmatch.runs.folders import writing_run
-from wildmatch.runs.ledger import CENSUS, QUESTIONS
-from wildmatch.runs.match_result import MatchResult
+from wildmatch.runs.folders import CENSUS, QUESTIONS, read_run, writing_run
+from wildmatch.runs.match_result import MatchResult, open_matches, reading_scores
 from wildmatch.storage import write_json
 
 SUBMISSIONS = ("animalclef2025", "animalclef2026")
@@ -305,3 +305,49 @@ def _evidence_from_arrays(arrays: dict[str, np.ndarray]) -> list[SpeciesRun[Link
         rows = arrays[f"{prefix}rows"]
         species.append(SpeciesRun(name, method, rows, pd.DataFrame(names, dtype=object)))
     return species
+
+
+def evaluate(run: str | PathLike[str], truth: Data | None = None) -> MatchResult | IdentifyResult:
+    """Open a saved run. `truth` is a table that gives the queries' identities, by id or path."""
+    folder = Path(run)
+    record = read_run(folder)
+    if record.get("command") not in ("match", "identify", "ensemble"):
+        raise InputError(
+            f"{folder} is not from `wildmatch match` or `identify`. Name a run that is."
+        )
+    with reading_scores(folder) as arrays:
+        matches = open_matches(folder, record, arrays)
+        if truth is not None:
+            matches = _with_truth(matches, truth)
+        if record["command"] == "match":
+            return matches
+        return IdentifyResult.from_arrays(matches, arrays)
+
+
+def open_identified(run: str | PathLike[str] | IdentifyResult) -> IdentifyResult:
+    result = run if isinstance(run, IdentifyResult) else evaluate(run)
+    if not isinstance(result, IdentifyResult):
+        raise InputError(f"{run} is from `wildmatch match`. Name a run of `wildmatch identify`.")
+    return result
+
+
+def _with_truth(result: MatchResult, truth: Data) -> MatchResult:
+    photos = as_photos(truth)
+    table, queries = photos.table[~is_guess(photos)], result.queries
+    # An id that is only a row number may name another photo in another table.
+    by_row = table.set_index(["path", "id"])["identity"].to_dict()
+    by_path = table.drop_duplicates("path", keep=False).set_index("path")["identity"].to_dict()
+    identities = [
+        by_row.get((path, name), by_path.get(path, ""))
+        for path, name in zip(queries["path"], queries["id"], strict=True)
+    ]
+    if not any(identities):
+        raise InputError(
+            f"{photos.source} names the individual of none of this run's queries. It needs `path` "
+            f"and `identity`, with paths spelled as in the run, such as {queries['path'].iloc[0]}."
+        )
+    # The run's guesses have given way to the truth.
+    asked = result.photos["query"]
+    asked = replace(asked, table=asked.table.drop(columns="confirmed", errors="ignore"))
+    labelled = queries.assign(identity=identities)
+    return replace(result, queries=labelled, photos=result.photos | {"query": asked})

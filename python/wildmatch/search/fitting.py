@@ -1,29 +1,42 @@
-"""What an index learns by matching its own photos: the backbone, angles and stages' weights.
+"""What an index learns by matching its own photos: the focus, backbone, angles and weights.
 
 Nothing here knows who a query is.
 """
 
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from wildmatch.cache import Cache
-from wildmatch.features.extractors import Embedding
+from wildmatch.cache import Arrays, Cache
+from wildmatch.features.extractors import Embedding, SpareKeypoints
+from wildmatch.features.focus import Focus, as_fractions
 from wildmatch.features.sets import ANGLES, FeatureSet, Turning
+from wildmatch.features.store import FeatureStore
+from wildmatch.keys import key_of, unkeyed
 from wildmatch.messages import log
 from wildmatch.models.backbones import Backbone
 from wildmatch.models.resolving import open_models
+from wildmatch.models.sift import KEYPOINTS, Sift
+from wildmatch.ops.scoring import find_correspondences
 from wildmatch.runs.ranking import Exclusion
 from wildmatch.search import fusion
 from wildmatch.search.angles import turned_share
 from wildmatch.search.calibration import LEAST_WITH_A_MATCH, Fit
 from wildmatch.search.embeddings import Embedder
-from wildmatch.search.shortlist import Shortlists
+from wildmatch.search.labels import Labels
+from wildmatch.search.presets import open_stages
+from wildmatch.search.shortlist import Shortlists, shortlist
 from wildmatch.search.stages.base import Validation, stages_given
 
 if TYPE_CHECKING:
     from wildmatch.search.index import Index
+
+_AMONG = 2048  # Only the first rows count, so that a growing gallery comes to keep its focus.
+_PHOTOS, _LEAST_PHOTOS = 256, 20
+_IMPOSTORS = 24
+_MARGIN = 1.5  # By which a pair must beat every impostor.
+_LEAST_MATCHES, _LEAST_SHARE = 8, 0.1  # Matches, with this share of the pair's best match.
 
 _TRIAL_PHOTOS = 30, 128  # The least and the most.
 # The share of photos that a slower backbone, or the later stages, must be able to put right.
@@ -35,6 +48,76 @@ _TURNED_SHARE = 0.1  # Of the sure matches, for a gallery to count as lying at a
 _COST_OF_TURNING, _COST_WHEN_WEIGHING = 6, 4
 # In a larger upright gallery, a turned query's own animal is seldom on its shortlist.
 _MOST_FOR_STRAY_TURNS = 500
+
+
+def focused(store: FeatureStore, gallery: FeatureSet, labels: Labels, seed: int) -> FeatureSet:
+    """With the keypoints that prove worth most in its first photos, which are those of `labels`."""
+    if not (gallery.has_spare_keypoints and len(gallery) >= _LEAST_PHOTOS):
+        return gallery
+    first = labels.take(np.arange(among := min(len(labels.groups), _AMONG)))
+    rows = first.trial_rows(first.encounters, _PHOTOS, seed)
+    if len(rows) < _LEAST_PHOTOS:
+        rows = np.sort(np.argsort(gallery.content[:among], kind="stable")[:_PHOTOS])
+    trial = _Trial(gallery.take(rows).only(Sift.name), labels.take(rows), seed, store)
+    with store.stopwatch.stage("focus"):
+        fit = store.cache.remembered("fits", _fit, trial)
+        if not fit["slopes"].size:
+            return gallery
+        return store.focused(gallery, Focus(fit["slopes"], float(fit["offset"][0])))
+
+
+@dataclass(frozen=True)
+class _Trial:
+    photos: FeatureSet
+    labels: Labels
+    seed: int
+    store: FeatureStore = unkeyed()
+
+
+def _fit(trial: _Trial) -> Arrays:
+    photos, places = trial.photos, _matched_places(trial)
+    if len(places) < _LEAST_PHOTOS:  # The thick of the body is then the best guess.
+        bank = photos.banks[Sift.name]
+        places = {row: bank[row].keypoints[: KEYPOINTS // 4] for row in range(len(photos))}
+    spare = trial.store.get(SpareKeypoints(), photos)
+    patches = [photos.subjects[row].patches for row in places]
+    if not any(len(one["cells"]) for one in patches):
+        return {"slopes": np.zeros(0, np.float32), "offset": np.zeros(1, np.float32)}
+    focus = Focus.on(patches, [as_fractions(spare[row], pixels) for row, pixels in places.items()])
+    return {"slopes": focus.slopes, "offset": np.array([focus.offset], np.float32)}
+
+
+def _matched_places(trial: _Trial) -> dict[int, np.ndarray]:
+    """By photo, the keypoints that surely match in another encounter with its individual."""
+    who, when, bank = trial.labels.confirmed, trial.labels.encounters, trial.photos.banks[Sift.name]
+    is_own = (who[:, None] == who) & (when[:, None] != when) & (who >= 0)
+    is_other = (who[:, None] != who) & (who >= 0) & is_own.any(axis=1, keepdims=True)
+    order = np.argsort(np.random.default_rng(trial.seed).random(is_other.shape) - is_other, axis=1)
+    impostors = np.where(np.take_along_axis(is_other, order, 1), order, -1)[:, :_IMPOSTORS]
+    candidates = np.hstack([impostors, np.where(is_own, np.arange(len(who)), -1)])
+    backend = trial.store.backend
+    terms = find_correspondences(
+        bank, bank, candidates, who, backend=backend.name, threads=backend.threads
+    )
+    scores = np.bincount(terms["pair"], terms["score"], candidates.size).reshape(candidates.shape)
+    is_sure = scores > _MARGIN * scores[:, : impostors.shape[1]].max(axis=1, keepdims=True)
+    starts = np.searchsorted(terms["pair"], np.arange(candidates.size + 1))
+    places: dict[int, list[np.ndarray]] = {}
+    for pair in np.flatnonzero(is_sure).tolist():
+        found = terms[starts[pair] : starts[pair + 1]]
+        found = found[found["score"] >= _LEAST_SHARE * found["score"].max()]
+        ends = {
+            "query_keypoint": pair // candidates.shape[1],
+            "gallery_keypoint": candidates.item(pair),
+        }
+        for end, photo in ends.items() if len(found) >= _LEAST_MATCHES else ():
+            places.setdefault(photo, []).append(bank[photo].keypoints[found[end]])
+    return {photo: np.concatenate(found) for photo, found in places.items()}
+
+
+def key_of_code() -> str:
+    """It changes with any constant that a fit depends on."""
+    return key_of((fit_stages, turning_of, open_stages, Embedder.__call__, shortlist)).digest
 
 
 def trial_of(index: "Index") -> Validation | None:

@@ -35,7 +35,7 @@ from wildmatch.search import fitting, fusion, index_files
 from wildmatch.search.angles import embedded_at_all_angles, miniatures_of
 from wildmatch.search.calibration import Fit
 from wildmatch.search.embeddings import Embedder
-from wildmatch.search.focus_fitting import focused
+from wildmatch.search.fitting import focused
 from wildmatch.search.inputs import (
     animals_in,
     capped,
@@ -330,7 +330,7 @@ class Index:
         self.readable = select(photos, self.features.rows)
         self.readable_rows = self.readable.to_frame()[ROW_COLUMNS]
         self.file_hashes = [one.hashes[0] for one in self.features.subjects]
-        if plan.fit and plan.fitted_on in (self._key_of_fit(), key_of(Index.fit).digest):
+        if plan.fit and plan.fitted_on in (self._key_of_fit(), fitting.key_of_code()):
             self._fits[capped([plan.k], len(self.features))[0]] = Fit.from_json(plan.fit)
             self._turn(plan.turning)
         else:
@@ -411,7 +411,8 @@ class Index:
         return replace(self.plan, turning=self.turning, fit=asdict(fit) if fit else None)
 
     def _key_of_fit(self) -> str:
-        return key_of((self._method_and_photos(), self.plan.k, self.plan.needs_gain)).digest
+        how = fitting.key_of_code(), self.plan.k, self.plan.needs_gain
+        return key_of((self._method_and_photos(), how)).digest
 
     def _method_and_photos(self) -> tuple[Any, ...]:
         method = self.models, self.first, self.later, self.plan.values(option_names(SCORING))

@@ -36,8 +36,8 @@ _MANIFEST, _RESULTS = "index.json", "results"
 _BYTES_PER_SHARD = 2**26  # Large enough for the cache to map it, and not to read it whole.
 _OUR_FILE = re.compile(r"(results/[\w-]+/[0-9a-f]{32}\.shard|tuned/[0-9a-f]{16}/model\.\w+)")
 _FITS_OF_FORMAT_1 = "results/fits-2b80c1c5a25aaf51/"  # Any others are of other scores.
-# Format 1 stored no key with its fit. This is the key of the code that made it, `Index.fit`.
-_FITTING_OF_FORMAT_1 = "cd2fb2a7fda30323aa154590a0d20eb84d21ffc99a65e44619930efde6a47f6b"
+# Format 1 stored no key with its fit. This is the key of the code that made it.
+_FITTING_OF_FORMAT_1 = "2a84d42aa0a48a08c086215b0b82b5dd914d7f9c5bf78d9293a308a969d910c9"
 
 
 def check_folder(folder: Path, force: bool) -> None:

@@ -18,7 +18,7 @@ from wildmatch.ops.backends import choose_backend
 from wildmatch.options import IDENTIFY, OWN, Options, Plan, option_names
 from wildmatch.search.presets import PRESETS, scores_keypoints
 from wildmatch.search.stages.glue import Glue
-from wildmatch.search.stages.published import parse_branches
+from wildmatch.search.stages.papers import parse_branches
 
 OF_MATCH = [name for name in option_names() if name not in option_names(IDENTIFY)]
 _CHOICES = {

@@ -9,8 +9,8 @@ from wildmatch.options import Plan
 from wildmatch.search.stages.alignment import Alignment
 from wildmatch.search.stages.base import FirstStage, Stage
 from wildmatch.search.stages.glue import Glue
+from wildmatch.search.stages.papers import Cosine, MatcherScore, WildFusion
 from wildmatch.search.stages.poses import BestPart, Coarse
-from wildmatch.search.stages.published import Cosine, MatcherScore, WildFusion
 from wildmatch.search.stages.support import Support
 
 PRESETS: dict[str, tuple[Any, ...]] = {

@@ -14,9 +14,14 @@ from wildmatch.runs.match_result import ROW_COLUMNS, TRAINED_ON, MatchResult
 from wildmatch.runs.place_bias import STATIONS, check_stations
 from wildmatch.runs.ranking import Exclusion, Ranking, query_encounters
 from wildmatch.search.calibration import Fit
-from wildmatch.search.focus_fitting import focused
-from wildmatch.search.given_candidates import given_candidates, readable_candidates
-from wildmatch.search.inputs import capped, note_unmatched_sides, require_bearable
+from wildmatch.search.fitting import focused
+from wildmatch.search.inputs import (
+    capped,
+    given_candidates,
+    note_unmatched_sides,
+    readable_candidates,
+    require_bearable,
+)
 from wildmatch.search.shortlist import Shortlists
 
 if TYPE_CHECKING:

@@ -17,8 +17,7 @@ from wildmatch.io.names import full_names
 from wildmatch.io.photos import codes, flanks, individuals, select, skipped_table, with_embeddings
 from wildmatch.io.tables import write_table
 from wildmatch.messages import log
-from wildmatch.runs.folders import check_run_folder, writing_run
-from wildmatch.runs.ledger import files_of
+from wildmatch.runs.folders import check_run_folder, files_of, writing_run
 from wildmatch.runs.ranking import Exclusion, Ranking
 from wildmatch.search.index import Index
 from wildmatch.search.inputs import capped, require_bearable

@@ -21,8 +21,7 @@ from wildmatch.models.resolving import Models, open_models, tuned_folders
 from wildmatch.models.tuned import CARD, DESCRIPTOR, WEIGHTS, read_models
 from wildmatch.models.tuned_descriptor import LEARNED
 from wildmatch.openset.identify_photos import identify
-from wildmatch.openset.identify_result import IdentifyResult
-from wildmatch.openset.saved_runs import open_identified
+from wildmatch.openset.identify_result import IdentifyResult, open_identified
 from wildmatch.options import (
     IDENTIFY,
     MACHINE,

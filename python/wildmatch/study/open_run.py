@@ -11,11 +11,9 @@ from wildmatch.io.photos import Photos, is_own
 from wildmatch.messages import log
 from wildmatch.models.dinov2 import NAME as DINOV2
 from wildmatch.models.registry import MATCHERS
-from wildmatch.openset.identify_result import matches_of
-from wildmatch.openset.saved_runs import evaluate
+from wildmatch.openset.identify_result import evaluate, matches_of
 from wildmatch.options import OWN, Plan
-from wildmatch.runs.folders import read_photos, read_run
-from wildmatch.runs.ledger import ANSWERS
+from wildmatch.runs.folders import ANSWERS, read_photos, read_run
 from wildmatch.storage import content_hash, locked
 from wildmatch.study.from_runs import STUDY, has_names, record_answers, reviewed
 from wildmatch.study.intake.batch import Batch

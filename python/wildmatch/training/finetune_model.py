@@ -17,13 +17,12 @@ from wildmatch.errors import InputError, require_whole_number
 from wildmatch.io.loading import Data, as_photos
 from wildmatch.io.photos import Photos
 from wildmatch.messages import log
-from wildmatch.models.backbone_names import open_backbone
 from wildmatch.models.backbones import Backbone
 from wildmatch.models.devices import torch_device
 from wildmatch.models.dinov2 import Dinov2
 from wildmatch.models.published_matchers import GlueMatcher, Recipe
 from wildmatch.models.registry import MIEWID
-from wildmatch.models.resolving import open_models, tuned_folders
+from wildmatch.models.resolving import open_backbone, open_models, tuned_folders
 from wildmatch.models.tuned import DESCRIPTOR, MATCHER, read_models
 from wildmatch.models.tuned_descriptor import LEARNED
 from wildmatch.models.weights import WeightsUnavailable

@@ -14,12 +14,12 @@ from wildmatch.openset.identify_result import (
     IdentifyResult,
     assigned_individuals,
     name_new_clusters,
+    open_identified,
     with_candidates,
 )
 from wildmatch.openset.method import KNOWN, NEW, UNCERTAIN, UNIDENTIFIABLE
-from wildmatch.openset.paper.clustering import cluster_and_attach
+from wildmatch.openset.paper.paper_method import cluster_and_attach
 from wildmatch.openset.paper.thresholds import Thresholds
-from wildmatch.openset.saved_runs import open_identified
 from wildmatch.openset.similarities import Similarities
 from wildmatch.openset.species import species_of_queries
 from wildmatch.ops.backends import choose_backend

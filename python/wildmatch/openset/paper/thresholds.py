@@ -9,8 +9,7 @@ from typing import Any
 
 from wildmatch.errors import InputError, require_whole_number
 from wildmatch.messages import log
-from wildmatch.models.backbone_names import open_backbone
-from wildmatch.models.resolving import tuned_folders
+from wildmatch.models.resolving import open_backbone, tuned_folders
 from wildmatch.models.tuned import BACKBONE, read_models
 from wildmatch.options import Options
 from wildmatch.storage import read_json, write_json

@@ -1,6 +1,6 @@
-"""`wildmatch.tune`: a search over all thresholds, on an open-set split of the gallery."""
+"""`wildmatch.tune`: a search over the paper's thresholds, on an open-set split of the gallery."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,16 +11,29 @@ from wildmatch.errors import InputError, require_extra, require_whole_number
 from wildmatch.io.loading import Data, as_photos
 from wildmatch.io.photos import Photos, select, sides, with_embeddings
 from wildmatch.messages import progress
-from wildmatch.openset.paper.clustering import cluster
+from wildmatch.openset.accuracy import open_set_metrics
+from wildmatch.openset.gallery_split import held_out, seen_twice, sightings
+from wildmatch.openset.method import KNOWN
+from wildmatch.openset.paper.paper_method import cluster, cluster_and_attach
 from wildmatch.openset.paper.thresholds import SpeciesConfig, Thresholds, presumed_by, write_config
-from wildmatch.openset.paper.validation import LEAST_SEEN_TWICE, ValidationSplit, validation_split
+from wildmatch.openset.similarities import (
+    LEAST_INDIVIDUALS,
+    Batch,
+    ScoredBatch,
+    Similarities,
+    score_batch,
+)
 from wildmatch.openset.species import split_by_species
+from wildmatch.ops.backends import Backend
 from wildmatch.options import Options
-from wildmatch.search.calibration import standardised_score_for
+from wildmatch.search.calibration import Fit, standardised_score_for
 from wildmatch.search.index import Index
 from wildmatch.search.inputs import capped
 from wildmatch.search.planning import choose_plan, read_options
 from wildmatch.storage import check_output
+
+LEAST_SEEN_TWICE = LEAST_INDIVIDUALS
+_PHOTOS_PER_INDIVIDUAL = 20
 
 _QUERIES = 1500
 _FALSE_MATCH_RATE, _QUORUM = 0.05, 0.7
@@ -34,6 +47,57 @@ _WHOLE = {
     "r": (1, 5),
 }
 _REAL = {"lam": (0, 1), "tau": (0, 1), "attach": (0, 1), "margin": (0, 0.5)}
+
+
+@dataclass(frozen=True)
+class ValidationSplit:
+    scored: ScoredBatch
+    truth: np.ndarray  # Per query, as the gallery's individuals.
+    backend: Backend
+    seed: int
+
+    @property
+    def similarities(self) -> Similarities:
+        return self.scored.similarities
+
+    def of_photos(self, chosen: np.ndarray) -> "ValidationSplit":
+        scored = replace(
+            self.scored, similarities=self.similarities.of_photos(chosen), ranking=None
+        )
+        return replace(self, scored=scored, truth=self.truth[chosen])
+
+    def metrics(self, thresholds: Thresholds) -> dict[str, Any]:
+        found = cluster_and_attach(self.similarities, thresholds, self.backend, self.seed)
+        is_known = np.isin(self.truth, self.similarities.individuals)
+        is_named = found.status == KNOWN
+        is_right = np.where(is_known, is_named & (found.label == self.truth), ~is_named)
+        return open_set_metrics(self.truth, found.clusters, is_known, is_right)
+
+
+def validation_split(index: Index, fit: Fit, k: int, most_queries: int) -> ValidationSplit | None:
+    """None if too few individuals were seen twice. It keeps the whole gallery's calibration."""
+    labels, seed = index.labels, index.plan.seed
+    if seen_twice(photos := sightings(index)) < LEAST_SEEN_TWICE:
+        return None
+    photos = held_out(photos, np.random.default_rng([seed, 4]))
+    asked = photos[photos["is_held"] & photos["unseen"]]
+    asked = (
+        asked.sort_values(["turn", "draw"], kind="stable")
+        .groupby("turn")
+        .head(_PHOTOS_PER_INDIVIDUAL)
+    )
+    asked = asked[asked["turn"].isin(asked["turn"][:most_queries])]
+    gone = photos["is_held"] & photos["individual"].isin(asked["individual"])
+    kept = np.flatnonzero(labels.individuals == labels.confirmed)  # A guess is no truth.
+    rows, smaller = np.sort(asked.index), index.take(np.setdiff1d(kept, photos.index[gone]))
+
+    each = np.arange(len(rows))
+    scored = score_batch(
+        smaller, fit, Batch(index.as_queries(index.features.take(rows)), each, each), k
+    )
+    return ValidationSplit(scored, labels.individuals[rows], index.store.backend, seed)
+
+
 _REAL |= {"join": (0, 1), "quorum": (0, 1)}
 
 

@@ -10,8 +10,7 @@ from wildmatch.errors import InputError
 from wildmatch.io.columns import UNLABELLED
 from wildmatch.io.paths import PICTURES
 from wildmatch.io.tables import read_table
-from wildmatch.openset.identify_result import IdentifyResult
-from wildmatch.openset.saved_runs import evaluate
+from wildmatch.openset.identify_result import IdentifyResult, evaluate
 from wildmatch.runs.folders import adding, mark_as_finished, read_run
 from wildmatch.storage import locked, write_bytes
 from wildmatch.ui.report import check_report, match_report, photo_reports
