@@ -61,7 +61,7 @@ def table(
 
     photos = reading.load(data, False)
     written = save_plain_table(photos, out, force)
-    origins = {name: photos.origins.get(name, "") for name in written if name != "id"}
+    origins = {name: photos.account.used.get(name, "") for name in written if name != "id"}
     origins |= {"date": origins["date"] or "EXIF"} if "date" in origins else {}
     rows = [[name, f"{(written[name] != '').sum():,}", origin] for name, origin in origins.items()]
     print_table([["Column", "Rows", "Read from"], *rows], align_right=False)

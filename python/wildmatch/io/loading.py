@@ -9,6 +9,7 @@ from typing import TypeAlias
 import pandas as pd
 
 from wildmatch.errors import InputError
+from wildmatch.io.account import Account
 from wildmatch.io.columns import (
     SIDES,
     SPELLINGS,
@@ -100,7 +101,9 @@ def load(
             f"{source} has {counted(count, 'row')} of video clips, which cannot be matched as they "
             f"are. `wildmatch {command}` takes stills from them."
         )
-    return Photos(table, found.root.absolute(), source, day_first, origins=found.origins)
+    return Photos(
+        table, found.root.absolute(), source, day_first, account=Account(source, found.origins)
+    )
 
 
 def described(origins: Mapping[str, str]) -> str:

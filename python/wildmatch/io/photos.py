@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from wildmatch.errors import InputError
+from wildmatch.io.account import Account
 from wildmatch.io.columns import GALLERY, QUERY, UNLABELLED
 from wildmatch.io.dates import parse_dates
 from wildmatch.io.formats.exif import exif_date
@@ -38,7 +39,7 @@ class Photos:
     empty_frames: pd.DataFrame | None = field(
         default=None, repr=False
     )  # Frames that were left out.
-    origins: dict[str, str] = field(default_factory=dict, repr=False)  # Of our columns.
+    account: Account = field(default_factory=Account, repr=False)
     # For a study's kept pictures, by index: their `hashes`, and the content of the `original`.
     kept: pd.DataFrame | None = field(default=None, repr=False)
 

@@ -32,7 +32,7 @@ def with_folder_names(
     is_silent = is_query | (not names.any())
     if station_from is not None:
         table = table.assign(station=stations_of(photos, station_from))
-    if photos.origins.get("identity") == "the folders" and names.any() and not is_query.any():
+    if photos.account.used.get("identity") == "the folders" and names.any() and not is_query.any():
         if station_from is not None:
             taken_for = folders if folders == "individuals" else None
         elif folders != "auto":

@@ -1,0 +1,119 @@
+"""What a column under an unknown header seems to hold.
+
+Dates and times show in the cells, in any language. Stations and names are both short labels that
+repeat, so there the header has to help.
+"""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+
+from wildmatch.io.columns import UNLABELLED
+
+_MOST, _SAMPLE = 0.7, 2000
+
+_DAY = r"\d\d?(?:st|nd|rd|th|er)?"
+_MONTH = r"[^\W\d_]{3,10}\.?"
+_DATE = re.compile(
+    r"(?:[^\W\d_]{2,10}\.?,? )?"  # The day of the week.
+    r"(?:(?:19|20)\d\d ?[-/.:_年] ?[01]?\d ?[-/.:_月] ?[0-3]?\d"
+    r"|[0-3]?\d ?[-/.] ?[0-3]?\d ?[-/.] ?(?:19|20)?\d\d"
+    r"|(?:19|20)\d\d(?:0\d|1[0-2])[0-3]\d(?:[0-2]\d[0-5]\d(?:[0-5]\d)?)?"
+    rf"|{_DAY}(?:[-/. ]| de | of |\. ){_MONTH}(?:[-/ ]|, | de )(?:19|20)?\d\d"
+    rf"|\d\d{_MONTH}(?:19|20)\d\d|{_MONTH} {_DAY},? (?:19|20)\d\d"
+    rf"|(?:19|20)\d\d[-/ ]{_MONTH}[-/ ]\d\d?)"
+    r"(?:[日.]?|[日.,]?[ t_-]+\d[\d:.hms +-]*(?:[ap]\.? ?m\.?)? ?[a-z]{0,4}[\d:+-]*)"
+)
+_TIME = re.compile(r"(?:[01]?\d|2[0-4]) ?[:h] ?[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)? ?[a-z. ]{0,5}")
+_NUMBER = re.compile(r"\d+(?:[.,]\d+)?")
+_CODE = re.compile(r"[^\W\d_]{1,12}[-_ ]?\d{1,4}[a-z]?")  # Such as F1 or LEO_014.
+_CAMERA_CODE = re.compile(r"(?:station|site|cam|camera|trap|stn?|ct)[-_ ]?(?:\d+[a-z]?|[a-z]\d*)")
+
+_WORDS = {
+    "date": "date datetime timestamp day fecha datum data dato jour tanggal tarehe дата 日期 taken",
+    "year": "year yr yyyy ano anio jahr annee an anno jaar ar rok tahun год 年",
+    "month": "month mon mo mm mes monat mois mese maand manad mesic miesiac bulan месяц 月",
+    "day": "day dd dia tag jour giorno dag den dzien hari день 日",
+    "time": """time hour hours hr hora horario heure zeit uhrzeit stunde ora tijd tid czas cas jam
+        waktu время 时间""",
+    "effort": """effort usage days nights trapnights trapdays active operational esfuerzo esforco
+        dias noches aufwand tage jours nuits""",
+    "station": """station stn site trap camera cam cameratrap ct location loc locality place point
+        detector deployment grid estacion estacao sitio camara trampa punto ponto localidad lugar
+        local armadilha standort ort kamera falle fotofalle lieu piege stazione sito locatie lokasi
+        stasiun lokalita stanowisko станция точка 位点 站点 地点""",
+    "name": """individual individuals indiv ind identity animal name nickname catalog catalogue
+        individuo individu individuum nombre nome nom naam navn namn nama jmeno ejemplar tier
+        особь имя кличка 个体 個体 tiger leopard lynx jaguar ocelot cheetah cat whale dolphin seal
+        zebra giraffe turtle shark manta""",
+    "label": "id ids no nr num number numero code codigo identification",
+    # A date or a length of time that is not when the photo was taken.
+    "other time": """birth born dob death died entered entry upload uploaded modified modify updated
+        edited added reviewed processed identified classification duration length exposure""",
+    # A label of something else than a station or an individual.
+    "other label": """image img photo foto picture file frame media video clip record row seq
+        sequence event encounter sighting observation occasion session season survey project study
+        species especie art espece scientific common latin taxon category class observer observador
+        photographer author user person by team make model serial type card sd folder dir directory
+        count total sex age group fold split batch version temp temperature notes comments guess
+        predicted mother father status quality annotation annot roll setting settings""",
+}
+_MEANINGS = {meaning: frozenset(words.split()) for meaning, words in _WORDS.items()}
+_RANGES = {"year": (0, 2100), "month": (1, 12), "day": (1, 31)}
+
+
+def looks_like(header: str, cells: Iterable[str]) -> str | None:
+    """One of date, time, year, month, day, effort, station and name; or else None."""
+    filled = [cell.casefold() for cell in cells if cell.casefold() not in UNLABELLED | {"-"}]
+    if not filled:
+        return None
+    distinct, meanings = list(dict.fromkeys(filled))[:_SAMPLE], meanings_of(header)
+    for what, pattern in (("date", _DATE), ("time", _TIME)):
+        if _mostly(pattern, distinct):
+            return None if "other time" in meanings else what
+    if "other time" not in meanings and (kind := _kind_of_numbers(meanings, distinct)):
+        return kind
+    if len(distinct) < 2 or "other label" in meanings:
+        return None
+    return _kind_of_labels(meanings, distinct, repeat=len(set(filled)) <= 0.9 * len(filled))
+
+
+def meanings_of(header: str) -> set[str]:
+    """Of the words in a header such as `TigerNo` or `Año`."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?i:(?<=[a-z]{3})(?=(?:id|name)$))", " ", header)
+    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", spaced)).casefold()
+    words = re.findall(r"[^\W\d_]+", plain)
+    return {meaning for meaning, known in _MEANINGS.items() if not known.isdisjoint(words)}
+
+
+def _mostly(pattern: re.Pattern[str], cells: list[str]) -> bool:
+    return sum(bool(pattern.fullmatch(cell)) for cell in cells) >= _MOST * len(cells)
+
+
+def _kind_of_numbers(meanings: set[str], cells: list[str]) -> str | None:
+    """Numbers could be anything, so these need a header that says so."""
+    if not _mostly(_NUMBER, cells):
+        return "month" if meanings == {"month"} else None
+    values = [float(cell.replace(",", ".")) for cell in cells if _NUMBER.fullmatch(cell)]
+    if "effort" in meanings:
+        return "effort"
+    for part, (least, most) in _RANGES.items():
+        if part in meanings and least <= min(values) and max(values) <= most:
+            return part
+    if meanings & {"date", "time"} and min(values) > 10_000 + 230_000 * ("date" not in meanings):
+        return "date"  # A spreadsheet's serial number, 210402, or seconds since 1970.
+    return "time" if "time" in meanings else None
+
+
+def _kind_of_labels(meanings: set[str], cells: list[str], repeat: bool) -> str | None:
+    is_measured = _mostly(re.compile(r"-?\d+[.,]\d+.*"), cells)
+    is_prose = _mostly(re.compile(r"(\S+ ){4}.*"), cells)
+    is_yes_or_no = set(cells) <= {"yes", "no", "y", "n", "true", "false"}
+    if is_measured or is_prose or is_yes_or_no:
+        return None
+    if "station" in meanings or (_mostly(_CAMERA_CODE, cells) and "name" not in meanings):
+        return "station"
+    if "name" in meanings:
+        is_count = set(cells) <= {"0", "1"}
+        return None if is_count or _mostly(re.compile(r".*\.[a-z]{3,4}"), cells) else "name"
+    return "name" if repeat and ("label" in meanings or _mostly(_CODE, cells)) else None
