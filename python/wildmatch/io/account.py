@@ -2,19 +2,22 @@
 
 import shlex
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
 from wildmatch.errors import InputError
 from wildmatch.io.column_contents import looks_like
-from wildmatch.messages import examples
+from wildmatch.io.columns import simplified
+from wildmatch.messages import examples, log
 
 _IN_WORDS = {
     "date": "dates",
     "time": "times of day",
     "station": "stations",
     "name": "the names of individuals",
+    "box": "a box",
+    "folder": "the photos' folder",
 }
 
 
@@ -26,6 +29,12 @@ class Doubt:
     part: str
     example: str
     cure: str
+    instead: str = ""  # What it seems to hold, if it was read as that need and is something else.
+
+    def __str__(self) -> str:
+        held = self.instead or _IN_WORDS.get(self.need, self.need)
+        unread = "" if self.instead else ", and was not read"
+        return f"{self.part} seems to hold {held} ({self.example}){unread}. {self.cure}"
 
 
 @dataclass
@@ -36,24 +45,31 @@ class Account:
     used: dict[str, str] = field(default_factory=dict)  # The part that each thing was read from.
     unused: list[str] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
+    sheets: list[str] = field(default_factory=list)  # Those that were read, if it has several.
 
     def lines(self) -> list[str]:
         read = (
-            name if part.casefold() == name else f"{name} from {part}"
+            part if simplified(part) == simplified(name) else f"{name} from {part}"
             for name, part in self.used.items()
         )
-        lines = [f"Read from {self.source}: {', '.join(read)}."] if self.used else []
+        whole = self.source + f" (sheets: {', '.join(self.sheets)})" * bool(self.sheets)
+        lines = [f"Read from {whole}: {', '.join(read)}."] if self.used else []
         return lines + [f"Not used: {', '.join(self.unused)}."] * bool(self.unused)
+
+    def with_exif_dates(self) -> "Account":
+        origin = f"{self.used['date']} or else EXIF" if "date" in self.used else "EXIF"
+        return replace(self, used=self.used | {"date": origin})
 
     def require(self, *needs: str) -> None:
         """Stop if an unused part looks as if it holds one of these."""
-        if doubts := [doubt for doubt in self.doubts if doubt.need in needs]:
-            sentences = (
-                f"{one.part} seems to hold {_IN_WORDS.get(one.need, one.need)} ({one.example}), "
-                f"and was not read. {one.cure}"
-                for one in doubts
-            )
-            raise InputError(f"{self.source}: " + "\n".join(sentences))
+        if doubts := [str(doubt) for doubt in self.doubts if doubt.need in needs]:
+            raise InputError(f"{self.source}: " + "\n".join(doubts))
+
+    def warn(self, *needs: str) -> None:
+        """For what a result is better with, but can do without."""
+        for doubt in self.doubts:
+            if doubt.need in needs:
+                log.warning(f"{self.source}: {doubt}")
 
     def add_unused(self, columns: pd.DataFrame, cures: Mapping[str, str]) -> None:
         """List these columns. `cures` says, by need, what to do about one that seems to hold it.

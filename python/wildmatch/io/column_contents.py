@@ -26,7 +26,7 @@ _DATE = re.compile(
 )
 _TIME = re.compile(r"(?:[01]?\d|2[0-4]) ?[:h] ?[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)? ?[a-z. ]{0,5}")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)?")
-_CODE = re.compile(r"[^\W\d_]{1,12}[-_ ]?\d{1,4}[a-z]?")  # Such as F1 or LEO_014.
+CODE = re.compile(r"[^\W\d_]{1,12}[-_ ]?\d{1,4}[a-z]?")  # Such as F1 or LEO_014.
 _CAMERA_CODE = re.compile(r"(?:station|site|cam|camera|trap|stn?|ct)[-_ ]?(?:\d+[a-z]?|[a-z]\d*)")
 
 _WORDS = {
@@ -36,6 +36,7 @@ _WORDS = {
     "day": "day dd dia tag jour giorno dag den dzien hari день 日",
     "time": """time hour hours hr hora horario heure zeit uhrzeit stunde ora tijd tid czas cas jam
         waktu время 时间""",
+    "minute": "minute minutes min minuto minuten minuut",
     "effort": """effort usage days nights trapnights trapdays active operational esfuerzo esforco
         dias noches aufwand tage jours nuits""",
     "station": """station stn site trap camera cam cameratrap ct location loc locality place point
@@ -59,11 +60,11 @@ _WORDS = {
         predicted mother father status quality annotation annot roll setting settings""",
 }
 _MEANINGS = {meaning: frozenset(words.split()) for meaning, words in _WORDS.items()}
-_RANGES = {"year": (0, 2100), "month": (1, 12), "day": (1, 31)}
+_RANGES = {"year": (0, 2100), "month": (1, 12), "day": (1, 31), "minute": (0, 59)}
 
 
 def looks_like(header: str, cells: Iterable[str]) -> str | None:
-    """One of date, time, year, month, day, effort, station and name; or else None."""
+    """One of date, time, year, month, day, minute, effort, station and name; or else None."""
     filled = [cell.casefold() for cell in cells if cell.casefold() not in UNLABELLED | {"-"}]
     if not filled:
         return None
@@ -81,9 +82,14 @@ def looks_like(header: str, cells: Iterable[str]) -> str | None:
 def meanings_of(header: str) -> set[str]:
     """Of the words in a header such as `TigerNo` or `Año`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?i:(?<=[a-z]{3})(?=(?:id|name)$))", " ", header)
-    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", spaced)).casefold()
-    words = re.findall(r"[^\W\d_]+", plain)
+    words = plain_words(spaced)
     return {meaning for meaning, known in _MEANINGS.items() if not known.isdisjoint(words)}
+
+
+def plain_words(text: str) -> list[str]:
+    """In lower case, and without accents or numbers."""
+    plain = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", text)).casefold()
+    return re.findall(r"[^\W\d_]+", plain)
 
 
 def _mostly(pattern: re.Pattern[str], cells: list[str]) -> bool:
@@ -116,4 +122,4 @@ def _kind_of_labels(meanings: set[str], cells: list[str], repeat: bool) -> str |
     if "name" in meanings:
         is_count = set(cells) <= {"0", "1"}
         return None if is_count or _mostly(re.compile(r".*\.[a-z]{3,4}"), cells) else "name"
-    return "name" if repeat and ("label" in meanings or _mostly(_CODE, cells)) else None
+    return "name" if repeat and ("label" in meanings or _mostly(CODE, cells)) else None

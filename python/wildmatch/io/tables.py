@@ -5,10 +5,11 @@ import csv
 import io
 import json
 import re
-from collections.abc import Collection, Iterator
-from itertools import islice
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from itertools import compress, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from zipfile import ZipFile
 
 import chardetng_py
@@ -17,7 +18,7 @@ import pandas as pd
 import webencodings
 
 from wildmatch.errors import InputError
-from wildmatch.io.columns import simplified
+from wildmatch.io.columns import find_column, simplified
 from wildmatch.storage import writing
 
 MAX_TABLE_BYTES, MAX_ROWS = 2 * 1024**3, 5_000_000
@@ -33,26 +34,57 @@ _STRAY_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")
 _Rows = Iterator[tuple[int, list[str]]]
 
 
+class Sheet(NamedTuple):
+    name: str  # Empty for a CSV file.
+    table: pd.DataFrame  # If it has no header that fits, only its first rows.
+    has_header: bool
+
+
 def read_table(path: Path, key_headers: Collection[str], form: str = "") -> pd.DataFrame:
-    """Read the table whose header row has one of `key_headers`. The index is the row number."""
-    keys = {simplified(header) for header in key_headers}
+    """Read the first table whose header row has one of `key_headers`, by row number."""
+    table = next(one.table for one in read_sheets(path, key_headers, form) if one.has_header)
+    return table.drop(columns=list(filter(is_headless, table)))
+
+
+def read_sheets(
+    path: Path, key_headers: Collection[str], form: str = "", ignore: Collection[str] = ()
+) -> Iterator[Sheet]:
+    """Each that is not empty. Those to `ignore` come with no rows."""
+    keys, is_found = {simplified(header) for header in key_headers}, False
     try:
         _require_bearable(path, path.stat().st_size)
         is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
-        for rows in _sheets(path) if is_workbook else [_csv_rows(path, keys)]:
+        for name, rows in _sheets(path) if is_workbook else [("", _csv_rows(path, keys))]:
+            if name and find_column(ignore, name):
+                yield Sheet(name, pd.DataFrame(), False)
+                continue
+            above: list[str] = []
             for _, cells in islice(rows, _TITLE_ROWS):
                 if _is_header(cells, keys):
-                    return _frame(path, cells, rows)
+                    is_found = True
+                    yield Sheet(name, _frame(path, name, cells, rows), True)
+                    break
+                above += filter(None, cells)
+            else:
+                if above:
+                    yield Sheet(name, pd.DataFrame({"": above}, dtype=object), False)
     except (InputError, MemoryError):
         raise
     except Exception as error:  # A damaged workbook fails in its zip, its XML or its cells.
         raise InputError(f"{path} cannot be read ({error}). Save it again as CSV.") from None
+    if is_found:
+        return
     if form:
         raise InputError(f"{path} has no header row that fits. It must be {form}.")
     raise InputError(
         f"{path} has no header row with a column of photo paths. It must be CSV or .xlsx, with a "
         "column called `path`; or name that column with --column path=NAME."
     )
+
+
+def is_headless(header: str) -> bool:
+    """Whether `read_sheets` made it up, for a column that has cells but no header."""
+    return bool(re.fullmatch(r"unnamed column \d+", header))
 
 
 def _require_bearable(path: Path, size: int, rows: int = 0) -> None:
@@ -113,15 +145,25 @@ def _csv_rows(path: Path, keys: set[str]) -> _Rows:
         yield number, [_unescaped(cell.strip()) for cell in cells]
 
 
-def _sheets(path: Path) -> Iterator[_Rows]:
+def _sheets(path: Path) -> Iterator[tuple[str, _Rows]]:
     import openpyxl
 
     with ZipFile(path) as archive:
         _require_bearable(path, sum(part.file_size for part in archive.infolist()))
     for sheet in openpyxl.load_workbook(io.BytesIO(path.read_bytes()), True, data_only=True):
         sheet.reset_dimensions()
-        rows = sheet.iter_rows(values_only=True)
-        yield enumerate(([_unescaped(as_text(cell)) for cell in row] for row in rows), 1)
+        yield sheet.title, enumerate(map(_filled_part, sheet.iter_rows(values_only=True)), 1)
+
+
+def _filled_part(row: Sequence[Any]) -> list[str]:
+    """A row reaches to its last formatted cell, which may be the 16,384th."""
+    cells, left = [], len(row) - row.count(None)
+    for cell in row:
+        if not left:
+            break
+        cells.append("" if cell is None else _unescaped(as_text(cell)))
+        left -= cell is not None
+    return cells
 
 
 def _is_header(cells: list[str], keys: set[str]) -> bool:
@@ -130,24 +172,33 @@ def _is_header(cells: list[str], keys: set[str]) -> bool:
     return not (is_caption or keys.isdisjoint(map(simplified, named)))
 
 
-def _frame(path: Path, header: list[str], rows: _Rows) -> pd.DataFrame:
-    named = [name for name in header if name]
-    for name in named:
-        if named.count(name) > 1:
-            raise InputError(f"{path} has two columns called {name!r}. Rename one.")
-    width, body = len(header), {}
+def _frame(path: Path, sheet: str, header: list[str], rows: _Rows) -> pd.DataFrame:
+    source = f"{path}, sheet {sheet!r}" if sheet else path
+    named = {place: name for place, name in enumerate(header) if name}
+    for name, count in Counter(named.values()).items():
+        if count > 1:
+            raise InputError(f"{source} has two columns called {name!r}. Rename one.")
+    body, headless = {}, defaultdict[int, dict[int, str]](dict)
     for number, cells in rows:
         _require_bearable(path, 0, number - 1)
-        if any(cells[width:]):
+        if any(cells[len(header) :]) and not sheet:
             raise InputError(
-                f"{path}, row {number}: it has more cells than the header's {width}. "
+                f"{source}, row {number}: it has more cells than the header's {len(header)}. "
                 "Put quotation marks around any cell that holds a separator."
             )
-        cells = cells[:width] + [""] * (width - len(cells))
-        if any(cells) and cells != header:
-            body[number] = cells
-    frame = pd.DataFrame(list(body.values()), list(body), header, dtype=object)
-    return frame[named]
+        own = [cells[place] if place < len(cells) else "" for place in named]
+        if any(own) and own != [*named.values()]:
+            body[number] = own
+            for place in compress(range(len(cells)), cells):
+                if place not in named:
+                    headless[place][number] = cells[place]
+    frame = pd.DataFrame(list(body.values()), list(body), [*named.values()], dtype=object)
+    further = {f"unnamed column {place + 1}": headless[place] for place in sorted(headless)}
+    return (
+        frame.join(pd.DataFrame(further, frame.index, dtype=object).fillna(""))
+        if further
+        else frame
+    )
 
 
 def as_text(cell: Any) -> str:

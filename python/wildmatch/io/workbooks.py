@@ -1,0 +1,61 @@
+"""Which sheets of a workbook hold photos, and how their rows are named."""
+
+from collections.abc import Collection
+from shlex import quote
+
+import pandas as pd
+
+from wildmatch.errors import InputError
+from wildmatch.io.paths import CLIP_SUFFIXES, PHOTO_SUFFIXES
+from wildmatch.io.tables import Sheet
+from wildmatch.messages import examples
+
+_SUFFIXES = *PHOTO_SUFFIXES, *CLIP_SUFFIXES
+
+
+class SheetRow(int):
+    """Its place in the whole workbook. In a message it reads `3 of the sheet '2021'`."""
+
+    label = ""
+
+    def __str__(self) -> str:
+        return self.label
+
+
+def photo_sheets(sheets: list[Sheet], source: str) -> list[Sheet]:
+    """Those with a header and photos. A sheet that only shows some of those again is not one."""
+    files = {sheet.name: _files_in(sheet.table) for sheet in sheets}
+    headed = [sheet for sheet in sheets if sheet.has_header]
+    kept: list[Sheet] = []
+    for sheet in sorted(sheets, key=lambda one: (not one.has_header, -len(files[one.name]))):
+        unlike = [one for one in kept if set(one.table) != set(sheet.table)]
+        if not (further := files[sheet.name].difference(*(files[one.name] for one in unlike))):
+            continue
+        if sheet.has_header:
+            kept.append(sheet)
+        elif len(further) > max(1, len(files[sheet.name]) / 2):
+            raise InputError(
+                f"{source}: the sheet {sheet.name!r} lists photos ({examples(sorted(further), 2)}) "
+                "under a header that is not known. Name it with --column path=NAME, or leave the "
+                f"sheet out with --ignore {quote(sheet.name)}."
+            )
+    names = {sheet.name for sheet in kept}
+    return [sheet for sheet in headed if sheet.name in names] or headed[:1]
+
+
+def _files_in(table: pd.DataFrame) -> set[str]:
+    cells = (cell.casefold() for _, own in table.items() for cell in own)
+    return {
+        cell.replace("\\", "/").rpartition("/")[2] for cell in cells if cell.endswith(_SUFFIXES)
+    }
+
+
+def with_sheet_rows(sheets: Collection[Sheet]) -> list[pd.DataFrame]:
+    tables, before = [], 0
+    for sheet in sheets:
+        rows = [SheetRow(before + number) for number in sheet.table.index]
+        for row, number in zip(rows, sheet.table.index, strict=True):
+            row.label = f"{number} of the sheet {sheet.name!r}"
+        tables.append(sheet.table.set_axis(pd.Index(rows, object)))
+        before = max(rows, default=before)
+    return tables
