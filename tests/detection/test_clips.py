@@ -7,6 +7,7 @@ import wildmatch
 from tests.detection.scenes import frame, is_around, walk, written
 from tests.helpers import read_csv
 from wildmatch import InputError
+from wildmatch.io.clips import read_clip
 
 av = pytest.importorskip("av")
 
@@ -15,10 +16,13 @@ def filmed(path, frames, turn=0):
     path.parent.mkdir(exist_ok=True)
     with av.open(path, "w") as container:
         container.metadata["creation_time"] = "2021-03-04T22:10:05Z"
+        container.metadata["title"] = "Camera 1"
         stream = container.add_stream("mpeg4", 4)
         stream.height, stream.width = np.rot90(frames[0], -turn).shape[:2]
         stream.bit_rate = 4_000_000
         if turn:
+            if not hasattr(stream, "set_display_rotation"):
+                pytest.skip("this PyAV reads a turned clip, but cannot write one")
             stream.set_display_rotation(90 * turn)
         for pixels in frames:
             stored = np.ascontiguousarray(np.rot90(pixels, -turn))
@@ -38,6 +42,15 @@ def test_a_clip_gives_its_best_frames_as_one_encounter(run, name, turn):
         assert (found.root / path).is_file()
         assert is_around(box, 20 + 55 * (min(np.ceil(4 * float(second)), 11) - 4), 200)
     assert len(wildmatch.load("in", clips=True)) == 1
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.avi"])
+def test_a_tag_that_is_not_utf_8_does_no_harm(tmp_path, name):
+    filmed(file := tmp_path / name, [frame(0)] * 4)
+    content = file.read_bytes()
+    assert b"Camera" in content
+    file.write_bytes(content.replace(b"Camera", "Caméra".encode("latin-1")))
+    assert read_clip(file).seconds == 1
 
 
 def test_clips_among_photos(tmp_path, caplog):

@@ -62,14 +62,14 @@ def write_still(pixels: np.ndarray, folder: Path) -> Path:
 def _opened(file: Path) -> Iterator[tuple[Any, Any]]:
     import av
 
-    options = {"format_whitelist": _CONTAINERS}
+    options: dict[str, Any] = {"container_options": {"format_whitelist": _CONTAINERS}}
+    # Cameras write tags that are not UTF-8. PyAV 19, which needs Python 3.12, takes them unasked.
+    if int(av.__version__.partition(".")[0]) < 19:
+        options["metadata_errors"] = "ignore"
     try:
-        with (
-            file.open("rb") as content,
-            av.open(content, "r", container_options=options, metadata_errors="ignore") as container,
-        ):
+        with file.open("rb") as content, av.open(content, "r", **options) as container:
             stream = container.streams.video[0]
-            if stream.width * stream.height > MAX_PIXELS:
+            if stream.codec_context.width * stream.codec_context.height > MAX_PIXELS:
                 raise ValueError("its frames are too large")
             yield container, stream
     except MemoryError:
