@@ -1,5 +1,6 @@
 """Where torch runs, and building a network there on first use."""
 
+import re
 import threading
 from functools import cache
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from wildmatch import distributed
 from wildmatch.errors import InputError
 from wildmatch.ops.backends import Backend
-from wildmatch.ops.hardware import has_gpu_driver
+from wildmatch.ops.hardware import has_gpu_driver, warn_once
 
 if TYPE_CHECKING:
     import torch
@@ -15,11 +16,43 @@ if TYPE_CHECKING:
 
 def has_gpu(name: str) -> bool:
     """Whether `--device` means a GPU. Without NVIDIA's driver, torch need not be imported."""
-    if name == "cpu" or not has_gpu_driver():
-        return False
+    return name != "cpu" and has_gpu_driver() and _torch_can_use_gpu(name)
+
+
+def _torch_can_use_gpu(name: str) -> bool:
+    """If it cannot, `--device cuda` is refused."""
     import torch
 
-    return torch.cuda.is_available()
+    if not torch.cuda.is_available():
+        if name == "cuda":
+            raise InputError(
+                "--device cuda was asked for, but torch finds no GPU. Use --device cpu."
+            )
+        return False
+    built, (major, minor) = torch.cuda.get_arch_list(), torch.cuda.get_device_capability()
+    if not built or any(_runs_on(architecture, major, minor) for architecture in built):
+        return True
+    problem = (
+        f"torch {torch.__version__} was built for {', '.join(built)}, and cannot run on the "
+        f"{torch.cuda.get_device_name()} (sm_{major}{minor}). Install a torch that can, from "
+        "pytorch.org, or use --device cpu."
+    )
+    if name == "cuda":
+        raise InputError(problem)
+    warn_once(f"{problem} For now the networks run on the processor.")
+    return False
+
+
+def _runs_on(architecture: str, major: int, minor: int) -> bool:
+    """Whether code for `architecture`, such as sm_86, runs on a GPU of this compute capability."""
+    if not (parts := re.fullmatch(r"(sm|compute)_(\d+)(\d)([af]?)", architecture)):
+        return True  # AMD's have other names, and other rules.
+    built, suffix = (int(parts[2]), int(parts[3])), parts[4]
+    if suffix == "a":  # It uses features that only this very model has.
+        return built == (major, minor)
+    # The driver compiles plain PTX for any later GPU. Other code stays within its major version.
+    is_plain_ptx = parts[1] == "compute" and not suffix
+    return built <= (major, minor) and (is_plain_ptx or built[0] == major)
 
 
 def precision(name: str) -> str:
@@ -43,10 +76,8 @@ def _processor_has_bfloat16() -> bool:
 def torch_device(name: str, threads: int) -> "torch.device":
     import torch
 
-    if name == "cuda" and not torch.cuda.is_available():
-        raise InputError("--device cuda was asked for, but torch finds no GPU. Use --device cpu.")
     torch.set_num_threads(threads)
-    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+    return torch.device("cuda" if name != "cpu" and _torch_can_use_gpu(name) else "cpu")
 
 
 def has_bfloat16(device: "torch.device") -> bool:

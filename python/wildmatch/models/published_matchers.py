@@ -11,7 +11,7 @@ import numpy as np
 from scipy.linalg import hadamard
 
 from wildmatch.errors import require_extra
-from wildmatch.models.devices import BuiltOnUse, precision, torch_device
+from wildmatch.models.devices import BuiltOnUse, has_gpu, precision, torch_device
 from wildmatch.models.matcher import Matches, TunableMatcher, matches_between
 from wildmatch.models.registry import LOMA_CODE, LOMA_WEIGHTS, MODELS
 from wildmatch.models.tuned import TunedModel
@@ -171,7 +171,9 @@ class LomaMatcher(TunableMatcher):
     @cached_property
     def _network(self) -> Any:
         LOMA_CODE.make_importable()
-        import loma
+        # As it is imported, it would choose even a GPU that torch was not built for.
+        with patch("torch.cuda.is_available", return_value=has_gpu("auto")):
+            import loma
 
         # The package would download by itself, and unpickle whatever it got.
         def safely(url: str, **_: Any) -> dict[str, Any]:
