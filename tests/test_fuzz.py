@@ -112,3 +112,24 @@ def test_files(tmp_path, monkeypatch, name):
         Path(name).write_bytes(changed)
         with suppress(InputError):
             READERS[name]()
+
+
+@pytest.mark.parametrize("depth", [800, 200_000])  # Python parses the first, and fails later.
+@pytest.mark.parametrize(
+    "name",
+    ["index/index.json", *(one for one in READERS if one.endswith(".json") and one != "md.json")],
+)
+def test_deeply_nested_json(tmp_path, monkeypatch, name, depth):
+    monkeypatch.chdir(shutil.copytree(STORED, tmp_path / "stored"))
+    shutil.copytree(STORED.with_name("index-2"), "index")
+    content = Path(name).read_text("utf-8").rstrip().removesuffix("}")
+    Path(name).write_text(f'{content}, "more": {"[" * depth}{"]" * depth}}}', "utf-8")
+    with pytest.raises(InputError, match=f"{Path(name).name}.*nested too deeply"):
+        READERS.get(name, lambda: wildmatch.Index.load("index"))()
+
+
+def test_a_deeply_nested_header(tmp_path):
+    header = b"[" * 200_000
+    (file := tmp_path / "photos.bank").write_bytes(len(header).to_bytes(8, "little") + header)
+    with pytest.raises(InputError, match=r"photos\.bank is damaged.*nested too deeply"):
+        ops.Bank.load(file)

@@ -13,6 +13,7 @@ import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -28,6 +29,7 @@ _DTYPES = {"BOOL": "?", "I8": "i1", "U8": "u1", "I64": "<i8", "F16": "<f2", "F32
 _LEDGER_KIND, _LEDGER_FORMAT = "list of files", 1
 _OUTPUTS = ".wildmatch-outputs.json"  # The ledger of a folder's tables and exports.
 _BEING_WRITTEN = ""  # In a ledger, in place of a hash.
+_DEEPEST_JSON = 64  # Far more than any real file has, and far less than Python can recurse.
 
 
 class Damaged(InputError):
@@ -231,10 +233,22 @@ def write_json(path: Path, content: Mapping[str, Any], or_beside: bool = True) -
     write_bytes(path, text.encode(errors="backslashreplace"), or_beside)
 
 
+def parse_json(text: str | bytes) -> Any:
+    """As `json.loads`, but nesting that would overflow the stack, now or later, is a ValueError."""
+    with suppress(RecursionError):
+        level = [[content := json.loads(text)]]
+        for _ in range(_DEEPEST_JSON):
+            values = (one.values() if isinstance(one, dict) else one for one in level)
+            level = [one for one in chain.from_iterable(values) if type(one) in (list, dict)]
+            if not level:
+                return content
+    raise ValueError("it is nested too deeply")
+
+
 def read_json(path: Path, kind: str, newest_format: int) -> dict[str, Any]:
     """Read one of our own JSON files, which say what `kind` they are and in which format."""
     try:
-        content = json.loads(path.read_bytes())
+        content = parse_json(path.read_bytes())
     except (OSError, ValueError) as error:
         raise InputError(f"{path} cannot be read ({error}). Name a wildmatch {kind}.") from None
     _check_format(path, content, kind, newest_format)
@@ -279,8 +293,8 @@ def map_arrays(
         start = 8 + int.from_bytes(content[:8].tobytes(), "little")
         if start > len(content) or start % 8:
             raise ValueError("its header is cut short")
-        entries = json.loads(content[8:start].tobytes())
-        header = json.loads(entries.pop("__metadata__")["wildmatch"])
+        entries = parse_json(content[8:start].tobytes())
+        header = parse_json(entries.pop("__metadata__")["wildmatch"])
         _check_format(path, header, kind, newest_format)
         arrays = {
             name: content[start:][slice(*entry["data_offsets"])]
