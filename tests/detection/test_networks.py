@@ -117,10 +117,26 @@ def test_auto_asks_a_network_only_where_it_must(tmp_path, monkeypatch, knows_cam
     assert network.calls == calls
 
 
-def test_auto_with_no_network_uses_motion(tmp_path, monkeypatch, caplog):
-    def unavailable(_):
-        raise WeightsUnavailable
+class Unavailable:
+    name = "megadetector"
 
-    monkeypatch.setattr(detect_animals, "DETECTORS", {"megadetector": unavailable})
+    def __init__(self, device):
+        raise WeightsUnavailable("No network.")
+
+
+def test_auto_with_no_network_uses_motion(tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(detect_animals, "DETECTORS", {"megadetector": Unavailable})
     assert len(wildmatch.detect(written(tmp_path, walk(0, 1)))) == 3
-    assert "motion alone" in caplog.text
+    assert "megadetector cannot be used: No network. For now motion alone" in caplog.text
+
+
+def test_a_second_choice_is_named_and_calls_no_frame_empty(tmp_path, monkeypatch, caplog):
+    class Blind(ByBrightness):
+        def __call__(self, pixels, threads):
+            return np.zeros((0, 6))
+
+    detectors = {"megadetector": Unavailable, "detr": lambda _: Blind(False)}
+    monkeypatch.setattr(detect_animals, "DETECTORS", detectors)
+    assert len(wildmatch.detect(written(tmp_path, walk(0, 1), [frame(9)]), tmp_path / "out")) == 3
+    assert "megadetector cannot be used: No network. For now motion and stand-in" in caplog.text
+    assert read_csv(tmp_path / "out/empty.csv").empty

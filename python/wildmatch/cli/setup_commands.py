@@ -134,6 +134,11 @@ def models(
         on_disk = all(source.on_disk() for source in model.sources)
         rows.append([name, model.role, "yes" if on_disk else "no", model.licence])
     print_table(rows, align_right=False)
+    if fetch and not names:
+        print(
+            "These serve matching, and finding animals in camera-trap frames. Fetch others by "
+            "name: detr for hand-held photos or in place of megadetector, and sam2 for masks."
+        )
     if failures:
         raise InputError("\n".join(failures))
     if not fetch:

@@ -1,7 +1,6 @@
 """`wildmatch.detect`: from whole frames and clips to a row per animal."""
 
 from collections import Counter
-from contextlib import suppress
 from numbers import Real
 from os import PathLike
 from pathlib import Path
@@ -119,11 +118,23 @@ def detect(
 def _network(name: str, device: str) -> Detector | None:
     if name != "auto":
         return None if name == "motion" else DETECTORS[name](device)
+    failures = []
     for kind in DETECTORS.values():
-        with suppress(WeightsUnavailable):
-            return kind(device)
+        try:
+            network = kind(device)
+        except WeightsUnavailable as error:
+            failures.append(f"{kind.name} cannot be used: {error}")
+            continue
+        if network.knows_camera_traps:
+            log.info(f"Animals are found by motion and {network.name}, which knows camera traps.")
+        else:
+            log.warning(
+                f"{' '.join(failures)} For now motion and {network.name} are used. It misses many "
+                "wild animals, so no frame is called empty because it sees none."
+            )
+        return network
     log.warning(
-        "No detector network is on disk or can be downloaded, so motion alone is used. It takes "
-        "people and vehicles for animals."
+        f"{' '.join(failures)} For now motion alone is used. It takes people and vehicles for "
+        "animals."
     )
     return None
