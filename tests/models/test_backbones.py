@@ -6,7 +6,9 @@ import numpy as np
 import pytest
 import timm
 import torch
+from PIL import Image
 from safetensors.torch import save_file
+from torchvision import transforms
 
 import wildmatch
 from wildmatch import InputError
@@ -14,6 +16,7 @@ from wildmatch.io.images import Animal, read_crop
 from wildmatch.keys import key_of
 from wildmatch.models.backbones import as_batch
 from wildmatch.models.dinov2 import Dinov2
+from wildmatch.models.registry import IMAGENET
 from wildmatch.models.resolving import open_backbone
 from wildmatch.vectors import unit
 
@@ -46,8 +49,10 @@ def test_miewid(weights):
     tensors |= {"backbone.global_pool.p": torch.tensor([2.0]), "final.weight": torch.zeros(3, 2152)}
     file = weights("miewid-msv3") / "model.safetensors"
     save_file(tensors, file)
+    steps = transforms.Resize((440, 440)), transforms.ToTensor(), transforms.Normalize(*IMAGENET)
+    as_its_makers_do = transforms.Compose(steps)(Image.fromarray(PICTURES[0]))[None]
     with torch.inference_mode():
-        maps = trunk.forward_features(as_batch(PICTURES[:1], 440)).clamp(min=1e-6)
+        maps = trunk.forward_features(as_its_makers_do).clamp(min=1e-6)
         expected = norm(maps.square().mean((2, 3)).sqrt())
     np.testing.assert_allclose(
         open_backbone("miewid", "cpu").embed(PICTURES[:1]), expected, 1e-3, 1e-6

@@ -19,6 +19,7 @@ from huggingface_hub import constants
 from huggingface_hub.hf_api import api
 
 from wildmatch.models import weights
+from wildmatch.models.registry import MODELS
 from wildmatch.models.weights import (
     Download,
     Source,
@@ -118,6 +119,14 @@ def test_the_models_command(run, tmp_path, offline):
         (tmp_path / name).touch()
     assert " yes " in run("models", "--fetch", "aliked").out
     assert "miewid" in run("models", "nonesuch", status=2).err
+
+
+def test_fetching_the_defaults_covers_frames(run, monkeypatch):
+    fetched = []
+    for kind in (Source, Download):
+        monkeypatch.setattr(kind, "find", lambda source: fetched.append(source))
+    assert "detr for hand-held photos" in run("models", "--fetch").out
+    assert MODELS["megadetector"].sources[0] in fetched
 
 
 def test_a_named_preset_stops_without_its_weights(run, drawn, offline):

@@ -136,13 +136,13 @@ def test_a_function_is_a_backbone(drawn, tmp_path):
 
 
 def test_without_weights_auto_goes_on_and_a_named_backbone_stops(drawn, monkeypatch, caplog):
-    def unavailable(*_):
-        raise WeightsUnavailable("No weights.")
+    def unavailable(source):
+        raise WeightsUnavailable(f"No weights of {source.name}.")
 
     monkeypatch.setattr(Source, "find", unavailable)
     settings = wildmatch.match(drawn).record["settings"]
     assert (settings["backbone"], settings["foreground"]) == ("vlad", "centre")
-    assert sum("No weights." in message for message in caplog.messages) == 1
+    assert sum("No weights of dinov2" in message for message in caplog.messages) == 1
     with pytest.raises(InputError, match="No weights"):
         wildmatch.match(drawn, backbone="dinov2-small")
 

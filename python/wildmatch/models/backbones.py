@@ -11,6 +11,7 @@ from typing import Any
 import cv2
 import numpy as np
 from numpy.typing import ArrayLike
+from PIL import Image
 
 from wildmatch.errors import InputError
 from wildmatch.models.devices import BuiltOnUse, precision, torch_device
@@ -98,6 +99,9 @@ class Backbone(BuiltOnUse):
 
     def _batch(self, pictures: Sequence[np.ndarray]) -> Any:
         design = self.network.design
+        if self.name == MIEWID:  # Its makers resize bilinearly, with Pillow.
+            how = (design["side"], design["side"]), Image.Resampling.BILINEAR
+            pictures = [np.asarray(Image.fromarray(one).resize(*how)) for one in pictures]
         return as_batch(pictures, design["side"], design["statistics"]).to(self.place)
 
     def maps(self, picture: np.ndarray) -> np.ndarray:

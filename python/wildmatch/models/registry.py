@@ -25,7 +25,10 @@ _REVISIONS = {
     "facebook/sam2.1-hiera-tiny": "de431c4043854a71d8101e17995dfe596bf101a5",
     "facebook/sam3": "3c879f39826c281e95690f02c7821c4de09afae7",
 }
-_SHA256 = {
+_SHA256 = {  # By the file's name, or by the repository where that name is a common one.
+    "conservationxlabs/miewid-msv3": (
+        "adff92b39678f37eb74861c6399a741639a8907ec2382738e903d6120727b348"
+    ),
     "aliked-n16.pth": "5be8704840ed662d9d8c561bf7279c222092674e7eb05fd0feab94899e9d82f2",
     "aliked_lightglue.pth": "d975e965b105311a6143194852297dff4f02aea5cc2e10cecfed966ca0e22503",
     "depth-save.pth": "9c2ee4ded238892dfa51569941372601e35e4a74aa6f84ea80053d2ab1c07abe",
@@ -60,7 +63,8 @@ class Model(NamedTuple):
 
 
 def _pinned(repository: str, weights: tuple[str, ...] = Source.weights, **more: Any) -> Source:
-    revision, sha256 = _REVISIONS.get(repository, "main"), _SHA256.get(weights[0])
+    revision = _REVISIONS.get(repository, "main")
+    sha256 = _SHA256.get(weights[0]) or _SHA256.get(repository)
     return Source(repository, weights, revision=revision, sha256=sha256, **more)
 
 
@@ -111,4 +115,4 @@ MODELS = {
     "disk": _with_lightglue("disk", "depth-save.pth", "Apache 2.0"),
     "loma": Model("matcher", "MIT; its matcher Apache 2.0", (*LOMA_WEIGHTS, LOMA_CODE)),
 }
-DEFAULTS = ("dinov2-small", "miewid", "aliked")
+DEFAULTS = ("dinov2-small", "miewid", "aliked", "megadetector")

@@ -1,10 +1,12 @@
 """Choosing the models that `auto` or a name stands for, and opening those of a plan."""
 
+import functools
 import json
 import os
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from datetime import date
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -39,6 +41,7 @@ from wildmatch.models.tuned_descriptor import TunedDescriptor
 from wildmatch.models.weights import CONFIG, Source, WeightsUnavailable, loading
 from wildmatch.ops.bank import Features
 from wildmatch.options import OWN, Plan
+from wildmatch.storage import cache_folder, holds, write_bytes
 
 
 def open_backbone(name: str, device: str) -> Backbone:
@@ -64,6 +67,23 @@ def open_backbone(name: str, device: str) -> Backbone:
         return Backbone(MIEWID, weights, device)
     kind = Dinov2 if model_type in ("dinov2", "dinov2_with_registers") else Backbone
     return kind(name, weights, device)
+
+
+def open_if_available(name: str, device: str, cache: Cache) -> Backbone | None:
+    """A published backbone that `auto` can do without. It is fetched at most once a day."""
+    source, cure = MODELS[name].sources[0], f"`wildmatch models --fetch {name}`"
+    failure, today = cache_folder() / f"{name}-not-fetched", str(date.today()).encode()
+    if holds(failure, today) and not source.on_disk():
+        log.info(f"{name} might help, but could not be fetched earlier today. Try {cure}.")
+        return None
+    try:
+        cache.remembered("checks", _built, backbone := open_backbone(name, device))
+    except WeightsUnavailable as error:
+        log.warning(f"{error} For now {name} is not used. To try again today, run {cure}.")
+        with suppress(OSError):
+            write_bytes(failure, today)
+        return None
+    return backbone
 
 
 def open_tuned(model: TunedModel, device: str) -> Backbone:
@@ -169,17 +189,21 @@ def choose_models(plan: Plan, cache: Cache, scores_keypoints: bool) -> Plan:
     """
     if plan.device == "cuda":
         torch_device(plan.device, 1)
-    folders, lacking = tuned_folders(plan.tuned), {}
+    folders, contender = tuned_folders(plan.tuned), None
     tuned, backbone, matcher, mask = read_models(folders), plan.backbone, plan.matcher, plan.mask
 
-    def loads(name: str) -> bool:
+    @functools.cache
+    def has_dinov2() -> bool:
         try:
-            if name not in lacking:
-                cache.remembered("checks", _built, open_backbone(name, plan.device))
+            cache.remembered("checks", _built, open_backbone(dinov2.NAME, plan.device))
         except WeightsUnavailable as error:
-            lacking[name] = str(error)
-        return name not in lacking
+            centred = " An animal with no mask is taken to be in the centre." * (mask == "auto")
+            log.warning(f"{error} For now it is not used.{centred}")
+            return False
+        return True
 
+    if mask == "auto" and not has_dinov2():
+        mask = "centre"
     if MATCHER in tuned:
         matcher = _base_of(tuned[MATCHER], "matcher", getattr(matcher, "name", matcher or "auto"))
         _require_descriptor(tuned[MATCHER], tuned.get(DESCRIPTOR))
@@ -187,23 +211,16 @@ def choose_models(plan: Plan, cache: Cache, scores_keypoints: bool) -> Plan:
     is_auto = is_named and backbone == "auto" and BACKBONE not in tuned
     if BACKBONE in tuned:
         backbone = _base_of(tuned[BACKBONE], "backbone", str(backbone) if is_named else OWN)
+    elif is_auto and scores_keypoints and mask == "auto" and not plan.for_gpu:
+        # DINOv2's embedding comes free with the foreground. On a GPU, another costs little.
+        backbone, contender = dinov2.NAME, MIEWID
+    elif is_auto and open_if_available(MIEWID, plan.device, cache):
+        backbone = MIEWID
     elif is_auto:
-        backbone = next(filter(loads, (MIEWID, dinov2.NAME)), "vlad")
+        backbone = dinov2.NAME if has_dinov2() else "vlad"
+        log.info(f"The backbone is {backbone}.")
     elif is_named and str(backbone) not in (*MODELS, "vlad") and Path(backbone).exists():
         backbone = str(Path(backbone).absolute())
-    if mask == "auto" and not loads(dinov2.NAME):
-        mask = "centre"
-    if lacking:
-        log.warning(
-            " ".join(lacking.values())
-            + f" For now the backbone is {backbone}." * is_auto
-            + " An animal with no mask is taken to be in the centre." * (mask != plan.mask)
-        )
-
-    contender = None
-    # DINOv2's embedding comes free with the foreground. On a GPU, another costs little.
-    if is_auto and backbone == MIEWID and scores_keypoints and mask == "auto" and not plan.for_gpu:
-        backbone, contender = dinov2.NAME, backbone
     tuned_paths = [str(folder.absolute()) for folder in folders]
     chosen = {"backbone": backbone, "matcher": matcher, "mask": mask, "tuned": tuned_paths}
     return replace(plan, contender=contender, **chosen)

@@ -26,8 +26,8 @@ class WeightsUnavailable(InputError):
 class Source:
     """A Hugging Face repository, one of whose `weights` files is needed, and all `beside`.
 
-    `revision` is the commit that is fetched. Where the repository is not the makers', `sha256` is
-    that of their own file, and a download that differs from it brings a warning.
+    `revision` is the commit that is fetched. `sha256` is that of the makers' own file, and a
+    download that differs from it brings a warning.
     """
 
     repository: str
@@ -134,8 +134,8 @@ class Download:
             pooch.retrieve(self.url, self.digest, self._cached.name, self._cached.parent)
         except (OSError, ValueError) as error:  # The second is for a wrong hash.
             raise WeightsUnavailable(
-                f"{self.url} cannot be downloaded ({error}). Go online, or put that file in "
-                "$WILDMATCH_WEIGHTS/."
+                f"{self.url} cannot be downloaded ({_cause(error)}). Go online, or put that file "
+                "in $WILDMATCH_WEIGHTS/."
             ) from None
         return self._cached
 

@@ -16,7 +16,7 @@ from wildmatch.features.store import FeatureStore
 from wildmatch.keys import key_of, unkeyed
 from wildmatch.messages import log
 from wildmatch.models.backbones import Backbone
-from wildmatch.models.resolving import open_models
+from wildmatch.models.resolving import open_if_available
 from wildmatch.models.sift import KEYPOINTS, Sift
 from wildmatch.ops.scoring import find_correspondences
 from wildmatch.runs.ranking import Exclusion
@@ -151,44 +151,45 @@ def _too_alike(index: "Index") -> np.ndarray:
     return np.stack([index.labels.encounters, bursts, index.features.content], axis=1)
 
 
-def contender_pays(index: "Index", k: int) -> bool:
-    """Whether the plan's slower backbone is worth running. It can only improve the shortlist."""
-    plan = index.plan
-    if not (plan.contender and k < len(index.features) and (trial := trial_of(index))):
+def contender_pays(index: "Index", k: int) -> bool | None:
+    """Whether the plan's slower backbone is worth running, or None if it cannot be had.
+
+    It can only improve the shortlist, so it is fetched only if that loses animals.
+    """
+    plan, store = index.plan, index.store
+    if not (plan.contender and k < len(index.features) and trial_of(index)):
         return False
-    contender = open_models(replace(plan, backbone=plan.contender)).backbone
-    count = len(trial.rows)
-    with index.store.stopwatch.stage("calibration"):
-        gained, lost = index.remembered(_gained_and_lost, contender, k)
+    with store.stopwatch.stage("calibration"):
+        before = np.array(index.remembered(_shortlisted, None, k))
+    if (~before).mean() < _WORTH_TRYING:
+        return False
+    if not (contender := open_if_available(plan.contender, plan.device, store.cache)):
+        return None
+    with store.stopwatch.stage("calibration"):
+        after = np.array(index.remembered(_shortlisted, contender, k))
+    count, gained, lost = len(after), (after & ~before).sum(), (before & ~after).sum()
     pays = gained - lost >= max(_WORTH_TRYING * count, np.sqrt(gained + lost))
     log.info(
         f"{plan.contender} is {'used' if pays else 'not used'}. In a trial on {count} gallery "
         f"photos it brought the right animal onto the shortlist for {gained}, and off for {lost}."
-        if gained or lost
-        else f"{plan.contender} is not used, as it would not improve this gallery's shortlist."
     )
     return bool(pays)
 
 
-def _gained_and_lost(index: "Index", contender: Backbone, k: int) -> tuple[int, int]:
+def _shortlisted(index: "Index", contender: Backbone | None, k: int) -> list[bool]:
+    """Whether each trial photo finds its animal, by the contender or else the plan's backbone."""
     trial, store = trial_of(index), index.store
     assert trial
+    photos, groups = trial.queries, index.labels.groups[trial.rows]
+    if contender:
+        embeddings = [one["embedding"] for one in store.get(Embedding(contender), photos)]
+        photos = replace(photos, embeddings=np.array(embeddings))
+    vectors = Embedder(photos, groups, index.plan.seed, bool(contender), Cache(store.backend, None))
+    alike = vectors.gallery @ vectors.gallery.T
     right, wrong = trial.truth(trial.lists.candidates)
-
-    def is_listed(photos: FeatureSet, knows_individuals: bool) -> np.ndarray:
-        """The sample's wrong photos stand for those of the whole gallery."""
-        groups, seed = index.labels.groups[trial.rows], index.plan.seed
-        vectors = Embedder(photos, groups, seed, knows_individuals, Cache(store.backend, None))
-        alike = vectors.gallery @ vectors.gallery.T
-        ahead = wrong & (alike > np.where(right, alike, -np.inf).max(axis=1, keepdims=True))
-        return ahead.sum(axis=1) * len(index.features) < k * wrong.sum(axis=1)
-
-    before = is_listed(trial.queries, False)
-    if (~before).mean() < _WORTH_TRYING:
-        return 0, 0
-    embeddings = [one["embedding"] for one in store.get(Embedding(contender), trial.queries)]
-    after = is_listed(replace(trial.queries, embeddings=np.array(embeddings)), True)
-    return int((after & ~before).sum()), int((before & ~after).sum())
+    ahead = wrong & (alike > np.where(right, alike, -np.inf).max(axis=1, keepdims=True))
+    # The sample's wrong photos stand for those of the whole gallery.
+    return (ahead.sum(axis=1) * len(index.features) < k * wrong.sum(axis=1)).tolist()
 
 
 def turning_of(index: "Index") -> Turning:

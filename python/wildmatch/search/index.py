@@ -324,8 +324,10 @@ class Index:
         self.gallery, self.plan, self.store, self._needs_photos = photos, plan, store, needs_photos
         self.turning: Turning = None
         self._describe_gallery(plan.backbone, hashes)
-        if fitting.contender_pays(self.settled, capped([plan.k], len(photos))[0]):
+        if pays := fitting.contender_pays(self.settled, capped([plan.k], len(photos))[0]):
             self._describe_gallery(plan.contender, hashes)
+        elif pays is None:  # So that the plan gives the same results where it can be had.
+            plan = replace(plan, contender=None)
         # Every result holds these, and a large gallery's take long to make.
         self.readable = select(photos, self.features.rows)
         self.readable_rows = self.readable.to_frame()[ROW_COLUMNS]

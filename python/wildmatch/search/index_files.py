@@ -25,19 +25,17 @@ from wildmatch.io.paths import relative_path
 from wildmatch.io.photos import Photos
 from wildmatch.models.tuned import CARD, WEIGHTS, TunedModel
 from wildmatch.options import OWN, Plan
-from wildmatch.search.fitting import turning_for
+from wildmatch.search.fitting import key_of_code, turning_for
 from wildmatch.search.planning import OF_MATCH, choose_plan, open_store, read_options, with_stages
 from wildmatch.search.presets import PRESETS, scores_keypoints
 from wildmatch.search.stages.glue import Glue
-from wildmatch.storage import read_json, require_writable, writing
+from wildmatch.storage import parse_json, read_json, require_writable, writing
 
 _KIND, _FORMAT = "index", 2
 _MANIFEST, _RESULTS = "index.json", "results"
 _BYTES_PER_SHARD = 2**26  # Large enough for the cache to map it, and not to read it whole.
 _OUR_FILE = re.compile(r"(results/[\w-]+/[0-9a-f]{32}\.shard|tuned/[0-9a-f]{16}/model\.\w+)")
 _FITS_OF_FORMAT_1 = "results/fits-2b80c1c5a25aaf51/"  # Any others are of other scores.
-# Format 1 stored no key with its fit. This is the key of the code that made it.
-_FITTING_OF_FORMAT_1 = "2a84d42aa0a48a08c086215b0b82b5dd914d7f9c5bf78d9293a308a969d910c9"
 
 
 def check_folder(folder: Path, force: bool) -> None:
@@ -132,7 +130,7 @@ def read(
             f"{folder / _MANIFEST} is damaged ({error}). Build the index again."
         ) from None
     plan = choose_plan(options)
-    if plan.fitted_on == _FITTING_OF_FORMAT_1 and plan.k != stored["k"]:
+    if content["format"] == 1 and plan.k != stored["k"]:
         plan = replace(plan, fit=None)
     return photos, plan, open_store(plan, folder / _RESULTS), hashes
 
@@ -144,7 +142,7 @@ def _plan_of_format_1(content: Mapping[str, Any], folder: Path) -> dict[str, Any
         plan = replace(plan, backbone=OWN)
     plan = with_stages(plan)
     found = [
-        json.loads(entry["bytes"].tobytes().replace(b'"rarities"', b'"knots"'))
+        parse_json(entry["bytes"].tobytes().replace(b'"rarities"', b'"knots"'))
         for name in content["files"]
         if name.startswith(_FITS_OF_FORMAT_1) and (folder / name).exists()
         for entry in Shard.read(folder / name).entries().values()
@@ -157,4 +155,5 @@ def _plan_of_format_1(content: Mapping[str, Any], folder: Path) -> dict[str, Any
     if scores_keypoints(plan.preset) and not (plan.rotations or plan.upright):
         share = next((one for one in found if isinstance(one, float)), None)
         plan = replace(plan, turning=turning_for(share, len(content["hashes"])))
-    return replace(plan, fit=fit, fitted_on=_FITTING_OF_FORMAT_1).to_json()
+    # It stored no key with its fit, and another could not be made without the photos.
+    return replace(plan, fit=fit, fitted_on=key_of_code()).to_json()
