@@ -9,7 +9,7 @@ from PIL import ExifTags, Image
 import wildmatch
 from tests.helpers import read_csv
 from wildmatch import InputError
-from wildmatch.population.flanks import count_flanks
+from wildmatch.population.flanks import about_flanks, count_flanks
 
 
 def grouped(rows, **options):
@@ -82,6 +82,7 @@ def test_wrong_clocks_are_reported_and_right_ones_are_not(caplog):
 def test_the_fewest_and_most_animals():
     names = pd.Series([*"aabcde", ""])
     sides = pd.Series(["left", "right", "left", "left", "right", "", "right"])
-    expected = {"left_only": 2, "right_only": 1, "both": 1, "unknown": 1, "fewest": 3, "most": 5}
+    expected = {"left_only": 2, "right_only": 1, "both": 1, "unknown": 1, "fewest": 4, "most": 5}
     assert count_flanks(names, sides) == expected
+    assert "at least" not in about_flanks(count_flanks(names, sides.where(names == "b", "")))
     assert not count_flanks(names, sides.str[:0])

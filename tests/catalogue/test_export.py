@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import wildmatch
 from tests.helpers import read_csv
-from wildmatch.exports import survey
+from wildmatch.exports import safe_names
 
 TABLE = """path,identity,station,date,confirmed
 a/1.jpg,Zoë */ 1,North ridge,2024-03-01 22:00:00,yes
@@ -52,7 +52,11 @@ def test_mark(export):
 
 
 def test_secr(export):
-    rows = "North ridge;10,5;5400000;;7.3.2024", "S2;20;40;;", "idle;0;0;15.3.2024;"
+    rows = [
+        "North ridge;10,5;5400;1.3.2024;7.3.2024",
+        "S2;20;40;1.3.2024;28.3.2024",
+        "idle;0;0;15.3.2024;28.3.2024",
+    ]
     header = "Station;utm_x;utm_y;Setup_date;Retrieval_date"
     Path("s.csv").write_text("\n".join([header, *rows]))
     assert export("secr", "c.txt", "--stations", "s.csv", "--day-first").splitlines()[2:] == [
@@ -61,13 +65,13 @@ def test_secr(export):
         "1 Zoe_1 4 S2",
         "1 id_007 1 S2",
     ]
-    traps = ["North_ridge 10.5 5400000 6.5 0 0 0", "S2 20 40 7 7 7 7", "idle 0 0 0 0 6.5 7"]
+    traps = ["North_ridge 10.5 5400 6 0 0 0", "S2 20 40 6.5 7 7 6.5", "idle 0 0 0 0 6.5 6.5"]
     assert Path("c-traps.txt").read_text().splitlines()[1:] == traps
     for text, message in {
         "station,x,y\nS2,1,2": "lacks the stations North ridge",
         "station,x,y\nS2,36.81,-1.25\nNorth ridge,36.82,-1.26": "degrees",
         "station,x,y\nS2,1,?": "row 2",
-        "station,x,y,end\nS2,1,2,2024-03-09\nNorth ridge,3,4,": "not working",
+        "station,x,y,end\nS2,1,2,2024-03-09\nNorth ridge,3,4,2024-03-09": "not working",
     }.items():
         Path("s.csv").write_text(text)
         assert message in export("secr", "d.txt", "--stations", "s.csv", status=2)
@@ -122,8 +126,8 @@ AWKWARD = st.sampled_from(["..", "CON", "a b", "a_b", "A_B", "NA", "1E5", "../x"
 @pytest.mark.parametrize("kind", ["a_folder", "a_text_file", "a_table_in_r"])
 @given(st.lists(AWKWARD | st.text(min_size=1)))
 def test_names_never_collide(kind, names):
-    fits = getattr(survey, f"fits_{kind}")
-    mapped = survey.safe_names([*names, "plain"], fits)
+    fits = getattr(safe_names, f"fits_{kind}")
+    mapped = safe_names.safe_names([*names, "plain"], fits)
     assert len({name.casefold() for name in mapped.values()}) == len({*names, "plain"})
     assert all(map(fits, mapped.values()))
     assert mapped["plain"] == "plain"

@@ -71,11 +71,12 @@ def test_cameras_of_one_station_share_its_effort(export):
 )
 def test_impossible_periods(export, cells, message):
     with pytest.raises(InputError, match=f"row 4.*{message}"):
-        export(one_season(), "secr", "c.txt", f"{STATIONS}03,1,2,{cells}")
+        export(one_season(), "secr", "c.txt", f"{STATIONS}03,605000,527000,{cells}")
 
 
 def test_secr_sessions_counts_and_covariates(export):
-    stations = STATIONS + "01,604000,526000,01/04/2022,21/04/2022,,\n02,1,2,01/04/2022,09/04/2022,,"
+    stations = STATIONS + "01,604000,526000,01/04/2022,21/04/2022,,\n"
+    stations += "02,605000,527000,01/04/2022,09/04/2022,,"
     options = {"detector": "count", "covariates": ["sex", "weight"]}
     assert export(TWO_SEASONS, "secr", "c.txt", stations, **options) == [
         *["wet A 1 01 F 30"] * 2,
@@ -84,7 +85,10 @@ def test_secr_sessions_counts_and_covariates(export):
         "dry C 3 01 NA 12",
     ]
     assert export.done["sessions"] == {"wet": 4, "dry": 3}
-    assert lines_of("c-traps-dry.txt") == ["01 526000 604000 6.5 7 6.5", "02 2 1 6.5 1.5 0"]
+    assert lines_of("c-traps-dry.txt") == [
+        "01 526000 604000 6.5 7 6.5",
+        "02 527000 605000 6.5 1.5 0",
+    ]
     script = Path("c-load.R").read_text()
     assert 'order(c("wet", "dry"))' in script
     assert 'covnames = c("sex", "weight")' in script
@@ -156,7 +160,7 @@ def test_two_names_are_a_capture_of_each(export, cell):
     assert list(wildmatch.load("t.csv").table["identity"]) == ["F1", ""]
 
 
-@pytest.mark.parametrize("to", ["secr", "mark", "camtrapr", "camtrap-dp"])
+@pytest.mark.parametrize("to", ["secr", "mark", "camtrapr"])
 @pytest.mark.parametrize("year", [2012, 2020])
 def test_a_wrong_clock_stops_an_export(export, to, year):
     rows = [f"{n}.jpg,A,St{n % 3},{year if n % 3 == 1 else 2021}-04-{n + 10}" for n in range(12)]

@@ -19,7 +19,7 @@ b/1.jpg,Zoë,2021-04-09,02,,Equus grevyi,right,,no,male
 """
 STATIONS = """station,latitude,longitude,start,end,Problem1_from,Problem1_to
 01,-1.2,36.8,2021-04-05,2021-05-01,2021-04-10,2021-04-11
-02,-1.3,36.9,,,,"""
+02,-1.3,36.9,2021-04-06,2021-04-20,,"""
 
 
 @pytest.fixture
@@ -61,7 +61,16 @@ def test_a_guess_is_exported_as_a_photo_with_no_name(run, plain, to):
 
 def test_camtrap_dp_keeps_to_the_standard(run, plain):
     flags = "export", "in", "--to", "camtrap-dp", "--out", "o"
-    assert "latitude and longitude of 01" in run(*flags, status=2).err
+    assert "Add --stations" in run(*flags, status=2).err
+    for table, message in {
+        "station,latitude,longitude\n01,1,36\n02,1,36.1": "set-up and retrieval of 01",
+        "station,x,y\n01,500,600\n02,700,800": "latitude and longitude of 01",
+        STATIONS.replace("04-06", "04-11"): "row 5: b/1.jpg was taken on 2021-04-09",
+    }.items():
+        Path("bad.csv").write_text(table)
+        assert message in run(*flags, "--stations", "bad.csv", status=2).err
+    run(*flags[:-1], "early", "--stations", "s.csv", "--end", "2021-04-09")
+    assert list(read_csv("early/deployments.csv")["deploymentEnd"]) == ["2021-04-09T23:59:59Z"] * 2
     run(*flags, "--stations", "s.csv", "--utc-offset", "+03:00")
     package = json.loads(Path("o/datapackage.json").read_bytes())
     assert package["temporal"] == {"start": "2021-04-05", "end": "2021-05-01"}

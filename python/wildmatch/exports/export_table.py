@@ -17,34 +17,31 @@ from wildmatch.exports.destinations import (
     folder_per_individual,
     write_folder,
 )
-from wildmatch.exports.survey import Survey, fits_a_folder, safe_names
+from wildmatch.exports.model_input import ModelInput
+from wildmatch.exports.safe_names import fits_a_folder, safe_names
 from wildmatch.exports.to_camtrap_dp import camtrap_dp_folder
 from wildmatch.exports.to_camtrapr import camtrapr_files
 from wildmatch.exports.to_mark import mark_files, time_intervals
 from wildmatch.exports.to_secr import secr_files
 from wildmatch.exports.to_wildbook import wildbook_sheet, workbook_bytes
-from wildmatch.io.encounters import stray_station
 from wildmatch.io.formats.wildbook import SHEET, photo_folder
 from wildmatch.io.loading import Data, as_photos
 from wildmatch.io.manifests import manifest_path
-from wildmatch.io.photos import Photos, animals, column, is_guess
-from wildmatch.io.stations import Stations, read_stations
+from wildmatch.io.photos import Photos, animals, is_guess
+from wildmatch.io.stations import Stations
 from wildmatch.io.tables import csv_bytes, unmarked_csv_bytes
 from wildmatch.io.times import parse_duration
-from wildmatch.messages import counted, examples, log
+from wildmatch.messages import counted, log
 from wildmatch.population.captures import Records, covariate, independent
-from wildmatch.population.effort import is_dated, working_periods
 from wildmatch.population.flanks import count_flanks
 from wildmatch.population.sessions import (
     Session,
     Window,
-    follow_each_other,
-    plan_sessions,
-    session_names,
 )
+from wildmatch.population.survey import keep_dated, keep_placed, plan_survey, require_one_species
 from wildmatch.storage import check_outputs, replacing, write_bytes
 from wildmatch.study.store.database import is_study
-from wildmatch.study.store.migration import reading_study
+from wildmatch.study.survey_stations import stations_of
 
 _MODELS = {"camtrapr": camtrapr_files, "secr": secr_files, "mark": mark_files}
 _FORMATS = (*_MODELS, "camtrap-dp", "wildbook", "folders")
@@ -107,7 +104,7 @@ def export(
     Returns the `files`; counts of `photos`, `guesses`, `individuals`, `occasions` and `flanks`;
     each of the `sessions` with its number of occasions; and MARK's `time_intervals`.
     """
-    out, to, length = Path(out), to.casefold(), parse_duration(occasion, "--occasion")
+    out, to = Path(out), to.casefold()
     _require_choice("format", to, _FORMATS)
     _require_choice("detector", detector, ("proximity", "count"))
     _require_choice("flank", flank or "apart", ("left", "right", "apart"))
@@ -118,22 +115,19 @@ def export(
         if value and to not in formats:
             raise InputError(f"{flag} is for --to {' or '.join(formats)}. Leave it out.")
     photos = as_photos(data)
-    window = Window.of(length, start, end, photos.day_first)
+    window = Window.of(occasion, start, end, photos.day_first)
     independence = independence or (_BURST if detector == "count" else None)
     interval = parse_duration(independence, "--independence") if independence else None
     design = _Design(
         to, window, sessions, _listed(covariates), _listed(groups) or [], detector, interval, flank
     )
-    places = None if stations is None else read_stations(stations)
-    if stations is None and to in _FOR["--stations"] and is_study(Path(photos.source)):
-        with reading_study(Path(photos.source)) as study:
-            places = study.stations_for(set(column(photos, "session")))
+    places = stations_of(photos, stations) if to in _FOR["--stations"] else None
 
-    records = _records(_without_guesses(photos) if confirmed_only else photos, design, places)
+    records = _records(_without_guesses(photos) if confirmed_only else photos, design)
     if to in _MODELS:
         output = _for_models(records, design, places, out)
     else:
-        output = _with_photos(records, to, places, out, utc_offset)
+        output = _with_photos(records, design, places, out, utc_offset)
     check_outputs(output.files, force, [*_files_of(photos), places and places.source])
     for folder, contents in output.folders.items():
         write_folder(folder, contents)
@@ -141,7 +135,7 @@ def export(
         with replacing(path, content):
             write_bytes(path, content)
 
-    rows, planned = records.rows, output.sessions if to != "camtrapr" else []
+    rows, planned = records.rows, output.sessions if to != "camtrapr" or places else []
     return {
         "files": [*output.folders, *output.files],
         "photos": len(rows),
@@ -183,8 +177,10 @@ def _without_guesses(photos: Photos) -> Photos:
     return replace(photos, table=table.assign(**blanks))
 
 
-def _records(photos: Photos, design: _Design, stations: Stations | None) -> Records:
-    records, to, window = Records(photos), design.to, design.window
+def _records(photos: Photos, design: _Design) -> Records:
+    records, to = Records(photos), design.to
+    is_timed = design.independence or to in ("camtrapr", "camtrap-dp", "wildbook")
+    photos.account.require("name", *["time"] * bool(is_timed))
     if to in (*_MODELS, "folders"):
         is_ours = is_study(Path(photos.source))
         cure = "Confirm some in the app." if is_ours else "Add --column identity=NAME."
@@ -195,54 +191,22 @@ def _records(photos: Photos, design: _Design, stations: Stations | None) -> Reco
         records.keep(records.rows["flank"].isin(sides), lack, "Add --column viewpoint=NAME.")
     if to == "folders":
         records.keep(records.rows["file"].map(Path.is_file), "that cannot be found", "Add --root.")
-    if to != "folders" or window.first or window.last:
-        records.add_times()
-    if to not in ("folders", "wildbook") or window.first or window.last:
-        records.keep(records.rows["taken"].notna(), "with no date", "Add a column `date`.")
-        is_within = window.holds(records.rows["taken"])
-        records.keep(is_within, "from outside the period", "Check --start and --end.")
-    if to in ("camtrapr", "secr", "camtrap-dp"):
-        cure = "Add --column station=NAME, or run `wildmatch prepare encounters --station-from`."
-        records.keep(records.rows["station"] != "", "with no station", cure)
-    if stations and to != "wildbook":
-        stations.require(records.rows["station"][records.rows["station"] != ""])
-    if to == "camtrap-dp":
-        _require_right_clocks(records, session_names(records, None, None), design.window)
     return records
 
 
-def _require_right_clocks(records: Records, sessions: pd.Series, window: Window) -> None:
-    for _, rows in records.rows.groupby(sessions):
-        if fault := stray_station(rows):
-            if not (window.first and window.last):
-                raise InputError(
-                    f"{records.photos.source}: {fault} If its clock was wrong, correct the dates. "
-                    "If it is right, add a column `session`, or give both --start and --end."
-                )
-            log.warning(f"{fault} Check its clock.")
-
-
 def _for_models(records: Records, design: _Design, stations: Stations | None, out: Path) -> _Output:
-    to, source = design.to, records.photos.source
-    species = records.rows["species"][records.rows["species"] != ""]
-    if to != "camtrapr" and species.nunique() > 1:
-        raise InputError(
-            f"{source} has several species: {examples(species.unique())}. "
-            "Capture histories are of one, so add --where species=NAME."
-        )
-    periods = stations and working_periods(stations, records.photos.day_first)
-    rows = records.rows = records.rows.assign(
-        session=session_names(records, design.sessions, periods)
+    to = design.to
+    survey = plan_survey(
+        records,
+        stations,
+        design.window,
+        design.sessions,
+        is_spatial=to != "mark",
+        is_in_sequence=to == "mark",
     )
-    if to == "mark" and not follow_each_other(rows):
-        log.warning("The sessions overlap in time, so they are no robust design, and count as one.")
-        rows = records.rows = rows.assign(session="1")
-    if periods is None or not is_dated(periods) or not rows["station"].all():
-        _require_right_clocks(records, rows["session"], design.window)
-    output = _Output()
-    if to != "camtrapr" or stations:
-        output.sessions = plan_sessions(rows, design.window, stations, periods)
-
+    if to != "camtrapr":
+        require_one_species(records)
+    rows, output = survey.rows, _Output(sessions=survey.sessions)
     headers = design.covariates
     if headers is None:  # MARK's columns depend on them, so there they must be asked for.
         headers = ["sex"] if to != "mark" and records.cells("sex").any() else []
@@ -251,16 +215,16 @@ def _for_models(records: Records, design: _Design, stations: Stations | None, ou
     )
     for path, own in _by_flank(rows, design.flank, out).items():
         own = independent(own, design.independence) if design.independence else own
-        survey = Survey(
+        given = ModelInput(
             own,
-            output.sessions,
+            survey.sessions,
             covariates.loc[own.index],
             design.groups,
             design.detector,
             Destination.of(path),
         )
-        output.files |= _MODELS[to](survey)
-        output.files[survey.to.names] = _names_file(survey.renamed)
+        output.files |= _MODELS[to](given)
+        output.files[given.to.names] = _names_file(given.renamed)
     return output
 
 
@@ -277,10 +241,17 @@ def _by_flank(rows: pd.DataFrame, flank: str | None, out: Path) -> dict[Path, pd
 
 
 def _with_photos(
-    records: Records, to: str, stations: Stations | None, out: Path, utc_offset: str | None
+    records: Records, design: _Design, stations: Stations | None, out: Path, utc_offset: str | None
 ) -> _Output:
+    to, window = design.to, design.window
+    if to == "camtrap-dp" or window.first or window.last:
+        keep_dated(records, window)
+    elif to == "wildbook":
+        records.add_times()
     if to == "camtrap-dp":
-        return _Output({}, {out: camtrap_dp_folder(records, stations, utc_offset, out.name)})
+        keep_placed(records)
+        folder = camtrap_dp_folder(records, stations, window, utc_offset, out.name)
+        return _Output({}, {out: folder})
     if to == "folders":
         names = safe_names(records.rows["identity"], fits_a_folder)
         listed = _names_file([("identity", *pair) for pair in names.items()])

@@ -12,16 +12,17 @@ import pandas as pd
 
 from wildmatch.errors import InputError
 from wildmatch.exports.destinations import present, unlike
-from wildmatch.exports.survey import fits_a_folder
+from wildmatch.exports.safe_names import fits_a_folder
 from wildmatch.io.dates import utc_offsets
 from wildmatch.io.formats.camtrap_dp import TAGGED, UNTIMED, as_tags
 from wildmatch.io.images import Animal, Unreadable, read_size
 from wildmatch.io.stations import Stations
-from wildmatch.io.tables import numbers, unmarked_csv_bytes
+from wildmatch.io.tables import unmarked_csv_bytes
 from wildmatch.messages import log
 from wildmatch.population.captures import Records, at_noon_if_untimed, sexes
 from wildmatch.population.effort import ALWAYS, FOREVER, working_periods
-from wildmatch.population.sessions import not_working
+from wildmatch.population.sessions import Window
+from wildmatch.population.survey_checks import require_working
 from wildmatch.version import __version__
 
 _STANDARD = "https://raw.githubusercontent.com/tdwg/camtrap-dp/1.0.2"
@@ -44,12 +45,13 @@ _TIME = "%Y-%m-%dT%H:%M:%S"
 
 
 def camtrap_dp_folder(
-    records: Records, stations: Stations | None, utc_offset: str | None, title: str
+    records: Records, stations: Stations | None, window: Window, utc_offset: str | None, title: str
 ) -> dict[str, Path | bytes]:
+    periods = _periods(records, stations, window)
     rows = records.rows.assign(offset=_offsets(records, utc_offset))
     rows["taken"] = at_noon_if_untimed(rows)
     rows["timestamp"] = rows["taken"].dt.strftime(_TIME).astype(object) + rows["offset"]
-    deployments, rows["deploymentID"] = _deployments(records, rows, stations)
+    deployments, rows["deploymentID"] = _deployments(rows, periods)
 
     frames = rows.drop_duplicates("file")
     paths = dict(zip(frames["file"], unlike(map(_file_path, frames["path"])), strict=True))
@@ -95,36 +97,44 @@ def _file_path(spelled: str) -> str:
     return "media/" + re.sub(r"[^\w.-]|\.(?=\.)|^\.", "_", levels[-1], flags=re.ASCII)
 
 
-def _deployments(
-    records: Records, rows: pd.DataFrame, stations: Stations | None
-) -> tuple[pd.DataFrame, pd.Series]:
-    """One for each time that a camera worked without a break; and each row's."""
-    if stations:
-        periods = working_periods(stations, records.photos.day_first)
-        periods = periods.join(stations.rows[_DEGREES], on="row")
-    else:
-        places = pd.DataFrame({name: numbers(records.cells(name)) for name in _DEGREES})
-        periods = places.groupby(rows["station"]).first().reset_index()
-        periods = periods.assign(since=ALWAYS, until=FOREVER)
-    for name in periods["station"][~(periods[_DEGREES].abs() <= [90, 180]).all(axis=1)]:
+def _periods(records: Records, stations: Stations | None, window: Window) -> pd.DataFrame:
+    """When each camera worked. Others compute effort from this, so photos cannot stand in."""
+    form = "`station`, `latitude`, `longitude`, `start` and `end`"
+    if stations is None:
         raise InputError(
-            f"Camtrap DP needs the latitude and longitude of {name}. Add --stations, with a table "
-            "of `station`, `latitude` and `longitude`."
+            "Camtrap DP needs to know where and when each camera worked. Add --stations, with a "
+            f"table of {form}."
         )
+    stations.require(records.rows["station"])
+    periods = working_periods(stations, records.photos.day_first)
+    periods = periods.join(stations.rows[_DEGREES], on="row")
+    is_placed = (periods[_DEGREES].abs() <= [90, 180]).all(axis=1)
+    is_dated = (periods["setup"] != ALWAYS) & (periods["retrieval"] != FOREVER)
+    for need, has in ("latitude and longitude", is_placed), ("set-up and retrieval", is_dated):
+        for name in periods["station"][~has]:
+            raise InputError(
+                f"Camtrap DP needs the {need} of {name}. Give {stations.source} the columns {form}."
+            )
+    require_working(records, records.rows, periods, stations)
+    periods = periods[periods["until"] > periods["since"]]
+    # A deployment that went on past --end would seem to have seen nothing there.
+    edges = periods[["since", "until"]].clip(window.first or ALWAYS, window.last or FOREVER)
+    return periods.assign(**edges)
+
+
+def _deployments(rows: pd.DataFrame, periods: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
+    """One for each time that a camera worked without a break; and each row's."""
     names, deployments = pd.Series("", rows.index, object), list[tuple[object, ...]]()
     for station, own in periods.groupby("station", sort=False):
         here = rows[rows["station"] == station]
         taken = here[["taken"]].to_numpy("datetime64[s]")
         since, until = (own[edge].to_numpy("datetime64[s]") for edge in ("since", "until"))
-        away = np.abs(np.clip(taken, since, until) - taken)
-        for row in here[away.min(axis=1) > np.timedelta64(12, "h")].itertuples():
-            assert stations
-            raise not_working(row, stations)
+        nearest = np.abs(np.clip(taken, since, until) - taken).argmin(axis=1)
         for number, period in enumerate(own.itertuples()):
-            seen = here[away.argmin(axis=1) == number]
-            times = [*{period.since, period.until} - {ALWAYS, FOREVER}, *seen["taken"]]
-            if len(seen) or len(times) == 2:
+            seen = here[nearest == number]
+            if len(seen) or period.until > period.since:
                 names[seen.index] = name = f"d{len(deployments) + 1}"
+                times = [period.since, period.until, *seen["taken"]]
                 offset = (seen if len(seen) else rows)["offset"].iloc[0]
                 ends = (f"{time:{_TIME}}{offset}" for time in (min(times), max(times)))
                 deployments.append(

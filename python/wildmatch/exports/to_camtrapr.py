@@ -6,7 +6,8 @@ import pandas as pd
 
 from wildmatch.errors import InputError
 from wildmatch.exports.destinations import Files
-from wildmatch.exports.survey import Survey, fits_a_cell, fits_a_table_in_r, in_r
+from wildmatch.exports.model_input import ModelInput, in_r
+from wildmatch.exports.safe_names import fits_a_cell, fits_a_table_in_r
 from wildmatch.io.tables import unmarked_csv_bytes
 from wildmatch.population.captures import at_noon_if_untimed
 from wildmatch.population.effort import ALWAYS, DAY, FOREVER, joined
@@ -16,7 +17,7 @@ _TIME = "%Y-%m-%d %H:%M:%S"
 _MOST_PROBLEMS = 9  # camtrapR overlooks a column such as Problem10_from.
 
 
-def camtrapr_files(survey: Survey) -> Files:
+def camtrapr_files(survey: ModelInput) -> Files:
     rows, to = survey.rows, survey.to
     given = rows["species"][rows["species"] != ""].unique()
     rows = rows.replace({"species": {"": given[0] if len(given) == 1 else "animal"}})
@@ -34,7 +35,7 @@ def camtrapr_files(survey: Survey) -> Files:
     if rows["session"].nunique() > 1:
         records["Session"] = rows["session"]
     files, stations = {to.out: unmarked_csv_bytes(records.join(covariates))}, None
-    if survey.sessions:
+    if survey.sessions[0].stations:
         stations = _stations(survey, names["station"])
         files[to.beside("stations.csv")] = unmarked_csv_bytes(stations)
     return files | {to.script: _script(survey, records, stations, list(covariates))}
@@ -65,7 +66,7 @@ def _records(rows: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _stations(survey: Survey, names: dict[str, str]) -> pd.DataFrame:
+def _stations(survey: ModelInput, names: dict[str, str]) -> pd.DataFrame:
     """One row per station and session. The gaps between its working periods are its problems."""
     table = []
     for number, session in enumerate(survey.sessions, 1):
@@ -90,7 +91,7 @@ def _stations(survey: Survey, names: dict[str, str]) -> pd.DataFrame:
 
 
 def _script(
-    survey: Survey, records: pd.DataFrame, stations: pd.DataFrame | None, covariates: list[str]
+    survey: ModelInput, records: pd.DataFrame, stations: pd.DataFrame | None, covariates: list[str]
 ) -> bytes:
     def reading(file: str) -> str:
         return f'read.csv({in_r(file)}, colClasses = c(Station = "character"), encoding = "UTF-8")'

@@ -8,7 +8,8 @@ import pandas as pd
 
 from wildmatch.errors import InputError
 from wildmatch.exports.destinations import Files
-from wildmatch.exports.survey import Survey, fits_a_text_file, in_r
+from wildmatch.exports.model_input import ModelInput, in_r
+from wildmatch.exports.safe_names import fits_a_text_file
 from wildmatch.messages import examples, log
 from wildmatch.population.captures import as_numbers, is_numeric
 from wildmatch.population.sessions import Session
@@ -25,7 +26,7 @@ def time_intervals(sessions: list[Session]) -> list[float]:
     return intervals
 
 
-def mark_files(survey: Survey) -> Files:
+def mark_files(survey: ModelInput) -> Files:
     sessions, rows = survey.sessions, survey.rows
     if sessions[1:] and (short := [one.name for one in sessions if one.count < 2]):
         log.warning(
@@ -59,7 +60,7 @@ def mark_files(survey: Survey) -> Files:
 
 
 def _groups_and_measures(
-    survey: Survey, table: pd.DataFrame, who: pd.Index
+    survey: ModelInput, table: pd.DataFrame, who: pd.Index
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """MARK's covariates are numbers, so any other forms groups."""
     groups, measures = pd.DataFrame(index=table.index), pd.DataFrame(index=table.index)
@@ -80,7 +81,7 @@ def _groups_and_measures(
     return groups, measures
 
 
-def _script(survey: Survey, groups: pd.DataFrame, measures: list[str]) -> bytes:
+def _script(survey: ModelInput, groups: pd.DataFrame, measures: list[str]) -> bytes:
     lines = [f"# {session.described()}" for session in survey.sessions]
     reading, design = [in_r(survey.to.out.name), "use.comments = TRUE"], ['model = "Closed"']
     if len(survey.sessions) > 1:

@@ -4,14 +4,14 @@ import pandas as pd
 
 from wildmatch.errors import InputError
 from wildmatch.exports.destinations import Files
-from wildmatch.exports.survey import Survey, fits_a_column_of_text, fits_a_text_file, in_r
+from wildmatch.exports.model_input import ModelInput, in_r
+from wildmatch.exports.safe_names import fits_a_column_of_text, fits_a_text_file
 from wildmatch.io.columns import simplified
 from wildmatch.population.captures import as_numbers, is_numeric, sexes
-from wildmatch.population.effort import is_dated
 from wildmatch.population.sessions import Session
 
 
-def secr_files(survey: Survey) -> Files:
+def secr_files(survey: ModelInput) -> Files:
     to, sessions = survey.to, survey.sessions
     if to.out.suffix.lower() in (".xls", ".xlsx"):
         raise InputError(f"secr would take {to.out} for a workbook. Name it .txt or .csv.")
@@ -31,7 +31,7 @@ def secr_files(survey: Survey) -> Files:
         lines += map(separator.join, _captures(survey, session, names, covariates))
     files = {to.out: "\n".join([*lines, ""]).encode()}
 
-    has_effort = any(one.periods is not None and is_dated(one.periods) for one in sessions)
+    has_effort = any(one.has_effort() for one in sessions)
     for session in sessions:
         which = f"-{names['session'][session.name]}" * (len(sessions) > 1)
         if session.stations:
@@ -41,7 +41,7 @@ def secr_files(survey: Survey) -> Files:
     return files | {to.script: _script(survey, listed, traps, list(covariates), has_effort)}
 
 
-def _covariates(survey: Survey) -> pd.DataFrame:
+def _covariates(survey: ModelInput) -> pd.DataFrame:
     table, headers = {}, survey.safe("covariate", survey.covariates, fits_a_text_file)
     for header, values in survey.covariates.items():
         if is_numeric(values):
@@ -55,7 +55,7 @@ def _covariates(survey: Survey) -> pd.DataFrame:
 
 
 def _captures(
-    survey: Survey, session: Session, names: dict[str, dict[str, str]], covariates: pd.DataFrame
+    survey: ModelInput, session: Session, names: dict[str, dict[str, str]], covariates: pd.DataFrame
 ) -> list[list[str]]:
     """A proximity detector counts an animal once per occasion."""
     keys, rows = ["session", "identity", "occasion", "station"], survey.rows_of(session)
@@ -72,7 +72,7 @@ def _traps(session: Session, names: dict[str, str], has_effort: bool) -> bytes:
     assert session.stations and session.effort is not None
     projection = f" (metres in {session.stations.projection})" * bool(session.stations.projection)
     lines = [f"# Detector x y {'days_worked' if has_effort else 'usage'}{projection}"]
-    for name, x, y in session.stations.positions().itertuples():
+    for name, x, y in session.positions().itertuples():
         days = (f"{round(one, 6):g}" for one in session.effort.loc[name])
         usage = " ".join(days) if has_effort else "1" * session.count
         lines.append(f"{names[name]} {x:.12g} {y:.12g} {usage}")
@@ -80,7 +80,11 @@ def _traps(session: Session, names: dict[str, str], has_effort: bool) -> bytes:
 
 
 def _script(
-    survey: Survey, sessions: list[str], traps: list[str], covariates: list[str], has_effort: bool
+    survey: ModelInput,
+    sessions: list[str],
+    traps: list[str],
+    covariates: list[str],
+    has_effort: bool,
 ) -> bytes:
     own = '"traps.txt"  # Name your own file of station, x and y, or export with --stations.'
     lines = [

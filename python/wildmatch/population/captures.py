@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 from datetime import timedelta
+from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -13,16 +15,22 @@ from wildmatch.io.tables import numbers
 from wildmatch.io.times import moments
 from wildmatch.messages import counted, examples, log
 
+_ROW = "@row"
 _SEXES = {"f": "female", "female": "female", "m": "male", "male": "male"}
 _UNKNOWN_SEX = UNLABELLED | {"u", "unk", "undetermined", "nan"}
 
 
 class Records:
-    """`rows` can be narrowed step by step. Its index is that of `photos.table`."""
+    """`rows` can be narrowed step by step. Its index is that of `self.photos.table`.
+
+    `row` is the index in the given photos, where a frame with several names has only one.
+    """
 
     def __init__(self, photos: Photos) -> None:
-        self.photos = photos = replace(photos, table=with_a_row_per_name(photos.table))
+        table = with_a_row_per_name(photos.table.assign(**{_ROW: photos.table.index}))
+        self.photos = photos = replace(photos, table=table.drop(columns=_ROW))
         self.rows = whose(photos.table).assign(
+            row=table[_ROW],
             name=photos.table["identity"],
             identity=full_names(photos.table),
             path=photos.table["path"],
@@ -49,8 +57,14 @@ class Records:
             log.warning(f"Left out {counted(len(paths), 'photo')} {lack}: {examples(paths)}")
         self.rows = self.rows[wanted]
 
+    def place_of(self, row: Any) -> str:
+        """One of `rows`, as a message names it."""
+        source = self.photos.source
+        return source + f", row {row.row}" * Path(source).is_file() + f": {row.path}"
+
     def add_times(self) -> None:
         """`taken`, and `has_time`. A spreadsheet's bare dates all come as midnight."""
+        self.photos.account.require("date")
         taken, has_time = moments(
             replace(self.photos, table=self.photos.table.loc[self.rows.index])
         )

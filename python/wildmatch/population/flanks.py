@@ -1,7 +1,5 @@
 """How many animals a catalogue holds, given that a left and a right flank cannot be matched."""
 
-import math
-
 import pandas as pd
 
 
@@ -13,8 +11,8 @@ def count_flanks(identities: pd.Series, sides: pd.Series) -> dict[str, int]:
     left, right = (int(seen[side].sum()) - both for side in ("left", "right"))
     if not both + left + right:
         return {}
-    # At the fewest, one-sided names pair up, and one of no known side takes either part.
-    fewest = both + max(left, right, math.ceil((len(seen) - both) / 2))
+    # Only a left and a right that are known can be the two sides of one animal.
+    fewest = len(seen) - min(left, right)
     return {
         "left_only": left,
         "right_only": right,
@@ -27,8 +25,10 @@ def count_flanks(identities: pd.Series, sides: pd.Series) -> dict[str, int]:
 
 def about_flanks(counts: dict[str, int]) -> str:
     unknown = f", and {counts['unknown']:,} from no known side" * bool(counts["unknown"])
+    span = f" That is at least {counts['fewest']:,} and at most {counts['most']:,} animals."
     return (
         f"Individuals seen from the left only: {counts['left_only']:,}; the right only: "
-        f"{counts['right_only']:,}; both sides: {counts['both']:,}{unknown}. That is at least "
-        f"{counts['fewest']:,} and at most {counts['most']:,} animals."
+        f"{counts['right_only']:,}; both sides: {counts['both']:,}{unknown}."
+        + span
+        * (counts["fewest"] < counts["most"])
     )

@@ -1,8 +1,7 @@
-"""Sessions, and the occasions of equal length that each is cut into."""
+"""Sessions, and the occasions that each is cut into."""
 
 from dataclasses import dataclass, replace
 from datetime import date, timedelta
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +10,10 @@ from wildmatch.errors import InputError
 from wildmatch.io.columns import UNLABELLED, require_column
 from wildmatch.io.dates import parse_date
 from wildmatch.io.stations import Stations
+from wildmatch.io.times import parse_duration
 from wildmatch.messages import counted, log
 from wildmatch.population.captures import Records
-from wildmatch.population.effort import ALWAYS, FOREVER, days_worked
+from wildmatch.population.effort import ALWAYS, DAY, FOREVER, days_worked, is_dated
 
 MAX_OCCASIONS = 10_000
 _SECOND = timedelta(seconds=1)
@@ -24,40 +24,85 @@ _PAUSE = timedelta(days=30)  # With no camera out for longer, another survey beg
 class Window:
     """What the user asked for. `last` is the last second."""
 
-    length: timedelta
+    length: timedelta | None  # Of an occasion. None makes each session one occasion.
     first: pd.Timestamp | None
     last: pd.Timestamp | None
 
     @staticmethod
     def of(
-        length: timedelta, start: str | date | None, end: str | date | None, day_first: bool | None
+        occasion: str | timedelta,
+        start: str | date | None = None,
+        end: str | date | None = None,
+        day_first: bool | None = None,
     ) -> "Window":
         first, last = _moment(start, "--start", day_first), _moment(end, "--end", day_first)
         if last and last == last.normalize():
             last += timedelta(days=1) - _SECOND
-        return Window(length, first, last)
+        return Window(_length(occasion), first, last)
 
     def holds(self, taken: pd.Series) -> pd.Series:
         return taken.between(self.first or ALWAYS, self.last or FOREVER)
 
+    def has_whole_days(self) -> bool:
+        starts_at_midnight = not self.first or self.first == self.first.normalize()
+        return starts_at_midnight and not (self.length or DAY) % DAY
+
 
 @dataclass(frozen=True, eq=False)
 class Session:
+    """Its time is cut into steps of `length` from `start`. Those with effort are its occasions."""
+
     name: str
     start: pd.Timestamp
+    end: pd.Timestamp  # The last step may be cut short.
     length: timedelta
-    count: int
+    steps: np.ndarray  # Which step each occasion is, from 0.
     stations: Stations | None = None  # Those that were out in this session,
     periods: pd.DataFrame | None = None  # when they worked,
     effort: pd.DataFrame | None = None  # and for how many days of each occasion.
 
-    def occasions_of(self, taken: pd.Series) -> pd.Series:
-        """From 1."""
-        return (taken - self.start) // self.length + 1
+    @property
+    def count(self) -> int:
+        return len(self.steps)
+
+    def idle_count(self) -> int:
+        return -((self.start - self.end) // self.length) - self.count
+
+    def occasions_of(self, taken: pd.Series) -> np.ndarray:
+        """From 1, and 0 for a time in no occasion."""
+        return pd.Index(self.steps).get_indexer((taken - self.start) // self.length) + 1
+
+    def positions(self) -> pd.DataFrame:
+        """`x` and `y` in metres, in the order of `effort`."""
+        assert self.stations
+        return self.stations.positions()
+
+    def has_effort(self) -> bool:
+        """Whether more is known than that every station worked through every occasion."""
+        is_cut_short = bool((self.end - self.start) % self.length)
+        return self.periods is not None and (is_dated(self.periods) or is_cut_short)
+
+    def usage(self) -> pd.DataFrame:
+        """`effort` as a share of a whole occasion, which is what g0 is the chance for."""
+        assert self.effort is not None
+        return self.effort / (self.length / DAY)
 
     def described(self) -> str:
-        days = self.length / timedelta(days=1)
-        return f"{self.count} occasions of {days:g} days from {self.start:%Y-%m-%d %H:%M}"
+        grid = f"of {self.length / DAY:g} days from {self.start:%Y-%m-%d %H:%M}"
+        idle = f", without {self.idle_count()} in which no camera worked" * bool(self.idle_count())
+        return f"{counted(self.count, 'occasion')} {grid}{idle}"
+
+
+def _length(occasion: str | timedelta) -> timedelta | None:
+    if str(occasion).strip().casefold() == "session":
+        return None
+    try:
+        return parse_duration(occasion, "--occasion")
+    except InputError as error:
+        raise InputError(
+            f"{error} For survival, --occasion session makes one occasion of each session, and "
+            "--sessions year makes a session of each year."
+        ) from None
 
 
 def _moment(given: str | date | None, flag: str, day_first: bool | None) -> pd.Timestamp | None:
@@ -73,6 +118,8 @@ def session_names(records: Records, header: str | None, periods: pd.DataFrame | 
     rows, source = records.rows, records.photos.source
     if header == "none":
         return pd.Series("1", rows.index, object)
+    if header == "year" and not records.cells("year").any():
+        return rows["taken"].dt.strftime("%Y").astype(object)
     names = records.cells(
         require_column(records.photos.table, header, source) if header else "session"
     )
@@ -112,16 +159,7 @@ def plan_sessions(
         if is_alone:
             first, last = window.first or first, window.last or last
         first, last = max(first, window.first or first), min(last, window.last or last)
-        session = Session(name, first, window.length, _count(first, last, window.length))
-        if stations and worked is not None:
-            edges = pd.date_range(first, periods=session.count + 1, freq=window.length)
-            if window.last:
-                edges = edges.where(edges <= window.last, window.last + _SECOND)
-            out = replace(stations, rows=stations.rows.loc[worked["row"].unique()])
-            effort = days_worked(worked, edges)
-            session = replace(session, stations=out, periods=worked, effort=effort)
-            _require_working(own, session, effort, stations)
-        sessions.append(session)
+        sessions.append(_session(name, first, last, window, stations, worked))
     if len(sessions) > 1:
         log.info(f"There are {len(sessions)} sessions. --sessions none makes them one.")
     return sessions
@@ -155,28 +193,30 @@ def _fieldwork(
     return start.normalize(), max(end, last) if last.normalize() == end.normalize() else end
 
 
-def _count(first: pd.Timestamp, last: pd.Timestamp, length: timedelta) -> int:
-    count = (last - first) // length + 1
+def _session(
+    name: str,
+    first: pd.Timestamp,
+    last: pd.Timestamp,
+    window: Window,
+    stations: Stations | None,
+    periods: pd.DataFrame | None,
+) -> Session:
+    length = window.length or (max(last - first, timedelta()) // DAY + 1) * DAY
+    count = max((last - first) // length + 1, 1)
     if count > MAX_OCCASIONS:
         raise InputError(
             f"From {first} to {last} there are {count:,} occasions, over the limit of "
             f"{MAX_OCCASIONS:,}. Lengthen --occasion, or check the dates and set --start."
         )
-    return max(count, 1)
-
-
-def _require_working(
-    rows: pd.DataFrame, session: Session, effort: pd.DataFrame, stations: Stations
-) -> None:
-    rows = rows[rows["station"] != ""]
-    worked = pd.MultiIndex.from_arrays(np.nonzero(effort.to_numpy()))
-    seen = [effort.index.get_indexer(rows["station"]), session.occasions_of(rows["taken"]) - 1]
-    for row in rows[~pd.MultiIndex.from_arrays(seen).isin(worked)].itertuples():
-        raise not_working(row, stations)
-
-
-def not_working(row: Any, stations: Stations) -> InputError:
-    return InputError(
-        f"{row.file} was taken on {row.taken:%Y-%m-%d}, when {stations.source} says that "
-        f"{row.station} was not working. Correct one of the two."
-    )
+    edges = pd.date_range(first, periods=count + 1, freq=length)
+    if window.last:
+        edges = edges.where(edges <= window.last, window.last + _SECOND)
+    session = Session(name, first, edges[-1], length, np.arange(count))
+    if stations is None or periods is None:
+        return session
+    out = replace(stations, rows=stations.rows.loc[periods["row"].unique()])
+    effort = days_worked(periods, edges).reindex(out.rows["station"].unique())
+    # secr refuses an occasion with no effort, and MARK would take it for one with no luck.
+    steps = np.flatnonzero(effort.any())
+    effort = effort.iloc[:, steps].set_axis(range(len(steps)), axis=1)
+    return replace(session, steps=steps, stations=out, periods=periods, effort=effort)

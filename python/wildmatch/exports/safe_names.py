@@ -1,16 +1,9 @@
-"""What the writers of other programs' files are given, under names that those can hold."""
+"""Names that another program can hold, and will not mistake for each other."""
 
-import json
 import re
 import unicodedata
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
 from itertools import chain, count
-
-import pandas as pd
-
-from wildmatch.exports.destinations import Destination
-from wildmatch.population.sessions import Session
 
 _DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)\s*(\..*)?", re.IGNORECASE)
 _NUMBER_IN_R = re.compile(
@@ -62,39 +55,3 @@ def safe_names(names: Iterable[str], fits: Callable[[str], bool]) -> dict[str, s
         mapping[name] = next(one for one in trials if fits(one) and one.casefold() not in taken)
         taken.add(mapping[name].casefold())
     return mapping
-
-
-@dataclass(eq=False)
-class Survey:
-    rows: pd.DataFrame  # Of `Records`, with their `session`.
-    sessions: list[Session]
-    covariates: pd.DataFrame  # With at least the index of `rows`.
-    groups: list[str]  # Those of the covariates that must be MARK's groups.
-    detector: str
-    to: Destination
-    renamed: list[tuple[str, str, str]] = field(default_factory=list)
-
-    def safe(self, kind: str, names: Iterable[str], fits: Callable[[str], bool]) -> dict[str, str]:
-        """Names that the format can hold. They are noted for the list of old and new names."""
-        mapping = safe_names(names, fits)
-        self.renamed += [(kind, *pair) for pair in mapping.items()]
-        return mapping
-
-    def rows_of(self, session: Session) -> pd.DataFrame:
-        rows = self.rows[self.rows["session"] == session.name]
-        return rows.assign(occasion=session.occasions_of(rows["taken"]))
-
-    def station_names(self) -> set[str]:
-        listed = (one.stations.rows["station"] for one in self.sessions if one.stations)
-        return set(self.rows["station"]).union(*listed)
-
-    def script(self, *lines: str) -> bytes:
-        head = f"# Run this in its own folder: source({in_r(self.to.script.name)})"
-        return "\n".join([head, *lines, ""]).encode(errors="backslashreplace")
-
-
-def in_r(value: str | float | Iterable[str | float]) -> str:
-    """As R's own text, number or vector."""
-    if isinstance(value, Iterable) and not isinstance(value, str):
-        return f"c({', '.join(map(in_r, value))})"
-    return json.dumps(value, ensure_ascii=False)
