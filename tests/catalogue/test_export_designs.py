@@ -1,13 +1,20 @@
 """The rules of secr, MARK and camtrapR, restated from their source."""
 
+import shutil
+import subprocess
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
 import wildmatch
 from tests.helpers import read_csv
 from wildmatch import InputError
+from wildmatch.io.stations import read_stations
+from wildmatch.population.captures import Records
+from wildmatch.population.sessions import Window
+from wildmatch.population.survey import plan_survey
 
 HEADER = "path,identity,station,date,session,sex,weight,viewpoint"
 TWO_SEASONS = f"""{HEADER}
@@ -178,3 +185,150 @@ def test_a_survey_that_returns_has_no_wrong_clock(export):
     table = pd.DataFrame({"path": list("abcd"), "identity": "A", "station": list("1212")})
     table["date"] = ["2019-04-01", "2019-04-02", "2021-04-01", "2021-04-02"]
     assert len(export(table.to_csv(index=False), "secr", "c.txt")) == 4
+
+
+TWO_SURVEYS = f"""{STATIONS}01,604000,526000,01/04/2022,21/04/2022,,
+02,607050,525000,02/04/2022,09/04/2022,,"""
+
+
+def effort_in(traps):
+    return np.array([line.split()[3:] for line in lines_of(traps)], float)
+
+
+@pytest.mark.parametrize(
+    ("options", "sessions"),
+    [
+        ({"end": "2021-04-20"}, [""]),
+        ({"start": "2021-03-10", "end": "2021-06-01"}, [""]),
+        ({"start": "2021-04-04", "sessions": "none"}, [""]),
+        ({"occasion": "5d"}, ["-wet", "-dry"]),
+    ],
+)
+def test_every_format_has_the_same_occasions(export, options, sessions):
+    export(TWO_SEASONS, "secr", "c.txt", TWO_SURVEYS, **options)
+    counts = export.done["sessions"]
+    histories = export(TWO_SEASONS, "mark", "h.inp", TWO_SURVEYS, **options)
+    assert len(histories[0].split()[3]) == sum(counts.values())
+    export(TWO_SEASONS, "camtrapr", "r.csv", TWO_SURVEYS, **options)
+    for number, name in enumerate(sessions, 1):
+        effort, days = effort_in(f"c-traps{name}.txt"), int(options.get("occasion", "7")[0])
+        assert effort.any(axis=0).all()  # Or secr's `verify` fails.
+        # camtrapR adds up the days from the first column on, and drops occasions with none.
+        daily = pd.read_csv(f"r-operation{f'-{number}' * bool(name)}.csv", index_col=0)
+        summed = daily.to_numpy().reshape(len(daily), -1, days).sum(axis=2)
+        assert summed[:, summed.any(axis=0)].tolist() == effort.tolist()
+        assert f'"{daily.columns[0]}", {days})' in Path("r-load.R").read_text()
+    if options == {"end": "2021-04-20"}:
+        assert read_csv("r-stations.csv")["Retrieval_date"].max() == "2021-04-21 00:00:00"
+
+
+def test_what_camtrapr_cannot_take(export, caplog):
+    with pytest.raises(InputError, match="whole days"):
+        export(one_season(), "camtrapr", "r.csv", STATIONS, occasion="12h")
+    table = one_season().replace(",M,", ",F,").replace(",01,", ",a__b,")
+    export(table, "camtrapr", "r.csv", STATIONS.replace("01,", "a__b,"))
+    assert set(read_csv("r.csv")["sex"]) == {"female"}
+    for file in "r.csv", "r-stations.csv", "r-operation.csv":
+        assert set(read_csv(file)["Station"]) == {"a_b", "02"}
+    export(one_season().replace(",02,", ",01,"), "camtrapr", "r.csv", STATIONS.split("\n02")[0])
+    assert "spatialDetectionHistory" not in Path("r-load.R").read_text()
+    assert "two stations" in caplog.text
+
+
+def test_survival_has_one_occasion_in_each_session(export):
+    expected = ["/* A */ 11 1;", "/* B */ 10 1;", "/* C */ 01 1;"]
+    assert export(TWO_SEASONS, "mark", "h.inp", TWO_SURVEYS, occasion="session") == expected
+    assert export.done["time_intervals"] == [pytest.approx(1, abs=0.01)]
+    assert 'model = "CJS"' in Path("h-load.R").read_text()
+    table = TWO_SEASONS.replace("session", "note")
+    assert export(table, "mark", "h.inp", occasion="session", sessions="year") == expected
+    export(TWO_SEASONS, "secr", "c.txt", TWO_SURVEYS, occasion="session")
+    assert effort_in("c-traps-wet.txt").tolist() == [[21], [15.5]]
+    for occasion in "1y", "session":
+        with pytest.raises(InputError, match="--sessions year"):
+            export(table, "mark", "h.inp", occasion=occasion)
+
+
+@pytest.mark.parametrize("to", ["secr", "mark", "camtrapr"])
+def test_a_capture_while_its_camera_was_off(export, to):
+    stations = STATIONS.replace("08/04/2021,09/04/2021", "03/04/2021,07/04/2021")
+    with pytest.raises(InputError, match=r"(?=.*row 2)(?=.*1\.jpg).*01 was not working"):
+        export(one_season(), to, "out.txt", stations)
+    assert not list(Path().glob("out*"))
+
+
+def test_occasions_of_hours_need_times(export):
+    with pytest.raises(InputError, match=r"row 5: 4\.jpg has a date but no time"):
+        export(one_season().replace("13 09:00", "13"), "mark", "h.inp", occasion="12h")
+
+
+def test_other_identities_give_other_captures(export):
+    export(one_season(), "secr", "c.txt", STATIONS)
+    survey = plan_survey(Records(wildmatch.load("t.csv")), read_stations("s.csv"), Window.of("7d"))
+    for identities, expected in [
+        (None, [["A", "B"], [0, 1], [0, 1], [0, 1]]),
+        (np.array([9, 4, -1, 9]), [[4, 9], [0, 1, 1], [0, 0, 1], [0, 0, 1]]),
+    ]:
+        assert list(map(list, survey.captures(survey.sessions[0], identities))) == expected
+
+
+@pytest.fixture
+def in_r():
+    """Runs a script with these stand-ins for its package, and then the checks."""
+    if not shutil.which("Rscript"):
+        pytest.skip("Rscript is not installed")
+
+    def run(stand_ins, script, checks):
+        code = (
+            f'library <- function(...) NULL\n{stand_ins}\nsource("{script}")\nstopifnot({checks})'
+        )
+        Path("check.R").write_text(code)
+        done = subprocess.run(["Rscript", "check.R"], capture_output=True, text=True, check=False)
+        assert done.returncode == 0, done.stderr
+
+    return run
+
+
+def test_rmarks_script_reads_any_file(export, in_r):
+    stand_in = "process.data <- function(data, ...) list(...)"
+    export(TWO_SEASONS, "mark", "c.txt", groups="sex", covariates="weight")
+    checks = """histories$ch == c("10100", "01000", "00001"), histories["B", "weight"] == 41.5,
+        histories$sex == c("F", "M", "unknown"), is.factor(histories$sex), nrow(histories) == 3"""
+    in_r(stand_in, "c-load.R", checks)
+    export("path,identity,date\n1.jpg,7,2021-04-05", "mark", "h.inp", start="2021-03-29")
+    in_r(stand_in, "h-load.R", 'identical(histories$ch, "01"), rownames(histories) == "7"')
+
+
+def test_camtraprs_script_gives_each_session_its_own_days(export, in_r):
+    export(TWO_SEASONS, "camtrapr", "r.csv", TWO_SURVEYS)
+    stand_ins = """`::` <- function(...) list
+    spatialDetectionHistory <- function(records, species, operation, stations, day1, ...) {
+      stopifnot(identical(rownames(operation), stations$Station), is.numeric(operation),
+        colnames(operation)[1] == day1, records$Station %in% c("01", "02"))
+      c(nrow(records), sum(operation))
+    }"""
+    in_r(stand_ins, "r-load.R", "identical(captures, list(wet = c(4, 36.5), dry = c(2, 27)))")
+
+
+SECR = """stations <- structure(data.frame(x = c(0, 9000), y = 0), usage = 3.5)
+seen <- function(animals) structure(array(1, c(animals, 4, 2)), traps = stations)
+read.capthist <- function(...) list(dry = seen(4), wet = seen(5))
+ms <- is.list; session <- names; RPSV <- function(...) 300; make.mask <- function(...) list(...)
+traps <- function(x) attr(x, "traps"); `traps<-` <- function(x, value) `attr<-`(x, "traps", value)
+usage <- function(x) attr(x, "usage"); `usage<-` <- function(x, value) `attr<-`(x, "usage", value)
+secr.fit <- function(one, ...) list(usage = usage(traps(one)), ...)
+predict <- function(fit) data.frame(estimate = c(g0 = 0.1, sigma = sigmas[[fit$detectfn]]))
+AIC <- function(fit) data.frame(AIC = c(HN = 9, EX = 5)[[fit$detectfn]])
+derived <- function(fit) data.frame(estimate = c(esa = 1, D = 0.5), lcl = 0, ucl = 1)"""
+
+
+def test_secrs_script_goes_on_to_a_density(export, in_r):
+    export(TWO_SEASONS.replace("right", "left"), "secr", "c.txt", TWO_SURVEYS)
+    checks = """is.null(estimates$dry), identical(estimates$wet$detection, "exponential"),
+        with(estimates$wet, c(fit$usage == 0.5, fit$CL, abs(fit$mask$buffer - 4600) < 1,
+          per_100_km2$estimate == 5000))"""
+    in_r(f"sigmas <- c(HN = 900, EX = 500)\n{SECR}", "c-load.R", checks)
+    checks = 'identical(estimates$wet$detection, "halfnormal")'
+    in_r(f"sigmas <- c(HN = 900, EX = 8000)\n{SECR}", "c-load.R", checks)
+    export(TWO_SEASONS, "secr", "c.txt", TWO_SURVEYS)  # B and C may be one animal's two sides.
+    in_r(SECR, "c-load.R", '!exists("estimates")')

@@ -3,6 +3,7 @@ import re
 from pathlib import Path
 
 import openpyxl
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -43,7 +44,7 @@ def plain(run):
 
 @pytest.mark.parametrize(
     ("to", "out"),
-    [("camtrap-dp", "o"), ("wildbook", "o"), ("wildbook", "o.xlsx"), ("wildbook", "o.csv")],
+    [("camtrap-dp", "o"), ("wildbook", "o"), ("wildbook", "o.xlsx")],
 )
 def test_reads_back_to_the_same_table(run, plain, to, out):
     run("export", "in", "--to", to, "--out", out, "--stations", "s.csv", "--with-guesses")
@@ -103,3 +104,34 @@ def test_wildbook_gets_a_row_per_animal_and_visit(run, plain):
         "2.jpg",
         "e.jpg",
     ]
+
+
+def wildbook_rows(sheet):
+    header, *rows = openpyxl.load_workbook(sheet).active.values
+    return pd.DataFrame(rows, columns=header)
+
+
+def test_wildbook_gets_only_what_it_accepts(run):
+    names = ["A", "A\uffff", "007", "7"]
+    paths = [f"{n}.{'jpg' if n else 'tif'}" for n in range(230)]
+    for path in paths:
+        Image.new("L", (12, 8)).save(path)
+    table = pd.DataFrame({"path": paths, "identity": (names * 58)[:230], "date": "2021-04-05"})
+    table.assign(encounter=table["identity"]).to_csv("t.csv", index=False)
+    flags = "export", "t.csv", "--to", "wildbook", "--out"
+    assert "--location" in run(*flags, "o.xlsx", status=2).err
+    assert "o.xlsx" in run(*flags, "o.csv", "--location", "Kenya", status=2).err
+    assert not list(Path().glob("o*"))
+    for _ in range(2):
+        run(*flags, "o.xlsx", "--location", "Kenya", "--force")
+    sheets = [wildbook_rows(f"o-{number}.xlsx") for number in (1, 2)]
+    for number, sheet in enumerate(sheets, 1):
+        listed = set(sheet.filter(like="mediaAsset").stack().dropna())
+        assert listed == {file.name for file in Path(f"o-{number}-photos").iterdir()}
+        assert len(listed) <= 200
+    assert len(list(Path().glob("o-*-photos/*.jpg"))) == 230
+    with Image.open("o-1-photos/0.jpg") as converted:
+        assert (converted.format, converted.size) == ("JPEG", (12, 8))
+    both = pd.concat(sheets)
+    assert set(both["Encounter.locationID"]) == {"Kenya"}
+    assert set(both["MarkedIndividual.individualID"]) == {"A", "A_2", "007", "7"}

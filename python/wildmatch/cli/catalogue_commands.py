@@ -77,11 +77,11 @@ def check(input: flags.Input, output: flags.Output, **given: Any) -> None:
 @passing_on(
     "export",
     "force",
-    occasion=flag(str, "The sampling period, for secr and MARK."),
+    occasion=flag(str, "The sampling period, such as 7d, or session for one in each session."),
     start=flag(str | None, "By default the day of the first set-up, or first record."),
     end=flag(str | None, "The last day. By default that of the last retrieval, or record."),
     stations=flag(Path | None, "A table of the stations' positions and working days."),
-    sessions=flag(str | None, "The column of sessions, or none. By default `session`."),
+    sessions=flag(str | None, "The column of sessions, year or none. By default `session`."),
     covariates=flag(
         list[str] | None, "A column that describes individuals, or none. May be repeated."
     ),
@@ -91,6 +91,7 @@ def check(input: flags.Input, output: flags.Output, **given: Any) -> None:
     ),
     flank=flag(str | None, "left or right for one side's photos, or apart for a file each."),
     utc_offset=flag(str | None, "The cameras' time zone, for Camtrap DP: +02:00."),
+    location=flag(str | None, "The locationID for Wildbook. By default each photo's station."),
     confirmed_only=flag(
         bool, "Whether a table's guesses count as names.", "--confirmed-only/--with-guesses"
     ),
@@ -108,6 +109,8 @@ def export(
     from wildmatch.population import flanks
 
     done = wildmatch.export(input.photos(), out, to=to, detector=detector_type, **given)
+    for line in done["account"]:
+        print(line)
     period = f", in {counted(done['occasions'], 'occasion')}" if done["occasions"] else ""
     individuals = counted(done["individuals"], "individual")
     print(f"{counted(done['photos'], 'photo')} of {individuals}{period}.")

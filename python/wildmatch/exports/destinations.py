@@ -3,7 +3,7 @@
 import filecmp
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import chain, count
 from pathlib import Path, PurePosixPath
@@ -15,6 +15,7 @@ from wildmatch.messages import counted, examples, log, progress
 from wildmatch.storage import require_writable
 
 Files = dict[Path, bytes]
+Contents = dict[str, Path | bytes | Callable[[], bytes]]  # A file to copy, or what to write.
 
 
 @dataclass(frozen=True)
@@ -42,11 +43,16 @@ class Destination:
         return self.beside("load.R")
 
 
-def write_folder(out: Path, contents: Mapping[str, Path | bytes]) -> None:
-    """The folder appears whole. Not even `force` replaces one: it may hold the only copies."""
+def require_free(out: Path) -> None:
+    """Not even `force` replaces a folder: it may hold the only copies."""
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} exists and is not an empty folder. Choose another --out.")
     require_writable(out.parent)
+
+
+def write_folder(out: Path, contents: Contents) -> None:
+    """The folder appears whole."""
+    require_free(out)
     out.parent.mkdir(parents=True, exist_ok=True)
     with (
         tempfile.TemporaryDirectory(".part", ".", out.parent) as scratch,
@@ -55,10 +61,10 @@ def write_folder(out: Path, contents: Mapping[str, Path | bytes]) -> None:
         (whole := Path(scratch, "all")).mkdir()
         for name, content in contents.items():
             (whole / name).parent.mkdir(parents=True, exist_ok=True)
-            if isinstance(content, bytes):
-                (whole / name).write_bytes(content)
-            else:
+            if isinstance(content, Path):
                 shutil.copy2(content, whole / name)
+            else:
+                (whole / name).write_bytes(content() if callable(content) else content)
             advance(1)
         if out.exists():
             out.rmdir()
@@ -77,7 +83,7 @@ def unlike(wishes: Iterable[str], key: Callable[[str], str] = str.casefold) -> l
     return paths
 
 
-def present(names: dict[Path, str]) -> dict[str, Path | bytes]:
+def present(names: dict[Path, str]) -> Contents:
     """The files that can be copied, by their new names."""
     if lost := [file for file in names if not file.is_file()]:
         log.warning(
@@ -87,14 +93,18 @@ def present(names: dict[Path, str]) -> dict[str, Path | bytes]:
     return {names[file]: file for file in names.keys() - lost}
 
 
-def are_in(folder: Path, copies: dict[str, Path | bytes]) -> bool:
+def are_in(folder: Path, copies: Contents) -> bool:
+    def is_same(copy: Path, content: Path | bytes | Callable[[], bytes]) -> bool:
+        if isinstance(content, Path):
+            return filecmp.cmp(content, copy)
+        return copy.read_bytes() == (content() if callable(content) else content)
+
     return all(
-        isinstance(file, Path) and (folder / name).is_file() and filecmp.cmp(file, folder / name)
-        for name, file in copies.items()
+        (folder / name).is_file() and is_same(folder / name, copies[name]) for name in copies
     )
 
 
-def folder_per_individual(rows: pd.DataFrame, names: dict[str, str]) -> dict[str, Path | bytes]:
+def folder_per_individual(rows: pd.DataFrame, names: dict[str, str]) -> Contents:
     rows = rows.drop_duplicates(["identity", "file"])
     wishes = (f"{names[one.identity]}/{one.file.name}" for one in rows.itertuples())
     return dict(zip(unlike(wishes), rows["file"], strict=True))

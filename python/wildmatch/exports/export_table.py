@@ -11,10 +11,12 @@ import pandas as pd
 
 from wildmatch.errors import InputError
 from wildmatch.exports.destinations import (
+    Contents,
     Destination,
     Files,
     are_in,
     folder_per_individual,
+    require_free,
     write_folder,
 )
 from wildmatch.exports.model_input import ModelInput
@@ -23,21 +25,18 @@ from wildmatch.exports.to_camtrap_dp import camtrap_dp_folder
 from wildmatch.exports.to_camtrapr import camtrapr_files
 from wildmatch.exports.to_mark import mark_files, time_intervals
 from wildmatch.exports.to_secr import secr_files
-from wildmatch.exports.to_wildbook import wildbook_sheet, workbook_bytes
+from wildmatch.exports.to_wildbook import wildbook_uploads
 from wildmatch.io.formats.wildbook import SHEET, photo_folder
 from wildmatch.io.loading import Data, as_photos
 from wildmatch.io.manifests import manifest_path
 from wildmatch.io.photos import Photos, animals, is_guess
 from wildmatch.io.stations import Stations
-from wildmatch.io.tables import csv_bytes, unmarked_csv_bytes
+from wildmatch.io.tables import csv_bytes
 from wildmatch.io.times import parse_duration
 from wildmatch.messages import counted, log
 from wildmatch.population.captures import Records, covariate, independent
-from wildmatch.population.flanks import count_flanks
-from wildmatch.population.sessions import (
-    Session,
-    Window,
-)
+from wildmatch.population.flanks import count_flanks, may_count_twice
+from wildmatch.population.sessions import Session, Window
 from wildmatch.population.survey import keep_dated, keep_placed, plan_survey, require_one_species
 from wildmatch.storage import check_outputs, replacing, write_bytes
 from wildmatch.study.store.database import is_study
@@ -55,6 +54,7 @@ _FOR = {
     "--independence": (*_MODELS,),
     "--flank apart": (*_MODELS,),
     "--utc-offset": ("camtrap-dp",),
+    "--location": ("wildbook",),
 }
 _BURST = "30min"
 
@@ -69,12 +69,14 @@ class _Design:
     detector: str
     independence: timedelta | None
     flank: str | None
+    utc_offset: str | None
+    location: str | None
 
 
 @dataclass
 class _Output:
     files: Files = field(default_factory=dict)
-    folders: dict[Path, dict[str, Path | bytes]] = field(default_factory=dict)
+    folders: dict[Path, Contents] = field(default_factory=dict)
     sessions: list[Session] = field(default_factory=list)
 
 
@@ -96,13 +98,16 @@ def export(
     independence: str | timedelta | None = None,
     flank: str | None = None,
     utc_offset: str | None = None,
+    location: str | None = None,
 ) -> dict[str, Any]:
     """Write for "camtrapr", "secr", "mark", "camtrap-dp" or "wildbook", or copy into "folders".
 
+    `occasion` is a length of time, or "session" for one occasion in each session.
     `sessions`, `covariates` and `groups` name columns. `flank` is "left", "right" or "apart".
     A table's guesses count as photos with no name, unless `confirmed_only` is False.
     Returns the `files`; counts of `photos`, `guesses`, `individuals`, `occasions` and `flanks`;
-    each of the `sessions` with its number of occasions; and MARK's `time_intervals`.
+    each of the `sessions` with its number of occasions; MARK's `time_intervals`; and the
+    `account` of what was read, as lines of text.
     """
     out, to = Path(out), to.casefold()
     _require_choice("format", to, _FORMATS)
@@ -110,7 +115,7 @@ def export(
     _require_choice("flank", flank or "apart", ("left", "right", "apart"))
     given = [stations, sessions, covariates, groups, detector == "count", independence]
     for (flag, formats), value in zip(
-        _FOR.items(), [*given, flank == "apart", utc_offset], strict=True
+        _FOR.items(), [*given, flank == "apart", utc_offset, location], strict=True
     ):
         if value and to not in formats:
             raise InputError(f"{flag} is for --to {' or '.join(formats)}. Leave it out.")
@@ -119,7 +124,16 @@ def export(
     independence = independence or (_BURST if detector == "count" else None)
     interval = parse_duration(independence, "--independence") if independence else None
     design = _Design(
-        to, window, sessions, _listed(covariates), _listed(groups) or [], detector, interval, flank
+        to,
+        window,
+        sessions,
+        _listed(covariates),
+        _listed(groups) or [],
+        detector,
+        interval,
+        flank,
+        utc_offset,
+        location,
     )
     places = stations_of(photos, stations) if to in _FOR["--stations"] else None
 
@@ -127,8 +141,10 @@ def export(
     if to in _MODELS:
         output = _for_models(records, design, places, out)
     else:
-        output = _with_photos(records, design, places, out, utc_offset)
+        output = _with_photos(records, design, places, out)
     check_outputs(output.files, force, [*_files_of(photos), places and places.source])
+    for folder in output.folders:
+        require_free(folder)
     for folder, contents in output.folders.items():
         write_folder(folder, contents)
     for path, content in output.files.items():
@@ -145,6 +161,7 @@ def export(
         "flanks": count_flanks(rows["identity"], rows["flank"]),
         "sessions": {session.name: session.count for session in planned},
         "time_intervals": time_intervals(planned) if to == "mark" and planned[1:] else None,
+        "account": photos.account.lines(),
     }
 
 
@@ -196,6 +213,11 @@ def _records(photos: Photos, design: _Design) -> Records:
 
 def _for_models(records: Records, design: _Design, stations: Stations | None, out: Path) -> _Output:
     to = design.to
+    if to == "camtrapr" and not design.window.has_whole_days():
+        raise InputError(
+            "camtrapR's occasions are whole days from midnight. Change --occasion or --start, or "
+            "use --to secr."
+        )
     survey = plan_survey(
         records,
         stations,
@@ -206,6 +228,11 @@ def _for_models(records: Records, design: _Design, stations: Stations | None, ou
     )
     if to != "camtrapr":
         require_one_species(records)
+    if to == "mark" and design.window.length is None and len(survey.sessions) < 2:
+        raise InputError(
+            "--occasion session needs several sessions, one after another. Add a column "
+            "`session`, or --sessions year."
+        )
     rows, output = survey.rows, _Output(sessions=survey.sessions)
     headers = design.covariates
     if headers is None:  # MARK's columns depend on them, so there they must be asked for.
@@ -231,8 +258,7 @@ def _for_models(records: Records, design: _Design, stations: Stations | None, ou
 def _by_flank(rows: pd.DataFrame, flank: str | None, out: Path) -> dict[Path, pd.DataFrame]:
     if flank == "apart":
         return {out.with_stem(f"{out.stem}-{side}"): own for side, own in rows.groupby("flank")}
-    counts = count_flanks(rows["identity"], rows["flank"])
-    if counts.get("left_only") and counts["right_only"]:
+    if may_count_twice(rows):
         log.warning(
             "An animal that has a name for each flank is counted twice. --flank apart writes the "
             "left and the right histories separately."
@@ -241,7 +267,7 @@ def _by_flank(rows: pd.DataFrame, flank: str | None, out: Path) -> dict[Path, pd
 
 
 def _with_photos(
-    records: Records, design: _Design, stations: Stations | None, out: Path, utc_offset: str | None
+    records: Records, design: _Design, stations: Stations | None, out: Path
 ) -> _Output:
     to, window = design.to, design.window
     if to == "camtrap-dp" or window.first or window.last:
@@ -250,20 +276,38 @@ def _with_photos(
         records.add_times()
     if to == "camtrap-dp":
         keep_placed(records)
-        folder = camtrap_dp_folder(records, stations, window, utc_offset, out.name)
+        folder = camtrap_dp_folder(records, stations, window, design.utc_offset, out.name)
         return _Output({}, {out: folder})
     if to == "folders":
         names = safe_names(records.rows["identity"], fits_a_folder)
         listed = _names_file([("identity", *pair) for pair in names.items()])
         folder = folder_per_individual(records.rows, names)
         return _Output({Destination.of(out).names: listed}, {out: folder})
-    sheet, copies = wildbook_sheet(records, stations)
-    if (suffix := out.suffix.lower()) in (".xlsx", ".csv"):
-        content = workbook_bytes(sheet) if suffix == ".xlsx" else unmarked_csv_bytes(sheet)
-        beside = photo_folder(out)
-        return _Output({out: content}, {} if are_in(beside, copies) else {beside: copies})
-    inside = {f"{photo_folder(Path(SHEET))}/{name}": file for name, file in copies.items()}
-    return _Output({}, {out: inside | {SHEET: workbook_bytes(sheet)}})
+    return _for_wildbook(records, stations, design.location, out)
+
+
+def _for_wildbook(
+    records: Records, stations: Stations | None, location: str | None, out: Path
+) -> _Output:
+    if out.suffix.lower() in (".csv", ".tsv", ".txt", ".xls"):
+        raise InputError(
+            f"Wildbook is safe only with .xlsx: from a CSV, it takes 007 and 7 for one animal. "
+            f"Use --out {out.with_suffix('.xlsx')}."
+        )
+    is_folder = out.suffix.lower() != ".xlsx"
+    uploads, named = (
+        wildbook_uploads(records, stations, location),
+        Path(SHEET) if is_folder else out,
+    )
+    output, inside = _Output(), Contents()
+    for number, (workbook, copies) in enumerate(uploads, 1):
+        sheet = named.with_stem(f"{named.stem}-{number}") if uploads[1:] else named
+        folder = photo_folder(sheet)
+        inside |= {str(sheet): workbook} | {f"{folder}/{name}": copies[name] for name in copies}
+        output.files[sheet] = workbook
+        if not is_folder and not are_in(folder, copies):
+            output.folders[folder] = copies
+    return _Output({}, {out: inside}) if is_folder else output
 
 
 def _names_file(renamed: list[tuple[str, str, str]]) -> bytes:

@@ -7,7 +7,9 @@ from dataclasses import dataclass, field
 import pandas as pd
 
 from wildmatch.exports.destinations import Destination
-from wildmatch.exports.safe_names import safe_names
+from wildmatch.exports.safe_names import fits_a_table_in_r, safe_names
+from wildmatch.io.columns import simplified
+from wildmatch.population.captures import as_numbers, is_numeric, sexes
 from wildmatch.population.survey import Survey
 
 
@@ -24,6 +26,24 @@ class ModelInput(Survey):
         mapping = safe_names(names, fits)
         self.renamed.extend((kind, *pair) for pair in mapping.items())
         return mapping
+
+    def covariates_for_r(
+        self, fits_header: Callable[[str], bool], fits: Callable[[str], bool]
+    ) -> pd.DataFrame:
+        """Such that R, which guesses each column's type, reads them as they are meant."""
+        table, headers = {}, self.safe("covariate", self.covariates, fits_header)
+        for header, values in self.covariates.items():
+            known = set(values) - {""}
+            is_like_logical = known <= {"F", "T"}  # R would read F as false.
+            if is_numeric(values):
+                values = as_numbers(values)
+            elif simplified(header) == "sex" and known == {"F"}:
+                values = sexes(values)
+            else:
+                names = self.safe(header, known, fits_a_table_in_r if is_like_logical else fits)
+                values = values.map(names)
+            table[headers[header]] = values.fillna("").replace("", "NA")
+        return pd.DataFrame(table, self.covariates.index)
 
     def station_names(self) -> set[str]:
         listed = (one.stations.rows["station"] for one in self.sessions if one.stations)

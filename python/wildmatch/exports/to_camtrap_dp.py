@@ -5,13 +5,12 @@ import mimetypes
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from wildmatch.errors import InputError
-from wildmatch.exports.destinations import present, unlike
+from wildmatch.exports.destinations import Contents, present, unlike
 from wildmatch.exports.safe_names import fits_a_folder
 from wildmatch.io.dates import utc_offsets
 from wildmatch.io.formats.camtrap_dp import TAGGED, UNTIMED, as_tags
@@ -46,7 +45,7 @@ _TIME = "%Y-%m-%dT%H:%M:%S"
 
 def camtrap_dp_folder(
     records: Records, stations: Stations | None, window: Window, utc_offset: str | None, title: str
-) -> dict[str, Path | bytes]:
+) -> Contents:
     periods = _periods(records, stations, window)
     rows = records.rows.assign(offset=_offsets(records, utc_offset))
     rows["taken"] = at_noon_if_untimed(rows)

@@ -1,4 +1,4 @@
-"""MARK's capture histories. With several sessions, they are those of the robust design."""
+"""MARK's capture histories. Several sessions are a robust design, or for survival."""
 
 from datetime import timedelta
 from itertools import pairwise
@@ -28,7 +28,8 @@ def time_intervals(sessions: list[Session]) -> list[float]:
 
 def mark_files(survey: ModelInput) -> Files:
     sessions, rows = survey.sessions, survey.rows
-    if sessions[1:] and (short := [one.name for one in sessions if one.count < 2]):
+    short = [one.name for one in sessions if one.count < 2]
+    if 0 < len(short) < len(sessions):
         log.warning(
             f"The robust design needs two occasions in every session, and {examples(short)} has "
             "only one. Shorten --occasion."
@@ -64,7 +65,9 @@ def _groups_and_measures(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """MARK's covariates are numbers, so any other forms groups."""
     groups, measures = pd.DataFrame(index=table.index), pd.DataFrame(index=table.index)
-    headers = survey.safe("covariate", table, str.isidentifier)
+    headers = survey.safe(
+        "covariate", table, lambda name: name.isidentifier() and name not in ("ch", "freq")
+    )
     for header, values in table.items():
         if header in survey.groups or not is_numeric(values):
             if values.nunique() > 1:
@@ -83,20 +86,30 @@ def _groups_and_measures(
 
 def _script(survey: ModelInput, groups: pd.DataFrame, measures: list[str]) -> bytes:
     lines = [f"# {session.described()}" for session in survey.sessions]
-    reading, design = [in_r(survey.to.out.name), "use.comments = TRUE"], ['model = "Closed"']
+    lines += [
+        "# convert.inp would fail on another ending than .inp, or on a single individual.",
+        f'text <- gsub("[/*;]", "", readLines({in_r(survey.to.out.name)}))',
+        'cells <- read.table(text = text, colClasses = "character")',
+        "histories <- data.frame(ch = cells[[2]], freq = 1, row.names = cells[[1]])",
+    ]
+    design = ['model = "Closed"']
     if len(survey.sessions) > 1:
         lines.append(f"years <- {in_r(time_intervals(survey.sessions))}")
-        design = ['model = "Robust"', "time.intervals = years"]
+        is_robust = any(session.count > 1 for session in survey.sessions)
+        design = [f"model = {in_r('Robust' if is_robust else 'CJS')}", "time.intervals = years"]
+    last = 2 + len(groups)  # The column of the last group's count.
     if groups.shape[1]:
         factors = (f"{in_r(header)} = factor({in_r(values)})" for header, values in groups.items())
-        lines.append(f"groups <- data.frame({', '.join(factors)})  # In the file's order.")
-        reading.append("group.df = groups")
+        lines += [
+            f"groups <- data.frame({', '.join(factors)})  # In the file's order.",
+            f'histories[names(groups)] <- groups[max.col(cells[3:{last}] == "1"), , drop = FALSE]',
+        ]
         design.append("groups = names(groups)")
-    reading += [f"covariates = {in_r(measures)}"] * bool(measures)
+    for column, header in enumerate(measures, last + 1):
+        lines.append(f"histories[[{in_r(header)}]] <- as.numeric(cells[[{column}]])")
     return survey.script(
         "library(RMark)",
         *lines,
-        f"histories <- convert.inp({', '.join(reading)})",
         f"processed <- process.data(histories, {', '.join(design)})",
         "print(head(histories))",
     )

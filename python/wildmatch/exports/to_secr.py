@@ -6,9 +6,50 @@ from wildmatch.errors import InputError
 from wildmatch.exports.destinations import Files
 from wildmatch.exports.model_input import ModelInput, in_r
 from wildmatch.exports.safe_names import fits_a_column_of_text, fits_a_text_file
-from wildmatch.io.columns import simplified
-from wildmatch.population.captures import as_numbers, is_numeric, sexes
+from wildmatch.population.effort import DAY
+from wildmatch.population.flanks import may_count_twice
 from wildmatch.population.sessions import Session
+
+_FIT = """
+# The model of `wildmatch estimate`, for one session, with every name taken as certain.
+fit_density <- function(one, days) {
+  moves <- if (nrow(one)) sum(apply(one > 0, c(1, 3), any)) - nrow(one) else 0
+  if (moves < 5) stop("A density takes at least 5 recaptures at another station.", call. = FALSE)
+  if (!is.null(usage(traps(one)))) usage(traps(one)) <- usage(traps(one)) / days
+  across <- sqrt(diff(range(traps(one)$x))^2 + diff(range(traps(one)$y))^2)
+  # These are in sigmas. The buffer ends where detection has fallen to 1/10,000 of g0.
+  fit_shape <- function(shape, spread, buffer, cell) {
+    sigma <- max(RPSV(one, CC = TRUE) / spread, across / 1000)
+    for (pass in 1:8) {  # The mask is laid out anew until it suits the sigma that is fitted.
+      cells <- make.mask(traps(one), type = "trapbuffer", buffer = buffer * sigma,
+        spacing = cell * sigma)
+      fit <- secr.fit(one, mask = cells, CL = TRUE, detectfn = shape, trace = FALSE,
+        details = list(fastproximity = FALSE))
+      change <- predict(fit)["sigma", "estimate"] / sigma
+      sigma <- change * sigma
+      if (!is.finite(sigma) || sigma * spread > across) break
+      if (change > 0.7 && change < 1.1) return(fit)
+    }
+    NULL
+  }
+  fits <- Filter(Negate(is.null), list(halfnormal = fit_shape("HN", 1, 4.3, 0.5),
+    exponential = fit_shape("EX", sqrt(3), 9.2, 0.7)))
+  if (!length(fits)) stop("These stations cannot show how far the animals range.", call. = FALSE)
+  best <- names(fits)[which.min(sapply(fits, function(fit) AIC(fit)$AIC))]
+  list(detection = best, parameters = predict(fits[[best]]), fit = fits[[best]],
+    per_100_km2 = derived(fits[[best]])["D", c("estimate", "lcl", "ucl")] * 10000)
+}
+sessions <- if (ms(captures)) captures else list(captures)
+estimates <- setNames(vector("list", length(sessions)), session(captures))
+for (n in seq_along(sessions)) {
+  cat("Session", names(estimates)[n], "\\n")
+  try({
+    estimates[[n]] <- fit_density(sessions[[n]], days[n])
+    print(estimates[[n]][c("detection", "parameters", "per_100_km2")])
+  })
+}"""
+_NO_FIT = """message("No density is fitted: an animal with a name for each flank would count ",
+  "twice. Export with --flank apart, or use `wildmatch estimate`.")"""
 
 
 def secr_files(survey: ModelInput) -> Files:
@@ -20,7 +61,7 @@ def secr_files(survey: ModelInput) -> Files:
         "station": survey.safe("station", survey.station_names(), fits_a_column_of_text),
         "session": survey.safe("session", [one.name for one in sessions], fits_a_text_file),
     }
-    covariates = _covariates(survey)
+    covariates = survey.covariates_for_r(fits_a_text_file, fits_a_column_of_text)
     separator = "," if to.out.suffix.lower() == ".csv" else " "
     about = "; ".join(
         f"session {names['session'][one.name]}: " * (len(sessions) > 1) + one.described()
@@ -39,19 +80,6 @@ def secr_files(survey: ModelInput) -> Files:
     traps = [path.name for path in files if path != to.out]
     listed = [names["session"][one.name] for one in sessions]
     return files | {to.script: _script(survey, listed, traps, list(covariates), has_effort)}
-
-
-def _covariates(survey: ModelInput) -> pd.DataFrame:
-    table, headers = {}, survey.safe("covariate", survey.covariates, fits_a_text_file)
-    for header, values in survey.covariates.items():
-        if is_numeric(values):
-            values = as_numbers(values)
-        elif simplified(header) == "sex" and set(values) <= {"F", ""}:
-            values = sexes(values)  # With no M beside it, R would read F as false.
-        else:
-            values = values.map(survey.safe(header, set(values) - {""}, fits_a_column_of_text))
-        table[headers[header]] = values.fillna("").replace("", "NA")
-    return pd.DataFrame(table, survey.covariates.index)
 
 
 def _captures(
@@ -87,15 +115,17 @@ def _script(
     has_effort: bool,
 ) -> bytes:
     own = '"traps.txt"  # Name your own file of station, x and y, or export with --stations.'
+    days = [one.length / DAY if has_effort else 1 for one in survey.sessions]
     lines = [
         f"trapfile <- {in_r(traps) if traps else own}",
         f"noccasions <- {in_r([one.count for one in survey.sessions])}",
+        f"days <- {in_r(days)}  # The usage of a whole occasion, which is what g0 is for.",
     ]
     if len(sessions) > 1:
         values = map(int, sessions) if all(map(str.isdigit, sessions)) else sessions
         lines.append(f"sorted <- order({in_r(values)})  # secr sorts the sessions by name.")
         lines += ["trapfile <- trapfile[sorted]"] * bool(traps)
-        lines.append("noccasions <- noccasions[sorted]")
+        lines += ["noccasions <- noccasions[sorted]", "days <- days[sorted]"]
     options = [f"detector = {in_r(survey.detector)}", "noccasions = noccasions"]
     options += [f"covnames = {in_r(covariates)}"] * bool(covariates)
     options += ["binary.usage = FALSE"] * has_effort
@@ -105,4 +135,5 @@ def _script(
         f"captures <- read.capthist({in_r(survey.to.out.name)}, trapfile,",
         f"  {', '.join(options)})",
         "print(summary(captures))",
+        _NO_FIT if may_count_twice(survey.rows) else _FIT,
     )

@@ -23,6 +23,12 @@ def count_flanks(identities: pd.Series, sides: pd.Series) -> dict[str, int]:
     }
 
 
+def may_count_twice(rows: pd.DataFrame) -> bool:
+    """Whether an animal of these records can have one name for each side."""
+    counts = count_flanks(rows["identity"], rows["flank"])
+    return bool(counts) and counts["fewest"] < counts["most"]
+
+
 def about_flanks(counts: dict[str, int]) -> str:
     unknown = f", and {counts['unknown']:,} from no known side" * bool(counts["unknown"])
     span = f" That is at least {counts['fewest']:,} and at most {counts['most']:,} animals."
