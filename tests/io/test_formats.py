@@ -73,7 +73,7 @@ def test_camtrap_dp(caplog):
     ]
     assert dates(photos).iloc[0] == datetime(2021, 4, 5, 23, 30)
     assert "1 row (blank)" in caplog.text
-    assert "read as a Camtrap DP: path from filePath" in caplog.text
+    assert "path from filePath" in photos.account.lines()[0]
     assert cells(wildmatch.load("observations.csv"), "id") == cells(photos, "id")
     Path("media.csv").unlink()
     with pytest.raises(InputError, match=r"names media\.csv"):
@@ -309,7 +309,7 @@ def test_other_json_is_refused_by_name(content):
 def test_a_box_in_four_columns_is_used_or_warned_of(caplog, header, numbers, box):
     photos_at("a.jpg")
     assert load(f"path;{header}\na.jpg;{numbers}").table.iloc[0].get("bbox") == box
-    assert ("may hold a box" in caplog.text) == (box is None)
+    assert ("seems to hold a box" in caplog.text) == (box is None)
     caplog.clear()
     assert "bbox" not in wildmatch.load("t.csv", columns={"bbox": "none"}).table
     assert not caplog.text
@@ -317,9 +317,10 @@ def test_a_box_in_four_columns_is_used_or_warned_of(caplog, header, numbers, box
 
 def test_an_unused_folder_or_name_is_warned_of(caplog):
     photos_at("A/1.jpg")
-    load("file,Card folder,Animal ID\n1.jpg,A,x\n1.jpg,B,y")
-    assert "--column folder=NAME" in caplog.text
-    assert "`Animal ID` may hold the individual's name" in caplog.text
+    photos = load("file,Card folder,Animal ID\n1.jpg,A,x\n1.jpg,B,y")
+    assert "--column 'folder=Card folder'" in caplog.text
+    with pytest.raises(InputError, match="--column 'identity=Animal ID'"):
+        photos.account.require("name")
     caplog.clear()
     photos = wildmatch.load("t.csv", columns={"folder": "Card folder", "identity": "Animal ID"})
     assert cells(photos, "path identity") == [["A/1.jpg", "x"], ["B/1.jpg", "y"]]

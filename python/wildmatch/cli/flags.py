@@ -48,6 +48,12 @@ class Reading:
     column: Annotated[
         list[str] | None, _table(help="Which column holds what.", metavar="identity=NAME")
     ] = None
+    ignore: Annotated[
+        list[str] | None, _table(help="A column or sheet to leave out.", metavar="NAME")
+    ] = None
+    layout: Annotated[
+        str | None, _table(help="What each level of folders names.", metavar="station/individual")
+    ] = None
     split_column: Annotated[str | None, _table(help="The split to use, or none.")] = None
     where: Annotated[
         list[str] | None, _table(help="Keep only these rows.", metavar="COLUMN=VALUE")
@@ -55,8 +61,15 @@ class Reading:
     unlabelled: Annotated[
         list[str] | None, _table(help="A name that stands for no individual.", metavar="NAME")
     ] = None
+    keep_name: Annotated[
+        list[str] | None, _table(help="An individual's name that looks like none.", metavar="NAME")
+    ] = None
     day_first: Annotated[
         bool | None, _table("--day-first/--month-first", help="How to read 01/02/2014.")
+    ] = None
+    year_first: Annotated[bool, _table("--year-first", help="Read 21-04-01 as in 2021.")] = False
+    time_zone: Annotated[
+        str | None, _table(help="The study's, for times in UTC.", metavar="Africa/Nairobi")
     ] = None
 
     def load(self, data: Path | None, use_split_file: bool = True, clips: bool = False) -> "Photos":
@@ -74,6 +87,11 @@ class Reading:
             unlabelled=self.unlabelled or (),
             day_first=self.day_first,
             clips=clips,
+            ignore=self.ignore or (),
+            keep_names=self.keep_name or (),
+            layout=self.layout,
+            year_first=self.year_first,
+            time_zone=self.time_zone,
         )
 
 
@@ -82,7 +100,9 @@ class Input(Reading):
     data: Data = None
 
     def photos(self) -> "Photos":
-        return self.load(self.data)
+        photos = self.load(self.data)
+        photos.account.warn("name")
+        return photos
 
 
 @dataclass
@@ -94,7 +114,8 @@ class Inputs(Input):
         if (query := self.query) is None:
             return self.photos(), None
         root = self.root if query.suffix.lower() in (".csv", ".tsv", ".xlsx") else None
-        plain = Reading(root, unlabelled=self.unlabelled, day_first=self.day_first)
+        shared = "unlabelled", "keep_name", "day_first", "year_first", "time_zone"
+        plain = Reading(root, **{name: getattr(self, name) for name in shared})
         return self.photos(), plain.load(query)
 
 

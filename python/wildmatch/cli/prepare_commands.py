@@ -56,15 +56,15 @@ def table(
 ) -> None:
     """Write any input as a plain table, and say how it was read."""
     from wildmatch.io.names import full_names
-    from wildmatch.io.photos import locate
+    from wildmatch.io.photos import column, locate
     from wildmatch.io.table_files import save_plain_table
 
     photos = reading.load(data, False)
     written = save_plain_table(photos, out, force)
-    origins = {name: photos.account.used.get(name, "") for name in written if name != "id"}
-    origins |= {"date": origins["date"] or "EXIF"} if "date" in origins else {}
-    rows = [[name, f"{(written[name] != '').sum():,}", origin] for name, origin in origins.items()]
-    print_table([["Column", "Rows", "Read from"], *rows], align_right=False)
+    is_stamped = (
+        "date" in written and (written["date"] != "").sum() > (column(photos, "date") != "").sum()
+    )
+    print("\n".join((photos.account.with_exif_dates() if is_stamped else photos.account).lines()))
     individuals = len(set(full_names(photos.table)) - {""})
     print(f"Wrote {out}: {counted(len(written), 'photo')} of {counted(individuals, 'individual')}.")
     if lost := list(photos.table["path"][[file is None for file in locate(photos)]].unique()):
@@ -201,6 +201,7 @@ def stats(reading: flags.Reading, data: flags.Data = None, as_json: flags.AsJson
     from wildmatch.population.flanks import count_flanks
 
     photos = reading.load(data)
+    photos.account.warn("name")
     found = statistics(photos)
     if as_json:
         sides = count_flanks(full_names(photos.table), flanks(photos))

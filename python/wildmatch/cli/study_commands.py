@@ -90,6 +90,7 @@ def add(
         raise InputError("--replace-stations is for a station table alone. Add the photos apart.")
     # A copy of the study may have no photos to load.
     is_whole_study = is_study(data) and not reading.where
+    reading.keep_name = [*(reading.keep_name or ()), *kept.names()]
     done = kept.add(data if is_whole_study else reading.load(data, clips=True), **given)
     said = [
         line.format(counted(done[key], noun)) for key, (line, noun) in _DONE.items() if done[key]

@@ -15,6 +15,7 @@ from wildmatch.io.columns import GALLERY, QUERY, SIDES, UNLABELLED, find_column,
 from wildmatch.io.names import whose
 from wildmatch.io.photos import (
     Photos,
+    column,
     dates,
     encounter_codes,
     encounter_names,
@@ -46,6 +47,7 @@ class Split:
 
 
 def _labelled(protocol: str, photos: Photos, **settings: Any) -> Split:
+    photos.account.require("name")
     split = Split(protocol, photos, settings)
     split.leave_out(_bare_names(photos).str.casefold().isin(UNLABELLED), "unlabelled")
     if not len(split.photos):
@@ -99,6 +101,7 @@ def _published_generator() -> Iterator[int]:
 def time_split(photos: Photos, use_exif: bool = True) -> Split:
     """An individual's last day is its queries, if it was seen on two days or more."""
     split = _labelled("time-split", photos)
+    photos.account.require("date")
     days = dates(split.photos, use_exif).dt.normalize()
     split.leave_out(days.isna(), "no date")
     days = days.dropna()
@@ -126,6 +129,7 @@ def unseen_split(photos: Photos, split_column: str | None = None) -> Split:
             raise InputError(_nobody_unseen(photos, [split_column or header]))
         split.leave_out(~unseen, "not an unseen individual's test photo")
 
+    photos.account.require("date")
     taken = dates(split.photos)
     encounters = encounter_names(split.photos, taken)
     if (encounters == "").all():
@@ -195,6 +199,8 @@ def open_split(photos: Photos, held_out: float = 1 / 3, seed: int = 0) -> Split:
     if not 0 < held_out < 1:
         raise InputError(f"--held-out must be a share between 0 and 1, not {held_out}.")
     split = _labelled("open-split", photos, held_out=held_out, seed=seed)
+    if not column(photos, "encounter").all():
+        photos.account.require("date")
     photos, who = split.photos, whose(split.photos.table)
     rows = pd.DataFrame(
         {

@@ -1,7 +1,6 @@
 """From verdicts on frames to a table with a row per animal."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from wildmatch.detection.verdicts import Movement, Verdict, area
 from wildmatch.errors import InputError
 from wildmatch.io.clips import write_still
 from wildmatch.io.detections import with_animals
+from wildmatch.io.folder_levels import THE_FOLDERS, with_first_level_as_stations
 from wildmatch.io.formats.boxes import box_cell
 from wildmatch.io.images import Unreadable
 from wildmatch.io.paths import STILLS, is_clip, relative_path
@@ -32,11 +32,11 @@ class Rows(NamedTuple):
 def with_folders_as_stations(photos: Photos) -> Photos:
     """The folders of fixed cameras are places, though `load` takes them for individuals."""
     names = photos.table["identity"]
-    are_real = "split" in photos.table or "folder" in photos.table  # Such names come from tags.
-    if not Path(photos.source).is_dir() or are_real or not names.any():
+    is_guessed = photos.account.used.get("identity") == THE_FOLDERS
+    if not is_guessed or "split" in photos.table or not names.any():
         return photos
     log.info(f"The folders in {photos.source} are taken for stations, and not for individuals.")
-    return replace(photos, table=photos.table.assign(station=names, identity=""))
+    return with_first_level_as_stations(photos)
 
 
 def as_rows(

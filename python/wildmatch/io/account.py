@@ -30,6 +30,7 @@ class Doubt:
     example: str
     cure: str
     instead: str = ""  # What it seems to hold, if it was read as that need and is something else.
+    is_faint: bool = False  # It is as likely to be only a note, such as a town's name.
 
     def __str__(self) -> str:
         held = self.instead or _IN_WORDS.get(self.need, self.need)
@@ -46,6 +47,7 @@ class Account:
     unused: list[str] = field(default_factory=list)
     doubts: list[Doubt] = field(default_factory=list)
     sheets: list[str] = field(default_factory=list)  # Those that were read, if it has several.
+    date_faults: dict[str, str] = field(default_factory=dict)  # By kind, why they cannot be true.
 
     def lines(self) -> list[str]:
         read = (
@@ -60,10 +62,13 @@ class Account:
         origin = f"{self.used['date']} or else EXIF" if "date" in self.used else "EXIF"
         return replace(self, used=self.used | {"date": origin})
 
-    def require(self, *needs: str) -> None:
-        """Stop if an unused part looks as if it holds one of these."""
-        if doubts := [str(doubt) for doubt in self.doubts if doubt.need in needs]:
+    def require(self, *needs: str, faint: bool = True) -> None:
+        """Stop if an unused part looks as if it holds one of these, or if dates are wrong."""
+        doubts = [str(one) for one in self.doubts if one.need in needs and faint >= one.is_faint]
+        if doubts:
             raise InputError(f"{self.source}: " + "\n".join(doubts))
+        if "date" in needs and self.date_faults:
+            raise InputError("\n".join(self.date_faults.values()))
 
     def warn(self, *needs: str) -> None:
         """For what a result is better with, but can do without."""

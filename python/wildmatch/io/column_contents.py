@@ -24,40 +24,48 @@ _DATE = re.compile(
     rf"|(?:19|20)\d\d[-/ ]{_MONTH}[-/ ]\d\d?)"
     r"(?:[日.]?|[日.,]?[ t_-]+\d[\d:.hms +-]*(?:[ap]\.? ?m\.?)? ?[a-z]{0,4}[\d:+-]*)"
 )
+_DAY_AND_MONTH = re.compile(rf"{_DAY}[-/. ]{_MONTH}|{_MONTH}[-/ ]{_DAY}|\d\d?/\d\d?")
 _TIME = re.compile(r"(?:[01]?\d|2[0-4]) ?[:h] ?[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)? ?[a-z. ]{0,5}")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)?")
 CODE = re.compile(r"[^\W\d_]{1,12}[-_ ]?\d{1,4}[a-z]?")  # Such as F1 or LEO_014.
 _CAMERA_CODE = re.compile(r"(?:station|site|cam|camera|trap|stn?|ct)[-_ ]?(?:\d+[a-z]?|[a-z]\d*)")
 
 _WORDS = {
-    "date": "date datetime timestamp day fecha datum data dato jour tanggal tarehe дата 日期 taken",
+    "date": """date datetime timestamp day fecha datum data dato jour tanggal tarehe дата 日期 taken
+        when captured recorded""",
+    "day of the year": "julian doy yday jday",
     "year": "year yr yyyy ano anio jahr annee an anno jaar ar rok tahun год 年",
     "month": "month mon mo mm mes monat mois mese maand manad mesic miesiac bulan месяц 月",
-    "day": "day dd dia tag jour giorno dag den dzien hari день 日",
+    "day": "day dd dy dia tag jour giorno dag den dzien hari день 日",
     "time": """time hour hours hr hora horario heure zeit uhrzeit stunde ora tijd tid czas cas jam
         waktu время 时间""",
     "minute": "minute minutes min minuto minuten minuut",
     "effort": """effort usage days nights trapnights trapdays active operational esfuerzo esforco
         dias noches aufwand tage jours nuits""",
     "station": """station stn site trap camera cam cameratrap ct location loc locality place point
-        detector deployment grid estacion estacao sitio camara trampa punto ponto localidad lugar
+        detector deployment grid plot parcela waterhole
+        estacion estacao sitio camara trampa punto ponto localidad lugar
         local armadilha standort ort kamera falle fotofalle lieu piege stazione sito locatie lokasi
         stasiun lokalita stanowisko станция точка 位点 站点 地点""",
     "name": """individual individuals indiv ind identity animal name nickname catalog catalogue
         individuo individu individuum nombre nome nom naam navn namn nama jmeno ejemplar tier
         особь имя кличка 个体 個体 tiger leopard lynx jaguar ocelot cheetah cat whale dolphin seal
-        zebra giraffe turtle shark manta""",
+        zebra giraffe turtle shark manta bear lion puma hyena wolf rhino elephant""",
+    "place": "location loc locality place localidad lugar local ort lieu locatie lokasi lokalita",
     "label": "id ids no nr num number numero code codigo identification",
     # A date or a length of time that is not when the photo was taken.
     "other time": """birth born dob death died entered entry upload uploaded modified modify updated
-        edited added reviewed processed identified classification duration length exposure""",
+        edited added reviewed processed identified classification duration length exposure
+        sunrise sunset check checked""",
+    "how many": "animals individuals cats count total",
     # A label of something else than a station or an individual.
     "other label": """image img photo foto picture file frame media video clip record row seq
         sequence event encounter sighting observation occasion session season survey project study
         species especie art espece scientific common latin taxon category class observer observador
         photographer author user person by team make model serial type card sd folder dir directory
         count total sex age group fold split batch version temp temperature notes comments guess
-        predicted mother father status quality annotation annot roll setting settings""",
+        predicted mother father status quality annotation annot roll setting settings habitat
+        transect collar pod visible direction lens size side height distance night""",
 }
 _MEANINGS = {meaning: frozenset(words.split()) for meaning, words in _WORDS.items()}
 _RANGES = {"year": (0, 2100), "month": (1, 12), "day": (1, 31), "minute": (0, 59)}
@@ -74,7 +82,10 @@ def looks_like(header: str, cells: Iterable[str]) -> str | None:
             return None if "other time" in meanings else what
     if "other time" not in meanings and (kind := _kind_of_numbers(meanings, distinct)):
         return kind
-    if len(distinct) < 2 or "other label" in meanings:
+    if "date" in meanings and _mostly(_DAY_AND_MONTH, distinct) and "other time" not in meanings:
+        return "date"
+    is_count = "how many" in meanings and _mostly(_NUMBER, distinct)
+    if len(distinct) < 2 or is_count or "other label" in meanings:
         return None
     return _kind_of_labels(meanings, distinct, repeat=len(set(filled)) <= 0.9 * len(filled))
 
@@ -103,6 +114,8 @@ def _kind_of_numbers(meanings: set[str], cells: list[str]) -> str | None:
     values = [float(cell.replace(",", ".")) for cell in cells if _NUMBER.fullmatch(cell)]
     if "effort" in meanings:
         return "effort"
+    if "day of the year" in meanings:
+        return "date"
     for part, (least, most) in _RANGES.items():
         if part in meanings and least <= min(values) and max(values) <= most:
             return part

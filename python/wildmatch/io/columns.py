@@ -16,6 +16,7 @@ SPELLINGS = {
     "split": ["split", "original_split"],
     "encounter": ["encounter", "encounter_id"],
     "date": ["date", "timestamp", "date_time", "date_time_original"],
+    "time": ["time"],
     "station": ["station"],
     "viewpoint": ["viewpoint", "orientation", "side"],
     "species": ["species"],
@@ -24,6 +25,11 @@ SPELLINGS = {
     "mask": ["mask", "segmentation"],
     "folder": [],  # Only if the user names it: it then goes in front of the path.
 }
+# Those that some command reads, as `prepare table` writes them.
+COLUMNS = """path identity date station encounter species viewpoint bbox theta mask split dataset
+    confirmed alias frame_identity sex session camera latitude longitude utc_offset confidence clip
+    clip_second id rejected_matches""".split()  # noqa: SIM905
+_PARTS = {"date": 3, "time": 2}
 
 GALLERY, QUERY = "database", "query"
 SIDES = {"train": GALLERY, "database": GALLERY, "gallery": GALLERY, "test": QUERY, "query": QUERY}
@@ -52,13 +58,21 @@ def require_column(headers: Iterable[str], wanted: str, source: str) -> str:
     return found
 
 
+def parts_of(headers: Iterable[str], name: str, wanted: str, source: str) -> list[str]:
+    """One header; or three for a date, as in Year+Month+Day, and two for a time."""
+    headers, parts = list(headers), wanted.split("+")
+    if find_column(headers, wanted) or len(parts) != _PARTS.get(name):
+        parts = [wanted]
+    return [require_column(headers, part, source) for part in parts]
+
+
 def assign_columns(headers: list[str], named: Mapping[str, str], source: str) -> dict[str, str]:
     """Map each of our names to the header that holds it, with the user's choices first."""
     for name in named.keys() - SPELLINGS.keys():
         raise InputError(f"--column cannot set {name!r}. It sets: {', '.join(SPELLINGS)}.")
     unwanted = {name for name in named if named[name] == "none" and "none" not in headers}
     assigned = {
-        name: require_column(headers, header, source)
+        name: "+".join(parts_of(headers, name, header, source))
         for name, header in named.items()
         if name not in unwanted
     }

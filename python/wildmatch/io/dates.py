@@ -24,6 +24,7 @@ _DMY, _MDY, _YMD = (2, 1, 0), (2, 0, 1), (0, 1, 2)
 _MANY_YEARS = 6  # No survey has so many with photos on just a day or two of the month.
 # A swapped date lands this near another. Chance seldom does that for every date of a column.
 _NEAR_DAYS, _BY_CHANCE = 20, 0.005
+_NO_COINCIDENCE = 4  # Dates on either side of the 12th.
 
 
 def infer_day_first(cells: Iterable[str]) -> bool | None:
@@ -133,7 +134,7 @@ def swapped_dates(cells: pd.Series, day_first: bool | None, source: str) -> str:
     A spreadsheet does that to the dates of another country, and leaves the others as text. Where
     all are spelled alike, a `day_first` that was given says that they are right.
     """
-    cells = cells.map(lambda cell: _TIME.sub("", cell)).drop_duplicates()
+    cells = cells.drop_duplicates().map(lambda cell: _TIME.sub("", cell)).drop_duplicates()
     try:
         taken = parse_dates(cells, day_first, source).dropna().dt.normalize()
     except InputError:  # That is reported where the dates are needed.
@@ -152,17 +153,22 @@ def swapped_dates(cells: pd.Series, day_first: bool | None, source: str) -> str:
     chance = 1.0
     for one in doubtful:
         if not is_near(one.year, one.day, one.month):
-            return ""
+            chance = np.inf
+            break
         chance *= float(np.mean([is_near(one.year, month, one.month) for month in range(1, 13)]))
     astray = [row for row, one in doubtful.items() if not is_near(one.year, one.month, one.day)]
-    if not astray or (chance > _BY_CHANCE and not is_half_text):
+    is_far = bool(astray) and chance <= (1 if is_half_text else _BY_CHANCE)
+    # In a survey of a whole year no date is far from the others, and only the spelling tells.
+    if not is_far and not (is_half_text and min(len(doubtful), len(sure)) >= _NO_COINCIDENCE):
         return ""
-    one = doubtful[astray[0]]
+    flag = "--day-first" if infer_day_first(cells) else "--month-first"
+    row = [*astray, *doubtful.index][0]
+    sign = "lies far from the others" if is_far else "is not typed as those after the 12th are"
     return (
-        f"{source}, row {astray[0]}: the date {one:%Y-%m-%d} lies far from the others, and is "
-        f"probably {one:%Y-%d-%m}. A spreadsheet swaps day and month like this in every date up to "
-        "the 12th. Correct those, and write all dates as 2021-04-25."
-        + " If they are right, add --month-first."
+        f"{source}, row {row}: the date {doubtful[row]:%Y-%m-%d} {sign}, and is probably "
+        f"{doubtful[row]:%Y-%d-%m}. A spreadsheet swaps day and month like this in every date up "
+        "to the 12th. Correct those, and write all dates as 2021-04-25."
+        + f" If they are right, add {flag}."
         * (not is_half_text)
     )
 

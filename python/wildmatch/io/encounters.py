@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import combinations
-from numbers import Integral
 from os import PathLike
 from pathlib import Path
 
@@ -13,7 +12,9 @@ import pandas as pd
 
 from wildmatch.errors import InputError
 from wildmatch.io.columns import find_column
+from wildmatch.io.folder_levels import folders_of, with_stations_from
 from wildmatch.io.loading import Data, as_photos
+from wildmatch.io.local_times import with_offsets
 from wildmatch.io.photos import Photos, column
 from wildmatch.io.table_files import check_table_path, save_table
 from wildmatch.io.times import iso_dates, moments, parse_duration
@@ -123,7 +124,15 @@ def group_encounters(
     pause, photos = parse_duration(gap, "--gap"), as_photos(data)
     if out is not None:
         check_table_path(Path(out), [photos.source])
-    folders, stations = _folders(photos), stations_of(photos, station_from)
+    if station_from is not None:
+        photos = with_stations_from(photos, station_from)
+    photos.account.require("date", "time", "station")
+    folders, stations = folders_of(photos), column(photos, "station")
+    if not stations.any():
+        raise InputError(
+            f"{photos.source} names no stations. Name their column with --column station=NAME, "
+            "or their level of folders with --station-from, such as 1 for the first."
+        )
     taken, has_time = moments(photos)
     if not has_time.any():
         raise InputError(
@@ -152,46 +161,20 @@ def group_encounters(
             f"{counted(names.isna().sum(), 'photo')} each form an encounter alone: "
             f"{examples(photos.table['path'][names.isna()])}"
         )
-    table = photos.table.copy()
+    table = with_offsets(photos).table.copy()
     if column(photos, "encounter").any():
         table["original_encounter"] = table["encounter"]
-    if station_from and Path(photos.source).is_dir() and "folder" not in table:
-        table["identity"] = ""  # These folders are places, and not individuals.
     table = table.assign(
-        station=stations,
         date=iso_dates(taken, has_time),
         encounter=names.fillna("alone " + table["id"]),
         clock=faults.reindex(table.index).fillna(""),
     ).astype(object)
     if out is not None:
         settings = {"gap_seconds": pause.total_seconds(), "station_from": station_from}
-        details = {"protocol": "encounters", "settings": settings}
+        details: dict[str, object] = {"protocol": "encounters", "settings": settings}
+        details |= {"day_first": photos.day_first, "time_zone": photos.time_zone}
         save_table(table, Path(out), photos.root, details, [photos.source], force)
     return replace(photos, table=table)
-
-
-def _folders(photos: Photos) -> pd.Series:
-    return photos.table["path"].map(lambda path: path.replace("\\", "/").split("/")[:-1])
-
-
-def stations_of(photos: Photos, level: int | None) -> pd.Series:
-    if level is None:
-        if not column(photos, "station").any():
-            raise InputError(
-                f"{photos.source} names no stations. Name their column with --column station=NAME, "
-                "or their level of folders with --station-from, such as 1 for the first."
-            )
-        return photos.table["station"]
-    if not isinstance(level, Integral) or level == 0:
-        raise InputError(f"--station-from counts folders from 1, or back from -1, not {level!r}.")
-    place = level - (level > 0)
-    stations = _folders(photos).map(lambda names: names[place] if len(names) >= abs(level) else "")
-    if not stations.any():
-        raise InputError(
-            f"No path of {photos.source} is {counted(abs(level), 'folder')} deep, as "
-            f"{photos.table['path'].iloc[0]} shows. Lower --station-from."
-        )
-    return stations.astype(object)
 
 
 def _warn(shots: pd.DataFrame) -> None:

@@ -56,10 +56,13 @@ def read_manifest(table: Path) -> dict[str, Any]:
     if not (
         _are_pairs(manifest.get("rejected", []))
         and _are_texts(manifest.get("whole_names", []))
+        and _are_texts(manifest.get("accepted_names", []))
         and manifest.get("day_first") in (True, False, None)
+        and isinstance(manifest.get("time_zone"), str | None)
     ):
         raise InputError(
-            f"{path} has a damaged `rejected`, `whole_names` or `day_first`. Mend or remove it."
+            f"{path} has a damaged `rejected`, `day_first`, `time_zone` or list of names. Mend or "
+            "remove it."
         )
     return manifest
 
@@ -130,7 +133,7 @@ def rejections_of(photos: Photos) -> Rejected:
             )
     found = {tuple(pair) for manifest in manifests for pair in manifest.get("rejected", ())}
     for row, cell in column(photos, REJECTED).drop_duplicates().items():
-        with suppress(ValueError):
+        with suppress(ValueError, RecursionError):
             if _are_pairs(own := json.loads(cell or "[]")):
                 found.update(map(tuple, own))
                 continue

@@ -2,12 +2,16 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
+from itertools import filterfalse
+from shlex import quote
 
 import numpy as np
 import pandas as pd
 
+from wildmatch.errors import InputError
 from wildmatch.io.columns import UNLABELLED, identities_in
+from wildmatch.io.name_cells import Reading, flank_in, is_no_name
 from wildmatch.messages import counted, examples, log
 
 KINDS = ["dataset", "species"]
@@ -66,7 +70,9 @@ def with_several_names_apart(
     if not listed:
         return table
     joined = {
-        cell: AND.join(filter(None, identities_in(pd.Series(names), unlabelled).unique()))
+        cell: AND.join(
+            filterfalse(is_no_name, identities_in(pd.Series(names), unlabelled).unique())
+        )
         for cell, names in listed.items()
     }
     shared = table["identity"].isin(listed)
@@ -79,6 +85,45 @@ def with_several_names_apart(
         frame_identity=table["identity"].map(joined).where(shared, table.get("frame_identity", "")),
         identity=table["identity"].mask(shared, ""),
     ).astype(object)
+
+
+def with_names_read(
+    table: pd.DataFrame, readings: Mapping[str, Reading], source: str
+) -> pd.DataFrame:
+    """A flank moves from the name to `viewpoint`, and what is no name is taken out."""
+    cells = table["identity"][table["identity"].isin(readings)]
+    views = table.get("viewpoint", pd.Series("", table.index, object))
+    sides = pd.Series([readings[cell].side for cell in cells], cells.index, object)
+    for (row, cell), side, view in zip(cells.items(), sides, views[cells.index], strict=True):
+        doubt = readings[cell].doubt
+        if side and flank_in(view) not in ("", side):
+            doubt = f"seems to name the {side} flank, but the row's viewpoint is {view!r}"
+        if doubt:
+            others = sorted({one for one in cells if readings[one].doubt} - {cell})
+            raise InputError(
+                f"{source}, row {row}: the name {cell!r} {doubt}. Leave only the individual's name "
+                f"there. If it is a name as it stands, add --keep-name {quote(cell)}; if it names "
+                f"nobody, --unlabelled {quote(cell)}."
+                + f" The same goes for {examples(map(repr, others), 10)}."
+                * bool(others)
+            )
+    if len(nameless := cells[sides == ""]):
+        log.warning(
+            f"{source}: {counted(len(nameless), 'photo')} left unnamed, as these are no names or "
+            f"not sure ones: {examples(map(repr, nameless.unique()), 10)}. --keep-name keeps one."
+        )
+    if len(marked := cells[sides != ""]):
+        first = readings[marked.iloc[0]]
+        log.info(
+            f"{source}: a name such as {marked.iloc[0]!r} is read as the {first.side} flank of "
+            f"{first.name}. If it is an animal of its own, add --keep-name for it."
+        )
+        lacking = views.map(flank_in) == ""
+        table = table.assign(
+            viewpoint=sides[sides != ""].reindex(views.index).where(lacking).fillna(views)
+        )
+    names = table["identity"].map(lambda cell: readings[cell].name if cell in readings else cell)
+    return table.assign(identity=names).astype(object)
 
 
 def with_shared_frames_joined(table: pd.DataFrame) -> pd.DataFrame:

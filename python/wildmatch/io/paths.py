@@ -37,7 +37,16 @@ def is_made_by_a_study(file: Path) -> bool:
     return any(folder.with_name(DATABASE).exists() for folder in inner)
 
 
+def is_photo(file: Path, clips: bool = False) -> bool:
+    return file.suffix.lower() in PHOTO_SUFFIXES or (clips and is_clip(file.name))
+
+
 def walk_photos(folder: Path, clips: bool = False) -> Iterator[Path]:
+    return (file for file in walk_files(folder) if is_photo(file, clips))
+
+
+def walk_files(folder: Path) -> Iterator[Path]:
+    """Without hidden files, and the pictures that we made."""
     seen: set[Path] = set()
     for parent, folders, names in os.walk(folder, followlinks=True):
         real = Path(parent).resolve()
@@ -52,10 +61,7 @@ def walk_photos(folder: Path, clips: bool = False) -> Iterator[Path]:
             ours |= _OF_A_STUDY
         folders[:] = sorted(name for name in {*folders} - ours if not name.startswith(_PASSED_OVER))
         for name in sorted({*names} - ours):
-            is_wanted = Path(name).suffix.lower() in PHOTO_SUFFIXES or (clips and is_clip(name))
-            if is_wanted and not (
-                name.startswith(".") or _NAMED_BY_CONTENT.fullmatch(f"{real.name}/{name}")
-            ):
+            if not (name.startswith(".") or _NAMED_BY_CONTENT.fullmatch(f"{real.name}/{name}")):
                 yield Path(parent, name)
 
 

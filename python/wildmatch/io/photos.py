@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +14,7 @@ from wildmatch.io.columns import GALLERY, QUERY, UNLABELLED
 from wildmatch.io.dates import parse_dates
 from wildmatch.io.formats.exif import exif_date
 from wildmatch.io.images import Animal
+from wildmatch.io.name_cells import flank_in
 from wildmatch.io.names import KINDS, whose
 from wildmatch.io.paths import Locator
 from wildmatch.io.regions import is_inline_mask, parse_box
@@ -42,6 +42,8 @@ class Photos:
     account: Account = field(default_factory=Account, repr=False)
     # For a study's kept pictures, by index: their `hashes`, and the content of the `original`.
     kept: pd.DataFrame | None = field(default=None, repr=False)
+    year_first: bool = field(default=False, repr=False)  # As the user said, for station tables too.
+    time_zone: str | None = field(default=None, repr=False)
 
     def __len__(self) -> int:
         return len(self.table)
@@ -78,13 +80,6 @@ def sides(photos: Photos) -> tuple[Photos, Photos]:
 def flanks(photos: Photos) -> pd.Series:
     """Which side each photo shows: "left", "right", or "" for any other view or none."""
     return column(photos, "viewpoint").map(flank_in).astype(object)
-
-
-@lru_cache
-def flank_in(viewpoint: str) -> str:
-    view = viewpoint.casefold()
-    sides = [side for side in ("left", "right") if side in view or view == side[0]]
-    return sides[0] if len(sides) == 1 else ""
 
 
 def is_guess(photos: Photos) -> pd.Series:

@@ -61,6 +61,8 @@ def _literal(cell: str) -> Any:
     # pandas writes a dictionary in Python's spelling, with single quotes and bytes.
     try:
         return json.loads(cell)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
     except ValueError:
         shape = ast.literal_eval(cell)
     return _literal(shape.decode()) if isinstance(shape, bytes) else shape

@@ -11,9 +11,10 @@ import pandas as pd
 
 from wildmatch.errors import InputError, require_extra
 from wildmatch.io.clips import read_stills, write_still
-from wildmatch.io.dates import utc_offsets
+from wildmatch.io.columns import COLUMNS
 from wildmatch.io.images import Unreadable
 from wildmatch.io.loading import with_ids
+from wildmatch.io.local_times import with_offsets
 from wildmatch.io.manifests import (
     BY_TABLE,
     FORMAT,
@@ -25,6 +26,7 @@ from wildmatch.io.manifests import (
     table_hash,
     with_rejections,
 )
+from wildmatch.io.name_cells import readings_of
 from wildmatch.io.names import like_several
 from wildmatch.io.paths import STILLS, Locator, is_clip, relative_path
 from wildmatch.io.photos import Photos, animals, column
@@ -41,10 +43,6 @@ from wildmatch.storage import (
 
 _HEADER = {"kind": KIND, "format": FORMAT}
 
-# Those that some command reads.
-COLUMNS = """path identity date station encounter species viewpoint bbox theta mask split dataset
-    confirmed alias frame_identity sex session camera latitude longitude utc_offset confidence clip
-    clip_second id rejected_matches""".split()  # noqa: SIM905
 _ROUNDING = 0.004  # Seconds: more than a time's error, and less than the time between frames.
 
 
@@ -74,6 +72,8 @@ def save_table(
         manifest["rejected"] = rejected
     if whole := like_several(table.get("identity", ())):
         manifest["whole_names"] = sorted(whole.values())
+    # So that a name which is typed into the table later can be told from those that it had.
+    manifest["accepted_names"] = sorted(readings_of(table.get("identity", ())))
     content = csv_bytes(with_rejections(table, manifest.get("rejected", [])))
     if _would_lose(out, manifest):
         if Path(source).is_file():  # gallery.xlsx has the same manifest as gallery.csv.
@@ -122,15 +122,13 @@ def _write_both(table: Path, content: bytes, manifest: Mapping[str, Any]) -> Non
 
 def save_plain_table(photos: Photos, out: Path, force: bool) -> pd.DataFrame:
     check_table_path(out, [photos.source])
+    photos.account.require("name", "date", "time", "station", faint=False)
     animals(photos)  # It refuses a bad box.
+    photos = with_offsets(photos)
     given = {str(header).casefold(): header for header in photos.table} | {
         one: one for one in photos.table
     }
     table = pd.DataFrame({name: column(photos, given.get(name, name)) for name in COLUMNS})
-    offsets = utc_offsets(table["date"])
-    table["utc_offset"] = ("UTC" + offsets.replace("Z", "+00:00")).where(
-        offsets != "", table["utc_offset"]
-    )
     table["date"] = iso_dates(*moments(photos))
     table["theta"] = table["theta"].where(numbers(table["theta"]).fillna(0) != 0, "")
     table = _with_stills(replace(photos, table=table), out.parent / STILLS)
@@ -138,7 +136,8 @@ def save_plain_table(photos: Photos, out: Path, force: bool) -> pd.DataFrame:
     # An id that `load` would make up again says nothing.
     plain_ids = with_ids(table.drop(columns="id"))["id"]
     table = table.assign(id=table["path"]) if plain_ids.equals(table["id"]) else table
-    save_table(table, out, photos.root, {"protocol": "table"}, [photos.source], force)
+    details = {"protocol": "table", "day_first": photos.day_first, "time_zone": photos.time_zone}
+    save_table(table, out, photos.root, details, [photos.source], force)
     return table
 
 

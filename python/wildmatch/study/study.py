@@ -15,6 +15,7 @@ import pandas as pd
 
 from wildmatch.errors import InputError
 from wildmatch.io.loading import Data, load
+from wildmatch.io.local_times import in_local_time
 from wildmatch.io.paths import DATABASE, KEPT
 from wildmatch.io.photos import Photos
 from wildmatch.messages import counted, log
@@ -64,17 +65,20 @@ class Study(Matcher):
         gap: str | timedelta = "30min",
         by: str = "auto",
         names: str = "auto",
+        time_zone: str | None = None,
         **options: Any,
     ) -> Counter[str]:
         """Add named photos, new ones, whole frames or another study, and identify the unnamed.
 
-        The options are those of `identify`, and are remembered. Returns how many `photos` are new,
-        were `confirmed` by their names, had `moved`, were `completed` with what they lacked, were
-        `corrected` or `restored`; and the `empty` frames, `stations` and a copy's `decisions`.
+        The options are those of `identify`. They are remembered, and so is the `time_zone`.
+        Returns how many `photos` are new, were `confirmed` by their names, had `moved`, were
+        `completed` with what they lacked, were `corrected` or `restored`; and the `empty` frames,
+        `stations` and a copy's `decisions`.
         """
         reader = BatchReader(detector, folders, station_from, gap, by, names)
         chosen = self.take_options(options)
-        photos = _photos_in(data)
+        photos = self._photos_in(data)
+        photos = in_local_time(photos, time_zone or photos.time_zone or self.time_zone())
         batch = Batch.of(photos, session="" if session is None else str(session).strip())
         if stations is not None:
             batch.stations = station_changes.read(stations, photos.day_first)
@@ -84,6 +88,7 @@ class Study(Matcher):
                     counts = self._add_study(photos, batch)
                 else:
                     counts = self._add_photos(photos, batch, reader)
+                    self._remember_zone(photos.time_zone)
             self._match_if_due(chosen)
         counts.update(dict.fromkeys(_ALWAYS_COUNTED, 0))
         return counts
@@ -201,10 +206,45 @@ class Study(Matcher):
                 (self.folder / DATABASE).unlink()
             raise
 
+    def names(self) -> set[str]:
+        """Every name and alias, for `load` to take as it stands. A new study has none."""
+        if not is_study(self.folder):
+            return set()
+        with self.reading() as records:
+            return {
+                name for one in records.catalogue.individuals for name in (one.name, *one.aliases)
+            }
+
+    def time_zone(self) -> str | None:
+        """The one that an earlier `add` was given."""
+        return self.setting("time_zone") if is_study(self.folder) else None
+
+    def _remember_zone(self, zone: str | None) -> None:
+        if zone == (before := self.time_zone()):
+            return
+        with self.writing():
+            self.database.set("time_zone", zone)
+        if before:
+            log.warning(
+                f"The study's time zone is now {zone}, and was {before}. Add the earlier tables "
+                "again to correct their times."
+            )
+
+    def _photos_in(self, data: Data) -> Photos:
+        """`load` refuses a study that has no usable photos, though a copy has its decisions."""
+        if isinstance(data, str | PathLike) and is_study(Path(data)):
+            with reading_study(Path(data)) as other:
+                if not other.usable:
+                    return other.as_photos(other.table())
+        return data if isinstance(data, Photos) else load(data, clips=True, keep_names=self.names())
+
     def _add_photos(self, photos: Photos, batch: Batch, reader: BatchReader) -> Counter[str]:
         batch.refuses_bare_names = True
         with self.reading() as records:
             hardware = {key: self._hardware[key] for key in self._hardware.keys() & _OF_DETECTION}
+            tables = *records.stations.setups.values(), *batch.stations.values()
+        longitudes = {setup.get("longitude", "") for setups in tables for setup in setups}
+        photos = in_local_time(photos, None, longitudes)
         # Finding the animals takes long, so other threads are not kept waiting.
         reader.fill(batch, records, photos, hardware)
         return enter(self, batch)[1]
@@ -260,15 +300,6 @@ class Study(Matcher):
             raise InputError(
                 f"{error} The photos are added, and the next `add` matches them."
             ) from None
-
-
-def _photos_in(data: Data) -> Photos:
-    """`load` refuses a study that has no usable photos, though a copy still has its decisions."""
-    if isinstance(data, str | PathLike) and is_study(Path(data)):
-        with reading_study(Path(data)) as other:
-            if not other.usable:
-                return other.as_photos(other.table())
-    return data if isinstance(data, Photos) else load(data, clips=True)
 
 
 def _brief(details: dict[str, Any]) -> dict[str, Any]:

@@ -54,7 +54,16 @@ def read_package(content: dict[str, Any], path: Path, root: Path | None) -> Tran
     table = table.merge(places, "left", "deploymentID", suffixes=("", ".1"))
     table = table.drop(columns=table.filter(regex=r"\.1$").columns).fillna("").astype(object)
     found = Translation(table.set_axis(table.index + 1), str(path), root or path.parent)
+    others = (
+        header for header in deployments if header not in places and deployments[header].any()
+    )
+    found.account.unused += [f"`{header}`" for header in others]
+    found.account.unused += [f"the resource {name!r}" for name in files if name not in _KEYS]
+    found.read.update([*_KEYS.values(), "eventEnd"])
     _translate(found, "a Camtrap DP")
+    is_ours = any(source.get("title") == "wildmatch" for source in content.get("sources") or ())
+    if is_ours and "date" in found.table:  # We write local times, with Z if the zone is not known.
+        found.table["date"] = found.table["date"].str.removesuffix("Z")
     return found
 
 

@@ -12,6 +12,7 @@ import pandas as pd
 from PIL import Image
 
 from wildmatch.errors import InputError
+from wildmatch.io.account import Account
 from wildmatch.io.clips import read_clip
 from wildmatch.io.formats.boxes import box_cell
 from wildmatch.io.formats.detector_json import Detection, Frames
@@ -147,5 +148,6 @@ def as_translation(form: str, frames: Frames, path: Path, root: Path | None) -> 
         )
     table = rows.assign(path=paths.to_numpy()[rows["frame"].to_numpy(int)]).drop(columns="frame")
     table = table[["path", *(name for name in table if name != "path" and table[name].any())]]
-    origins = {"path": "each file", "bbox": "each detection", "species": "its class"}
-    return Translation(table.set_axis(range(1, len(table) + 1)), str(path), root, form, origins)
+    used = {"path": "each file", "bbox": "each detection", "species": "its class"}
+    table = table.set_axis(range(1, len(table) + 1))
+    return Translation(table, str(path), root, form, Account(used=used))

@@ -45,7 +45,8 @@ def read_tags(found: Translation) -> None:
         return
     folders = found.table["identity"]
     found.format = "a folder with digiKam's tags"
-    found.table = found.table.assign(folder=folders)
+    found.put("folder", folders, found.account.used.get("identity", ""))
+    found.account.doubts.clear()  # They were about the folders.
     # Where the folders bear the same names, they also name the photos that have no tag.
     if (cells["identity"] == folders)[is_tagged].mean() > 0.5:
         cells["identity"] = cells["identity"].where(is_tagged, folders)

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
@@ -12,9 +12,8 @@ from wildmatch.io.formats import camtrap_dp, wild_me, wildbook
 from wildmatch.io.formats.camera_trap_tables import read_addaxai, read_camtrapr, read_timelapse
 from wildmatch.io.formats.detected_animals import as_translation
 from wildmatch.io.formats.detector_json import read_detections
-from wildmatch.io.formats.translation import Translation
+from wildmatch.io.formats.translation import JSON_FAULTS, Translation
 from wildmatch.io.formats.wild_me import read_coco, read_miewid
-from wildmatch.messages import log
 
 # Headers that mark a header row, in tables that have no column of paths by a usual name.
 KEY_HEADERS = [wildbook.FIRST_PHOTO, "relative_path", "observationID"]
@@ -27,8 +26,6 @@ _TABLE_READERS = (
     wild_me.read_hotspotter,
     read_miewid,
 )
-# These lie among photos that may well be wanted as they are, so they are only pointed out.
-_LEFT_IN_FOLDERS = "timelapsedata.csv", "results_detections.csv", "image_recognition_file.json"
 
 
 def translate_table(table: pd.DataFrame, source: str, root: Path) -> Translation:
@@ -62,16 +59,16 @@ def explaining_faults(path: Path, kind: str, cure: str) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+    except (OSError, *JSON_FAULTS) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else cause
         raise InputError(f"{path} cannot be read as {kind} ({cause}). {cure}") from None
 
 
 def listing_in(files: dict[str, Path]) -> Path | None:
     """Of a folder's files, by their names in lower case, the one that lists its photos."""
-    with suppress(KeyError, OSError, ValueError):
-        if camtrap_dp.is_package(json.loads(files[camtrap_dp.PACKAGE].read_bytes())):
-            return files[camtrap_dp.PACKAGE]
-    for name in files.keys() & _LEFT_IN_FOLDERS:
-        log.info(f"{files[name]} is not read, as only its folder was named.")
+    if package := files.get(camtrap_dp.PACKAGE):
+        with explaining_faults(package, "a data package", "Mend it, or move it out of the folder."):
+            if camtrap_dp.is_package(json.loads(package.read_bytes())):
+                return package
     return files.get(wild_me.TABLE) or files.get(wildbook.SHEET)

@@ -1,27 +1,18 @@
 """What each reader gives: another program's table with our columns, and what was not read."""
 
-import re
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import pandas as pd
 
 from wildmatch.errors import InputError
-from wildmatch.io.columns import first_column, simplified
+from wildmatch.io.account import Account, Doubt
+from wildmatch.io.columns import first_column
 from wildmatch.messages import counted, examples, log
 
-_BOX = re.compile(
-    r".*(bbox|boundingbox).*|.*box(es)?|(box|bb|roi|rect|crop)([xywh]\d?|[xy]m..|width|height|left|top|\[.*)"
-    r"|roi|rect|[xy](min|max|1|2|tl|br|cent(er|re)?|c)|(min|max|center|centre|c)[xy]"
-)
-_FOLDER = re.compile(
-    r".*(folder|directory)(name|path)?|(sub|image|photo)?dir(name)?|rel(ative)?path"
-)
-_NAME = re.compile(
-    r"(nick|animal)?name|.*(individual|identity).*|(animal|ind|indiv|cat|catalog|catalogue)(id|code)?"
-    r"|.*(tiger|leopard|lynx|jaguar|whale|zebra|giraffe|turtle|shark)(id|name)"
-)
+# What JSON of another shape than expected gives, or JSON that is nested too deeply.
+JSON_FAULTS = ValueError, LookupError, TypeError, AttributeError, RecursionError
 
 
 @dataclass(eq=False)
@@ -30,11 +21,18 @@ class Translation:
     source: str
     root: Path  # Where the paths start from.
     format: str = ""  # As a sentence names it. Empty for a plain table.
-    origins: dict[str, str] = field(default_factory=dict)  # What each of our columns came from.
+    account: Account = field(default_factory=Account)
+    read: set[str] = field(default_factory=set)  # The headers whose cells a reader has taken.
+    sheet: str = ""
     day_first: bool | None = None
+    time_zone: str | None = None
     is_ours: bool = False  # wildmatch wrote it, so what its columns mean is settled.
     may_be_a_copy: bool = False  # Of one of ours, without its manifest.
     whole_names: Collection[str] = ()  # Each is of one animal, however it is spelled.
+    accepted_names: Collection[str] = ()  # Each is a name, whatever it looks like.
+
+    def __post_init__(self) -> None:
+        self.account.source = self.source
 
     def has(self, *headers: str) -> bool:
         return all(first_column(self.table, [header]) for header in headers)
@@ -42,11 +40,14 @@ class Translation:
     def cells(self, *spellings: str) -> pd.Series:
         """Of the first such column, or else empty."""
         header = first_column(self.table, spellings)
-        return self.table[header] if header else pd.Series("", self.table.index, object, "")
+        if header is None:
+            return pd.Series("", self.table.index, object, "")
+        self.read.add(header)
+        return self.table[header]
 
     def put(self, name: str, cells: pd.Series | str, origin: str) -> None:
         self.table = self.table.assign(**{name: cells}).astype(object)
-        self.origins[name] = origin
+        self.account.used[name] = origin
 
     def take(self, name: str, *spellings: str) -> None:
         """Fill our column from those of theirs. In each row, the first that has a value wins."""
@@ -83,29 +84,27 @@ def warn_of_reused_file_names(table: pd.DataFrame, source: str) -> None:
         )
 
 
-def warn_of_unused(table: pd.DataFrame, origins: dict[str, str], source: str) -> None:
-    """`origins` says what our columns were read from."""
-    used = {*origins, *(part for origin in origins.values() for part in origin.split(" + "))}
-    spare = {simplified(one): one for one in table if one not in used and table[one].any()}
-
-    def like(pattern: re.Pattern[str]) -> list[str]:
-        return [header for plain, header in spare.items() if pattern.fullmatch(plain)]
-
-    def warn(headers: list[str], what: str, cure: str) -> None:
-        if headers:
-            listed = examples((f"`{header}`" for header in headers), 4)
-            log.warning(f"{source}: {listed} may hold {what}, and was not used. If so, {cure}.")
-
-    if "bbox" not in origins:
-        boxes = like(_BOX)
-        if {"x", "y"} <= spare.keys() and (
-            {"w", "h"} <= spare.keys() or {"width", "height"} <= spare.keys()
-        ):
-            boxes += [spare["x"], spare["y"]]
-        cure = "add --column bbox=NAME, or name four columns bbox_x, bbox_y, bbox_w and bbox_h"
-        warn(boxes, "a box", cure)
-    if "folder" not in origins and not table["path"].str.contains(r"[/\\]").any():
-        warn(like(_FOLDER), "the photos' folder", "add --column folder=NAME")
-    if "identity" not in origins:
-        names = [header for header in like(_NAME) if not re.search("count|frame_", header.lower())]
-        warn(names, "the individual's name", "add --column identity=NAME")
+def joined(parts: list[Translation]) -> Translation:
+    """The sheets, each with our columns, end to end."""
+    if not parts[1:]:
+        return parts[0]
+    table = pd.concat([part.table for part in parts]).fillna("").astype(object)
+    origins: dict[str, dict[str, None]] = {}
+    doubts: dict[tuple[str, str], Doubt] = {}
+    for part in parts:
+        for name, origin in part.account.used.items():
+            origins.setdefault(name, {})[origin] = None
+        for doubt in part.account.doubts:
+            where = f"{doubt.part} of the sheet {part.sheet!r}"
+            doubts.setdefault((doubt.need, doubt.part), replace(doubt, part=where))
+    account = Account(
+        parts[0].source,
+        {name: " or ".join(own) for name, own in origins.items()},
+        list(dict.fromkeys(one for part in parts for one in part.account.unused)),
+        list(doubts.values()),
+        parts[0].account.sheets,
+    )
+    # Joining would turn the rows' labels, which name their sheets, into plain numbers.
+    rows = pd.Index([row for part in parts for row in part.table.index], object)
+    table = table.set_axis(rows) if rows.is_unique else table.reset_index(drop=True)
+    return replace(parts[0], table=table, account=account)

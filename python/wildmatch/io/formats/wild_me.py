@@ -49,6 +49,9 @@ def read_coco(content: dict[str, Any], path: Path, root: Path | None) -> Transla
     home = path.absolute().parent
     root = root or (home.parent if home.name == "annotations" else home)
     found = Translation(table, str(path), root, "a COCO file")
+    others = {key for image in images.values() for key in image} - {"id", *_IMAGE_KEYS}
+    found.account.unused += [f"the images' `{key}`" for key in sorted(others)]
+    found.read.add("category_id")
     if found.has("theta") or found.has("segmentation_bbox"):  # Its outline is only the box again.
         found.format = "WBIA's COCO file"
         found.table = table.drop(columns=["segmentation", "segmentation_bbox"], errors="ignore")

@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from wildmatch.errors import InputError
-from wildmatch.io.formats.translation import Translation
+from wildmatch.io.formats.translation import JSON_FAULTS, Translation
 from wildmatch.io.paths import found_under
 from wildmatch.io.tables import numbers
 from wildmatch.messages import counted, examples, log
@@ -40,6 +40,7 @@ def read_wildbook(found: Translation) -> bool:
     if not assets:
         return False
     found.format = "Wildbook's sheet"
+    found.read.update(assets.values())
     found.leave_out(found.table[[*assets.values()]].any(axis=1).map({True: "", False: "no photo"}))
     found.take("identity", *_NAMES)
     found.take("station", "Encounter.locationID", "Encounter.verbatimLocality")
@@ -106,7 +107,7 @@ def _photos(found: Translation, number: int, header: str) -> pd.DataFrame:
     for row, comment in found.cells("Encounter.researcherComments")[table.index].items():
         if comment.startswith(NOTE):
             # One that was edited is a comment like any other.
-            with suppress(ValueError, LookupError, TypeError, AttributeError, OverflowError):
+            with suppress(*JSON_FAULTS, OverflowError):
                 noted = json.loads(comment.removeprefix(NOTE))[number]
                 rows[row] |= {"encounter": ""} | {
                     key: str(noted[key]) for key in NOTED if key in noted

@@ -14,13 +14,14 @@ from wildmatch.detection.whole_frames import are_whole_frames
 from wildmatch.errors import InputError
 from wildmatch.io.encounters import group_encounters
 from wildmatch.io.loading import with_ids
+from wildmatch.io.local_times import with_offsets
 from wildmatch.io.manifests import REJECTED, rejections_of
 from wildmatch.io.names import like_several, with_a_row_per_name
 from wildmatch.io.paths import is_clip, relative_path
 from wildmatch.io.photos import Photos, column, select
 from wildmatch.io.regions import parse_box
 from wildmatch.io.tables import read_table
-from wildmatch.io.times import moments, parse_duration
+from wildmatch.io.times import iso_dates, moments, parse_duration
 from wildmatch.messages import counted, examples, log
 from wildmatch.models.detectors import DETECTORS
 from wildmatch.study.intake.batch import RESTORED, SILENT, Batch, as_flags, with_columns
@@ -68,11 +69,13 @@ class BatchReader:
         rejected: Rejections | None = None,
     ) -> None:
         """Nothing is written to the log yet."""
+        needs = "date", "time", *["station"] * (self.station_from is None)
+        photos.account.require(*needs, faint=bool(batch.stations or records.stations.setups))
         batch.names, batch.origin = self.names, relative_path(Path(photos.source), records.folder)
         rejected = as_rejections(rejections_of(photos)) if rejected is None else rejected
         batch.rejected += rejected_frames(batch, records, photos.root, rejected)
-        photos = batch.with_frames(records.files, _with_a_name_each(photos, records))
-        photos = with_columns(photos, {"date": _as_text(*moments(photos, use_exif=False))})
+        photos = batch.with_frames(records.files, _with_a_name_each(with_offsets(photos), records))
+        photos = with_columns(photos, {"date": iso_dates(*moments(photos, use_exif=False))})
         if records.photos:
             photos = with_columns(photos, {FRAME: frames_meant(batch, records, photos)})
         are_frames = self._are_unsearched(records, photos).any() and self._are_frames(photos)
@@ -89,6 +92,11 @@ class BatchReader:
             log.warning(f"Left out {counted(is_lost.sum(), 'video clip')}. They need a --detector.")
             photos = select(photos, ~is_lost)
         photos = _with_clips(batch, records, _with_exif_dates(batch, records, photos))
+        account = photos.account
+        if account.used and photos.table[photo_rows.STAMPED].any():
+            account = account.with_exif_dates()
+        for line in account.lines():
+            log.info(line)
         batch.add_rows(self._with_encounters(records, photos, are_frames))
 
     def _are_unsearched(self, records: Records, photos: Photos) -> pd.Series:
@@ -225,11 +233,6 @@ def _without_unusable(batch: Batch, records: Records, photos: Photos) -> Photos:
     return select(photos, ~is_bad | (table["identity"] != ""))
 
 
-def _as_text(taken: pd.Series, has_time: pd.Series) -> pd.Series:
-    days = taken.dt.strftime("%Y-%m-%d")
-    return taken.dt.strftime("%Y-%m-%d %H:%M:%S").where(has_time, days).fillna("").astype(object)
-
-
 def _with_exif_dates(batch: Batch, records: Records, photos: Photos) -> Photos:
     """For the rows that lack a time. A file that the study has unchanged is not read again."""
     dates = given = photos.table["date"]
@@ -241,7 +244,7 @@ def _with_exif_dates(batch: Batch, records: Records, photos: Photos) -> Photos:
         and (frame not in held or fingerprint.content != records.files.fingerprints[frame].content)
     }
     if (is_due := photos.table[FRAME].isin(changed) & (given.str.len() <= 10)).any():
-        dates = _as_text(*moments(select(photos, is_due))).reindex(given.index).fillna(given)
+        dates = iso_dates(*moments(select(photos, is_due))).reindex(given.index).fillna(given)
     return with_columns(
         photos, {"date": dates, photo_rows.STAMPED: as_flags((given == "") & (dates != ""))}
     )
