@@ -1,49 +1,68 @@
 """Tables of camera stations. Positions are given in metres, whatever the table has."""
 
-import re
-from dataclasses import dataclass
-from os import PathLike
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
-from scipy.spatial.distance import pdist
 
 from wildmatch.errors import InputError
-from wildmatch.io.columns import first_column
-from wildmatch.io.dates import infer_day_first, parse_dates
-from wildmatch.io.tables import numbers, read_table, text_table
-from wildmatch.messages import examples, log
+from wildmatch.io.account import Account
+from wildmatch.io.camera_failures import read_times
+from wildmatch.io.station_columns import (
+    CAMTRAP_DP_NAMES,
+    SPELLINGS,
+    StationColumns,
+    assigned,
+    choices_in,
+)
+from wildmatch.io.station_effort import (
+    rows_with_effort,
+    settle_dates,
+    tell_failures_from_deployments,
+)
+from wildmatch.io.station_positions import (
+    DEGREES,
+    METRES,
+    in_metres,
+    projected,
+    require_degrees,
+)
+from wildmatch.io.station_sheets import (
+    FORM,
+    IN_MEMORY,
+    OneTable,
+    account_for,
+    located,
+    of_stations_only,
+    require_chosen,
+    sheets_in,
+    stacked,
+)
+from wildmatch.io.tables import read_table
+from wildmatch.messages import examples
 
-_SPELLINGS = {
-    "station": ["station", "detector", "trap", "trap_id", "station_id", "location_name"],
-    "x": ["x", "utm_x", "easting"],
-    "y": ["y", "utm_y", "northing"],
-    "latitude": ["latitude", "lat", "decimal_latitude"],
-    "longitude": ["longitude", "lon", "long", "lng", "decimal_longitude"],
-    "start": ["start", "setup_date", "deployment_start", "start_date"],
-    "end": ["end", "retrieval_date", "deployment_end", "end_date"],
-    "session": ["session"],
-}
-_CAMTRAP_DP_NAMES = ["location_id", "deployment_id"]  # For a location without a name.
-_FORM = "a table with the columns `station`, and `x` and `y` or `latitude` and `longitude`"
-_SUMMARY = re.compile(r"(grand |sub-?)?(totals?|sum|mean|average)( \(.*\))?:?", re.IGNORECASE)
-PROBLEM = re.compile(r"(problem ?\d*)[\W_]?(from|to)", re.IGNORECASE)
+# Tables after the first may give more stations, or their dates, daily effort or failures.
+StationTable: TypeAlias = OneTable | list[OneTable] | list[Path]
 _GPS_ERROR = 50  # Metres between two readings of one station.
-_DEGREES = "EPSG:4326"
 
 
 @dataclass(frozen=True)
 class Stations:
     """`rows` has a row for each time that a camera was set up, indexed as in the file.
 
-    `x`, `y`, `latitude` and `longitude` are numbers, and the last two are NaN if they were not
-    given. `station`, `session`, `start`, `end` and the file's other columns are text.
+    `x`, `y`, `latitude` and `longitude` are numbers, and the last two are NaN if they are not
+    known. `station`, `session`, `start`, `end` and the file's other columns are text. Daily effort
+    and failures have become columns such as `Problem1_from`. `effort`, if any, counts days worked.
     """
 
     rows: pd.DataFrame
     source: Path | str
-    projection: str | None  # Such as EPSG:32737, if `x` and `y` were worked out from degrees.
+    projection: str | None  # The grid of `x` and `y`, such as EPSG:32737, if it is known.
+    account: Account = field(default_factory=Account)
+    files: Sequence[Path] = ()
 
     def positions(self) -> pd.DataFrame:
         """`x` and `y` in metres, indexed by station."""
@@ -57,15 +76,7 @@ class Stations:
 
     def times(self, day_first: bool | None) -> dict[str, tuple[pd.Series, pd.Series]]:
         """For each column of dates: those, and whether each has a time of day."""
-        headers = ["start", "end", *filter(PROBLEM.fullmatch, self.rows)]
-        own_order = infer_day_first(self.rows[headers].to_numpy().ravel())
-        times = {}
-        for header, cells in self.rows[headers].items():
-            order = day_first if own_order is None else own_order
-            found = parse_dates(cells, order, str(self.source))
-            # A spreadsheet gives a bare date as 00:00:00, but never with ISO's T.
-            times[header] = found, (found != found.dt.normalize()) | cells.str.contains(r"\dT\d")
-        return times
+        return read_times(self.rows, day_first, str(self.source))
 
     def require(self, names: pd.Series) -> None:
         if lacking := sorted(set(names) - set(self.rows["station"])):
@@ -74,82 +85,62 @@ class Stations:
             )
 
 
-def read_stations(given: str | PathLike[str] | pd.DataFrame) -> Stations:
-    path: Path | str
-    if isinstance(given, pd.DataFrame):
-        path, table = "the DataFrame of stations", text_table(given)
+def read_stations(
+    given: StationTable,
+    columns: StationColumns | None = None,
+    day_first: bool | None = None,
+    *,
+    time_zone: str | None = None,
+    year_first: bool = False,
+    needs_effort: bool = True,
+) -> Stations:
+    """`columns` assigns headers, as in {"start": "Fecha", "ignore": ["Visit", "Notes"]}."""
+    chosen = choices_in(columns)
+    tables = list(map(located, given if isinstance(given, list) else [given]))
+    files = [one for one in tables if isinstance(one, Path)]
+    account = Account(" and ".join(map(str, files)) or IN_MEMORY)
+    sheets = list(sheets_in(tables, chosen, account))
+    lists = [sheet for sheet in sheets if sheet.has_positions]
+    further = [sheet for sheet in sheets if not sheet.has_positions]
+    require_chosen(sheets, chosen, account.source)
+    if not lists:
+        headers = [f"`{header}`" for sheet in sheets for header in sheet.others]
+        raise InputError(
+            f"{account.source} gives no positions in metres or degrees. It must be {FORM}."
+            + f" These were not read: {examples(headers, 20)}." * bool(headers)
+        )
+    source = next((one for one in files if lists[0].source.startswith(str(one))), IN_MEMORY)
+    main = stacked(lists, str(source))
+    if needs_effort:
+        for sheet in further:
+            tell_failures_from_deployments(sheet, main, chosen)
+        day_first = settle_dates([main, *further], day_first, year_first, time_zone)
+        rows = rows_with_effort(main, further, chosen, day_first, account)
+        account.require("date", "effort", "failures")
     else:
-        given = Path(given)
-        is_package = given.is_dir() or given.name == "datapackage.json"  # Camtrap DP
-        path = (
-            (given if given.is_dir() else given.parent) / "deployments.csv" if is_package else given
-        )
-        table = read_table(path, [*_SPELLINGS["station"], *_CAMTRAP_DP_NAMES], _FORM)
-    headers = {name: first_column(table, spellings) for name, spellings in _SPELLINGS.items()}
-    rows = table.drop(columns=list(filter(None, headers.values())))
-    rows = rows.assign(**{name: table[one] if one else "" for name, one in headers.items()})
-    for header in filter(None, (first_column(table, [one]) for one in _CAMTRAP_DP_NAMES)):
-        rows["station"] = rows["station"].where(rows["station"] != "", table[header])
-    if (is_summary := rows["station"].map(_SUMMARY.fullmatch).notna()).any():
-        log.info(f"{path}: row {examples(rows.index[is_summary])} sums up, and is no station.")
-        rows = rows[~is_summary]
-    if rows.empty:
-        raise InputError(f"{path} lists no stations. It must be {_FORM}.")
-    for row in rows.index[rows["station"] == ""]:
-        raise InputError(f"{path}, row {row}: the station has no name. Name it, or remove the row.")
-    if rows["x"].str.fullmatch(r"(?!1[0-7]\d)[1-9]\d\d[.,]\d{3}").all():
-        raise InputError(
-            f"{path}: an x such as {rows['x'].iloc[0]} may have decimals or thousands. Write whole "
-            "metres, with no separator."
-        )
-    rows = rows.assign(
-        **{name: numbers(rows[name]) for name in ("x", "y", "latitude", "longitude")}
-    )
-
-    has_degrees = bool(headers["latitude"] and headers["longitude"])
-    is_placed = np.isfinite(rows[["x", "y"]]).all(axis=1)
-    if has_degrees and (not is_placed.all() or _look_like_degrees(rows)):
-        return projected(rows, path)
-    if not (headers["x"] and headers["y"]):
-        raise InputError(f"{path} gives no positions in metres or degrees. It must be {_FORM}.")
-    for row in rows.index[~is_placed]:
-        raise InputError(f"{path}, row {row}: x or y is not a number. Give both, in metres.")
-    if _look_like_degrees(rows):
-        raise InputError(
-            f"{path}: `{headers['x']}` and `{headers['y']}` seem to be degrees, and not metres. "
-            "Call those columns `longitude` and `latitude`, and they are projected to UTM."
-        )
-    return Stations(rows, path, None)
+        rows = main.rows()
+        is_placed = rows[METRES + DEGREES].any(axis=1)  # A row of a failure may have no position.
+        rows = rows[is_placed | ~rows["station"].isin(rows["station"][is_placed])]
+    for sheet in main, *further:
+        account_for(sheet, account)
+    rows, projection = _placed(rows, source, is_checked=True)
+    return Stations(rows, source, projection, account, files)
 
 
-def _look_like_degrees(rows: pd.DataFrame) -> bool:
-    """As metres, they would be exact to the millimetre, or put two stations within reach."""
-    places = rows[["x", "y"]].drop_duplicates().to_numpy()
-    if np.abs(places).max() > 180 or (places == places.round()).all():
-        return False
-    return bool((places != places.round(2)).any() or (pdist(places) < 2).any())
+def read_unchecked(file: Path) -> Stations:
+    """The first sheet's positions and dates as they stand, for what a study already holds."""
+    table = read_table(file, [*SPELLINGS["station"], *CAMTRAP_DP_NAMES], FORM)
+    sheet = assigned(table, str(file), "", choices_in({"zone": "none", "effort": "none"}))
+    rows, projection = _placed(of_stations_only(sheet).rows(), file, is_checked=False)
+    return Stations(rows, file, projection)
 
 
-def projected(rows: pd.DataFrame, path: Path | str) -> Stations:
-    """All into the UTM zone of their centre, so that distances hold across a zone's edge."""
-    from pyproj import Transformer
-
-    east, north = rows["longitude"], rows["latitude"]
-    for row in rows.index[~((east.abs() <= 180) & (north.abs() <= 90))]:
-        raise InputError(
-            f"{path}, row {row}: the latitude or longitude is not in decimal degrees. Write them "
-            "as -1.25 and 36.81."
-        )
-    centre = np.angle(np.exp(1j * np.radians(east.to_numpy())).sum(), deg=True)
-    for row in rows.index[((east - centre + 180) % 360 - 180).abs() > 15]:
-        raise InputError(
-            f"{path}, row {row}: the station is too far from the others to share a UTM zone. "
-            "Check the longitudes, or give `x` and `y` in metres."
-        )
-    zone = int((centre + 180) // 6) % 60 + 1
-    projection = f"EPSG:{(32600 if north.mean() >= 0 else 32700) + zone}"
-    x, y = Transformer.from_crs(_DEGREES, projection, always_xy=True).transform(
-        east.tolist(), north.tolist()
-    )
-    log.info(f"{path}: the degrees are projected to UTM zone {zone} ({projection}).")
-    return Stations(rows.assign(x=np.round(x, 1), y=np.round(y, 1)), path, projection)
+def _placed(
+    rows: pd.DataFrame, source: Path | str, is_checked: bool
+) -> tuple[pd.DataFrame, str | None]:
+    grid = {name: rows.get(name, "") for name in ("zone", "hemisphere")}
+    rows, projection = in_metres(rows.assign(**grid), source)
+    rows = rows.drop(columns=list(grid))
+    if needs_projection := rows["x"].isna().any():
+        require_degrees(rows, source)
+    return projected(rows, source) if needs_projection else (rows, projection)

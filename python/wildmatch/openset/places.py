@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass
-from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,8 @@ from scipy.spatial import KDTree
 
 from wildmatch.errors import InputError
 from wildmatch.io.photos import Photos, column
-from wildmatch.io.stations import read_stations
+from wildmatch.io.station_columns import StationColumns
+from wildmatch.io.stations import StationTable, read_stations
 from wildmatch.io.times import moments
 from wildmatch.messages import log
 
@@ -72,7 +72,10 @@ class Places:
 
 
 def read_places(
-    stations: str | PathLike[str] | pd.DataFrame | None, max_speed: str | None, *sides: Photos
+    stations: StationTable | None,
+    max_speed: str | None,
+    *sides: Photos,
+    columns: StationColumns | None = None,
 ) -> Places | None:
     """Of the photos of the `sides`, end to end."""
     speed = None if max_speed is None else _parse_speed(max_speed)
@@ -80,7 +83,9 @@ def read_places(
         if speed:
             raise InputError("--max-speed needs to know where the stations are. Add --stations.")
         return None
-    table = read_stations(stations)
+    table = read_stations(stations, columns, needs_effort=False)
+    for line in table.account.lines():
+        log.info(line)
     names = pd.concat([column(side, "station") for side in sides])
     if not names.any():
         raise InputError(

@@ -6,7 +6,6 @@ import re
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from datetime import date, datetime, timedelta
-from os import PathLike
 from typing import Any, TypeAlias
 
 import pandas as pd
@@ -18,6 +17,8 @@ from wildmatch.io.dates import parse_date
 from wildmatch.io.formats.exif import exif_date
 from wildmatch.io.images import Unreadable, read_size
 from wildmatch.io.paths import is_clip
+from wildmatch.io.station_columns import StationColumns
+from wildmatch.io.stations import StationTable
 from wildmatch.io.times import parse_duration
 from wildmatch.messages import examples
 from wildmatch.study.disagreements import upholding
@@ -119,18 +120,24 @@ class Corrections(IdentityDecisions):
 
     def set_stations(
         self,
-        table: str | PathLike[str] | pd.DataFrame,
+        table: StationTable,
         session: str | int | None = None,
         *,
         replace: bool = False,
         day_first: bool | None = None,
+        year_first: bool = False,
+        time_zone: str | None = None,
+        station_columns: StationColumns | None = None,
     ) -> int | None:
         """Add or change the stations that a table lists. With `replace`, the session's others go.
 
         Returns None if the study has them so already.
         """
         own = "" if session is None else str(session).strip()
-        listed = station_changes.in_session(station_changes.read(table, day_first), own)
+        given = station_changes.read(
+            table, day_first, station_columns, time_zone=time_zone, year_first=year_first
+        )
+        listed = station_changes.in_session(given, own)
         with self.writing() as records:
             changes = station_changes.of_table_alone(records, listed, replace)
             return self.record("stations", stations=changes) if changes else None

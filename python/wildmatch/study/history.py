@@ -126,7 +126,7 @@ def setups_in_words(setups: Setups) -> str:
         rest = (
             f"{name} {cell}"
             for name, cell in setup.items()
-            if name in ("start", "end") or name.lower().startswith("problem")
+            if name in ("start", "end", "effort", "area") or name.lower().startswith("problem")
         )
         return ", ".join([f"x {setup['x']}", f"y {setup['y']}", *rest])
 

@@ -10,13 +10,15 @@ from contextlib import suppress
 from dataclasses import replace
 from datetime import date
 from itertools import pairwise
-from os import PathLike
 from typing import Any
 
 import pandas as pd
 
 from wildmatch.errors import InputError
-from wildmatch.io.stations import read_stations
+from wildmatch.io.station_columns import StationColumns
+from wildmatch.io.station_positions import DEGREES, METRES, strays
+from wildmatch.io.stations import StationTable, read_stations
+from wildmatch.messages import log
 from wildmatch.population.effort import working_periods
 from wildmatch.study.store.photo_rows import Cells
 from wildmatch.study.store.records import Records
@@ -29,12 +31,21 @@ _Days = tuple[date, date]  # The first and the last.
 _LONGEST_PAUSE = pd.Timedelta(days=183)  # Within one session.
 
 
-def read(table: str | PathLike[str] | pd.DataFrame, day_first: bool | None) -> Table:
+def read(
+    table: StationTable,
+    day_first: bool | None,
+    columns: StationColumns | None = None,
+    *,
+    time_zone: str | None = None,
+    year_first: bool = False,
+) -> Table:
     """A table that no export could use is refused now."""
-    stations = read_stations(table)
+    stations = read_stations(table, columns, day_first, time_zone=time_zone, year_first=year_first)
     for _, rows in stations.rows.groupby("session"):
         replace(stations, rows=rows).positions()
     working_periods(stations, day_first)
+    for line in stations.account.lines():
+        log.info(line)
     return setups_in(stations, day_first)
 
 
@@ -78,7 +89,23 @@ def of_table_alone(records: Records, table: Table, removes_others: bool) -> Chan
         sessions = {session for session, _ in table}
         return records.stations.changes({key: [] for key in held if key[0] in sessions} | table)
     of_any_session = {key: _combined(held.get(key, []), table[key]) for key in table if not key[0]}
+    _require_near_the_others(held, table)
     return records.stations.changes(table | of_any_session)
+
+
+def _require_near_the_others(held: Table, table: Table) -> None:
+    """A table of one corrected station has nothing to be compared with but the study's."""
+    rows = pd.DataFrame(
+        setups[-1] | {"session": session, "station": station}
+        for (session, station), setups in (held | table).items()
+    )
+    rows = rows.reindex(columns=["session", "station", "area", "projection", *METRES, *DEGREES])
+    rows[METRES + DEGREES] = rows[METRES + DEGREES].astype(float)
+    rows.loc[rows["projection"].notna(), METRES] = float("nan")  # They may be of several zones.
+    for row, complaint in strays(rows.assign(area=rows["area"].astype(object).fillna(""))):
+        key = rows["session"][row], rows["station"][row]
+        if key in table and (key not in held or position_of(held[key]) != position_of(table[key])):
+            raise InputError(f"Beside the study's other stations, {complaint}")
 
 
 def of_table_with_photos(records: Records, table: Table) -> Changes:

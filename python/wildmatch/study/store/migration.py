@@ -18,7 +18,8 @@ from typing import Any
 from wildmatch.errors import InputError
 from wildmatch.io.manifests import read_manifest
 from wildmatch.io.names import AND
-from wildmatch.io.stations import read_stations
+from wildmatch.io.station_columns import REFUSAL
+from wildmatch.io.stations import read_stations, read_unchecked
 from wildmatch.io.tables import read_table
 from wildmatch.messages import log
 from wildmatch.storage import content_hash
@@ -29,7 +30,7 @@ from wildmatch.study.store.log import INDIVIDUAL, PHOTO, Decision, uid_at
 from wildmatch.study.store.photo_files import KEY_LENGTH, Fingerprint
 from wildmatch.study.store.photo_rows import FRAME, GIVEN, Cells, as_columns
 from wildmatch.study.store.records import Records
-from wildmatch.study.store.station_tables import as_change, as_setups, setups_in
+from wildmatch.study.store.station_tables import Key, Setups, as_change, as_setups, setups_in
 
 _TABLES = (
     "decisions",
@@ -145,11 +146,7 @@ class _Migration:
             for name, x, y in self._old["stations"]
         }
         if file := min(self._folder.glob("stations.*"), default=None):
-            stations = read_stations(file)
-            try:
-                setups = setups_in(stations, None)
-            except InputError:  # An export will ask about its dates, as it did before.
-                setups = as_setups(stations.rows.assign(projection=stations.projection or ""))
+            setups = _setups_of(file)
         elif any('"latitude"' in row[-2] for row in self._old["photos"]):
             return ""  # They were worked out from the photos, and still are.
         elif setups:
@@ -281,6 +278,22 @@ class _Migration:
                 fingerprint = Fingerprint(content="" if content.startswith(_UNSEEN) else content)
                 new[frame] = file or files.root / "unknown" / frame, fingerprint
         files.note(new, [files.root, *roots])
+
+
+def _setups_of(file: Path) -> dict[Key, Setups]:
+    """A table that would be refused now is kept as it is. An export that needs it then says why."""
+    try:
+        return setups_in(read_stations(file), None)
+    except InputError as error:
+        refusal = str(error).replace(str(file), file.name)
+    stations = read_unchecked(file)
+    for day_first in True, False:  # An export will ask about the order, as it did before.
+        with suppress(InputError):
+            checked = read_stations(file, day_first=day_first).rows
+            if set(checked) == set(stations.rows) and len(checked) == len(stations.rows):
+                refusal = ""
+    rows = stations.rows.assign(projection=stations.projection or "", **{REFUSAL: refusal})
+    return as_setups(rows)
 
 
 def _individuals_in(details: _Details) -> Iterable[int]:

@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from wildmatch.io.stations import Stations, projected
+from wildmatch.io.camera_failures import with_iso_dates
+from wildmatch.io.station_positions import projected
+from wildmatch.io.stations import Stations
 from wildmatch.io.tables import numbers
 from wildmatch.study.store.log import Claims, Decision, Log
 
@@ -19,10 +21,7 @@ _POSITIONS = ["x", "y", "latitude", "longitude"]
 def setups_in(stations: Stations, day_first: bool | None) -> dict[Key, Setups]:
     """As text that reads only one way."""
     rows = stations.rows.assign(projection=stations.projection or "")
-    for header, (times, is_timed) in stations.times(day_first).items():
-        days = times.dt.strftime("%Y-%m-%d")
-        rows[header] = times.dt.strftime("%Y-%m-%dT%H:%M:%S").where(is_timed, days).fillna("")
-    return as_setups(rows)
+    return as_setups(with_iso_dates(rows, day_first, str(stations.source)))
 
 
 def as_setups(rows: pd.DataFrame) -> dict[Key, Setups]:
@@ -94,7 +93,8 @@ class StationTables:
         zones = set(rows.pop("projection"))
         rows = rows.assign(**{name: numbers(rows[name]) for name in _POSITIONS})
         if len(zones) > 1 and "" not in zones:
-            return projected(rows, source)
+            rows, zone = projected(rows, source)
+            return Stations(rows, source, zone)
         return Stations(rows, source, max(zones) or None)
 
     def place_of(self, session: str, station: str) -> str:
