@@ -7,9 +7,10 @@ import pytest
 
 import wildmatch
 from tests.detection.scenes import LONG, TALL, frame, is_around, walk, written
+from tests.detection.stand_ins import use
 from tests.helpers import NO_WEIGHTS, NO_WEIGHTS_FLAGS, contents_of, read_csv
 from wildmatch import InputError
-from wildmatch.detection import verdicts
+from wildmatch.detection import movements
 from wildmatch.detection.whole_frames import are_whole_frames
 from wildmatch.io.regions import decode_mask
 from wildmatch.runs.folders import read_run
@@ -139,7 +140,7 @@ def test_bad_options(season, option):
 
 
 def test_an_interrupted_run_resumes(season, empty_cache, monkeypatch):
-    compare, calls = verdicts._Comparing.__call__, []
+    compare, calls = movements._Comparing.__call__, []
 
     def interrupted(*arguments):
         calls.append(1)
@@ -147,7 +148,7 @@ def test_an_interrupted_run_resumes(season, empty_cache, monkeypatch):
             raise KeyboardInterrupt
         return compare(*arguments)
 
-    monkeypatch.setattr(verdicts._Comparing, "__call__", interrupted)
+    monkeypatch.setattr(movements._Comparing, "__call__", interrupted)
     with pytest.raises(KeyboardInterrupt):
         detected(season, threads=1)
     assert len(detected(season, threads=1)) == 12
@@ -163,14 +164,16 @@ def test_workers_give_the_same(season, empty_cache, caplog):
     assert spread.equals(detected(season))
 
 
-def test_identify_finds_the_animals_of_a_season_and_not_its_stations(run, season):
+def test_identify_finds_the_animals_of_a_season_and_not_its_stations(run, season, monkeypatch):
+    use(monkeypatch)
     assert "whole frames" in run("identify", season, "--out", "r", *NO_WEIGHTS_FLAGS).err
     answers = read_csv("r/identities.csv")
     assert pd.factorize(answers["identity"])[0].tolist() == np.repeat([0, 1, 0, 2], 3).tolist()
     assert list(read_csv("r/skipped.csv")["path"]) == ["north/3-0.jpg"]
 
 
-def test_match_keeps_every_named_frame_and_an_index_does_the_same(season, tmp_path):
+def test_match_keeps_every_named_frame_and_an_index_does_the_same(season, tmp_path, monkeypatch):
+    use(monkeypatch)
     known = written(tmp_path / "known", walk(2, 1), walk(2, 3, top=90), [frame(2, light=0.6)])
     known["identity"] = [*"AAABBBC"]
     result = wildmatch.match(known, season, **NO_WEIGHTS)

@@ -1,4 +1,5 @@
 import sys
+from pathlib import Path
 from types import ModuleType
 
 import cv2
@@ -9,11 +10,11 @@ from torch import nn
 
 import wildmatch
 from tests.detection.scenes import frame, walk, written
-from tests.helpers import read_csv
+from tests.detection.stand_ins import ByBrightness, use
+from tests.helpers import NO_WEIGHTS_FLAGS, read_csv
 from wildmatch import InputError
-from wildmatch.detection import detect_animals
 from wildmatch.io.regions import parse_box
-from wildmatch.models.detectors import ANIMAL, PERSON, VEHICLE, MegaDetector
+from wildmatch.models.detectors import MegaDetector
 from wildmatch.models.registry import MODELS
 from wildmatch.models.weights import WeightsUnavailable
 from wildmatch.runs.folders import read_run
@@ -89,24 +90,9 @@ def test_detr_finds_a_zebra(real_data, tmp_path):
     assert np.abs(np.subtract(parse_box(box), [250, 200, 610, 440])).max() < 60
 
 
-class ByBrightness:
-    """A stand-in network. It sees a parked car, and in dark frames a person."""
-
-    name, sha256, side, sure = "stand-in", "", 64, 0.5
-
-    def __init__(self, knows_camera_traps):
-        self.knows_camera_traps, self.calls = knows_camera_traps, 0
-
-    def __call__(self, pixels, threads):
-        self.calls += 1
-        category = PERSON if pixels.mean() < 80 else ANIMAL
-        return np.array([[0, 0.4, 1, 0.7, 0.95, category], [0, 0, 0.1, 0.1, 0.99, VEHICLE]])
-
-
-@pytest.mark.parametrize(("knows_camera_traps", "calls"), [(False, 5), (True, 7)])
-def test_auto_asks_a_network_only_where_it_must(tmp_path, monkeypatch, knows_camera_traps, calls):
-    network = ByBrightness(knows_camera_traps)
-    monkeypatch.setattr(detect_animals, "_network", lambda *_: network)
+@pytest.mark.parametrize("knows_camera_traps", [False, True])
+def test_auto_asks_a_network_once_a_burst(tmp_path, monkeypatch, knows_camera_traps):
+    network = use(monkeypatch, ByBrightness(knows_camera_traps))
     empty = [frame(0, light=light) for light in (0.7, 0.8, 0.9)]
     table = written(tmp_path, walk(0, 1), walk(0, 2, light=0.5), empty, [frame(9)])
     found = wildmatch.detect(table, tmp_path / "out").to_frame()
@@ -114,29 +100,37 @@ def test_auto_asks_a_network_only_where_it_must(tmp_path, monkeypatch, knows_cam
     reasons = read_csv(tmp_path / "out/empty.csv")["reason"]
     assert list(reasons) == ["person"] * 3 + ["nothing moved"] * 3
     assert read_run(tmp_path / "out")["counts"]["people"] == 3
-    assert network.calls == calls
+    assert network.calls == 3
 
 
-class Unavailable:
-    name = "megadetector"
+@pytest.mark.parametrize(("of_people", "animals"), [(0.95, 3), (0.4, 6)])
+def test_no_report_shows_what_may_be_a_person(run, monkeypatch, of_people, animals):
+    use(monkeypatch, ByBrightness(of_people=of_people))
+    written(Path("in"), walk(0, 1), walk(0, 2, light=0.5)).to_csv("t.csv", index=False)
+    run("detect", "t.csv", "--out", "found")
+    assert len(read_csv("found/metadata.csv")) == animals
+    run("identify", "t.csv", "--preset", "fast", "--out", "named", *NO_WEIGHTS_FLAGS)
+    for folder in ("found", "named"):
+        brightness = [cv2.imread(str(file)).mean() for file in Path(folder).rglob("*.jpg")]
+        assert len(brightness) == 3
+        assert min(brightness) > 80
 
-    def __init__(self, device):
-        raise WeightsUnavailable("No network.")
 
-
-def test_auto_with_no_network_uses_motion(tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(detect_animals, "DETECTORS", {"megadetector": Unavailable})
-    assert len(wildmatch.detect(written(tmp_path, walk(0, 1)))) == 3
-    assert "megadetector cannot be used: No network. For now motion alone" in caplog.text
+def test_with_no_network_motion_is_used_and_nothing_is_shown(run, monkeypatch):
+    use(monkeypatch)
+    written(Path("in"), walk(0, 1))
+    said = run("detect", "in", "--out", "found").err
+    assert "megadetector cannot be used: No network. For now motion alone" in said
+    assert list(read_csv("found/metadata.csv")["may_show_people"]) == ["unchecked"] * 3
+    assert not list(Path("found").rglob("*.jpg"))
 
 
 def test_a_second_choice_is_named_and_calls_no_frame_empty(tmp_path, monkeypatch, caplog):
     class Blind(ByBrightness):
         def __call__(self, pixels, threads):
-            return np.zeros((0, 6))
+            return np.zeros((0, 6), np.float32)
 
-    detectors = {"megadetector": Unavailable, "detr": lambda _: Blind(False)}
-    monkeypatch.setattr(detect_animals, "DETECTORS", detectors)
+    use(monkeypatch, Blind())
     assert len(wildmatch.detect(written(tmp_path, walk(0, 1), [frame(9)]), tmp_path / "out")) == 3
     assert "megadetector cannot be used: No network. For now motion and stand-in" in caplog.text
     assert read_csv(tmp_path / "out/empty.csv").empty

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from wildmatch.detection.flanks import flanks_shown
 from wildmatch.detection.frames import read_frames
-from wildmatch.detection.verdicts import Movement, Verdict, area
+from wildmatch.detection.verdicts import Verdict
 from wildmatch.errors import InputError
 from wildmatch.io.clips import write_still
 from wildmatch.io.detections import with_animals
@@ -16,16 +17,16 @@ from wildmatch.io.folder_levels import THE_FOLDERS, with_first_level_as_stations
 from wildmatch.io.formats.boxes import box_cell
 from wildmatch.io.images import Unreadable
 from wildmatch.io.paths import STILLS, is_clip, relative_path
+from wildmatch.io.people import PEOPLE
 from wildmatch.io.photos import Photos, column, skipped_table
 from wildmatch.messages import log
 
 _BEST_OF_A_CLIP = 3
-_A_STEP = 0.1  # Of the frame's width. An animal that moves less across it has no direction.
 
 
 class Rows(NamedTuple):
     animals: Photos
-    empty: pd.DataFrame  # `path`, `reason` and `id`
+    empty: pd.DataFrame  # `path`, `reason`, `id`, and perhaps `may_show_people`
     skipped: pd.DataFrame  # The same, for files that could not be judged.
 
 
@@ -43,15 +44,16 @@ def as_rows(
     photos: Photos,
     frames: pd.DataFrame,
     verdicts: Sequence[Verdict],
-    moved: Sequence[Movement | str],
     skipped: dict[int, str],
     out: Path | None = None,
 ) -> Rows:
     """`frames` and `skipped` come from `list_frames`. The stills of clips are written to `out`."""
     frames = frames.assign(animals=[one.animals for one in verdicts])
-    frames = frames.assign(flank=_flanks(frames, moved))
+    frames = frames.assign(
+        flank=flanks_shown(frames, verdicts), people=[one.people for one in verdicts]
+    )
     shown = frames[frames["animals"].map(bool).astype(bool)]
-    worth = shown["animals"].map(lambda finds: finds[0].confidence * area(finds[0]) ** 0.5)
+    worth = shown["animals"].map(lambda finds: finds[0].confidence * finds[0].area ** 0.5)
     best = shown.iloc[np.argsort(-worth.to_numpy(float), kind="stable")]
     best = best.groupby("row").head(_BEST_OF_A_CLIP).sort_index().sort_values("row", kind="stable")
 
@@ -63,6 +65,7 @@ def as_rows(
         "confidence": [f"{one.confidence:.2f}" for one in each["animals"]],
         "mask": [one.mask for one in each["animals"]],
         "flank": each["flank"].tolist(),
+        PEOPLE: each["people"].tolist(),
     }
     cells = {name: values for name, values in cells.items() if any(values) or name == "bbox"}
     if "flank" in photos.table:  # The user's own.
@@ -77,21 +80,10 @@ def as_rows(
             (empty if verdict.is_empty else skipped)[row] = verdict.reason
     skipped = {row: reason for row, reason in skipped.items() if row not in empty}
     found = with_animals(photos, each["row"].to_numpy(int), cells)
-    return Rows(found, *(skipped_table(photos.table, one) for one in (empty, skipped)))
-
-
-def _flanks(frames: pd.DataFrame, moved: Sequence[Movement | str]) -> np.ndarray:
-    """An animal that crosses to the right shows its right flank."""
-    flanks, shown = np.full(len(frames), "", object), frames["animals"].tolist()
-    for one in range(len(moved) - 1):
-        pair, animals = moved[one : one + 2], shown[one : one + 2]
-        bursts = {movement.burst for movement in pair if not isinstance(movement, str)}
-        if len(bursts) == 1 and all(len(finds) == 1 for finds in animals):
-            before, after = (np.array(finds[0].box) for finds in animals)
-            across, down = (after[:2] + after[2:] - before[:2] - before[2:]) / 2
-            if abs(across) > max(_A_STEP, 2 * abs(down)):
-                flanks[one : one + 2] = "right" if across > 0 else "left"
-    return flanks
+    tables = [skipped_table(photos.table, one) for one in (empty, skipped)]
+    if len(people := frames[frames["people"] != ""].groupby("path")["people"].max()):
+        tables = [one.assign(**{PEOPLE: one["path"].map(people).fillna("")}) for one in tables]
+    return Rows(found, *tables)
 
 
 def _write_stills(frames: pd.DataFrame, folder: Path) -> dict[int, Path]:

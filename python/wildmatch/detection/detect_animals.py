@@ -9,6 +9,7 @@ from typing import Any
 from wildmatch.cache import Cache
 from wildmatch.detection.animal_rows import as_rows, with_folders_as_stations
 from wildmatch.detection.frames import list_frames
+from wildmatch.detection.networks import open_networks
 from wildmatch.detection.verdicts import UNJUDGED, decide
 from wildmatch.distributed import spreading
 from wildmatch.errors import InputError
@@ -18,8 +19,7 @@ from wildmatch.io.photos import Photos, column
 from wildmatch.io.table_files import save_table
 from wildmatch.io.tables import write_table
 from wildmatch.messages import Stopwatch, counted, examples, log
-from wildmatch.models.detectors import DETECTORS, Detector
-from wildmatch.models.weights import WeightsUnavailable
+from wildmatch.models.detectors import DETECTORS
 from wildmatch.ops.backends import choose_backend
 from wildmatch.runs.folders import check_table_run, writing_run
 from wildmatch.version import __version__
@@ -67,15 +67,15 @@ def detect(
     backend, stopwatch = choose_backend("auto", threads), Stopwatch()
     cache = Cache.on_disk(backend)
     with spreading(scheduler, "auto", threads), stopwatch.stage("detection"):
-        network = _network(detector, device)
+        networks = open_networks(detector, device)
+        network = networks.detector
         least = network.sure if network and least is None else least
         listed, unreadable = list_frames(photos, backend.threads)
-        use_motion = detector in ("auto", "motion")
-        verdicts, moved = decide(listed, cache, use_motion, network, least)
-    fixed = sum(not isinstance(one, str) and one.likeness > 0 for one in moved)
+        verdicts = decide(listed, cache, networks, least)
+    fixed = sum(one.burst is not None for one in verdicts)
     if folders == "stations" or (folders == "auto" and 2 * fixed > len(listed)):
         photos = with_folders_as_stations(photos)
-    rows = as_rows(photos, listed, verdicts, moved, unreadable, folder)
+    rows = as_rows(photos, listed, verdicts, unreadable, folder)
     if len(skipped := rows.skipped):
         log.warning(
             f"{counted(len(skipped), 'file')} could not be judged: "
@@ -85,13 +85,13 @@ def detect(
         )
     if folder:
         others = Counter(category for verdict in verdicts for category in verdict.others)
-        used = " and ".join(["motion"] * use_motion + ([network.name] if network else []))
+        used = " and ".join(["motion"] * networks.use_motion + ([network.name] if network else []))
         record = {
             "command": "detect",
             "version": __version__,
             "settings": settings
             | {"detector": used, "min_confidence": least, "threads": backend.threads},
-            "models": {network.name: network.sha256} if network else {},
+            "models": networks.hashes,
             "roots": {"query": str(photos.root)},
             "seconds": stopwatch.rounded(),
             "extracted": cache.computed,
@@ -113,28 +113,3 @@ def detect(
             write_table(folder / "empty.csv", rows.empty)
             write_table(folder / "skipped.csv", skipped)
     return rows.animals
-
-
-def _network(name: str, device: str) -> Detector | None:
-    if name != "auto":
-        return None if name == "motion" else DETECTORS[name](device)
-    failures = []
-    for kind in DETECTORS.values():
-        try:
-            network = kind(device)
-        except WeightsUnavailable as error:
-            failures.append(f"{kind.name} cannot be used: {error}")
-            continue
-        if network.knows_camera_traps:
-            log.info(f"Animals are found by motion and {network.name}, which knows camera traps.")
-        else:
-            log.warning(
-                f"{' '.join(failures)} For now motion and {network.name} are used. It misses many "
-                "wild animals, so no frame is called empty because it sees none."
-            )
-        return network
-    log.warning(
-        f"{' '.join(failures)} For now motion alone is used. It takes people and vehicles for "
-        "animals."
-    )
-    return None

@@ -5,6 +5,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import cv2
 import numpy as np
 import pandas as pd
 
@@ -14,6 +15,7 @@ from wildmatch.io.columns import find_column
 from wildmatch.io.images import Animal, Unreadable, read_crop, read_size
 from wildmatch.io.paths import is_clip
 from wildmatch.io.photos import Photos, column, locate
+from wildmatch.io.regions import Box
 from wildmatch.io.times import moments
 from wildmatch.messages import progress
 from wildmatch.parallel import stream_from_threads
@@ -40,6 +42,17 @@ def read_frames(frames: Sequence[Frame], side: int | None) -> Iterator[np.ndarra
                 yield from read_stills(file, seconds, side)
         except Unreadable as error:
             yield from [error] * len(seconds)
+
+
+def read_part(frame: Frame, box: Box, side: int) -> np.ndarray:
+    """`box` is in fractions. It is cut from as large a picture as `side` needs."""
+    if frame.second is None:
+        return read_crop(Animal(frame.file), side, False, box).pixels
+    (pixels,) = read_stills(frame.file, [frame.second], None)
+    corners = np.reshape(box, (2, 2)) * pixels.shape[1::-1]
+    (left, top), (right, bottom) = corners[0].astype(int), np.ceil(corners[1]).astype(int)
+    size = np.ceil(np.array([right - left, bottom - top]) * side / max(right - left, bottom - top))
+    return cv2.resize(pixels[top:bottom, left:right], size.astype(int), None, 0, 0, cv2.INTER_AREA)
 
 
 def cameras(photos: Photos) -> pd.Series:

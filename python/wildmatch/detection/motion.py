@@ -39,6 +39,8 @@ class Blob(NamedTuple):
 class Change(NamedTuple):
     likeness: float  # To the frame that is most like it. 0 if none shows its scene.
     blobs: list[Blob]  # The strongest first.
+    # Whether another burst shows the scene in its light. If not, a still animal passes for a rock.
+    is_seen_again: bool
 
 
 class _Comparison(NamedTuple):
@@ -126,7 +128,7 @@ def changes(frames: Sequence[Texture], bursts: np.ndarray) -> list[Change]:
 
 def _change(frame: Texture, near: list[_Comparison], far: list[_Comparison]) -> Change:
     if not (every := near + far):
-        return Change(0, [])
+        return Change(0, [], False)
     has_texture = frame.energy / (frame.energy + 2 * _NOISE)
     # An animal that stands through a whole burst is not there in the others.
     alike = [one for one in far if one.likeness > SAME_LIGHT]
@@ -154,7 +156,7 @@ def _change(frame: Texture, near: list[_Comparison], far: list[_Comparison]) -> 
         if mass >= least and _is_a_body(frame, inside, others, _is_scenery(inside, near)):
             blobs.append(Blob(box, float(evidence[inside].max()), inside))
             least = least or _SECOND_ANIMAL * mass
-    return Change(max(one.likeness for one in every), blobs)
+    return Change(max(one.likeness for one in every), blobs, bool(alike))
 
 
 def _parts(moved: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -10,9 +10,11 @@ from wildmatch.cache import Cache
 from wildmatch.detection import motion
 from wildmatch.detection.animal_rows import as_rows, with_folders_as_stations
 from wildmatch.detection.frames import cameras, list_frames
+from wildmatch.detection.networks import open_networks
 from wildmatch.detection.verdicts import decide
 from wildmatch.io.images import Animal, Unreadable, read_crop, read_size
 from wildmatch.io.loading import with_ids
+from wildmatch.io.people import PEOPLE
 from wildmatch.io.photos import Photos, column, locate, select
 from wildmatch.messages import counted, log
 from wildmatch.ops.backends import Backend
@@ -47,13 +49,15 @@ def _show_one_scene(one: Path | None, other: Path | None) -> bool:
     return crops[0].mask is None and first.compared(second).likeness > motion.SAME_LIGHT
 
 
-def with_animals_found(photos: Photos, backend: Backend, folders_are_stations: bool) -> Photos:
+def with_animals_found(
+    photos: Photos, backend: Backend, folders_are_stations: bool, device: str = "auto"
+) -> Photos:
     """Photos of any other kind are returned as they are. A frame that has a name is never lost."""
     if not are_whole_frames(photos):
         return photos
     frames, unreadable = list_frames(photos, backend.threads)
-    verdicts, moved = decide(frames, Cache.on_disk(backend), True, None, 0)
-    if not any(verdict.animals for verdict in verdicts):
+    verdicts = decide(frames, Cache.on_disk(backend), open_networks("auto", device))
+    if not any(one.animals or one.others or one.people for one in verdicts):
         log.warning(
             f"{photos.source} seems to hold frames of fixed cameras in which nothing moves."
         )
@@ -62,18 +66,21 @@ def with_animals_found(photos: Photos, backend: Backend, folders_are_stations: b
         photos = with_folders_as_stations(photos)
     is_named = (photos.table["identity"] != "").to_numpy()
     verdicts = [
-        verdict._replace(animals=verdict.animals[:1]) if is_named[row] else verdict
+        replace(verdict, animals=verdict.animals[:1]) if is_named[row] else verdict
         for row, verdict in zip(frames["row"], verdicts, strict=True)
     ]
     numbered = replace(photos, table=photos.table.assign(_row=photos.table.index))
-    rows = as_rows(numbered, frames, verdicts, moved, unreadable)
+    rows = as_rows(numbered, frames, verdicts, unreadable)
     found = rows.animals.table.set_index("_row").rename_axis(None)
     is_empty = photos.table["id"].isin(rows.empty["id"]) & ~is_named
     whole = photos.table[~is_empty & ~photos.table.index.isin(found.index)]
+    if PEOPLE in rows.empty:
+        people = pd.concat([rows.empty, rows.skipped]).groupby("path")[PEOPLE].max()
+        whole = whole.assign(**{PEOPLE: whole["path"].map(people)})
     log.info(
-        f"{photos.source} holds whole frames from fixed cameras. Their motion shows "
-        f"{counted(len(found), 'animal')} and {counted(is_empty.sum(), 'empty frame')}. To check "
-        "them, or to leave out people and vehicles, run `wildmatch detect` first."
+        f"{photos.source} holds whole frames from fixed cameras. They show "
+        f"{counted(len(found), 'animal')} and {counted(is_empty.sum(), 'frame')} with none. To "
+        "check them, run `wildmatch detect` first."
     )
     if len(whole):
         log.warning(

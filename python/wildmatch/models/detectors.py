@@ -24,6 +24,7 @@ class Detector(ABC, BuiltOnUse):
     _network: Any
     name: str
     side: int  # The longer one, of the pictures that it looks at.
+    close_side: int  # The same, for a crop around one thing.
     sure: float  # The confidence from which a box is used, by default.
     knows_camera_traps: bool
     _most_overlap: float  # Of two boxes that are two animals, as intersection over union.
@@ -63,7 +64,7 @@ class Detector(ABC, BuiltOnUse):
 
 class MegaDetector(Detector):
     name, side, sure, knows_camera_traps, _most_overlap = "megadetector", 1280, 0.2, True, 0.45
-    _STRIDE, _GREY = 64, 114
+    close_side, _STRIDE, _GREY = 640, 64, 114
 
     def _build(self, weights: Path) -> Any:
         from wildmatch.models.yolov5 import read_network
@@ -88,6 +89,7 @@ class Detr(Detector):
     """Trained on COCO. Any of its ten animals stands for an animal."""
 
     name, side, sure, knows_camera_traps, _most_overlap = "detr", 640, 0.7, False, 0.6
+    close_side = 352
     _CLASSES = list(range(16, 26)), [1], [2, 3, 4, 6, 8]
 
     def _build(self, weights: Path) -> Any:

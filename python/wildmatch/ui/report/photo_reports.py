@@ -14,7 +14,7 @@ from wildmatch.io.tables import read_table
 from wildmatch.messages import counted
 from wildmatch.runs.folders import read_photos
 from wildmatch.ui.report.content import Content, Record, photo
-from wildmatch.ui.report.pictures import Pictures
+from wildmatch.ui.report.withholding import PicturesWithoutPeople
 
 _PER_SHEET = 120
 _MASK_COUNTS = {
@@ -52,7 +52,7 @@ def mask_table(record: Record) -> list[list[str]]:
     return [["", "Count"], *rows, *boxes]
 
 
-def mask_content(folder: Path, record: Record, pictures: Pictures) -> Content:
+def mask_content(folder: Path, record: Record, pictures: PicturesWithoutPeople) -> Content:
     has_mask = (column(read_photos(folder, record, "query"), "mask") != "").to_numpy()
     sets = {
         "With a mask": (has_mask, "The yellow line should follow the animal."),
@@ -78,7 +78,7 @@ def audit_table(record: Record) -> list[list[str]]:
     return rows
 
 
-def audit_content(folder: Path, record: Record, pictures: Pictures) -> Content:
+def audit_content(folder: Path, record: Record, pictures: PicturesWithoutPeople) -> Content:
     flags = read_table(folder / "audit.csv", ["path"])["flags"]
     sets = {flag: (flags.str.contains(flag).to_numpy(), note) for flag, note in FLAGS.items()}
     paragraph = (
@@ -111,7 +111,7 @@ def cfr_paragraphs(found: Record) -> list[str]:
     ]
 
 
-def cfr_content(folder: Path, record: Record, pictures: Pictures) -> Content:
+def cfr_content(folder: Path, record: Record, pictures: PicturesWithoutPeople) -> Content:
     found = json.loads((folder / "cfr.json").read_bytes())
     key = (
         "The first rows are how often the best match is the right animal. CFR is high if the "
@@ -122,7 +122,7 @@ def cfr_content(folder: Path, record: Record, pictures: Pictures) -> Content:
     return Content("The animal, or the bush behind it?", paragraphs, cfr_table(found), figures)
 
 
-def sweep_content(folder: Path, record: Record, pictures: Pictures) -> Content:
+def sweep_content(folder: Path, record: Record, pictures: PicturesWithoutPeople) -> Content:
     forms = {"top1": ".1%", "balanced_top1": ".1%", "candidate_recall": ".1%", "seconds": ".1f"}
     table = [["Preset", "k", "Top-1", "Balanced top-1", "Candidate recall", "Seconds"]] + [
         [row["preset"], row["k"], *(format(float(row[n]), form) for n, form in forms.items())]
@@ -137,7 +137,10 @@ def sweep_content(folder: Path, record: Record, pictures: Pictures) -> Content:
 
 
 def _sheets(
-    folder: Path, record: Record, pictures: Pictures, sets: dict[str, tuple[np.ndarray, str]]
+    folder: Path,
+    record: Record,
+    pictures: PicturesWithoutPeople,
+    sets: dict[str, tuple[np.ndarray, str]],
 ) -> list[Record]:
     photos = read_photos(folder, record, "query")
     every, paths = animals(photos), photos.table["path"].tolist()
@@ -154,14 +157,17 @@ def sheet(
     rows: np.ndarray,
     paths: list[str],
     every: list[Animal],
-    pictures: Pictures,
+    pictures: PicturesWithoutPeople,
     record: Record,
     in_frame: bool = False,
 ) -> Record:
-    sample = rows[np.linspace(0, len(rows) - 1, min(len(rows), _PER_SHEET)).astype(int)].tolist()
+    free = rows[[every[row].file not in pictures.withheld for row in rows]]
+    sample = free[np.linspace(0, len(free) - 1, min(len(free), _PER_SHEET)).astype(int)].tolist()
+    note += " Those that may show people are not shown." * (len(free) < len(rows))
     chosen = {row: every[row] for row in sample}
     files = pictures.outlined(chosen, record["settings"]["threads"], in_frame)
-    count = counted(len(rows), "photo") + f", {len(sample)} of them here" * (len(rows) > _PER_SHEET)
+    count = counted(len(rows), "photo")
+    count += f", {len(sample)} of them here" * (len(rows) > len(sample))
     shown = [photo(files.get(row), paths[row]) for row in sample]
     return {"title": title, "kind": title, "note": f"{count}. {note}", "photos": shown}
 
@@ -172,7 +178,7 @@ def detect_table(record: Record) -> list[list[str]]:
     return [["", "Count"], *([_COUNTS[key], f"{counts[key]:,}"] for key in shown)]
 
 
-def detect_content(folder: Path, record: Record, pictures: Pictures) -> Content:
+def detect_content(folder: Path, record: Record, pictures: PicturesWithoutPeople) -> Content:
     photos = read_photos(folder, record, "query")
     sets = [("Animals", "Each box should hold one animal.", photos.table["path"], animals(photos))]
     locator = Locator(photos.root)

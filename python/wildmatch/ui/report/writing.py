@@ -15,7 +15,7 @@ from wildmatch.runs.folders import adding, mark_as_finished, read_run
 from wildmatch.storage import locked, write_bytes
 from wildmatch.ui.report import check_report, match_report, photo_reports
 from wildmatch.ui.report.content import Content, review_marks, run_key
-from wildmatch.ui.report.pictures import Pictures
+from wildmatch.ui.report.withholding import PicturesWithoutPeople
 
 PAGE = Path(__file__).with_name("page")
 _DIAGNOSES = {
@@ -41,7 +41,7 @@ def write_report(run: str | PathLike[str]) -> Path:
 
 
 def _page(folder: Path) -> str:
-    record, pictures = read_run(folder), Pictures(folder)
+    pictures = PicturesWithoutPeople(folder, record := read_run(folder))
     content = _content(folder, record, pictures)
     skipped = read_table(folder / "skipped.csv", ["path"])
     pictures.write()
@@ -73,7 +73,7 @@ def _modules() -> dict[str, str]:
     }
 
 
-def _content(folder: Path, record: dict, pictures: Pictures) -> Content:
+def _content(folder: Path, record: dict, pictures: PicturesWithoutPeople) -> Content:
     if record.get("command") not in _DIAGNOSES:
         result = evaluate(folder)
         marks = review_marks(result, folder)
