@@ -17,6 +17,7 @@ settings.load_profile("seeded")
 def shared_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("WILDMATCH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv("WILDMATCH_CONFIG", str(tmp_path_factory.mktemp("config")))
         yield
 
 

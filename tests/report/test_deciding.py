@@ -137,7 +137,7 @@ def test_accept_records_the_name_that_is_shown(run, drawn, open_page):
     page.locator("nav").scroll_into_view_if_needed()
     go_to(page, "cat-04", "a")
     go_to(page, "cat-02", "ArrowRight", "Enter")
-    asked = page.wait_for_selector("#closer[open] h2").inner_text()
+    asked = page.wait_for_selector("#closer[open][aria-busy=false] h2").inner_text()
     page.keyboard.press("a")
     decided = names(page)
     assert decided["cat-04/4.jpg"] == "cat-01"

@@ -24,7 +24,7 @@ from wildmatch.search.inputs import capped, require_bearable
 from wildmatch.search.planning import choose_plan, read_options
 from wildmatch.search.presets import scores_keypoints
 from wildmatch.search.stages.support import FLOOR_FOR_FEW_GROUPS, usual_wrong_score
-from wildmatch.study.store.catalogue import Catalogue, finding_key
+from wildmatch.study.store.catalogue import Catalogue
 
 _FEW = 3
 _MATCH = 2.0  # In the scores of `check`.
@@ -236,8 +236,9 @@ class Finding(NamedTuple):
                 "photos": [],
                 "individuals": [self.individual, self.other_individual],
             }
-        photo = min(self.apart, default=self.photo)
-        return {"kind": self.kind, "photos": [photo], "individuals": [self.individual]}
+        # A later check may find either of two sets to be the smaller.
+        photos = [self.photo, self.other] if self.apart else [self.photo]
+        return {"kind": self.kind, "photos": photos, "individuals": [self.individual]}
 
 
 def findings_in(table: pd.DataFrame) -> list[Finding]:
@@ -252,9 +253,17 @@ def findings_in(table: pd.DataFrame) -> list[Finding]:
 
 
 def standing(findings: Iterable[Finding], catalogue: Catalogue) -> Iterator[Finding]:
+    """A dismissal lasts through merges, and through later checks."""
+
+    def keys(kind: str, photos: list[int], individuals: list[int]) -> set[object]:
+        animals = frozenset(map(catalogue.now, individuals))
+        return {(kind, photo, animals) for photo in photos or [0]}
+
+    dismissed = {key for details in catalogue.dismissed for key in keys(**details)}
     for one in findings:
         own, other = catalogue.now(one.individual), catalogue.now(one.other_individual)
         is_unmoved = one.photo in own.photos and one.other in other.photos
         is_uncured = (own is other) == (one.kind == TWO_ANIMALS)
-        if is_unmoved and is_uncured and finding_key(**one.about) not in catalogue.dismissed:
+        about: dict[str, Any] = one.about | ({"photos": one.apart} if one.apart else {})
+        if is_unmoved and is_uncured and dismissed.isdisjoint(keys(**about)):
             yield one._replace(apart=[photo for photo in one.apart if photo in own.photos])

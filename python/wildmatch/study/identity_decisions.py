@@ -7,7 +7,9 @@ from typing import Any, TypeAlias
 
 from wildmatch.errors import InputError
 from wildmatch.io.dates import parse_date
+from wildmatch.messages import log
 from wildmatch.study import name_lookup
+from wildmatch.study.cautions import against_merging
 from wildmatch.study.logbook import Logbook
 from wildmatch.study.store.individuals import FullName, Individual
 from wildmatch.study.store.records import Records
@@ -139,6 +141,8 @@ class IdentityDecisions(Logbook):
 
     def merge_individuals(self, records: Records, old: Individual, new: Individual) -> int:
         _require_one_animal(records, sorted(old.photos), new.photos, new.full_name)
+        if cautions := " ".join(against_merging(records, old, new)):
+            log.warning(f"{old.name} and {new.name} are merged, but may be two animals. {cautions}")
         return self.record("merge", individual=old.id, into=new.id, called=[old.name, new.name])
 
     def dismiss(self, kind: str, photos: list[int], individuals: list[int]) -> int:

@@ -1,6 +1,7 @@
 """Writing to a study's log, and keeping the catalogue in memory in step with it."""
 
 import getpass
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -8,10 +9,12 @@ from os import PathLike
 from pathlib import Path
 from typing import Any, Self
 
+import platformdirs
+
 from wildmatch.errors import InputError
 from wildmatch.io.paths import DATABASE
 from wildmatch.messages import log
-from wildmatch.storage import require_writable
+from wildmatch.storage import require_writable, write_bytes
 from wildmatch.study.name_lookup import namesakes
 from wildmatch.study.store.database import FORMAT, Database, folder_of, is_study
 from wildmatch.study.store.kept_pictures import KeptPictures, frames_of
@@ -23,7 +26,7 @@ class Logbook:
     """Threads may share one, and other processes may write to its study meanwhile."""
 
     def __init__(self, folder: str | PathLike[str], who: str | None = None) -> None:
-        self.folder, self.who = folder_of(Path(folder)), who or _login()
+        self.folder, self.who = folder_of(Path(folder)), who or _usual_name()
         self._lock = threading.RLock()
         self._opened: Database | None = None
         self._read: Records | None = None
@@ -51,6 +54,12 @@ class Logbook:
 
     def __fspath__(self) -> str:
         return str(self.folder)
+
+    def sign_as(self, who: str) -> None:
+        """From now on, and in any study that is opened on this account without a name."""
+        self.who = who.strip() or self.who
+        with suppress(OSError):  # It then holds only until the study is closed.
+            write_bytes(_name_file(), self.who.encode(errors="replace"))
 
     def close(self) -> None:
         with self._lock:
@@ -183,7 +192,16 @@ def _clashes(records: Records) -> dict[object, str]:
     }
 
 
-def _login() -> str:
+def _name_file() -> Path:
+    """It is not in the study, since a colleague's copy would then sign with it."""
+    folder = os.environ.get("WILDMATCH_CONFIG") or platformdirs.user_config_dir("wildmatch")
+    return Path(folder, "reviewer.txt")
+
+
+def _usual_name() -> str:
+    with suppress(OSError, UnicodeError):
+        if name := _name_file().read_text("utf-8-sig").strip():
+            return name
     with suppress(OSError, KeyError, ImportError):  # A container's user may have no name.
         return getpass.getuser()
     return "someone"

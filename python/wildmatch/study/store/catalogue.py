@@ -32,7 +32,7 @@ class Catalogue:
         self.different: dict[int, set[int]] = defaultdict(set)
         self.unsure: dict[int, set[int]] = defaultdict(set)
         self.rejected: dict[str, set[int]] = defaultdict(set)  # Individuals, by frame.
-        self.dismissed: set[tuple[Any, ...]] = set()
+        self.dismissed: list[_Details] = []
         # By a decision's id, two sets of individuals that were named with no sight of each other.
         self.strangers: dict[str, tuple[list[int], list[int]]] = {}
         self.doubts: list[tuple[int, int]] = []  # Individuals that a copy or a sheet took for one.
@@ -236,7 +236,7 @@ class Catalogue:
         old.merge_into(new)
 
     def _on_dismiss(self, details: _Details) -> None:
-        self.dismissed.add(finding_key(details["kind"], details["photos"], details["individuals"]))
+        self.dismissed.append(details)
 
     def _on_sync(self, details: _Details) -> None:
         for twins in details["agreed"]:
@@ -307,11 +307,6 @@ class Catalogue:
 def by_individual(photos: Mapping[int, list[int]]) -> list[dict[str, Any]]:
     """As a decision holds the photos of each."""
     return [{"individual": one, "photos": own} for one, own in photos.items()]
-
-
-def finding_key(kind: str, photos: Sequence[int], individuals: Sequence[int]) -> tuple[Any, ...]:
-    """Stays the same when the check is run again, so that a dismissal lasts."""
-    return kind, *photos, *sorted(individuals)
 
 
 def _link(pairs: dict[int, set[int]], photos: Sequence[int], other: int) -> None:

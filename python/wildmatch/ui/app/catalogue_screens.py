@@ -14,18 +14,24 @@ from wildmatch.study.disagreements import Disagreement, disagreements_in
 from wildmatch.study.history import history_of
 from wildmatch.study.review import Review
 from wildmatch.study.store.catalogue import Catalogue
-from wildmatch.study.store.individuals import Individual
+from wildmatch.study.store.individuals import BLANKS, Individual
 from wildmatch.study.store.kept_pictures import frames_of
+from wildmatch.study.store.log import Decision
 from wildmatch.study.store.records import Records
 from wildmatch.study.study import Study
 from wildmatch.ui.app.review_screens import Card, cards_of, lines_of, picture_of
 
 _LINES, _FINDINGS, _NAMESAKES = 50, 12, 4  # The most that a screen shows.
-_POINTS = 400  # Of the discovery curve.
 
 
 def _about(one: Individual, name: str) -> Card:
     return {"id": one.id, "name": name, "aliases": one.aliases, "sex": one.sex, "notes": one.notes}
+
+
+def details_of(records: Records, one: Individual) -> Card:
+    """Those that its page can change."""
+    details = {name: one.detail(name) for name in BLANKS}
+    return details | {"aliases": one.aliases, "mother": records.mother_of(one)}
 
 
 def _sighting_of(records: Records, photo: int) -> str | int:
@@ -53,19 +59,23 @@ def everyone(records: Records) -> list[Card]:
     return [_about(one, name) | summary(one) for one, name in named.items()]
 
 
-def individual(review: Review, number: int) -> Card:
-    records, catalogue = review.records, review.catalogue
+def _with_photos(records: Records, number: int) -> Individual:
+    catalogue = records.catalogue
     if number not in catalogue.entered or not (one := catalogue.now(number)).photos:
         raise InputError("This individual has no photos now. The History says what became of it.")
+    return one
+
+
+def individual(review: Review, number: int) -> Card:
+    records, catalogue, one = review.records, review.catalogue, _with_photos(review.records, number)
     guessed = [photo for group in review.guessed_as(one) for photo in group]
     sexes = Counter(other.sex for other in catalogue.individuals if other.sex)
     return _about(one, name_lookup.full_names(catalogue)[one]) | {
         "species": one.species,
         "photos": sorted(cards_of(records, sorted(one.photos)), key=lambda card: card["date"]),
         "guessed": cards_of(records, guessed),
-        "places": records.positions,
-        "mother": records.mother_of(one),
-        **{name: one.detail(name) for name in ("age_class", "born", "died")},
+        "hasPlaces": bool(records.positions),
+        "details": details_of(records, one),
         "sexes": list(sexes),
         "history": lines_of(records, history_of(records, one)[::-1][:_LINES]),
     }
@@ -104,8 +114,14 @@ def checks(study: Study) -> Card:
             "disagreements": list(map(_disagreement, disagreements_in(records))),
             "canCheck": len(names) > 1,
             "isChecked": bool(checked),
-            "since": sum(one.action in ("add", "revise", "sync", "name", "merge") for one in later),
+            "since": sum(_may_raise_a_doubt(records, one) for one in later),
         }
+
+
+def _may_raise_a_doubt(records: Records, decision: Decision) -> bool:
+    while decision.action == "undo":
+        decision = records.log.numbered[decision.details["decision"]]
+    return decision.action not in ("describe", "rename", "dismiss", "same", "different", "unsure")
 
 
 def _disagreement(one: Disagreement) -> Card:
@@ -116,7 +132,6 @@ def _disagreement(one: Disagreement) -> Card:
 def overview(study: Study) -> Card:
     with study.reviewing(wait=False) as review:
         records, catalogue, learned = review.records, review.catalogue, study.last_learning()
-        seen = sorted(catalogue.owner, key=lambda photo: (records.cell(photo, "date"), photo))
         return {
             "census": review.census(),
             "oneSided": review.one_sided,
@@ -128,8 +143,8 @@ def overview(study: Study) -> Card:
             "groups": len(review.groups),
             "pairs": len(review.pair_questions),
             "unmatched": len(review.unmatched),
-            "sessions": _sessions(review, seen),
-            "curve": _discovery(records, seen),
+            "sessions": _sessions(review, _in_order_of_time(records)),
+            "decisions": len(records.log),
             "shouldLearn": study.should_learn,
             "learned": learned if "photos" in learned else None,
             "hasStations": bool(records.stations.setups),
@@ -153,14 +168,29 @@ def _sessions(review: Review, seen: list[int]) -> list[Card]:
     ]
 
 
-def _discovery(records: Records, seen: list[int]) -> list[list]:
-    """Encounters and individuals so far, and the session. `seen` is in order of time."""
+def _in_order_of_time(records: Records) -> list[int]:
+    """The confirmed photos."""
+    return sorted(records.catalogue.owner, key=lambda photo: (records.cell(photo, "date"), photo))
+
+
+def discovery(records: Records) -> list[tuple[int, str]]:
+    """For each encounter, the individuals so far and its session."""
     owner, individuals, curve = records.catalogue.owner, set(), []
-    sightings = {(owner[photo], _sighting_of(records, photo)): photo for photo in seen}
-    for count, ((one, _), photo) in enumerate(sightings.items(), 1):
+    sightings = {(owner[n], _sighting_of(records, n)): n for n in _in_order_of_time(records)}
+    for (one, _), photo in sightings.items():
         individuals.add(one)
-        curve.append([count, len(individuals), records.cell(photo, "session")])
-    return curve[:: -1 - len(curve) // _POINTS][::-1]
+        curve.append((len(individuals), records.cell(photo, "session")))
+    return curve
+
+
+def days_at_stations(records: Records, number: int) -> set[tuple[str, str]]:
+    dated = (n for n in _with_photos(records, number).photos if records.cell(n, "date"))
+    return {(records.cell(photo, "station"), records.cell(photo, "date")[:10]) for photo in dated}
+
+
+def encounters_at_places(records: Records, number: int) -> Counter[str]:
+    sightings = {_sighting_of(records, n): n for n in _with_photos(records, number).photos}
+    return Counter(map(records.place_of, sightings.values()))
 
 
 def missing(study: Study) -> Card:

@@ -15,6 +15,7 @@ from wildmatch.study.store.individuals import Individual
 from wildmatch.study.store.log import Decision
 from wildmatch.study.store.records import Records
 from wildmatch.study.study import Study
+from wildmatch.ui.app.scored_marks import turning_in
 from wildmatch.ui.app.served_pictures import Pictures
 
 Card = dict[str, Any]
@@ -27,12 +28,18 @@ def picture_of(records: Records, photo: int) -> Card:
     return {"id": photo, "version": crc32(records.cell(photo, "bbox").encode())}
 
 
+def state_of(records: Records, photo: int) -> int:
+    """It changes with who the photo shows, so a page that is out of date can be told."""
+    one, group = records.catalogue.owner.get(photo), records.groups.get(photo, ())
+    return crc32(ascii((one.id, one.name) if one else (group[:1], len(group))).encode())
+
+
 def cards_of(records: Records, photos: Iterable[int]) -> list[Card]:
     return [
         picture_of(records, photo)
         | {name: records.cell(photo, name) for name in _SHOWN}
         | {"path": records.path_of(photo), "flank": records.flank_of(photo)}
-        | {"place": records.place_of(photo)}
+        | {"place": records.place_of(photo), "state": state_of(records, photo)}
         for photo in photos
     ]
 
@@ -93,6 +100,7 @@ def question(review: Review, photo: int | None, other: int | None) -> Card:
         "isMatched": bool(named) or any(one in review.guesses.cluster for one in asked.photos),
         "places": {name: records.positions[name] for name in places & records.positions.keys()},
         "waiting": review.waiting,
+        "mayBeTurned": bool(turning_in(review.guesses.matching)),
     }
 
 
@@ -117,12 +125,12 @@ def _candidate(review: Review, candidate: Candidate, names: dict[Individual, str
     }
 
 
-def upcoming(review: Review) -> list[Card]:
+def upcoming(review: Review) -> list[list[Card]]:
     def pair(question: Question) -> tuple[int, ...]:
         return question.candidates[0][:2] if question.candidates else (question.photos[0],)
 
-    photos = (photo for one in islice(review.questions(), _AHEAD) for photo in pair(one))
-    return [picture_of(review.records, photo) for photo in photos]
+    pairs = map(pair, islice(review.questions(), _AHEAD))
+    return [[picture_of(review.records, photo) for photo in two] for two in pairs]
 
 
 def who_is(study: Study, pictures: Pictures, photo: int) -> Card:

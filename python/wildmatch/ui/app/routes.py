@@ -2,27 +2,30 @@
 
 import json
 import threading
-from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from fastapi import Body, FastAPI, Request
 from fastapi.responses import FileResponse, Response
-from pydantic import TypeAdapter, ValidationError, validate_call
+from pydantic import ValidationError
 
 from wildmatch.errors import InputError
 from wildmatch.io.columns import UNLABELLED
 from wildmatch.study import name_lookup
 from wildmatch.study.disagreements import disagreements_in
-from wildmatch.study.history import in_words
 from wildmatch.study.study import Study
-from wildmatch.ui.app import catalogue_screens, review_screens
+from wildmatch.ui.app import catalogue_screens, plots, review_screens
+from wildmatch.ui.app.deciding import Decider, Stale, Unconfirmed, Wanted
 from wildmatch.ui.app.jobs import Export, Exports, Jobs
-from wildmatch.ui.app.served_pictures import Pictures, Size, marks_between
+from wildmatch.ui.app.scored_marks import Marks
+from wildmatch.ui.app.served_pictures import Pictures, Size
 
 _Text = Annotated[str, Body(embed=True)]
-_PHOTOS = TypeAdapter(set[int])
+_STATUSES = {Stale: 409, Unconfirmed: 428, InputError: 400, ValidationError: 400, OSError: 400}
+_ONLY_STYLES = "default-src 'none'; style-src 'unsafe-inline'; frame-ancestors 'none'"
 _FOR_GOOD = {"cache-control": "private, max-age=31536000, immutable"}
 
 
@@ -31,35 +34,53 @@ def _json(content: Any, status: int = 200) -> Response:
     return Response(json.dumps(content), status, {"cache-control": "no-store"}, "application/json")
 
 
+def _refusal(status: int, _: Request, error: Exception) -> Response:
+    return _json({"detail": str(error)}, status)
+
+
+def _svg(content: bytes) -> Response:
+    headers = {"cache-control": "no-store", "content-security-policy": _ONLY_STYLES}
+    return Response(content, 200, headers, "image/svg+xml")
+
+
 def routes_for(study: Study, scratch: Path) -> FastAPI:
     app, pictures, jobs = FastAPI(openapi_url=None), Pictures(study, scratch), Jobs()
     exports, updating = Exports(study), threading.Lock()
-    decisions: list[Callable[..., int]] = [
-        *(study.answer, study.name, study.new, study.unname, study.discard, study.rename),
-        *(study.describe, study.merge, study.correct_box, study.set_flank),
-        *(study.settle, study.dismiss, study.undo),
-    ]
-    deciders = {one.__name__: validate_call(one) for one in decisions}
-    for kind in (InputError, ValidationError, OSError):
-        app.add_exception_handler(kind, lambda _, error: _json({"detail": str(error)}, 400))
+    decider, scored = Decider(study), Marks(study, pictures)
+    for kind, code in _STATUSES.items():
+        app.add_exception_handler(kind, partial(_refusal, code))
+
+    def next_question(photo: int | None = None, other: int | None = None) -> dict[str, Any]:
+        """Only guesses that know of every decision can say that none is left, or unmatched."""
+        with study.reviewing(wait=False) as review:
+            asked = review_screens.question(review, photo, other)
+        if asked["photos"] and asked["isMatched"]:
+            return asked
+        with updating, study.reviewing() as review:
+            return review_screens.question(review, photo, other)
 
     with suppress(OSError):  # The study may be read-only.
         study.keep_pictures()
     with study.reviewing() as review, suppress(InputError):
-        for first in review_screens.upcoming(review)[:2]:  # So that the first screen need not wait.
+        for first in chain(*review_screens.upcoming(review)[:1]):  # The first screen needs them.
             pictures.jpeg(first["id"], "large")
 
     @app.get("/api/status")
     def status() -> Response:
         with study.reviewing(wait=False) as review:
-            about = {"study": study.folder.resolve().name, "who": study.who, "job": jobs.state}
+            about: dict[str, Any] = {
+                "study": study.folder.resolve().name,
+                "who": study.who,
+                "job": jobs.state,
+            }
             findings = catalogue_screens.open_findings(study, review.catalogue)
             doubts = len(findings) + len(disagreements_in(review.records))
+            about["version"] = f"{len(review.records.log)} {study.setting('matching')}"
             return _json(about | {"waiting": review.waiting, "doubts": doubts})
 
     @app.post("/api/who")
     def sign_as(who: _Text) -> Response:
-        study.who = who.strip() or study.who
+        study.sign_as(who)
         return status()
 
     @app.get("/api/names")
@@ -73,8 +94,7 @@ def routes_for(study: Study, scratch: Path) -> FastAPI:
 
     @app.get("/api/question")
     def question(photo: int | None = None, other: int | None = None) -> Response:
-        with study.reviewing(wait=False) as review:
-            return _json(review_screens.question(review, photo, other))
+        return _json(next_question(photo, other))
 
     @app.get("/api/upcoming")
     def upcoming() -> Response:
@@ -83,23 +103,9 @@ def routes_for(study: Study, scratch: Path) -> FastAPI:
             return _json(review_screens.upcoming(review))
 
     @app.post("/api/decisions/{action}")
-    def decide(action: str, arguments: dict[str, Any], answering: bool = False) -> Response:
-        """One who is `answering` a question changes no name, and gets the next question."""
-        if action not in deciders:
-            raise InputError(f"There is no decision {action!r}.")
-        with study.writing() as records:
-            photos = _PHOTOS.validate_python(arguments.get("photos")) if answering else set()
-            # `answer` itself knows which named animals may be asked about.
-            if action != "answer" and not photos <= records.groups.keys():
-                raise InputError("That was decided in another window meanwhile, and is unchanged.")
-            made = records.log.numbered[deciders[action](**arguments)]
-            about = records.log.numbered[made.details["decision"]] if action == "undo" else made
-            reply = {key: about.details.get(key) for key in ("photos", "other")}
-            reply |= {"decision": made.id, "text": in_words(records, made)}
-        if answering:
-            with study.reviewing(wait=False) as review:
-                reply["next"] = review_screens.question(review, None, None)
-        return _json(reply)
+    def decide(action: str, wanted: Wanted, answering: bool = False) -> Response:
+        reply = decider.decide(action, wanted, answering)
+        return _json(reply | {"next": next_question()} if answering else reply)
 
     @app.get("/api/individuals")
     def individuals() -> Response:
@@ -124,13 +130,35 @@ def routes_for(study: Study, scratch: Path) -> FastAPI:
     def overview() -> Response:
         return _json(catalogue_screens.overview(study))
 
+    @app.get("/plots/discovery")
+    def discovery() -> Response:
+        with study.reading() as records:
+            curve = catalogue_screens.discovery(records)
+        return _svg(plots.discovery_curve(curve))
+
+    @app.get("/plots/when/{number}")
+    def when(number: int) -> Response:
+        with study.reading() as records:
+            visits = catalogue_screens.days_at_stations(records, number)
+        return _svg(plots.timeline(visits))
+
+    @app.get("/plots/where/{number}")
+    def where(number: int) -> Response:
+        with study.reading() as records:
+            found = records.positions, catalogue_screens.encounters_at_places(records, number)
+        return _svg(plots.station_map(*found))
+
     @app.get("/api/missing")
     def missing() -> Response:
         return _json(catalogue_screens.missing(study))
 
     @app.post("/api/find")
     def find_photos(folder: _Text) -> Response:
-        place = Path(folder.strip().strip('"')).expanduser()
+        place = Path(folder.strip().strip('"'))
+        with suppress(RuntimeError):  # `~photos` is no user's home, and may be a folder.
+            place = place.expanduser()
+        if not place.is_dir():
+            raise InputError(f"There is no folder {place}. Give its whole path.")
         return _json({"found": study.find_photos(place)})
 
     @app.post("/api/jobs/{name}")
@@ -160,7 +188,11 @@ def routes_for(study: Study, scratch: Path) -> FastAPI:
 
     @app.get("/api/marks/{photo}/{other}")
     def marks(photo: int, other: int, size: Size = "large") -> Response:
-        return _json(marks_between(study, pictures, photo, other, size))
+        return _json(scored.between(photo, other, size))
+
+    @app.get("/api/turn/{photo}/{other}")
+    def turn(photo: int, other: int) -> Response:
+        return _json(scored.turn(photo, other))
 
     @app.post("/api/dropped")
     async def drop(request: Request, name: str) -> Response:

@@ -1,33 +1,27 @@
-"""The pictures that the app serves, by a photo's number, and where two of them match."""
+"""The pictures that the app serves, by a photo's number."""
 
 import hashlib
 from collections.abc import AsyncIterator, Iterator
 from contextlib import contextmanager, suppress
 from functools import lru_cache
-from itertools import chain, count
+from itertools import count
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
 from wildmatch.errors import InputError
-from wildmatch.features.describe import find_animals
-from wildmatch.features.foreground import SIDE, View, extent_of, turned
-from wildmatch.features.sets import DEGREES, FeatureSet
-from wildmatch.features.views import Pose
 from wildmatch.io.images import Animal, Unreadable, read_crop, read_size, upright_box
 from wildmatch.io.paths import KEPT, PHOTO_SUFFIXES
 from wildmatch.io.photos import Photos, animals
 from wildmatch.io.regions import Box, parse_box
-from wildmatch.ops.scoring import find_correspondences
 from wildmatch.storage import writing
 from wildmatch.study.corrections import box_within
 from wildmatch.study.matching import for_matching
-from wildmatch.study.review import Review
 from wildmatch.study.store.photo_rows import FRAME
 from wildmatch.study.study import Study
-from wildmatch.ui.report.pictures import jpeg, marks_to_draw
+from wildmatch.ui.report.pictures import jpeg
 
 Size = Literal["small", "large", "frame"]
 _SIDES = {"small": 360, "large": 2000, "frame": 2000}
@@ -35,9 +29,6 @@ _MARGIN = 0.08  # Of the box's longer side, since a detector often cuts off a ta
 _THUMBNAILS = ".thumbnails"
 _QUALITY = 88
 _MOST_BYTES = 200 * 2**20
-
-_BYSTANDERS = 20  # Other animals, which show the matches that are distinctive.
-_CLEAR = 2  # By so many times a match must lead the bystanders', or an angle the others.
 
 
 class Pictures:
@@ -52,10 +43,10 @@ class Pictures:
             row = self._dropped[photo] | {"id": str(photo), "identity": ""}
             return Photos(pd.DataFrame([row], dtype=object), self._scratch, "The photo")
         with self._study.reading() as records:
-            self._place_of(photo)
+            self.place_of(photo)
             return for_matching(records, self._study.pictures, [photo])
 
-    def _place_of(self, photo: int, sharpest: bool = False) -> Animal:
+    def place_of(self, photo: int, sharpest: bool = False) -> Animal:
         """In its kept picture; or for the `sharpest`, in the original if that is there."""
         if photo in self._dropped:
             return animals(self.table_of(photo))[0]
@@ -74,7 +65,7 @@ class Pictures:
         return Animal(file, box, theta=float(row.get("theta") or 0) if box else 0)
 
     def jpeg(self, photo: int, size: Size) -> bytes:
-        animal = self._place_of(photo, sharpest=size != "small")
+        animal = self.place_of(photo, sharpest=size != "small")
         if size != "small" or animal.file.parent.name != KEPT:
             return _recently_made(animal, animal.file.stat().st_mtime_ns, size)
         name = hashlib.sha256(repr([animal.file.name, animal.box, animal.theta]).encode())
@@ -86,24 +77,28 @@ class Pictures:
         return made
 
     def extent(self, photo: int, size: Size) -> Box:
-        return _extent(self._place_of(photo), size)
+        return _extent(self.place_of(photo), size)
 
     def frame_of(self, photo: int) -> dict[str, Any]:
         return {
             "size": self.extent(photo, "frame")[2:],
-            "box": upright_box(self._place_of(photo)),
+            "box": upright_box(self.place_of(photo)),
         }
 
     async def receive(self, chunks: AsyncIterator[bytes], name: str) -> int:
         photo, suffix = next(self._numbers), Path(name).suffix.lower()
         file = self._scratch / f"{-photo}{suffix if suffix in PHOTO_SUFFIXES else '.jpg'}"
-        with file.open("wb") as stream:
-            async for chunk in chunks:
-                if stream.tell() + len(chunk) > _MOST_BYTES:
-                    raise InputError(f"{name} is over the limit of 200 MB. Choose a photo.")
-                stream.write(chunk)
-        with _reading(Path(name)):
-            read_size(file)
+        try:
+            with file.open("wb") as stream:
+                async for chunk in chunks:
+                    if stream.tell() + len(chunk) > _MOST_BYTES:
+                        raise InputError(f"{name} is over the limit of 200 MB. Choose a photo.")
+                    stream.write(chunk)
+            with _reading(Path(name)):
+                read_crop(Animal(file), _SIDES["small"])
+        except BaseException:
+            file.unlink(missing_ok=True)
+            raise
         self._dropped[photo] = {"path": file.name}
         return photo
 
@@ -150,93 +145,3 @@ def _reading(file: Path) -> Iterator[None]:
         raise InputError(
             f"{file} cannot be read: {getattr(error, 'strerror', None) or error}."
         ) from None
-
-
-class _Trial(NamedTuple):
-    total: float
-    rival: float  # The best bystander's total.
-    degrees: float
-    terms: np.ndarray
-    keypoints: np.ndarray
-    strongest: float
-
-
-def marks_between(
-    study: Study, pictures: Pictures, photo: int, other: int, size: Size
-) -> list[list[float]]:
-    """Rows of x and y in each picture, and a strength, all from 0 to 1."""
-    pair = [pictures.table_of(one) for one in (photo, other)]
-    if not all(map(len, pair)):
-        raise InputError("The study has no picture of one of these. Match again, in the Overview.")
-    with study.reviewing(wait=False) as review:
-        bystanders = for_matching(review.records, study.pictures, _bystanders(review, photo, other))
-    plan, models, store = study.open_plan()
-    found = find_animals(store, models, *pair, bystanders)
-    found = store.with_keypoints(found, models.main_descriptor)
-    for row in found.skipped.keys() & {0, 1}:
-        raise InputError(
-            f"The {['left', 'right'][row]} photo cannot be read: {found.skipped[row]}."
-        )
-
-    if size == "frame" and any(one.animal.theta for one in found.subjects[:2]):
-        raise InputError("A turned box has no marks in its whole frame.")
-    ((name, bank),) = found.banks.items()
-
-    def trial(degrees: float) -> _Trial:
-        own = store.posed(found.take([0]), Pose(degrees)).banks[name]
-        terms = find_correspondences(own, bank, [np.arange(1, len(bank))])
-        totals = np.bincount(terms["pair"], terms["score"], len(bank) + 1)
-        strongest = terms["score"].max(initial=0)
-        return _Trial(
-            totals[0],
-            totals[1:].max(),
-            degrees,
-            terms[terms["pair"] == 0],
-            own[0].keypoints,
-            strongest,
-        )
-
-    best = trial(0)
-    if not (plan.upright or 0 < _CLEAR * best.rival < best.total):
-        *_, runner_up, _, winner = sorted(
-            [best, *map(trial, DEGREES[1:])], key=lambda one: one.total
-        )
-        # The angle next to the right one scores well too.
-        best = winner if winner.total > _CLEAR * runner_up.total else best
-    *_, degrees, terms, keypoints, strongest = best
-    marks = marks_to_draw(terms, keypoints, bank[1].keypoints, strongest)
-    for row, (one, turn) in enumerate([(photo, degrees), (other, 0)]):
-        corners, ends = np.reshape(pictures.extent(one, size), (2, 2)), slice(2 * row, 2 * row + 2)
-        marks[:, ends] = (_in_frame(found, row, turn, marks[:, ends]) - corners[0]) / np.ptp(
-            corners, axis=0
-        )
-    return marks.round(4).tolist()
-
-
-def _bystanders(review: Review, photo: int, other: int) -> list[int]:
-    """A photo of each of the other animals that are most like it, and then of any."""
-    matching, chosen = review.guesses.matching, []
-    alike = [one for _, one in matching.alike([photo])] if matching else []
-    taken = {*review.animal(photo), *review.animal(other)}
-    for one in chain(alike, review.catalogue.owner):
-        if one not in taken and (its_own := review.animal(one)):
-            chosen.append(one)
-            taken.update(its_own)
-        if len(chosen) == _BYSTANDERS:
-            break
-    return chosen
-
-
-def _in_frame(photos: FeatureSet, row: int, degrees: float, points: np.ndarray) -> np.ndarray:
-    """From pixels of the view. A picture of each pixel's place goes through the same turn."""
-    subject, view = photos.subjects[row], photos.view(row)
-    within = None if subject.estimate is None else extent_of(subject.estimate)
-    left, top, right, bottom = read_crop(
-        subject.animal, SIDE, photos.foreground.masks, within
-    ).extent
-    height, width = view.depth.shape
-    across, down = np.linspace(left, right, width), np.linspace(top, bottom, height)
-    places = View(np.dstack(np.meshgrid(across, down)), view.depth, view.outline)
-    grid = (turned(places, degrees) if degrees else places).pixels
-    x, y = np.clip(np.rint(points).astype(int), 0, np.array(grid.shape[1::-1]) - 1).T
-    return grid[y, x]

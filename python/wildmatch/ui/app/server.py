@@ -52,7 +52,8 @@ class _Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
-                MutableHeaders(scope=message).update(self._headers)
+                for name, value in self._headers.items():
+                    MutableHeaders(scope=message).setdefault(name, value)
             await send(message)
 
         headers = Headers(scope=scope)

@@ -10,7 +10,7 @@ from wildmatch.features.sets import DEGREES, FeatureSet
 from wildmatch.features.store import FeatureStore
 from wildmatch.features.views import Pose
 from wildmatch.io.names import full_names
-from wildmatch.io.photos import codes, flanks
+from wildmatch.io.photos import codes, flanks, select
 from wildmatch.messages import counted
 from wildmatch.models.resolving import Models
 from wildmatch.openset.identify_result import IdentifyResult
@@ -18,6 +18,7 @@ from wildmatch.openset.method import KNOWN, NEW, UNCERTAIN, UNIDENTIFIABLE
 from wildmatch.ops.scoring import find_correspondences
 from wildmatch.population.flanks import about_flanks, count_flanks
 from wildmatch.runs.match_result import MatchResult
+from wildmatch.search.fitting import focused
 from wildmatch.search.labels import Labels
 from wildmatch.search.presets import scores_keypoints
 from wildmatch.ui.report.content import (
@@ -29,7 +30,7 @@ from wildmatch.ui.report.content import (
     mark_those_alone,
     photo,
 )
-from wildmatch.ui.report.pictures import Pictures, marks_to_draw, reopened
+from wildmatch.ui.report.pictures import Pictures, marks_to_draw, reopened, usual_term
 
 _INDIVIDUALS, _EXAMPLES = 4, 3
 _BASELINE_CANDIDATES = 20  # Candidates that show which matches are distinctive.
@@ -55,6 +56,10 @@ def match_content(
     marked: dict[tuple[int, int], Record] = {}
     if scores_keypoints(result.record["settings"]["preset"]):
         photos = store.with_keypoints(photos, models.main_descriptor)
+        gallery = photos.take(np.flatnonzero(photos.rows < len(result.gallery)))
+        who = Labels.of(select(result.photos["gallery"], gallery.rows))
+        seed = result.record["settings"].get("seed", 0)
+        photos = store.focused(photos, focused(store, gallery, who, seed).focus)
         marked = _matched_points(result, store, photos, pictures, files, places, shown)
 
     names, paths = (
@@ -257,10 +262,12 @@ def _matched_points(
             starts = np.searchsorted(terms["pair"], np.arange(lists[rows].size + 1))
             for index, row in enumerate(rows.tolist()):
                 bounds = starts[index * lists.shape[1] :][: _INDIVIDUALS + 1]
-                strongest = terms["score"][bounds[0] : bounds[-1]].max(initial=0)
+                its = terms[bounds[0] : starts[(index + 1) * lists.shape[1]]].copy()
+                its["pair"] -= index * lists.shape[1]
+                scale = its["score"].max(initial=0), usual_term(its, groups[lists[row]])
                 for rank in np.flatnonzero(wanted[row] & (lists[row, :_INDIVIDUALS] >= 0)).tolist():
                     ends = own[index].keypoints, bank[lists[row, rank]].keypoints
-                    found = marks_to_draw(terms[bounds[rank] : bounds[rank + 1]], *ends, strongest)
+                    found = marks_to_draw(terms[bounds[rank] : bounds[rank + 1]], *ends, *scale)
                     pair = (turned or files).get(first_query + row), files.get(shown[row, rank])
                     if pair[0] and pair[1]:
                         sizes = [*pictures.size_of(pair[0]), *pictures.size_of(pair[1]), 1]

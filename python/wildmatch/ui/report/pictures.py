@@ -29,17 +29,25 @@ from wildmatch.parallel import map_in_threads
 from wildmatch.search.planning import choose_plan, open_store
 
 _MOST, _FAINTEST = 30, 0.02  # Of the query's strongest match with any candidate.
+_RIVALS = 10
 _SPACING = 24  # One to a cell of this many pixels, so that the coat stays visible.
 
 _OUTLINED_SIDE = 320
 _OUTLINE, _BOX = (255, 230, 0), (0, 220, 255)
 
 
+def usual_term(terms: np.ndarray, groups: np.ndarray) -> float:
+    """What one query's best mark on a wrong animal scores. `groups` has each pair's animal."""
+    best = np.zeros(groups.max() + 1 + _RIVALS)
+    np.maximum.at(best, groups[terms["pair"]], terms["score"])
+    return float(np.sort(best)[-_RIVALS:-2].mean())  # The best two may be its own animal.
+
+
 def marks_to_draw(
-    terms: np.ndarray, here: np.ndarray, there: np.ndarray, strongest: float
+    terms: np.ndarray, here: np.ndarray, there: np.ndarray, strongest: float, usual: float
 ) -> np.ndarray:
     """From a pair's correspondences and keypoints: x and y here and there, and a strength to 1."""
-    terms = terms[terms["score"] > _FAINTEST * strongest]
+    terms = terms[terms["score"] > max(_FAINTEST * strongest, usual)]
     terms = terms[np.argsort(-terms["score"])]
     cells = here[terms["query_keypoint"]] // _SPACING @ [1, 1024]
     terms = terms[np.sort(np.unique(cells, return_index=True)[1])[:_MOST]]

@@ -5,12 +5,14 @@ import { catalogue } from "./catalogue.js";
 import { checks } from "./checks.js";
 import { decisions } from "./history.js";
 import { individual } from "./individual.js";
+import { inVisit } from "./kept.js";
 import { overview } from "./overview.js";
 import { Review } from "./review.js";
 import { events, get, post, toast } from "./study.js";
 import { identify, who } from "./who.js";
 
-// Each gives its `element`, and perhaps its `keys` and whether it `followsJobs`.
+// Each gives its `element`, and perhaps its `keys`, what to do when the user is about to `leave`,
+// and how to `follow` a job that has ended or a decision that was made elsewhere.
 const SCREENS = {
   review: (photo) => new Review().open(photo),
   catalogue,
@@ -22,7 +24,9 @@ const SCREENS = {
 };
 const JOBS = { match: "Matching", check: "Checking", learn: "Learning the coat" };
 const REPEATING = new Set(["+", "=", "-", "ArrowUp", "ArrowDown", "ArrowLeft", "ArrowRight"]);
+const MILLISECONDS_BETWEEN_LOOKS = { busy: 1000, idle: 3000 };
 let screen = {};
+let versionSeen;
 let showings = 0;
 let wasRunning = false;
 let poll;
@@ -30,7 +34,14 @@ let poll;
 async function show(isNew) {
   const [name, argument] = location.hash.slice(1).split("/");
   const showing = ++showings;
-  if (isNew) screen = {};
+  const visit = inVisit();
+  if (isNew) {
+    screen.leave?.();
+    for (const dialog of document.querySelectorAll("dialog")) dialog.close();
+    toast("");
+    screen = {};
+  }
+  find("main").onscroll = null;
   find("main").inert = true;
   let next;
   try {
@@ -43,7 +54,8 @@ async function show(isNew) {
   fill(find("main"), screen.element);
   find("main").inert = false;
   find("main").dataset.screen = name;
-  if (isNew) find("main").scrollTo(0, 0);
+  find("main").scrollTo(0, visit.get("scroll", 0));
+  find("main").onscroll = () => visit.set("scroll", find("main").scrollTop);
   for (const link of document.querySelectorAll("nav a")) {
     link.ariaCurrent =
       link.hash === `#${name === "individual" ? "catalogue" : name}` ? "page" : null;
@@ -51,8 +63,16 @@ async function show(isNew) {
   await updateBar();
 }
 
+function updateBarIn(milliseconds) {
+  clearTimeout(poll);
+  // If it fails, the next decision will say why.
+  poll = setTimeout(() => document.hidden || updateBar().catch(() => {}), milliseconds);
+}
+
 async function updateBar() {
-  const { study, who, waiting, doubts, job } = await get("status");
+  updateBarIn(MILLISECONDS_BETWEEN_LOOKS.idle);
+  const status = await get("status");
+  const { study, who, waiting, doubts, version, job } = status;
   document.title = `${study} · wildmatch`;
   find("#study").textContent = study;
   find("#signer").textContent = who;
@@ -62,15 +82,17 @@ async function updateBar() {
     textContent: job?.isRunning ? `${JOBS[job.name]}…` : "",
     title: job?.note ?? "",
   });
-  clearTimeout(poll);
-  if (job?.isRunning) poll = setTimeout(updateBar, 1000);
+  if (job?.isRunning) updateBarIn(MILLISECONDS_BETWEEN_LOOKS.busy);
   const hasEnded = wasRunning && !job.isRunning;
-  wasRunning = job?.isRunning;
-  if (!hasEnded) return;
-  toast(job.error || `${JOBS[job.name]} is done. ${job.name === "learn" ? job.note : ""}`, {
-    isError: Boolean(job.error),
-  });
-  if (screen.followsJobs) await show(false);
+  const hasChanged = version !== (versionSeen ?? version);
+  [wasRunning, versionSeen] = [job?.isRunning, version];
+  if (hasEnded && (job.error || job.name !== "check")) {
+    toast(job.error || `${JOBS[job.name]} is done. ${job.name === "learn" ? job.note : ""}`, {
+      isError: Boolean(job.error),
+    });
+  }
+  if (hasEnded || hasChanged) await screen.follow?.();
+  return status;
 }
 
 async function sign() {
@@ -108,12 +130,16 @@ addEventListener("unhandledrejection", (event) => {
 });
 addEventListener("hashchange", () => show(true));
 events.addEventListener("stale", () => show(false));
-events.addEventListener("decided", () => {
-  clearTimeout(poll);
-  poll = setTimeout(updateBar, 300); // The next question comes first.
+addEventListener("pagehide", () => screen.leave?.());
+document.addEventListener("visibilitychange", () => updateBarIn(0));
+events.addEventListener("decided", () => updateBarIn(300)); // The next question comes first.
+events.addEventListener("started", () => {
+  wasRunning = true; // It may end before the next look.
+  updateBarIn(0);
 });
 find("#signer").onclick = sign;
 
-if (!location.hash)
-  history.replaceState(null, "", (await get("status")).waiting ? "#review" : "#catalogue");
+// The bar comes first, since its height decides how far a screen can scroll.
+const { waiting } = await updateBar();
+if (!location.hash) history.replaceState(null, "", waiting ? "#review" : "#catalogue");
 show(true);

@@ -1,5 +1,7 @@
 // All individuals, to search and sort.
 import { counted, element, fill } from "shared/dom.js";
+import { finder } from "shared/spelling.js";
+import { inTab, inVisit } from "./kept.js";
 import { joined, menu, thumbnail, when } from "./parts.js";
 import { get } from "./study.js";
 
@@ -12,8 +14,16 @@ const ORDERS = {
   "Most encounters": (one, other) => other.encounters - one.encounters,
   "Fewest encounters": (one, other) => one.encounters - other.encounters,
 };
-const wanted = { text: "", order: "Name", session: "" }; // It lasts while an individual is visited.
-const plain = (text) => text.normalize("NFD").replace(/\p{M}/gu, "").toLowerCase();
+const SEXES = { f: "female", m: "male" };
+const textsOf = (one) =>
+  [
+    one.name,
+    ...one.aliases,
+    one.sex,
+    SEXES[one.sex.toLowerCase()],
+    one.notes,
+    ...one.stations,
+  ].filter(Boolean);
 
 function card(one) {
   const sides = one.sides.length === 1 && one.sides[0] && `${one.sides[0]} flank only`;
@@ -29,32 +39,33 @@ function card(one) {
 
 export async function catalogue() {
   const everyone = (await get("individuals")).sort(ORDERS.Name);
-  const words = new Map(
-    everyone.map((one) => [
-      one,
-      plain([one.name, ...one.aliases, one.sex, one.notes, ...one.stations].join("\n")),
-    ]),
-  );
+  const visit = inVisit();
+  const usual = inTab.get("catalogue", { text: "", order: "Name", session: "" });
+  const wanted = visit.get("wanted", usual);
   const grid = element("div", { className: "cards" });
   const tally = element("span", { className: "note", ariaLive: "polite" });
   const end = element("p", { className: "note" });
   let found = [];
 
-  const showMore = () =>
-    grid.append(...found.slice(grid.children.length, grid.children.length + AT_A_TIME).map(card));
+  function showMore(count = AT_A_TIME) {
+    grid.append(...found.slice(grid.children.length, grid.children.length + count).map(card));
+    visit.set("cards", Math.max(grid.children.length, AT_A_TIME));
+  }
+
   const nearEnd = new IntersectionObserver(([{ isIntersecting }]) => isIntersecting && showMore(), {
     rootMargin: "600px",
   });
   nearEnd.observe(end);
 
-  function update(change) {
-    Object.assign(wanted, change);
+  function update(change, count) {
+    visit.set("wanted", Object.assign(wanted, change));
+    inTab.set("catalogue", wanted);
+    const holds = finder(wanted.text);
     const fits = (one) =>
-      words.get(one).includes(plain(wanted.text.trim())) &&
-      (!wanted.session || one.sessions.includes(wanted.session));
+      textsOf(one).some(holds) && (!wanted.session || one.sessions.includes(wanted.session));
     found = everyone.filter(fits).sort(ORDERS[wanted.order]);
     fill(grid);
-    showMore();
+    showMore(count);
     tally.textContent = counted(found.length, "confirmed individual");
   }
 
@@ -66,7 +77,7 @@ export async function catalogue() {
   const tools = [
     element("input", {
       type: "search",
-      placeholder: "Name, alias, note or station",
+      placeholder: "Name, alias, sex, note or station",
       ariaLabel: "Search",
       ...on("text"),
     }),
@@ -80,7 +91,7 @@ export async function catalogue() {
         ...on("session"),
       }),
   ];
-  update();
+  update(sessions.includes(wanted.session) ? {} : { session: "" }, visit.get("cards"));
   end.textContent = everyone.length ? "" : "Individuals appear here as you confirm them in Review.";
   return {
     element: element(

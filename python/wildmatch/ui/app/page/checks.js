@@ -1,7 +1,8 @@
 // Likely mistakes in the catalogue, each with its cure.
-import { button, counted, element, once } from "shared/dom.js";
+import { button, counted, element, fill, once } from "shared/dom.js";
+import { deliberate } from "shared/sight.js";
 import { enlarge, linkTo, thumbnail, whenAndWhere } from "./parts.js";
-import { decide, get, post, startJob } from "./study.js";
+import { decide, get, shownIn, startJob } from "./study.js";
 
 const merge = (old, kept) => [
   `Merge into ${kept.name}`,
@@ -58,9 +59,11 @@ function finding({ kind, about, sides, apart }) {
       "div",
       { className: "bar" },
       cures.map(([label, action, content], place) =>
-        button(label, () => decide(action, content), { className: place ? "" : "main" }),
+        deliberate(label, () => decide(action, { ...content, ...shownIn(...sides) }), {
+          className: place ? "" : "main",
+        }),
       ),
-      button(denial, () => decide("dismiss", about)),
+      deliberate(denial, () => decide("dismiss", { ...about, ...shownIn(...sides) })),
       button("Compare closely", () => enlarge(pair, title)),
     ),
   );
@@ -68,7 +71,7 @@ function finding({ kind, about, sides, apart }) {
 
 function disagreement({ subject, field, claims }) {
   const keep = ({ value, who, decision }) =>
-    button(`Keep ${value || "none"}, from ${who || "the station table"}`, () =>
+    deliberate(`Keep ${value || "none"}, from ${who || "the station table"}`, () =>
       decide("settle", { decision }),
     );
   return element(
@@ -80,42 +83,49 @@ function disagreement({ subject, field, claims }) {
   );
 }
 
+function verdictOn(found, isChecking) {
+  if (isChecking) return "Matching the catalogue against itself. You can go on working meanwhile.";
+  if (!found.canCheck) return "Confirm at least two individuals first.";
+  if (!found.isChecked) return "The catalogue has not been checked yet.";
+  const since = `The catalogue has had ${counted(found.since, "change")} since it was checked.`;
+  if (!found.count)
+    return found.since ? since : `Nothing ${found.disagreements.length ? "else " : ""}looks wrong.`;
+  return [
+    `${counted(found.count, "doubt")}, the likeliest of each kind first.`,
+    found.count > found.findings.length ? "More appear as you settle these." : "",
+    found.since ? since : "",
+  ].join(" ");
+}
+
 export async function checks() {
-  const [found, status] = await Promise.all([get("checks"), get("status")]);
-  const isFirst =
-    found.canCheck && !found.isChecked && !status.job?.isRunning && !status.job?.error;
-  const { job } = isFirst ? await post("jobs/check") : status;
-  const isChecking = job?.isRunning && job.name === "check";
-  let verdict = found.count
-    ? `${counted(found.count, "doubt")}, the likeliest of each kind first.`
-    : `Nothing ${found.disagreements.length ? "else " : ""}looks wrong.`;
-  if (found.count > found.findings.length) verdict += " More appear as you settle these.";
-  if (found.since)
-    verdict += ` The catalogue has had ${counted(found.since, "change")} since it was checked.`;
-  if (!found.isChecked)
-    verdict = found.canCheck
-      ? "The catalogue has not been checked yet."
-      : "Confirm at least two individuals first.";
-  if (isChecking)
-    verdict = "Matching the catalogue against itself. You can go on working meanwhile.";
-  const again = button("Check again", () => startJob("check"), {
-    disabled: !found.canCheck || Boolean(job?.isRunning),
-  });
-  const top = element(
-    "div",
-    { className: "bar" },
-    element("h1", {}, "Checks"),
-    element("span", { className: "verdict" }, verdict),
-    again,
-  );
-  return {
-    element: element(
-      "div",
-      { className: "page" },
+  const top = element("div", { className: "bar" });
+  const list = element("div");
+  let isAskedFor = false;
+
+  async function draw() {
+    const { job } = await get("status"); // First, so that the findings are no older than it.
+    const found = await get("checks");
+    // "Nothing looks wrong" can be said only of the catalogue as it is now.
+    const isDue = found.canCheck && !found.count && (!found.isChecked || found.since > 0);
+    const starts = isDue && !job?.isRunning && !job?.error;
+    if (starts) await startJob("check");
+    const isChecking = starts || (job?.isRunning && job.name === "check");
+    const again = () => {
+      isAskedFor = true;
+      return startJob("check").then(draw);
+    };
+    fill(
       top,
-      found.disagreements.map(disagreement),
-      found.findings.map(finding),
-    ),
-    followsJobs: true,
-  };
+      element("h1", {}, "Checks"),
+      element("span", { className: "verdict" }, verdictOn(found, isChecking)),
+      button("Check again", again, { disabled: !found.canCheck || starts || job?.isRunning }),
+    );
+    // Doubts do not move under the pointer unasked.
+    if (!isAskedFor && found.count && list.querySelector(".halves")) return;
+    isAskedFor &&= isChecking;
+    fill(list, found.disagreements.map(disagreement), found.findings.map(finding));
+  }
+
+  await draw();
+  return { element: element("div", { className: "page" }, top, list), follow: draw };
 }

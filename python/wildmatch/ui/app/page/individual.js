@@ -1,20 +1,20 @@
 // One individual's page, and all that can be corrected there.
-import { choose } from "shared/asking.js";
+import { askName, choose } from "shared/asking.js";
 import { button, counted, element, fill, once } from "shared/dom.js";
 import { drawBox } from "./box.js";
+import { details } from "./details.js";
+import { inVisit } from "./kept.js";
 import {
   chooseName,
   enlarge,
-  field,
   historyTable,
   joined,
-  menu,
   panel,
+  plot,
   thumbnail,
   when,
 } from "./parts.js";
-import { stationMap, timeline } from "./plots.js";
-import { decide, get, save, toast } from "./study.js";
+import { decide, get, shownIn } from "./study.js";
 
 const AT_FIRST = 36;
 const FLANKS = { left: "Left flank", right: "Right flank", "": "Flank not known" };
@@ -25,19 +25,19 @@ const idsOf = (photos) => photos.map((one) => one.id);
 async function merge(one, name) {
   const text = `${one.name} becomes an alias of ${name}, and its ${counted(one.photos.length, "photo")} move there.`;
   if ((await choose(`Are ${one.name} and ${name} one animal?`, text, ["Merge them"])) === 0)
-    await decide("merge", { name: one.name, into: name });
+    await decide("merge", { name: one.name, into: name, ...shownIn(one) });
 }
 
 async function rename(one) {
-  const { known } = await get("names");
-  const typed = await chooseName(`Rename ${one.name}`, {
+  const names = get("names").then(({ known, nameless }) => ({
     known: known.filter(({ name }) => name !== one.name),
-    fresh: "its new name",
-  });
+    nameless,
+  }));
+  const typed = await askName({ title: `Rename ${one.name}`, names, fresh: "its new name" });
   if (typed)
     await (typed.isKnown
       ? merge(one, typed.name)
-      : decide("rename", { name: one.name, to: typed.name }));
+      : decide("rename", { name: one.name, to: typed.name, ...shownIn(one) }));
 }
 
 async function chooseAndMerge(one) {
@@ -45,82 +45,42 @@ async function chooseAndMerge(one) {
   if (typed) await merge(one, typed.name);
 }
 
-// Each field is saved as it is left. The page is not drawn again, so typing can go on in the next.
-function details(one) {
-  const saving =
-    (name, read = (text) => text) =>
-    async (event) => {
-      toast(
-        `${(await save("describe", { name: one.name, [name]: read(event.target.value) })).text}.`,
-      );
-    };
-  const line = (label, name, placeholder) =>
-    field(label, element("input", { name, value: one[name], placeholder, onchange: saving(name) }));
-  const initials = one.sexes.map((sex) => sex[0].toUpperCase());
-  const sexes = [...one.sexes, ...["F", "M"].filter((sex) => !initials.includes(sex))].sort();
-  const split = (text) =>
-    text
-      .split(";")
-      .map((name) => name.trim())
-      .filter(Boolean);
-  return [
-    field(
-      "Sex",
-      menu([["", "Not known"], ...sexes.map((sex) => [sex, sex])], {
-        value: one.sex,
-        onchange: saving("sex"),
-      }),
-    ),
-    field(
-      "Aliases",
-      element("input", {
-        value: one.aliases.join("; "),
-        placeholder: "Parted by semicolons",
-        onchange: saving("aliases", split),
-      }),
-    ),
-    line("Age class", "age_class", "Such as cub or adult"),
-    line("Mother", "mother", "Her name in the catalogue"),
-    line("Born", "born", "2019, 2019-05 or 2019-05-14"),
-    line("Died", "died", ""),
-    field("Notes", element("textarea", { value: one.notes, rows: 3, onchange: saving("notes") })),
-  ];
-}
-
 function corrections(one, chosen) {
   const photos = idsOf(chosen);
+  const change = (action, content) =>
+    decide(action, { ...content, ...shownIn(one, { photos: chosen }) });
   const areGuesses = chosen.every((photo) => one.guessed.includes(photo));
   const move = async () => {
     const typed = await chooseName(`Move ${counted(photos.length, "photo")} to…`);
-    if (typed) await decide("name", { photos, name: typed.name });
+    if (typed) await change("name", { photos, name: typed.name });
   };
   const correctBox = async () => {
     const box = await drawBox(chosen[0]);
-    if (box) await decide("correct_box", { photo: photos[0], box });
+    if (box) await change("correct_box", { photo: photos[0], box });
   };
-  const flank = (side) => button(FLANKS[side], () => decide("set_flank", { photos, flank: side }));
+  const flank = (side) => button(FLANKS[side], () => change("set_flank", { photos, flank: side }));
   const beside = areGuesses && chosen.length === 1 ? [...chosen, one.photos[0]] : chosen;
   return [
     element("strong", {}, `${photos.length} chosen`),
     chosen.some((photo) => one.guessed.includes(photo)) &&
-      button(`Confirm as ${one.name}`, () => decide("name", { photos, name: one.name }), {
+      button(`Confirm as ${one.name}`, () => change("name", { photos, name: one.name }), {
         className: "main",
       }),
     beside.length <= 2 &&
       button(beside[1] ? "Compare" : "Enlarge", () => enlarge(beside, one.name)),
     button("Move to…", move),
-    button("Split off", () => decide("new", { photos }), {
+    button("Split off", () => change("new", { photos }), {
       title: "These are an individual that is not in the catalogue",
     }),
     areGuesses
       ? button(`Not ${one.name}`, () =>
-          decide("answer", { photos, other: one.photos[0].id, same: "no" }),
+          change("answer", { photos, other: one.photos[0].id, same: "no" }),
         )
-      : button("Back to review", () => decide("unname", { photos })),
+      : button("Back to review", () => change("unname", { photos })),
     flank("left"),
     flank("right"),
     photos.length === 1 && button("Correct the box", correctBox),
-    button("Unusable", () => decide("discard", { photos })),
+    button("Unusable", () => change("discard", { photos })),
   ];
 }
 
@@ -128,6 +88,7 @@ function galleries(one) {
   const chosen = new Set();
   const tiles = new Map();
   const tools = element("div", { className: "bar chosen-tools", hidden: true });
+  const visit = inVisit();
   let last;
 
   function select(photos, isChosen) {
@@ -164,14 +125,16 @@ function galleries(one) {
       );
       return tiles.get(photo);
     };
-    const grid = element("div", { className: "tiles" }, photos.slice(0, AT_FIRST).map(tile));
+    const shown = visit.get(title, AT_FIRST);
+    const grid = element("div", { className: "tiles" }, photos.slice(0, shown).map(tile));
     const showAll = () => {
       fill(grid, photos.map(tile));
       more.hidden = true;
+      visit.set(title, photos.length);
     };
     const more = element(
       "button",
-      { onclick: once(showAll), hidden: photos.length <= AT_FIRST },
+      { onclick: once(showAll), hidden: photos.length <= shown },
       "Show all",
     );
     const chooseAll = () => {
@@ -229,14 +192,17 @@ export async function individual(id) {
     sessions.join(", "),
   );
   const listed = `${[...visits].map(([name, count]) => `${name} (${count})`).join(", ")}. To plot them, give “wildmatch add” a table with --stations.`;
-  const where = Object.keys(one.places).length
-    ? stationMap(one.places, visits)
+  const where = one.hasPlaces
+    ? plot(`where/${one.id}`, "Where it was seen", 380, 320)
     : element("p", { className: "note" }, listed);
+  const rows = new Set(dated.map((photo) => photo.station)).size;
+  const { parts, leave } = details(one);
   const aside = element(
     "aside",
     {},
-    panel("Details", details(one)),
-    dated.length > 0 && panel("When", timeline(dated)),
+    panel("Details", parts),
+    dated.length > 0 &&
+      panel("When", plot(`when/${one.id}`, "When it was seen", 380, 80 + 20 * rows)),
     visits.size > 0 && panel("Where", where),
   );
   const page = element(
@@ -263,5 +229,5 @@ export async function individual(id) {
       aside,
     ),
   );
-  return { element: page };
+  return { element: page, leave };
 }

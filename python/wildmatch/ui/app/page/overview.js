@@ -1,7 +1,7 @@
 // The count, what is left to do, and the exports.
 import { button, counted, element, fill, number } from "shared/dom.js";
-import { field, menu, panel } from "./parts.js";
-import { discoveryCurve } from "./plots.js";
+import { inTab } from "./kept.js";
+import { field, menu, panel, plot } from "./parts.js";
 import { announce, get, post, startJob, toast } from "./study.js";
 
 const FORMATS = [
@@ -43,9 +43,9 @@ function count({ census, oneSided: [left, right], groups, pairs }) {
   ];
 }
 
-function work({ photos, groups, pairs, unmatched, shouldLearn, learned }, isBusy) {
+function work({ photos, groups, pairs, unmatched, shouldLearn, learned }, isBusy, start) {
   const job = (label, name, isDue) =>
-    button(label, () => startJob(name), { disabled: isBusy, className: isDue ? "main" : "" });
+    button(label, () => start(name), { disabled: isBusy, className: isDue ? "main" : "" });
   const left = groups
     ? [
         element("a", { href: "#review" }, `${counted(photos.waiting, "photo")} to review`),
@@ -93,6 +93,14 @@ function work({ photos, groups, pairs, unmatched, shouldLearn, learned }, isBusy
   );
 }
 
+function discovery({ photos }) {
+  if (!photos.confirmed) return note("It appears as you confirm photos.");
+  return [
+    plot("discovery", "Individuals against encounters", 600, 290),
+    note("While the curve still climbs, there are animals that you have not seen."),
+  ];
+}
+
 function sessionTable(sessions) {
   const row = (tag, cells) =>
     element(
@@ -131,6 +139,14 @@ function exporting({ sessions, hasStations }) {
   };
   const submit = element("button", { className: "main" }, "Export");
   const form = element("form", { onsubmit }, Object.values(fields), submit);
+  const inputs = Object.keys(fields).map((name) => form.elements[name]);
+  const chosen = inTab.get("export", {});
+  for (const input of inputs) {
+    input.value = chosen[input.name] ?? input.value;
+    if (input.selectedIndex < 0) input.selectedIndex = 0;
+  }
+  form.oninput = () =>
+    inTab.set("export", Object.fromEntries(inputs.map((one) => [one.name, one.value])));
 
   function showFields() {
     const to = form.elements.to.value;
@@ -213,33 +229,30 @@ async function offerToFind(place) {
 }
 
 export async function overview() {
-  const [about, { job }] = await Promise.all([get("overview"), get("status")]);
-  const missing = element("div");
-  const counts = element("div", {}, count(about));
+  const [missing, curve, sessions] = [element("div"), element("div"), element("div")];
+  const panels = element("div", { className: "columns" });
+  let plotted;
+
+  // All but the export form, which is the user's.
+  async function draw() {
+    const [about, { job }] = await Promise.all([get("overview"), get("status")]);
+    const start = (name) => startJob(name).then(draw);
+    fill(panels, panel("Individuals", count(about)), work(about, Boolean(job?.isRunning), start));
+    fill(sessions, sessionTable(about.sessions));
+    if (plotted !== about.decisions) fill(curve, discovery(about));
+    plotted = about.decisions;
+    if (!about.isCurrent && panels.isConnected) get("upcoming").then(draw);
+    return about;
+  }
+
+  const about = await draw();
   offerToFind(missing);
-  if (!about.isCurrent)
-    get("upcoming")
-      .then(() => get("overview"))
-      .then((now) => fill(counts, count(now)));
-  const curve = about.curve.length
-    ? [
-        discoveryCurve(about.curve),
-        note("While the curve still climbs, there are animals that you have not seen."),
-      ]
-    : note("It appears as you confirm photos.");
-  const panels = [
-    element(
-      "div",
-      { className: "columns" },
-      panel("Individuals", counts),
-      work(about, Boolean(job?.isRunning)),
-    ),
-    element(
-      "div",
-      { className: "columns" },
-      panel("Discovery curve", curve),
-      element("div", {}, exporting(about), panel("Sessions", sessionTable(about.sessions))),
-    ),
-  ];
-  return { element: element("div", { className: "page" }, missing, panels), followsJobs: true };
+  if (!about.isCurrent) get("upcoming").then(draw);
+  const rest = element(
+    "div",
+    { className: "columns" },
+    panel("Discovery curve", curve),
+    element("div", {}, exporting(about), panel("Sessions", sessions)),
+  );
+  return { element: element("div", { className: "page" }, missing, panels, rest), follow: draw };
 }

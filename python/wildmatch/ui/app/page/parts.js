@@ -10,6 +10,14 @@ export const marksOf =
   (photo, other, size = "large") =>
   () =>
     get(`marks/${photo.id}/${other.id}`, { size });
+export const angleOf = (photo, other) => get(`turn/${photo.id}/${other.id}`).catch(() => 0);
+export const plot = (name, alt, width, height) =>
+  element("img", { className: "plot", src: `plots/${name}?at=${Date.now()}`, alt, width, height });
+// A long name gives way, and the percentage does not.
+export const candidateLabel = (name, probability) => [
+  element("span", { className: "name", title: name }, name),
+  probability !== null && element("span", { className: "chance" }, ` · ${chance(probability)}`),
+];
 export const linkTo = (id, name) => element("a", { href: `#individual/${id}` }, name);
 export const dayOf = (date) => new Date(`${date.slice(0, 10)}T12:00`);
 export const joined = (...parts) => parts.filter(Boolean).join(" · ");
@@ -47,9 +55,7 @@ export function thumbnail(photo, properties = {}) {
   return loadInTurn(image, pictureOf(photo, "small"));
 }
 
-export async function chooseName(title, options = {}) {
-  return askName({ title, ...(await get("names")), ...options });
-}
+export const chooseName = (title, options) => askName({ title, names: get("names"), ...options });
 
 // One or two photos, large.
 export function enlarge(photos, title) {
@@ -57,6 +63,7 @@ export function enlarge(photos, title) {
   comparison.show(
     photos.map((one) => pictureOf(one, "large")),
     photos[1] && marksOf(...photos),
+    { angle: photos[1] && angleOf(...photos) },
   );
   const onKey = (event) =>
     event.ctrlKey || event.metaKey || comparison.keys[event.key.toLowerCase()]?.();

@@ -1,9 +1,14 @@
-// One question at a time. A key or a click counts only once its pictures are on the screen.
+// One question at a time. Keys and clicks take effect in the order in which they came, and an answer
+// counts only if its pair had been seen by then.
+import { choose } from "shared/asking.js";
 import { Comparison, decoded } from "shared/comparison.js";
 import { button, counted, element, fill, number, within } from "shared/dom.js";
+import { Sight, UNSEEN } from "shared/sight.js";
 import { drawBox } from "./box.js";
+import { inTab, inVisit } from "./kept.js";
 import {
-  chance,
+  angleOf,
+  candidateLabel,
   chooseName,
   dayOf,
   joined,
@@ -13,21 +18,28 @@ import {
   thumbnail,
   whenAndWhere,
 } from "./parts.js";
-import { get, save } from "./study.js";
+import { get, save, shownIn, STALE, toast } from "./study.js";
 
+const UNDOABLE = 40;
 const UNLIKELY = 0.1;
 const comparison = new Comparison();
 let preparing = 0; // How often it was asked for since it last began.
 
-// While the user looks, the study works the last answer in, and the next pictures are fetched.
-async function prepare() {
+// This tab's decisions in Review, each with what was on the screen. A duplicated tab starts anew.
+const isCopied = performance.getEntriesByType("navigation")[0]?.type === "back_forward";
+const made = isCopied ? [] : inTab.get("made", []);
+inTab.set("made", made);
+
+// While the user looks, the study works the last answer in, and the next pairs are made ready.
+async function prepare(mayBeTurned) {
   if (preparing++) return;
-  for (const photo of await get("upcoming").catch(() => [])) {
-    await decoded(pictureOf(photo, "large"));
+  for (const pair of await get("upcoming").catch(() => [])) {
+    for (const photo of pair) await decoded(pictureOf(photo, "large"));
+    if (mayBeTurned && pair[1] && preparing === 1) await angleOf(...pair);
   }
   const isBehind = preparing > 1;
   preparing = 0;
-  if (isBehind) prepare();
+  if (isBehind) prepare(mayBeTurned);
 }
 
 function apart(photo, other, places) {
@@ -47,18 +59,25 @@ function apart(photo, other, places) {
   );
 }
 
+function placesIn({ photos, candidates }, candidate) {
+  const own = photos.findIndex((one) => one.id === candidates?.[candidate]?.own);
+  return { own: Math.max(own, 0), candidate, theirs: 0 };
+}
+
+const viewOf = (question) => ({ question, ...placesIn(question, 0), leftOut: [], size: "large" });
+
 export class Review {
   #top = element("header");
   #under = element("div", { className: "halves" });
   #answers = element("div", { className: "answers" });
-  #said = element("p", { className: "said", ariaLive: "polite" });
-  #question;
-  #own = 0; // The place of the photo on the left,
-  #candidate = 0; // of the candidate,
-  #theirs = 0; // and of its photo.
-  #leftOut = new Set();
-  #size = "large";
-  #isBusy = false;
+  // The `question`; the places of the `own` photo, the `candidate` and `theirs`, its photo; the
+  // photos that are `leftOut`; and the pictures' `size`.
+  #view;
+  #visit = inVisit();
+  #turns = Promise.resolve();
+  #waiting = 0;
+  #failures = 0;
+  #sight = new Sight(() => this.#showReadiness());
   element = element("div", { className: "review" });
 
   keys = {
@@ -67,148 +86,200 @@ export class Review {
     d: () => this.#answer("no"),
     "?": () => this.#answer("unsure"),
     "/": () => this.#answer("unsure"),
-    n: () => this.#decide("new", {}),
+    n: () => this.#decide("new", () => ({})),
     t: () => this.#name(),
-    x: () => this.#decide("discard", {}),
-    u: () => this.#undo(),
-    o: () => this.#leaveOut(),
-    l: () => this.#setFlank("left"),
-    r: () => this.#setFlank("right"),
+    x: () => this.#decide("discard", () => ({})),
+    u: () => this.#inTurn(() => this.#undo()),
+    o: () => this.#look(() => this.#leaveOut()),
+    l: () => this.#look(() => this.#setFlank("left")),
+    r: () => this.#look(() => this.#setFlank("right")),
     c: () => this.#correctBox(),
-    f: () => this.#look(() => (this.#size = this.#size === "large" ? "frame" : "large"), false),
-    ArrowUp: () => this.#look(() => this.#own--),
-    ArrowDown: () => this.#look(() => this.#own++),
-    ArrowLeft: () => this.#look(() => this.#theirs--),
-    ArrowRight: () => this.#look(() => this.#theirs++),
+    f: () => this.#look((view) => (view.size = view.size === "large" ? "frame" : "large")),
+    ArrowUp: () => this.#look((view) => view.own--),
+    ArrowDown: () => this.#look((view) => view.own++),
+    ArrowLeft: () => this.#look((view) => view.theirs--),
+    ArrowRight: () => this.#look((view) => view.theirs++),
     ...Object.fromEntries(
       [0, 1, 2, 3, 4].map((place) => [place + 1, () => this.#compareWith(place)]),
     ),
   };
 
   async open(photo) {
-    await this.#ask({ photo });
-    // A reload must not come back to this photo.
-    if (photo) history.replaceState(null, "", "#review");
+    await this.#ask(photo ? { photo } : this.#visit.get("pair", {}));
+    // A reload must not come back to this photo once it is decided.
+    if (photo) history.replaceState(history.state, "", "#review");
     return this;
   }
 
+  // A question stays until it is answered. One that had no candidates yet gets them.
+  async follow() {
+    if (this.#photo && (this.#question.isMatched || this.#other)) return;
+    const view = this.#view;
+    const { photos, isMatched } = await get("question", { photo: this.#photo?.id });
+    if (photos.length && !isMatched && this.#photo) return;
+    await this.#inTurn(() => view === this.#view && this.#ask(this.#pair));
+  }
+
+  get #question() {
+    return this.#view.question;
+  }
+
+  get #photo() {
+    return this.#question.photos[this.#view.own];
+  }
+
   get #other() {
-    return this.#question.candidates?.[this.#candidate];
+    return this.#question.candidates?.[this.#view.candidate];
   }
 
-  async #alone(work) {
-    if (this.#isBusy) return;
-    this.element.ariaBusy = this.#isBusy = true;
-    try {
-      await work();
-    } finally {
-      this.element.ariaBusy = this.#isBusy = false;
+  #showReadiness() {
+    this.element.ariaBusy = this.#waiting > 0 || !this.#sight.isSeen;
+    this.#answers.classList.toggle("early", !this.#sight.isSeen);
+  }
+
+  // What waits behind a failure is dropped, since it was meant for a screen that never came.
+  #inTurn(work) {
+    const failures = this.#failures;
+    this.#waiting++;
+    this.#showReadiness();
+    const turn = this.#turns.then(() => failures === this.#failures && work());
+    const fail = (error) => {
+      this.#failures++;
+      toast(error.message, { isError: true });
+    };
+    return (this.#turns = turn.catch(fail).finally(() => {
+      this.#waiting--;
+      this.#showReadiness();
+    }));
+  }
+
+  // About this pair if it is still open, and otherwise the next question.
+  async #ask({ photo, other, leftOut = [] }) {
+    const view = viewOf(await get("question", { photo, other }));
+    const { photos, candidates } = view.question;
+    const placeOf = (id, among) => among.findIndex((one) => one.id === id);
+    if (placeOf(photo, photos) >= 0) {
+      const place = candidates.findIndex((one) => placeOf(other, one.photos) >= 0);
+      Object.assign(view, { own: placeOf(photo, photos), candidate: Math.max(place, 0) });
+      view.theirs = place < 0 ? 0 : placeOf(other, candidates[place].photos);
+      view.leftOut = leftOut.filter((id) => placeOf(id, photos) >= 0);
     }
+    await this.#show(view);
   }
 
-  async #ask(query) {
-    await this.#show(await get("question", query));
+  get #pair() {
+    const { theirs, leftOut } = this.#view;
+    return { photo: this.#photo?.id, other: this.#other?.photos[theirs].id, leftOut };
   }
 
-  async #show(question) {
-    this.#question = question;
-    this.#leftOut = new Set();
-    this.#size = "large";
-    if (!this.#question.photos.length) return this.#finish();
-    this.#choose(0);
-    await this.#draw(false);
-    prepare();
+  async #show(view) {
+    this.#view = view;
+    if (this.#question.photos.length) await this.#draw(false);
+    else this.#finish();
+    this.#visit.set("pair", this.#pair);
+    this.#sight.restart();
+    prepare(this.#question.mayBeTurned);
   }
 
-  #choose(candidate) {
-    this.#candidate = candidate;
-    this.#theirs = 0;
-    this.#own = this.#question.photos.findIndex((one) => one.id === this.#other?.own);
+  #look(change) {
+    return this.#inTurn(async () => {
+      if (!this.#photo) return;
+      const { candidate, size } = this.#view;
+      await change(this.#view);
+      await this.#draw(size === this.#view.size);
+      this.#visit.set("pair", this.#pair);
+      if (candidate !== this.#view.candidate) this.#sight.restart();
+    });
   }
 
   #compareWith(place) {
-    if (this.#question.candidates?.[place]) return this.#look(() => this.#choose(place), false);
-  }
-
-  #look(change, keepView = true) {
-    if (!this.#question.photos.length) return;
-    return this.#alone(async () => {
-      await change();
-      return this.#draw(keepView);
+    return this.#look((view) => {
+      if (view.question.candidates[place]) Object.assign(view, placesIn(view.question, place));
     });
   }
 
   #leaveOut() {
-    const { photos } = this.#question;
-    const id = photos[this.#own]?.id;
-    if (this.#question.name) return;
-    return this.#look(
-      () =>
-        this.#leftOut.delete(id) ||
-        (this.#leftOut.size < photos.length - 1 && this.#leftOut.add(id)),
-    );
+    const [{ leftOut }, { id }] = [this.#view, this.#photo];
+    if (leftOut.includes(id)) leftOut.splice(leftOut.indexOf(id), 1);
+    else if (!this.#question.name && leftOut.length < this.#question.photos.length - 1)
+      leftOut.push(id);
   }
 
   #answer(same) {
-    if (this.#other || same === "unsure")
-      return this.#decide("answer", { other: this.#other?.photos[this.#theirs].id ?? null, same });
+    const content = () =>
+      (this.#other || same === "unsure") && { other: this.#pair.other ?? null, same };
+    return this.#decide("answer", content);
   }
 
+  // A dialog opens in any case, or the letters of the name would be taken for answers.
   async #name() {
-    if (this.#isBusy || !this.#question.photos.length || this.#question.name) return;
+    if (!this.#waiting && (!this.#photo || this.#question.name))
+      return choose("There is no animal to name here", "Rename animals in the Catalogue.", []);
     const typed = await chooseName("Who is the animal on the left?");
-    if (typed) await this.#decide("name", { name: typed.name });
+    if (typed) await this.#decide("name", () => ({ name: typed.name }));
   }
 
-  #decide(action, content) {
-    const photos = this.#question.photos
-      .map((one) => one.id)
-      .filter((id) => !this.#leftOut.has(id));
-    // Of two named animals, the only question is whether they are one.
-    if (!photos.length || (this.#question.name && action !== "answer")) return;
-    return this.#alone(async () => {
-      const saved = await save(action, { photos, ...content }, "?answering=true").catch(
-        async (error) => {
-          await this.#ask({ photo: photos[0] }).catch(() => {});
-          throw error;
-        },
-      );
-      this.#said.textContent = `Saved. ${saved.text}.`;
-      await this.#show(saved.next);
+  #decide(action, contentOf) {
+    const pressed = performance.now();
+    return this.#inTurn(async () => {
+      // Of two named animals, the only question is whether they are one.
+      if (!this.#photo || (this.#question.name && action !== "answer") || !contentOf()) return;
+      if (!this.#sight.allows(pressed)) return toast(UNSEEN);
+      const photos = this.#question.photos
+        .map((one) => one.id)
+        .filter((id) => !this.#view.leftOut.includes(id));
+      const shown = shownIn(this.#question, action === "answer" ? this.#other : null);
+      const saved = await this.#save(action, { photos, ...contentOf(), ...shown }, true);
+      if (saved) await this.#show(viewOf(saved.next));
     });
   }
 
-  #undo() {
-    return this.#alone(async () => {
-      const undone = await save("undo", {});
-      this.#said.textContent = `${undone.text}.`;
-      await this.#ask({ photo: undone.photos?.[0], other: undone.other });
+  // If it fails, the screen stays as it is, unless another window has decided on it.
+  async #save(action, content, answering = false) {
+    const saved = await save(action, content, { answering }).catch(async (error) => {
+      if (error.status === STALE) await this.#ask(this.#pair);
+      throw error;
     });
+    if (!saved) return null;
+    made.push({ decision: saved.decision, view: structuredClone(this.#view) });
+    made.splice(0, made.length - UNDOABLE);
+    inTab.set("made", made);
+    toast(`Saved. ${saved.text}.`);
+    return saved;
   }
 
-  #setFlank(side) {
-    const photo = this.#question.photos[this.#own];
-    return this.#look(async () => {
-      const flank = photo.flank === side ? "" : side;
-      const saved = await save("set_flank", { photos: [photo.id], flank });
-      this.#said.textContent = `Saved. ${saved.text}.`;
-      photo.flank = flank;
+  async #undo() {
+    if (!made.length)
+      return toast("No answer of this window is left to undo. The History can undo any decision.");
+    const { decision, view } = made.at(-1);
+    const forget = () => {
+      made.pop();
+      inTab.set("made", made);
+    };
+    const undone = await save("undo", { decision }).catch((error) => {
+      if (error.status === STALE) forget();
+      throw error;
     });
+    forget();
+    toast(`${undone.text}.`);
+    await this.#show(view);
   }
 
-  #correctBox() {
-    const photo = this.#question.photos[this.#own];
-    return (
-      photo &&
-      this.#alone(async () => {
-        const box = await drawBox(photo);
-        if (!box) return;
-        await save("correct_box", { photo: photo.id, box });
-        this.#said.textContent =
-          "Saved the box. The candidates change when you match again, in the Overview.";
-        await this.#ask({ photo: photo.id, other: this.#other?.photos[this.#theirs].id });
-      })
-    );
+  async #setFlank(side) {
+    const photo = this.#photo;
+    const flank = photo.flank === side ? "" : side;
+    await this.#save("set_flank", { photos: [photo.id], flank });
+    photo.flank = flank;
+  }
+
+  async #correctBox() {
+    const shown = this.#turns.then(() => this.#photo);
+    const [photo, box] = await Promise.all([shown, drawBox(shown)]);
+    if (!box) return;
+    await this.#look(async () => {
+      photo.version = (await this.#save("correct_box", { photo: photo.id, box })).version;
+      toast("Saved the box. The candidates change when you match again, in the Overview.");
+    });
   }
 
   #button(label, key, properties) {
@@ -217,14 +288,15 @@ export class Review {
 
   async #draw(keepView) {
     const { photos, candidates, places, name, dispute } = this.#question;
-    const other = this.#other;
-    this.#own = within(this.#own, 0, photos.length - 1);
-    this.#theirs = within(this.#theirs, 0, (other?.photos.length ?? 1) - 1);
-    const pair = [photos[this.#own], other?.photos[this.#theirs]].filter(Boolean);
+    const [view, other] = [this.#view, this.#other];
+    view.own = within(view.own, 0, photos.length - 1);
+    view.theirs = within(view.theirs, 0, (other?.photos.length ?? 1) - 1);
+    const pair = [this.#photo, other?.photos[view.theirs]].filter(Boolean);
+    const isTurned = other && this.#question.mayBeTurned && view.size === "large";
     await comparison.show(
-      pair.map((one) => pictureOf(one, this.#size)),
-      other && marksOf(...pair, this.#size),
-      { keepView },
+      pair.map((one) => pictureOf(one, view.size)),
+      other && marksOf(...pair, view.size),
+      { keepView, angle: isTurned ? angleOf(...pair) : null },
     );
 
     const isUnlikely = candidates.every((one) => one.probability < UNLIKELY);
@@ -237,14 +309,14 @@ export class Review {
       ? dispute || (name ? "They were named apart" : isUnlikely && "No close match")
       : "Not matched yet: see the Overview";
     const chips = candidates.map((one, place) =>
-      this.#button(joined(one.name ?? "Unnamed", chance(one.probability)), `${place + 1}`, {
+      this.#button(candidateLabel(one.name ?? "Unnamed", one.probability), `${place + 1}`, {
         ariaPressed: one === other,
       }),
     );
     const facts = element("span", { className: "note" }, advice);
     fill(
       this.#top,
-      element("h1", {}, title),
+      element("h1", { title }, title),
       facts,
       element("div", { className: "candidates", ariaLabel: "Candidates" }, chips),
     );
@@ -267,8 +339,7 @@ export class Review {
         title: "Nobody could tell who is on the left",
         disabled: Boolean(name),
       }),
-      this.#button("Undo", "U"),
-      this.#said,
+      this.#button("Undo", "U", { className: "undo" }),
     );
     if (comparison.element.parentElement !== this.element)
       fill(this.element, this.#top, comparison.element, this.#under, this.#answers);
@@ -276,10 +347,14 @@ export class Review {
       shown.scrollIntoView({ block: "nearest", inline: "nearest" });
   }
 
-  #strip(photos, shown, keys, choose) {
+  #strip(photos, shown, keys, select) {
+    const question = this.#question; // A click may wait for its turn until after an answer.
     const frames = photos.map((photo, place) => {
-      const className = `thumbnail${photo === shown ? " shown" : ""}${this.#leftOut.has(photo.id) ? " out" : ""}`;
-      return thumbnail(photo, { className, onclick: () => this.#look(() => choose(place)) });
+      const className = `thumbnail${photo === shown ? " shown" : ""}${this.#view.leftOut.includes(photo.id) ? " out" : ""}`;
+      return thumbnail(photo, {
+        className,
+        onclick: () => this.#look(() => question === this.#question && select(place)),
+      });
     });
     return element(
       "div",
@@ -291,7 +366,7 @@ export class Review {
 
   #ownSide(photo) {
     const { photos } = this.#question;
-    const covered = photos.length - this.#leftOut.size;
+    const covered = photos.length - this.#view.leftOut.length;
     const name =
       this.#question.name ??
       (photos.length > 1
@@ -300,7 +375,7 @@ export class Review {
     const tools = [
       photos.length > 1 &&
         !this.#question.name &&
-        this.#button(this.#leftOut.has(photo.id) ? "Put back" : "Leave out", "O", {
+        this.#button(this.#view.leftOut.includes(photo.id) ? "Put back" : "Leave out", "O", {
           title: "This photo shows another animal",
         }),
       this.#button("Left", "L", {
@@ -312,7 +387,7 @@ export class Review {
         title: "This photo shows the right flank",
       }),
       this.#button("Frame", "F", {
-        ariaPressed: this.#size === "frame",
+        ariaPressed: this.#view.size === "frame",
         title: "Show the whole frames",
       }),
       this.#button("Box", "C", { title: "Correct this photo's box" }),
@@ -327,7 +402,7 @@ export class Review {
         element("span", { className: "small-tools" }, tools),
       ),
       element("p", { title: photo.path }, whenAndWhere(photo)),
-      this.#strip(photos, photo, "↑ ↓", (place) => (this.#own = place)),
+      this.#strip(photos, photo, "↑ ↓", (place) => (this.#view.own = place)),
     );
   }
 
@@ -355,20 +430,19 @@ export class Review {
         whenAndWhere(photo),
         element("span", { className: "note" }, distance),
       ),
-      this.#strip(other.photos, photo, "← →", (place) => (this.#theirs = place)),
+      this.#strip(other.photos, photo, "← →", (place) => (this.#view.theirs = place)),
     );
   }
 
   #finish() {
     const { setAside, waiting } = this.#question;
     const again = (photo) =>
-      thumbnail(photo, { onclick: () => this.#alone(() => this.#ask({ photo: photo.id })) });
+      thumbnail(photo, { onclick: () => this.#inTurn(() => this.#ask({ photo: photo.id })) });
     const rest = `You were unsure of ${counted(waiting, "animal")}, which stay out of the exports. Click one to look again.`;
     const done = element(
       "div",
       { className: "finished" },
-      element("h1", {}, "Nothing is left to review"),
-      this.#said,
+      element("h1", {}, waiting ? "Only the unsure ones are left" : "Nothing is left to review"),
       element(
         "p",
         {},

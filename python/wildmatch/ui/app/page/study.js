@@ -1,11 +1,14 @@
 // Talking to the study, and telling the user how it went.
+import { choose } from "shared/asking.js";
 import { button, fill, find } from "shared/dom.js";
 
-const SECONDS_OF_A_TOAST = 7;
+export const STALE = 409;
+const UNCONFIRMED = 428;
 const STOPPED = "wildmatch is not running, so nothing was saved. Run `wildmatch open` again.";
-let toastTimer;
+let isDeciding = false;
 
-// "decided" follows each change to the study, and "stale" asks for the screen to be drawn again.
+// "decided" follows each change to the study, "started" each job's start, and "stale" asks for the
+// screen to be drawn again.
 export const events = new EventTarget();
 export const announce = (name) => events.dispatchEvent(new Event(name));
 
@@ -14,17 +17,18 @@ async function request(address, options) {
   if (!response || response.status === 403) throw new Error(STOPPED);
   const content = await response.json().catch(() => ({}));
   if (response.ok) return content;
-  throw new Error(
-    typeof content.detail === "string" ? content.detail : "That failed. The terminal may say why.",
-  );
+  const words =
+    typeof content.detail === "string" ? content.detail : "That failed. The terminal may say why.";
+  throw Object.assign(new Error(words), { status: response.status });
 }
 
 export const get = (address, query = {}) => {
   const given = Object.entries(query).filter(([, value]) => value !== null && value !== undefined);
   return request(`${address}?${new URLSearchParams(given)}`);
 };
-export const post = (address, content = {}) =>
+export const post = (address, content = {}, options) =>
   request(address, {
+    ...options,
     method: "POST",
     headers: { "content-type": "application/json" },
     body: JSON.stringify(content),
@@ -32,35 +36,52 @@ export const post = (address, content = {}) =>
 export const upload = (file) =>
   request(`dropped?${new URLSearchParams({ name: file.name })}`, { method: "POST", body: file });
 
+// It has a line of its own at the foot of the window, and so covers nothing.
 export function toast(text, { isError = false, action } = {}) {
-  const box = find("#toast");
-  const close = () => (box.hidden = true);
-  fill(box, text, action, isError && button("Close", close));
-  Object.assign(box, { hidden: false, className: isError ? "error" : "" });
-  clearTimeout(toastTimer);
-  if (!isError) toastTimer = setTimeout(close, 1000 * SECONDS_OF_A_TOAST);
+  fill(find("#toast"), text, action, isError && button("Close", () => toast("")));
+  find("#toast").className = isError ? "error" : "said";
 }
 
-// It is on disk when this returns.
-export async function save(action, content, query = "") {
-  const saved = await post(`decisions/${action}${query}`, content);
-  find("#toast").hidden = true;
-  announce("decided");
-  return saved;
+// Add this to a decision, and it is refused if the `photos` of these are no longer who they were.
+export function shownIn(...sides) {
+  const states = sides.flatMap((side) => side?.photos ?? []).map((one) => [one.id, one.state]);
+  return { states: Object.fromEntries(states) };
+}
+
+// It is on disk when this returns. It is null if the study had doubts, and the user gave way.
+export async function save(action, content, { answering = false, ...options } = {}) {
+  try {
+    const saved = await post(`decisions/${action}?answering=${answering}`, content, options);
+    announce("decided");
+    return saved;
+  } catch (error) {
+    if (error.status !== UNCONFIRMED) throw error;
+    const label = action === "undo" ? "Undo all of it" : "Merge them anyway";
+    if ((await choose("Are you sure?", error.message, [label])) === null) return null;
+    return save(action, { ...content, sure: true }, { answering });
+  }
 }
 
 // Saves, offers to undo, and draws the screen again.
 export async function decide(action, content) {
-  const saved = await save(action, content);
-  const undo =
-    action !== "undo" && button("Undo", () => decide("undo", { decision: saved.decision }));
-  toast(`${saved.text}.`, { action: undo });
-  announce("stale");
-  return saved;
+  if (isDeciding) return;
+  isDeciding = true;
+  try {
+    const saved = await save(action, content);
+    if (!saved) return;
+    const undo =
+      action !== "undo" && button("Undo", () => decide("undo", { decision: saved.decision }));
+    toast(`${saved.text}.`, { action: undo });
+    announce("stale");
+  } catch (error) {
+    if (error.status === STALE) announce("stale");
+    throw error;
+  } finally {
+    isDeciding = false;
+  }
 }
 
 export async function startJob(name) {
   await post(`jobs/${name}`);
-  announce("decided");
-  announce("stale");
+  announce("started");
 }

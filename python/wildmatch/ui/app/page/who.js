@@ -2,7 +2,7 @@
 import { Comparison } from "shared/comparison.js";
 import { button, element, fill } from "shared/dom.js";
 import { drawBox } from "./box.js";
-import { chance, joined, linkTo, marksOf, pictureOf, whenAndWhere } from "./parts.js";
+import { angleOf, candidateLabel, linkTo, marksOf, pictureOf, whenAndWhere } from "./parts.js";
 import { post, upload } from "./study.js";
 
 const LIKELY = 0.5;
@@ -44,18 +44,19 @@ async function search(finding) {
   }
 }
 
-async function show(found, place) {
+async function show(found, place, keepView) {
   const { photo, candidates } = found;
   const other = candidates[place];
   const pair = [photo, other?.photo].filter(Boolean);
   await comparison.show(
     pair.map((one) => pictureOf(one, "large")),
     other && marksOf(...pair),
+    { keepView, angle: other && angleOf(...pair) },
   );
   const title =
     candidates[0]?.probability >= LIKELY ? `Probably ${candidates[0].name}` : "No match is likely";
   const chips = candidates.map((one, n) =>
-    button(joined(one.name, chance(one.probability)), () => show(found, n), {
+    button(candidateLabel(one.name, one.probability), () => show(found, n, true), {
       ariaPressed: one === other,
     }),
   );

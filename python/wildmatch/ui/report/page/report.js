@@ -1,11 +1,14 @@
 // The rows of report.html. Only one page of them exists at a time.
 import { Comparison } from "shared/comparison.js";
 import { button, element, fill, find, number, once, shortcut, within } from "shared/dom.js";
+import { Sight } from "shared/sight.js";
 
 const ROWS_PER_PAGE = 20;
 const PHOTOS_AT_FIRST = 12;
 const closer = find("#closer");
 const comparison = new Comparison({ marks: true });
+export const sight = new Sight((isSeen) => (closer.ariaBusy = !isSeen));
+let compared; // The row.
 
 export const data = JSON.parse(find("#data").textContent);
 export const everyRow = data.queries.length ? data.queries : data.sheets;
@@ -178,13 +181,12 @@ async function lookCloser() {
   if (!photo) return closer.close();
   const pair = pairWith(row, photo);
   const sources = pair.map((one) => address((one === row && photo.turned) || one.picture));
-  if (
-    !(await comparison.show(
-      sources,
-      typeof photo.points === "string" && (() => unpacked(photo.points)),
-    ))
-  )
-    return;
+  const marks = typeof photo.points === "string" && (() => unpacked(photo.points));
+  const keepView = closer.open && row === compared;
+  compared = row;
+  sight.restart();
+  if (!(await comparison.show(sources, marks, { keepView }))) return;
+  sight.restart();
   find("#closer h2").textContent = row.title ?? `Is this ${photo.label}?`;
   fill(find("#captions"), pair.map(caption));
   if (!closer.open) closer.showModal();

@@ -9,10 +9,12 @@ import {
   moveTo,
   photosOf,
   reveal,
+  sight,
   state,
 } from "report.js";
 import { askName, choose } from "shared/asking.js";
 import { counted, element, find, number, once, shortcut } from "shared/dom.js";
+import { UNSEEN } from "shared/sight.js";
 
 const WORDS = { accept: "✓", pick: "✓", new: "✓ New:", merge: "✓ Merge into", reject: "✗ Not" };
 const askedIn = (row) => (row.candidates ? [row] : row.photos).filter((one) => one.key);
@@ -56,7 +58,10 @@ const CHOICES = {
       (name) => name && !catalogued.has(name),
     );
     const known = [...data.known, ...others.map((name) => ({ name }))];
-    const typed = await askName({ title: "Who is this?", known, nameless: data.nameless });
+    const typed = await askName({
+      title: "Who is this?",
+      names: { known, nameless: data.nameless },
+    });
     return typed ? [row.verb === "merge" ? "merge" : "pick", typed.name] : "";
   },
   c: () => null,
@@ -90,6 +95,7 @@ async function decide(key, onePhoto) {
     moveTo(state.row, state.photo);
     return tell("Nothing was decided, because this row was out of sight. Please decide again.");
   }
+  if (closer.open && !sight.allows()) return tell(UNSEEN);
   if (highlighted && !highlighted.key) return tell("Highlight a new photo first.");
   const photos = highlighted ? [highlighted] : togetherIn(row);
   if (!photos.length) return tell("No photo is left to decide in this row.");

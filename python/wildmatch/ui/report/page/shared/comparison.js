@@ -5,6 +5,7 @@ const MOST_ZOOM = 12;
 const ZOOM_STEP = 1.5;
 const GAMMAS = [1, 1.6, 2.4];
 const KEPT = 12;
+const PATIENCE = 400; // Milliseconds that the pictures wait for their angle.
 const recent = new Map();
 let filters = 0;
 
@@ -19,7 +20,14 @@ export async function decoded(src) {
 }
 
 class Pane {
+  degrees = 0; // As the user turned it.
+  angle = 0; // To lie as the other picture does.
+
   constructor(redraw) {
+    this.turn = () => {
+      this.degrees += 90;
+      redraw();
+    };
     const id = `brightness-${filters++}`;
     this.curves = ["R", "G", "B"].map((channel) => shape(`feFunc${channel}`, { type: "gamma" }));
     const filter = shape("filter", { id, "color-interpolation-filters": "sRGB" });
@@ -35,16 +43,12 @@ class Pane {
     });
     this.slider.oninput = () => this.brighten(this.slider.value);
     this.slider.onpointerup = () => this.slider.blur();
-    const turn = () => {
-      this.degrees += 90;
-      redraw();
-    };
     const tools = element(
       "div",
       { className: "own" },
       "Brightness",
       this.slider,
-      button("Turn", turn),
+      button("Turn", null, { onclick: () => this.turn() }),
     );
     this.element = element(
       "div",
@@ -63,7 +67,7 @@ class Pane {
   }
 
   show(image) {
-    if (image.src !== this.image?.src) Object.assign(this, { degrees: 0, own: [0, 0] });
+    if (image.src !== this.image?.src) this.own = [0, 0];
     this.image = image;
     const lost = element("p", {}, "This photo cannot be read. It may have been moved.");
     fill(this.window, image.naturalWidth ? image : lost);
@@ -71,8 +75,10 @@ class Pane {
 
   // The picture's width and height on the screen before any zoom, and the scale that gives them.
   get fitted() {
-    const size = [this.image.naturalWidth || 1, this.image.naturalHeight || 1];
-    if (this.degrees % 180) size.reverse();
+    const [width, height] = [this.image.naturalWidth || 1, this.image.naturalHeight || 1];
+    const radians = ((this.degrees + this.angle) * Math.PI) / 180;
+    const [cos, sin] = [Math.cos(radians), Math.sin(radians)].map(Math.abs);
+    const size = [width * cos + height * sin, width * sin + height * cos];
     const scale = Math.min(this.element.clientWidth / size[0], this.element.clientHeight / size[1]);
     return [scale * size[0], scale * size[1], scale];
   }
@@ -83,7 +89,7 @@ class Pane {
       .translate(this.element.clientWidth / 2, this.element.clientHeight / 2)
       .scale(zoom)
       .translate((pan[0] + this.own[0]) * width, (pan[1] + this.own[1]) * height)
-      .rotate(this.degrees)
+      .rotate(this.degrees + this.angle)
       .scale(scale)
       .translate(-this.image.naturalWidth / 2, -this.image.naturalHeight / 2);
     this.image.style.transform = this.matrix.toString();
@@ -120,12 +126,15 @@ export class Comparison {
       "-": zoomBy(1 / ZOOM_STEP),
       0: () => this.#fit(),
       b: () => this.#brighten(),
+      q: () => this.#shown.forEach((pane) => pane.turn()),
+      w: () => this.#shown.at(-1)?.turn(),
       m: () => this.#toggleMarks(),
     };
     const repeatable = (label, key) =>
       button(label, null, { key, onclick: this.keys[key.toLowerCase()] });
     const tools = [repeatable("Zoom in", "+"), repeatable("Out", "-"), repeatable("Fit", "0")];
-    tools.push(repeatable("Brighter", "B"), this.#toggle, this.#note);
+    tools.push(repeatable("Brighter", "B"), repeatable("Turn both", "Q"));
+    tools.push(repeatable("Turn one", "W"), this.#toggle, this.#note);
     this.element = element(
       "div",
       { className: "comparison" },
@@ -138,12 +147,23 @@ export class Comparison {
 
   // `sources` are one or two addresses. `findMarks` gives, or promises, rows of x and y in the first
   // picture, x and y in the second, and strength, all from 0 to 1. False if a later call overtook it.
-  async show(sources, findMarks, { keepView = false } = {}) {
+  // `angle` promises the degrees by which the second must be turned to lie as the first does.
+  async show(sources, findMarks, { keepView = false, angle } = {}) {
     const showing = ++this.#showings;
     const images = await Promise.all(sources.map(decoded));
     // One file may stand on both sides.
     if (images[0] === images[1]) await (images[1] = images[0].cloneNode()).decode().catch(() => {});
+    if (angle) await Promise.race([angle, new Promise((end) => setTimeout(end, PATIENCE))]);
     if (showing !== this.#showings) return false;
+    const [first, second] = this.#panes;
+    if (!keepView) first.degrees = 0;
+    if (!keepView || images[1]?.src !== second.image?.src) second.degrees = first.degrees;
+    second.angle = 0;
+    angle?.then((degrees) => {
+      if (showing !== this.#showings) return;
+      second.angle = degrees;
+      this.#draw();
+    });
     this.#shown = this.#panes.slice(0, images.length);
     this.#shown.forEach((pane, place) => pane.show(images[place]));
     fill(
