@@ -37,12 +37,32 @@ def test_distances_hold_across_the_edge_of_a_zone(positions, longitudes):
     assert np.linalg.norm(found.loc["A"] - found.loc["B"]) == pytest.approx(1113, abs=2)
 
 
+@pytest.mark.parametrize("zones", [("17N", "18N"), ("EPSG:32617", "EPSG:32618")])
+def test_each_row_has_its_own_zone(positions, zones):
+    found = positions("station,Zone,x,y\nA,{},757900,4330500\nB,{},244170,4330580".format(*zones))
+    assert np.linalg.norm(found.loc["A"] - found.loc["B"]) == pytest.approx(5200, abs=100)
+
+
+def test_a_far_station_may_be_a_study_area_of_its_own(positions):
+    rows = "A,-19.2,23.8,south\nB,-19.3,23.8,south\nC,-17.1,23.8,north"
+    with pytest.raises(InputError, match=r"row 4: C is 233 km .* `area`"):
+        positions(f"station,lat,lon,note\n{rows}")
+    assert len(positions(f"station,lat,lon,area\n{rows}")) == 3
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [
         ("station,x,y\nA,36.81,-1.25\nB,36.82,-1.26", "seem to be degrees"),
         ("station,lat,lon\nA,604000,526000", "row 2.*decimal degrees"),
-        ("station,lat,lon\nA,1,36\nB,1,-36", "too far"),
+        ("station,lat,lon\nA,1,36\nB,1,-36", "row 3: B is .* minus sign"),
+        ("station,lat,lon\nA,-19.2,23.8\nB,19.2,23.8\nC,-19.3,23.8", "row 3: B .* minus sign"),
+        ("station,lat,lon\nA,11.2,1.5\nB,0,0\nC,11.3,1.5", "row 3: B is at latitude 0"),
+        ("station,lat,lon\nA,11.2,14\nB,14,11.2\nC,11.3,14", "row 3: B .* swapped"),
+        ("station,x,y\nA,632700,4778900\nB,4780100,636000", "row 3: B .* swapped"),
+        ("station,x,y\nA,632700,4778900\nB,63600,4780100", "row 3: B .* digit"),
+        ("station,x,y\nA,757900,4330500\nB,244170,4330580", "row 3: B .* UTM zone"),
+        ("station,zone,x,y\nA,17,757900,4330500\nB,18,244170,4330580", "hemisphere=north"),
         ("station,lat,lon\nA,1,36\nA,1.01,36", "row 3: A is in two places"),
         ("station;x;y\nA;526.000;604.000", "thousands"),
         ("station,x,y\nA,1,?", "row 2"),

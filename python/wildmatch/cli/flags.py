@@ -156,6 +156,13 @@ def option_flag(name: str) -> Flag:
 
 _OTHER_FLAGS = {
     "force": Flag(Force, False),
+    "station_columns": Flag(
+        Annotated[
+            list[str] | None,
+            Option("--station-column", help="What a column of --stations is.", metavar="end=NAME"),
+        ],
+        None,
+    ),
     "scheduler": flag(str | None, "Spread the work over Dask's workers: an address, or local."),
 }
 

@@ -42,8 +42,9 @@ _AS_BEFORE = {
 
 @passing_on(
     "Study.add",
+    "station_columns",
     session=flag(str | None, "The season or survey that these photos are from."),
-    stations=flag(Path | None, "A table of this session's stations and their positions."),
+    stations=flag(list[Path] | None, "This session's stations. Repeat it for a table of failures."),
     folders=flag(str, "What the folders are named after: auto, stations or individuals."),
     station_from=flag(int | None, "The level of folders that names the station, such as 1."),
     detector=flag(str, "auto, none, motion, megadetector or detr. auto: for fixed cameras."),
@@ -72,7 +73,7 @@ def add(
     """Add photos or stations to a study, identify the photos, and prepare the questions."""
     from wildmatch.study.store.database import is_study
 
-    given = {name: value for name, value in given.items() if value is not None}
+    given = {name: value for name, value in given.items() if value not in (None, [])}
     kept = wildmatch.Study(study, who)
     if data is None:
         if "stations" not in given:
@@ -84,6 +85,9 @@ def add(
             given.get("session"),
             replace=replace_stations,
             day_first=reading.day_first,
+            year_first=reading.year_first,
+            time_zone=reading.time_zone,
+            station_columns=given.get("station_columns"),
         )
         return _say_decided(kept, made) if made else print("The study has these stations already.")
     if replace_stations:

@@ -29,6 +29,7 @@ from wildmatch.io.station_positions import (
     in_metres,
     projected,
     require_degrees,
+    strays,
 )
 from wildmatch.io.station_sheets import (
     FORM,
@@ -143,4 +144,6 @@ def _placed(
     rows = rows.drop(columns=list(grid))
     if needs_projection := rows["x"].isna().any():
         require_degrees(rows, source)
+    for row, complaint in strays(rows) if is_checked else ():
+        raise InputError(f"{source}, row {row}: {complaint}")
     return projected(rows, source) if needs_projection else (rows, projection)

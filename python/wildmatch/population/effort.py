@@ -15,6 +15,11 @@ from wildmatch.io.tables import numbers
 DAY = timedelta(days=1)
 ALWAYS, FOREVER = pd.Timestamp("1800-01-01"), pd.Timestamp("2200-01-01")  # For a blank date.
 _SECOND, _NEARLY_A_YEAR = np.timedelta64(1, "s"), timedelta(days=330)
+_IF_BLANK = {
+    "start": "Give the day on which it was set up.",
+    "end": "Give the last day on which it is known to have worked.",
+    "effort": "Give the days that it worked.",
+}
 
 
 def working_periods(stations: Stations, day_first: bool | None) -> pd.DataFrame:
@@ -103,6 +108,15 @@ def _require_credible(
     """A blank beside other stations' dates must not pass for a camera that worked throughout."""
     rows = stations.rows
     given = pd.DataFrame({"start": setup, "end": retrieval, "effort": days}).notna()
+    is_usual = given.groupby(rows["session"]).transform("any")
+    is_blank = (is_usual & ~given).stack()
+    for row, what in is_blank.index[is_blank]:
+        is_replaced = given.loc[row, ["start", "end"] if what == "effort" else ["effort"]].all()
+        if not is_replaced:
+            raise InputError(
+                f"{stations.source}, row {row}: {rows['station'][row]} has no `{what}`, while "
+                f"other stations have. {_IF_BLANK[what]} If it gave no data, remove its row."
+            )
     counted = rows[given["effort"] & ~given["start"]]
     for row, name in counted["station"][counted.duplicated(["session", "station"])].items():
         raise InputError(

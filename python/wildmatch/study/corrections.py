@@ -20,11 +20,12 @@ from wildmatch.io.paths import is_clip
 from wildmatch.io.station_columns import StationColumns
 from wildmatch.io.stations import StationTable
 from wildmatch.io.times import parse_duration
-from wildmatch.messages import examples
+from wildmatch.messages import examples, log
 from wildmatch.study.disagreements import upholding
 from wildmatch.study.identity_decisions import IdentityDecisions, Which, numbers_of, require_free
 from wildmatch.study.intake import station_changes
 from wildmatch.study.store import photo_rows
+from wildmatch.study.store.database import is_study
 from wildmatch.study.store.photo_files import still_of
 from wildmatch.study.store.photo_rows import EMPTY, FRAME, SERIES, Cells, boxed, shifted
 from wildmatch.study.store.records import Records, as_table
@@ -134,13 +135,31 @@ class Corrections(IdentityDecisions):
         Returns None if the study has them so already.
         """
         own = "" if session is None else str(session).strip()
+        zone = time_zone or self.time_zone()
         given = station_changes.read(
-            table, day_first, station_columns, time_zone=time_zone, year_first=year_first
+            table, day_first, station_columns, time_zone=zone, year_first=year_first
         )
         listed = station_changes.in_session(given, own)
         with self.writing() as records:
             changes = station_changes.of_table_alone(records, listed, replace)
-            return self.record("stations", stations=changes) if changes else None
+            made = self.record("stations", stations=changes) if changes else None
+        self._remember_zone(zone)
+        return made
+
+    def time_zone(self) -> str | None:
+        """The one that an earlier `add` was given."""
+        return self.setting("time_zone") if is_study(self.folder) else None
+
+    def _remember_zone(self, zone: str | None) -> None:
+        if zone == (before := self.time_zone()):
+            return
+        with self.writing():
+            self.database.set("time_zone", zone)
+        if before:
+            log.warning(
+                f"The study's time zone is now {zone}, and was {before}. Add the earlier tables "
+                "again to correct their times."
+            )
 
     def stations(self) -> pd.DataFrame:
         """A row for each time that a camera was set up. A blank `session` stands for any."""

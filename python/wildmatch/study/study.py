@@ -18,6 +18,8 @@ from wildmatch.io.loading import Data, load
 from wildmatch.io.local_times import in_local_time
 from wildmatch.io.paths import DATABASE, KEPT
 from wildmatch.io.photos import Photos
+from wildmatch.io.station_columns import StationColumns
+from wildmatch.io.stations import StationTable
 from wildmatch.messages import counted, log
 from wildmatch.storage import locked
 from wildmatch.study import name_lookup
@@ -58,7 +60,8 @@ class Study(Matcher):
         data: Data,
         session: str | int | None = None,
         *,
-        stations: str | PathLike[str] | pd.DataFrame | None = None,
+        stations: StationTable | None = None,
+        station_columns: StationColumns | None = None,
         detector: str = "auto",
         folders: str = "auto",
         station_from: int | None = None,
@@ -81,7 +84,15 @@ class Study(Matcher):
         photos = in_local_time(photos, time_zone or photos.time_zone or self.time_zone())
         batch = Batch.of(photos, session="" if session is None else str(session).strip())
         if stations is not None:
-            batch.stations = station_changes.read(stations, photos.day_first)
+            batch.stations = station_changes.read(
+                stations,
+                photos.day_first,
+                station_columns,
+                time_zone=photos.time_zone,
+                year_first=photos.year_first,
+            )
+        elif station_columns:
+            raise InputError("--station-column is about a station table. Add --stations TABLE.")
         with locked(self.folder), self._made_if_new():
             with self.database.backed_up("add"):
                 if is_study(Path(photos.source)) and (names != "ours" or not len(photos)):
@@ -214,21 +225,6 @@ class Study(Matcher):
             return {
                 name for one in records.catalogue.individuals for name in (one.name, *one.aliases)
             }
-
-    def time_zone(self) -> str | None:
-        """The one that an earlier `add` was given."""
-        return self.setting("time_zone") if is_study(self.folder) else None
-
-    def _remember_zone(self, zone: str | None) -> None:
-        if zone == (before := self.time_zone()):
-            return
-        with self.writing():
-            self.database.set("time_zone", zone)
-        if before:
-            log.warning(
-                f"The study's time zone is now {zone}, and was {before}. Add the earlier tables "
-                "again to correct their times."
-            )
 
     def _photos_in(self, data: Data) -> Photos:
         """`load` refuses a study that has no usable photos, though a copy has its decisions."""
