@@ -1,6 +1,8 @@
 """Drawn animals, for the demo and the tests: a coat per individual, and a new scene per photo."""
 
+from collections.abc import Mapping
 from datetime import date, timedelta
+from itertools import product
 from pathlib import Path
 
 import cv2
@@ -16,23 +18,30 @@ _WIDTH, _HEIGHT = 512, 384
 
 def draw_collection(folder: Path, individuals: int = 24, sightings: int = 5, seed: int = 0) -> Path:
     """Write photos and their table, and return the table. The last two sightings are queries."""
-    rows = []
-    with progress("Drawing animals", individuals) as advance:
-        for individual in range(individuals):
-            name = f"cat-{individual + 1:02}"
-            (folder / name).mkdir(parents=True, exist_ok=True)
-            coat = _coat(np.random.default_rng([seed, individual]))
-            for sighting in range(sightings):
-                path = f"{name}/{sighting + 1}.jpg"
-                photo = _photo(coat, np.random.default_rng([seed, individual, sighting + 1]))
-                Image.fromarray(photo).save(folder / path, quality=88)
-                day = date(2024, 3, 1) + timedelta(days=30 * sighting + individual)
-                rows.append([path, name, "query" if sighting >= sightings - 2 else "database", day])
-            advance(1)
+    rows, animals = [], {}
+    for individual, sighting in product(range(individuals), range(sightings)):
+        name = f"cat-{individual + 1:02}"
+        animals[path := f"{name}/{sighting + 1}.jpg"] = individual
+        day = date(2024, 3, 1) + timedelta(days=30 * sighting + individual)
+        rows.append([path, name, "query" if sighting >= sightings - 2 else "database", day])
+    draw_sightings(folder, animals, seed)
     write_table(
         folder / "metadata.csv", pd.DataFrame(rows, None, ["path", "identity", "split", "date"])
     )
     return folder / "metadata.csv"
+
+
+def draw_sightings(folder: Path, animals: Mapping[str, int], seed: int) -> None:
+    """Write a photo at each path, of the individual with that number."""
+    with progress("Drawing animals", len(animals)) as advance:
+        for individual in set(animals.values()):
+            coat = _coat(np.random.default_rng([seed, individual]))
+            paths = [folder / path for path, shown in animals.items() if shown == individual]
+            for sighting, path in enumerate(paths, 1):
+                photo = _photo(coat, np.random.default_rng([seed, individual, sighting]))
+                path.parent.mkdir(parents=True, exist_ok=True)
+                Image.fromarray(photo).save(path, quality=88)
+                advance(1)
 
 
 def _noise(random: np.random.Generator, grain: float) -> np.ndarray:

@@ -1,0 +1,118 @@
+"""The likelihood of capture histories, given that each animal was caught at least once.
+
+An animal is of one of many kinds, which is not observed: the cell in which its range is centred, or
+how easily it is caught. A model says how likely each kind is to be seen at each station.
+"""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy import optimize, sparse
+
+_STEP = 1e-4  # For the curvature, from the gradient.
+_FLAT = 0.05  # A maximum's steepest slope.
+
+
+class NoEstimate(Exception):
+    """The captures cannot carry an estimate. The message says why, for the user."""
+
+
+class Model(Protocol):
+    @property
+    def weights(self) -> np.ndarray:
+        """How common each kind is."""
+
+    def log_chance(self, parameters: np.ndarray) -> tuple[np.ndarray, list[np.ndarray | float]]:
+        """For each station and kind in a whole occasion, and its slope in each parameter."""
+
+
+class Histories:
+    """An animal counts once for each station and occasion. `effort` is 1 for a whole occasion."""
+
+    def __init__(
+        self, animal: np.ndarray, station: np.ndarray, occasion: np.ndarray, effort: np.ndarray
+    ) -> None:
+        animal, self.station, self.occasion = np.unique([animal, station, occasion], axis=1)
+        names, self.animal = np.unique(animal, return_inverse=True)
+        self.individuals, self.captures, self.effort = len(names), len(animal), effort
+        self.recaptures = self.captures - self.individuals
+        visits = np.unique([self.animal, self.station], axis=1)
+        self.moves = visits.shape[1] - self.individuals  # Recaptures at a further station.
+
+
+@dataclass(frozen=True)
+class Fit:
+    parameters: np.ndarray
+    covariance: np.ndarray
+    aic: float
+    exposed: float  # The sum of the kinds' weights, each times its chance of ever being caught,
+    variance: float  # and the variance of its logarithm.
+
+
+class _Likelihood:
+    def __init__(self, model: Model, histories: Histories) -> None:
+        self.model, self.totals = model, histories.effort.sum(axis=1)
+        # Captures at one station with equal effort are equally likely, so they are counted up.
+        efforts = histories.effort[histories.station, histories.occasion]
+        (stations, efforts), which = np.unique(
+            [histories.station, efforts], axis=1, return_inverse=True
+        )
+        self.stations, self.efforts = stations.astype(int), efforts[:, None]
+        self.counts = sparse.csr_array((np.ones(len(which)), (histories.animal, which)))
+
+    def at(self, parameters: np.ndarray) -> tuple[float, np.ndarray, float, np.ndarray]:
+        """Minus the log-likelihood and its gradient; `exposed` and the gradient of its log."""
+        weights, animals = self.model.weights, self.counts.shape[0]
+        log_chance, slopes = self.model.log_chance(parameters)
+        bounded = log_chance.clip(-100, -1e-12)
+        chance = np.exp(bounded)
+        hazard, odds = -np.log1p(-chance), chance / (1 - chance)
+        total = self.totals @ hazard
+        exposed = weights @ -np.expm1(-total)
+
+        # Each animal is first taken as never seen. Its captures then multiply that by their odds.
+        own = self.efforts * hazard[self.stations]
+        seen = -np.expm1(-own)
+        log_odds = np.log(seen) + own + np.minimum(log_chance - bounded, 0)[self.stations]
+        joint = self.counts @ log_odds + (np.log(weights) - total)
+        peak = joint.max(axis=1, keepdims=True)
+        kinds = np.exp((joint - peak).clip(-100))
+        sums = kinds.sum(axis=1, keepdims=True)
+        kinds /= sums
+        value = (peak + np.log(sums)).sum() - animals * np.log(exposed)
+
+        of_captures = (self.counts.T @ kinds) * self.efforts * odds[self.stations] / seen
+        gradient, of_exposed = [], []
+        for slope in slopes:
+            of_total = self.totals @ (odds * slope)
+            of_exposed.append(weights * np.exp(-total) @ of_total / exposed)
+            gained = np.einsum("sk,sk", of_captures, np.broadcast_to(slope, odds.shape)[self.stations])
+            gradient.append(gained - kinds.sum(axis=0) @ of_total - animals * of_exposed[-1])
+        return -value, -np.array(gradient), exposed, np.array(of_exposed)
+
+
+def maximise(model: Model, histories: Histories, start: np.ndarray | Fit) -> Fit:
+    """The fit of similar histories is the quickest start."""
+    likelihood = _Likelihood(model, histories)
+    if isinstance(start, Fit):
+        # Where the likelihood was flat, its curvature would send the first step too far.
+        start, guess = start.parameters, np.diag(start.covariance.diagonal().clip(1e-6, 1))
+    else:
+        guess = np.eye(len(start)) / histories.captures
+    with np.errstate(all="ignore"):
+        best = optimize.minimize(
+            lambda parameters: likelihood.at(parameters)[:2],
+            start,
+            jac=True,
+            method="BFGS",
+            options={"gtol": 1e-3, "maxiter": 100, "hess_inv0": guess},
+        ).x
+        value, gradient, exposed, slope = likelihood.at(best)
+        moved = [likelihood.at(best + step)[1] for step in _STEP * np.eye(len(best))]
+    curvature = (np.array(moved) - gradient) / _STEP
+    if not (np.isfinite([value, *curvature.flat]).all() and np.abs(gradient).max() < _FLAT):
+        raise NoEstimate("The model does not settle on these captures.")
+    sizes, axes = np.linalg.eigh((curvature + curvature.T) / 2)
+    covariance = axes / sizes.clip(1e-9) @ axes.T
+    return Fit(best, covariance, 2 * (value + len(best)), exposed, slope @ covariance @ slope)
