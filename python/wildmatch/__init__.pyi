@@ -22,6 +22,7 @@ from .search.index import Index as Index
 from .search.index import match as match
 from .study.checks import check as check
 from .study.enrolment import enrol as enrol
+from .study.estimate_survey import estimate as estimate
 from .study.study import Study as Study
 from .training.finetune_auto import finetune as finetune
 from .training.finetune_model import finetune_backbone as finetune_backbone

@@ -9,6 +9,7 @@ import typer
 
 from wildmatch.cli import (
     catalogue_commands,
+    estimate_commands,
     explain_commands,
     finetune_commands,
     identify_commands,
@@ -45,6 +46,7 @@ register(
     catalogue_commands.enrol,
     catalogue_commands.check,
     catalogue_commands.export,
+    estimate_commands.estimate,
     identify_commands.tune,
     identify_commands.ensemble,
     match_commands.sweep,

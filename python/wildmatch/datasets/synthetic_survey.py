@@ -67,7 +67,9 @@ class SimulatedSurvey:
         table.insert(0, "path", paths)
         write_table(folder / "truth.csv", table)
         write_table(folder / "stations.csv", self.stations())
-        known = pd.DataFrame({"identity": table["identity"], "sex": np.where(animals % 2, "M", "F")})
+        known = pd.DataFrame(
+            {"identity": table["identity"], "sex": np.where(animals % 2, "M", "F")}
+        )
         table = table.assign(**known.where(is_named, "", axis=0), viewpoint="left")
         write_table(folder / "metadata.csv", table)
         return folder / "metadata.csv"

@@ -77,10 +77,12 @@ class _Fitter:
         raise NoEstimate("The model does not settle on these captures.")
 
     def _first_guess(self, histories: Histories) -> np.ndarray:
-        places, counts = self.positions[histories.station], np.bincount(histories.animal)
-        centres = np.column_stack([np.bincount(histories.animal, one) / counts for one in places.T])
-        squares = ((places - centres[histories.animal]) ** 2).sum()
-        sigma = np.sqrt(squares / (2 * histories.recaptures)) / self.shape.spread
+        is_sure = histories.sureness > 0.5
+        animal, places = histories.animal[is_sure], self.positions[histories.station[is_sure]]
+        counts = np.bincount(animal)
+        centres = np.column_stack([np.bincount(animal, one) / counts for one in places.T])
+        squares = ((places - centres[animal]) ** 2).sum()
+        sigma = np.sqrt(squares / (2 * (counts - 1).sum())) / self.shape.spread
         return np.array([-2, np.log(max(sigma, self.across / 1000))])
 
     def _ranges(self, step: int) -> _Ranges:

@@ -31,7 +31,9 @@ class Grid:
         steps, _ = KDTree(self.centres / self.sides).query(points / self.sides, p=np.inf)
         return steps <= 1  # A station may stand in a gap between the cells that were kept.
 
-    def cells(self, stations: np.ndarray, reach: float, side: float) -> tuple[np.ndarray, np.ndarray]:
+    def cells(
+        self, stations: np.ndarray, reach: float, side: float
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Its own, unless they are far from that size."""
         centres = _within(self.centres, stations, reach + self.sides.max())
         parts = max(round(self.sides.max() / side), 1)
@@ -47,7 +49,9 @@ class Polygons:
     def holds(self, points: np.ndarray) -> np.ndarray:
         return shapely.intersects_xy(self.shape, *points.T)
 
-    def cells(self, stations: np.ndarray, reach: float, side: float) -> tuple[np.ndarray, np.ndarray]:
+    def cells(
+        self, stations: np.ndarray, reach: float, side: float
+    ) -> tuple[np.ndarray, np.ndarray]:
         centres, _ = cells_around(stations, reach, side)
         points = _split(centres, np.full(2, side), _SAMPLES)
         return _gathered(points[self.holds(points)], np.full(2, side / _SAMPLES), _SAMPLES)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
+import pandas as pd
 from scipy import optimize, sparse
 
 _STEP = 1e-4  # For the curvature, from the gradient.
@@ -28,17 +29,34 @@ class Model(Protocol):
 
 
 class Histories:
-    """An animal counts once for each station and occasion. `effort` is 1 for a whole occasion."""
+    """An animal counts once for each station and occasion. `effort` is 1 for a whole occasion.
+
+    `sureness` is the chance that a capture's station says where its animal lives. Otherwise it only
+    stands for one more capture of that animal, somewhere.
+    """
 
     def __init__(
-        self, animal: np.ndarray, station: np.ndarray, occasion: np.ndarray, effort: np.ndarray
+        self,
+        animal: np.ndarray,
+        station: np.ndarray,
+        occasion: np.ndarray,
+        effort: np.ndarray,
+        sureness: np.ndarray | float = 1,
     ) -> None:
-        animal, self.station, self.occasion = np.unique([animal, station, occasion], axis=1)
-        names, self.animal = np.unique(animal, return_inverse=True)
-        self.individuals, self.captures, self.effort = len(names), len(animal), effort
+        animal, names = pd.factorize(animal)
+        (self.animal, self.station, self.occasion), self.sureness = _surest_of_each(
+            [animal, station, occasion], np.broadcast_to(sureness, len(animal))
+        )
+        self.individuals, self.captures, self.effort = len(names), len(self.animal), effort
         self.recaptures = self.captures - self.individuals
-        visits = np.unique([self.animal, self.station], axis=1)
-        self.moves = visits.shape[1] - self.individuals  # Recaptures at a further station.
+        _, visits = _surest_of_each([self.animal, self.station], self.sureness)
+        self.moves = int((visits > 0.5).sum()) - self.individuals  # To a further station.
+
+
+def _surest_of_each(keys: list[np.ndarray], sureness: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    order = np.argsort(-sureness)
+    distinct, first = np.unique(np.array(keys)[:, order], axis=1, return_index=True)
+    return distinct, sureness[order[first]]
 
 
 @dataclass(frozen=True)
@@ -55,11 +73,13 @@ class _Likelihood:
         self.model, self.totals = model, histories.effort.sum(axis=1)
         # Captures at one station with equal effort are equally likely, so they are counted up.
         efforts = histories.effort[histories.station, histories.occasion]
-        (stations, efforts), which = np.unique(
-            [histories.station, efforts], axis=1, return_inverse=True
+        (sureness, stations, efforts), which = np.unique(
+            [histories.sureness, histories.station, efforts], axis=1, return_inverse=True
         )
         self.stations, self.efforts = stations.astype(int), efforts[:, None]
-        self.counts = sparse.csr_array((np.ones(len(which)), (histories.animal, which)))
+        self.sureness = sureness[sureness < 1, None]  # Of the first so many.
+        self.station_occasions = np.count_nonzero(histories.effort)
+        self.counts = sparse.csr_array((np.ones(len(which)), (histories.animal, which.ravel())))
 
     def at(self, parameters: np.ndarray) -> tuple[float, np.ndarray, float, np.ndarray]:
         """Minus the log-likelihood and its gradient; `exposed` and the gradient of its log."""
@@ -75,6 +95,10 @@ class _Likelihood:
         own = self.efforts * hazard[self.stations]
         seen = -np.expm1(-own)
         log_odds = np.log(seen) + own + np.minimum(log_chance - bounded, 0)[self.stations]
+        doubtful = slice(len(self.sureness))
+        anywhere = (1 - self.sureness) * total / self.station_occasions
+        either = self.sureness * np.exp(log_odds[doubtful].clip(max=500)) + anywhere
+        log_odds[doubtful] = np.log(either)
         joint = self.counts @ log_odds + (np.log(weights) - total)
         peak = joint.max(axis=1, keepdims=True)
         kinds = np.exp((joint - peak).clip(-100))
@@ -82,13 +106,18 @@ class _Likelihood:
         kinds /= sums
         value = (peak + np.log(sums)).sum() - animals * np.log(exposed)
 
-        of_captures = (self.counts.T @ kinds) * self.efforts * odds[self.stations] / seen
+        placed = self.counts.T @ kinds
+        unplaced = placed[doubtful] * anywhere / either
+        placed[doubtful] -= unplaced
+        by_capture = placed * self.efforts * odds[self.stations] / seen
+        by_total = unplaced.sum(axis=0) / total - kinds.sum(axis=0)
         gradient, of_exposed = [], []
         for slope in slopes:
             of_total = self.totals @ (odds * slope)
             of_exposed.append(weights * np.exp(-total) @ of_total / exposed)
-            gained = np.einsum("sk,sk", of_captures, np.broadcast_to(slope, odds.shape)[self.stations])
-            gradient.append(gained - kinds.sum(axis=0) @ of_total - animals * of_exposed[-1])
+            own_slope = np.broadcast_to(slope, odds.shape)[self.stations]
+            gained = np.einsum("sk,sk", by_capture, own_slope) + by_total @ of_total
+            gradient.append(gained - animals * of_exposed[-1])
         return -value, -np.array(gradient), exposed, np.array(of_exposed)
 
 
@@ -97,7 +126,8 @@ def maximise(model: Model, histories: Histories, start: np.ndarray | Fit) -> Fit
     likelihood = _Likelihood(model, histories)
     if isinstance(start, Fit):
         # Where the likelihood was flat, its curvature would send the first step too far.
-        start, guess = start.parameters, np.diag(start.covariance.diagonal().clip(1e-6, 1))
+        guess = np.diag(start.covariance.diagonal().clip(1e-6, 1))
+        start = start.parameters
     else:
         guess = np.eye(len(start)) / histories.captures
     with np.errstate(all="ignore"):

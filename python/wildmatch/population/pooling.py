@@ -42,7 +42,7 @@ def fit_all(
     failures = 0
     with progress("Fitting catalogues", len(catalogues)) as advance:
         for one in catalogues:
-            key = np.concatenate([one.animal, one.station, one.occasion]).tobytes()
+            key = np.concatenate([one.animal, one.station, one.occasion, one.sureness]).tobytes()
             try:
                 found[key] = found.get(key) or fit(one, estimates[0].fit if estimates else None)
                 estimates.append(found[key])
@@ -68,7 +68,9 @@ def pool(estimates: Sequence[Estimate]) -> Pooled:
 
 
 def _quantile(estimates: Sequence[Estimate], share: float) -> float:
-    least, above, variance = np.array([(e.least, e.above, e.relative_variance) for e in estimates]).T
+    least, above, variance = np.array(
+        [(e.least, e.above, e.relative_variance) for e in estimates]
+    ).T
     above, spread = above.clip(1e-9), np.sqrt(np.log1p(variance)).clip(1e-9)
 
     def excess(log_value: float) -> float:

@@ -1,0 +1,121 @@
+"""`wildmatch.estimate`: a density for each session of a study or a table."""
+
+from datetime import date, timedelta
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from wildmatch.errors import InputError, require_whole_number
+from wildmatch.io.loading import Data
+from wildmatch.io.photos import Photos
+from wildmatch.population.capture_tables import dated_by_occasion, load_captures
+from wildmatch.population.captures import Records
+from wildmatch.population.density import SHAPES
+from wildmatch.population.estimates import estimate_session
+from wildmatch.population.habitat import read_habitat
+from wildmatch.population.sessions import Window
+from wildmatch.population.survey import Survey, plan_survey, require_one_species
+from wildmatch.storage import check_output, write_json
+from wildmatch.study.store.database import is_study
+from wildmatch.study.survey_stations import stations_of
+from wildmatch.version import __version__
+
+FILE, _KIND = "estimate.json", "wildmatch estimate"
+
+
+def estimate(
+    data: Data,
+    out: str | PathLike[str] | None = None,
+    *,
+    stations: str | PathLike[str] | pd.DataFrame | None = None,
+    habitat: str | PathLike[str] | pd.DataFrame | None = None,
+    occasion: str | timedelta = "7d",
+    detection: str = "auto",
+    start: str | date | None = None,
+    end: str | date | None = None,
+    sessions: str | None = None,
+    draws: int = 100,
+    seed: int = 0,
+    force: bool = False,
+) -> dict[str, Any]:
+    """Fit spatial capture-recapture, or a closed population if the stations have no positions.
+
+    A table's confirmed names are taken as certain. For a study, so many `draws` of its catalogue
+    are pooled. Returns what it writes to estimate.json in the folder `out`: `sessions`, each with
+    `density`, `low` and `high` per 100 km², or with an `abundance`, or with a `refusal`.
+    """
+    if out is not None:
+        check_output(Path(out, FILE), _KIND.encode(), force)
+    found, _ = estimate_with_survey(
+        data, stations, habitat, occasion, detection, start, end, sessions, draws, seed
+    )
+    if out is not None:
+        write_json(Path(out, FILE), found)
+    return found
+
+
+def estimate_with_survey(
+    data: Data,
+    stations: Any = None,
+    habitat: Any = None,
+    occasion: str | timedelta = "7d",
+    detection: str = "auto",
+    start: str | date | None = None,
+    end: str | date | None = None,
+    sessions: str | None = None,
+    draws: int = 100,
+    seed: int = 0,
+) -> tuple[dict[str, Any], Survey]:
+    if detection not in ("auto", *SHAPES):
+        raise InputError(f"There is no detection {detection!r}. Use auto, {' or '.join(SHAPES)}.")
+    require_whole_number("draws", draws, 10)
+    require_whole_number("seed", seed, 0)
+    photos = load_captures(data)
+    places = stations_of(photos, stations)
+    window = Window.of(occasion, start, end, photos.day_first)
+    ground = None
+    if habitat is not None:
+        if not places:
+            raise InputError("A habitat needs the stations' positions. Add --stations TABLE.")
+        positions = places.rows.groupby("station")[["x", "y"]].first()
+        ground = read_habitat(habitat, positions, places.projection)
+
+    records = Records(dated_by_occasion(photos, places, window))
+    if is_study(Path(photos.source)):
+        animals = _of_rows(records, _plausible_catalogues(data, photos, draws, seed))
+        records.keep((animals >= 0).any(axis=1), "that count for no animal", "Review them.")
+    else:
+        animals = _confirmed_names(records)
+    require_one_species(records)
+    survey = plan_survey(records, places, window, sessions, is_spatial=bool(places))
+    catalogues = animals.loc[survey.rows.index].to_numpy().T
+    found = [estimate_session(survey, s, catalogues, ground, detection) for s in survey.sessions]
+    about = {"kind": _KIND, "format": 1, "version": __version__, "seed": seed}
+    return about | {"has_habitat": ground is not None, "sessions": found}, survey
+
+
+def _confirmed_names(records: Records) -> pd.DataFrame:
+    records.photos.account.require("name")
+    records.keep(records.rows["identity"] != "", "with no identity", "Add --column identity=NAME.")
+    cure = "Review them, or add the table to a study, which allows for that doubt."
+    records.keep(~records.rows["is_guess"], "whose names nobody has confirmed", cure)
+    return pd.DataFrame(pd.factorize(records.rows["identity"])[0], records.rows.index)
+
+
+def _plausible_catalogues(data: Data, photos: Photos, draws: int, seed: int) -> pd.DataFrame:
+    names = photos.table["identity"]
+    return pd.DataFrame(pd.factorize(names.mask(names == ""))[0], photos.table["id"])
+
+
+def _of_rows(records: Records, catalogues: pd.DataFrame) -> pd.DataFrame:
+    """Where a sheet named a frame's animals, each goes with a photo of that name, if any."""
+    rows, ids = records.rows, records.cells("id")
+    is_in_frame = records.cells("frame_identity") != ""
+    namesakes = ids[~is_in_frame].groupby(rows["identity"]).first()
+    ids = ids.mask(is_in_frame, rows["identity"].map(namesakes))
+    animals = catalogues.rename(index=str).reindex(ids, fill_value=-1).set_axis(rows.index)
+    alone = rows["identity"][ids.isna()]
+    animals.loc[alone.index] = 1 + animals.max(axis=None) + pd.factorize(alone)[0][:, None]
+    return animals
