@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from wildmatch.detection.finds import Find
 from wildmatch.detection.flanks import flanks_shown
 from wildmatch.detection.frames import read_frames
 from wildmatch.detection.verdicts import Verdict
@@ -14,7 +15,6 @@ from wildmatch.errors import InputError
 from wildmatch.io.clips import write_still
 from wildmatch.io.detections import with_animals
 from wildmatch.io.folder_levels import THE_FOLDERS, with_first_level_as_stations
-from wildmatch.io.formats.boxes import box_cell
 from wildmatch.io.images import Unreadable
 from wildmatch.io.paths import STILLS, is_clip, relative_path
 from wildmatch.io.people import PEOPLE
@@ -58,10 +58,8 @@ def as_rows(
     best = best.groupby("row").head(_BEST_OF_A_CLIP).sort_index().sort_values("row", kind="stable")
 
     each = best.explode("animals")
-    sizes = each[["width", "height"] * 2].to_numpy()
-    corners = np.array([one.box for one in each["animals"]]).reshape(-1, 4) * sizes
     cells = {
-        "bbox": [box_cell(np.r_[one[:2], one[2:] - one[:2]]) for one in corners],
+        "bbox": list(map(Find.cell, each["animals"], each[["width", "height"]].to_numpy())),
         "confidence": [f"{one.confidence:.2f}" for one in each["animals"]],
         "mask": [one.mask for one in each["animals"]],
         "flank": each["flank"].tolist(),

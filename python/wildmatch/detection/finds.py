@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wildmatch.io.formats.boxes import box_cell
 from wildmatch.io.regions import Box
 from wildmatch.models.detectors import ANIMAL
 
@@ -21,6 +22,11 @@ class Find(NamedTuple):
     def area(self) -> float:
         left, top, right, bottom = self.box
         return (right - left) * (bottom - top)
+
+    def cell(self, size: Sequence[int]) -> str:
+        """As the column `bbox` has it, in a frame of this width and height."""
+        first, last = np.reshape(self.box, (2, 2)) * size
+        return box_cell(np.r_[first, last - first])
 
     def shared_area(self, other: "Find") -> float:
         sides = np.minimum(self.box[2:], other.box[2:]) - np.maximum(self.box[:2], other.box[:2])

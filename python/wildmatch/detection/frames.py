@@ -22,6 +22,7 @@ from wildmatch.parallel import stream_from_threads
 from wildmatch.storage import content_hash
 
 UNTIMED = -1  # The burst of a frame that has no time.
+LEAST_SIDE = 640  # No trap camera takes smaller frames.
 _PAUSE = pd.Timedelta("2min")  # A longer one ends a burst.
 _PER_CLIP = 12
 

@@ -126,6 +126,17 @@ def changes(frames: Sequence[Texture], bursts: np.ndarray) -> list[Change]:
     return found
 
 
+def change_against(frame: Texture, others: Sequence[Texture]) -> Change:
+    """For a frame with no burst. The `others` have its shape, and may be of any camera."""
+    compared = sorted(map(frame.compared, others), key=lambda one: -one.likeness)
+    far = []
+    for one in compared[: 2 * _OF_OTHER_BURSTS]:
+        again = frame.compared(one.other.shifted(*one.other.shift_to(frame)))
+        far.append(again if again.likeness > one.likeness else one)
+    far = sorted((one for one in far if one.likeness > _SAME_SCENE), key=lambda c: -c.likeness)
+    return _change(frame, [], far[:_OF_OTHER_BURSTS])
+
+
 def _change(frame: Texture, near: list[_Comparison], far: list[_Comparison]) -> Change:
     if not (every := near + far):
         return Change(0, [], False)

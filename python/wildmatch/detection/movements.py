@@ -47,10 +47,7 @@ class _Comparing(Job):
             bursts = _with_guessed_bursts(readable, bursts[list(textures)])
             changes = motion.changes(readable, bursts)
             for place, change, burst in zip(textures, changes, bursts.tolist(), strict=True):
-                finds = [
-                    Find(blob.box.tolist(), blob.strength, mask=as_mask(blob.inside, shape))
-                    for blob in change.blobs
-                ]
+                finds = finds_of(change, shape)
                 found[place] = Movement(change.likeness, finds, burst, change.is_seen_again)
         text = json.dumps([found[place] for place in range(len(frames))])
         return [{"json": np.frombuffer(text.encode(), np.uint8)}]
@@ -64,7 +61,15 @@ def _with_guessed_bursts(frames: list[motion.Texture], bursts: np.ndarray) -> np
     return starts.cumsum()
 
 
-def as_mask(inside: np.ndarray, shape: tuple[int, ...]) -> str:
+def finds_of(change: motion.Change, shape: tuple[int, ...]) -> list[Find]:
+    """`shape` is that of the picture that was compared."""
+    return [
+        Find(blob.box.tolist(), blob.strength, mask=_as_mask(blob.inside, shape))
+        for blob in change.blobs
+    ]
+
+
+def _as_mask(inside: np.ndarray, shape: tuple[int, ...]) -> str:
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * _MARGIN + 1,) * 2)
     wider = binary_fill_holes(cv2.dilate(inside.astype(np.uint8), disc))
     return encode_mask(cv2.resize(wider.astype(np.float32), shape[1::-1]) > 0.5)

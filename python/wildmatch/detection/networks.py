@@ -33,34 +33,39 @@ class Networks(NamedTuple):
         return {one.name: one.sha256 for one in (self.outliner, self.detector) if one}
 
 
-def open_networks(name: str, device: str) -> Networks:
+def open_networks(name: str, device: str, quietly: bool = False) -> Networks:
     """`name` is as for `--detector`."""
     if name != "auto":
         return Networks() if name == "motion" else Networks(DETECTORS[name](device), None, False)
     outliner: Any = None
     with suppress(WeightsUnavailable):
         outliner = open_backbone(dinov2.NAME, device)
-    failures = []
+    failures, detector = [], None
     for kind in DETECTORS.values():
         try:
             detector = kind(device)
+            break
         except WeightsUnavailable as error:
             failures.append(f"{kind.name} cannot be used: {error}")
-            continue
-        if detector.knows_camera_traps:
-            log.info(f"Animals are found by motion and {detector.name}, which knows camera traps.")
-        else:
-            log.warning(
-                f"{' '.join(failures)} For now motion and {detector.name} are used. It misses many "
-                "wild animals, so no frame is called empty because it sees none."
-            )
-        return Networks(detector, outliner)
-    log.warning(
-        f"{' '.join(failures)} For now motion alone is used. It takes people and vehicles for "
-        "animals, so reports will show none of these pictures. If no person is in them, run "
-        "`wildmatch detect` or `add` with --detector motion."
-    )
-    return Networks(None, outliner, lacks_detector=True)
+    if not quietly:
+        _announce(detector, " ".join(failures))
+    return Networks(detector, outliner, lacks_detector=not detector)
+
+
+def _announce(detector: Detector | None, failures: str) -> None:
+    if not detector:
+        log.warning(
+            f"{failures} For now motion alone is used. It takes people and vehicles for animals, "
+            "so reports and exports will have none of these pictures. If no person is in them, "
+            "run `wildmatch detect` or `add` with --detector motion."
+        )
+    elif detector.knows_camera_traps:
+        log.info(f"Animals are found by motion and {detector.name}, which knows camera traps.")
+    else:
+        log.warning(
+            f"{failures} For now motion and {detector.name} are used. It misses many wild "
+            "animals, so no frame is called empty because it sees none."
+        )
 
 
 @dataclass(frozen=True)

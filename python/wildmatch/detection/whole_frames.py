@@ -9,7 +9,7 @@ import pandas as pd
 from wildmatch.cache import Cache
 from wildmatch.detection import motion
 from wildmatch.detection.animal_rows import as_rows, with_folders_as_stations
-from wildmatch.detection.frames import cameras, list_frames
+from wildmatch.detection.frames import LEAST_SIDE, cameras, list_frames
 from wildmatch.detection.networks import open_networks
 from wildmatch.detection.verdicts import decide
 from wildmatch.io.images import Animal, Unreadable, read_crop, read_size
@@ -21,7 +21,6 @@ from wildmatch.ops.backends import Backend
 from wildmatch.storage import content_hash
 
 _PAIRS = 16  # Of photos that follow each other, to tell whether the cameras are fixed.
-_LEAST_SIDE = 640  # No trap camera takes smaller frames.
 
 
 def are_whole_frames(photos: Photos) -> bool:
@@ -40,7 +39,7 @@ def _show_one_scene(one: Path | None, other: Path | None) -> bool:
     try:
         if not (one and other and (size := read_size(one)) == read_size(other)):
             return False
-        if max(size) < _LEAST_SIDE or content_hash(one) == content_hash(other):
+        if max(size) < LEAST_SIDE or content_hash(one) == content_hash(other):
             return False
         crops = [read_crop(Animal(file), motion.SIDE) for file in (one, other)]
     except Unreadable:
