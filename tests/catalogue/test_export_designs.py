@@ -175,6 +175,37 @@ def test_a_wrong_clock_stops_an_export(export, to, year):
         export("\n".join(["path,identity,station,date", *rows]), to, "out")
 
 
+def dated(*dates, session=""):
+    """Eight photos from April 2021, and these."""
+    rows = [f"{n}.jpg,A,2021-04-1{n},{session}" for n in range(8)]
+    rows += [f"x{n}.jpg,B,{date}" for n, date in enumerate(dates)]
+    return "\n".join(["path,identity,date,session", *rows])
+
+
+@pytest.mark.parametrize(
+    ("table", "options", "message"),
+    [
+        (dated("2020-04-12,"), {}, "x0.jpg is from 2020, but"),
+        (dated("2000-01-01,", "2000-01-09,"), {}, "x0.jpg is from 2000, like 1 other"),
+        (dated("2012-04-12,"), {"sessions": "year"}, "x0.jpg is from 2012"),
+        (dated("2022-04-12,a", "2022-04-11,b", "2022-04-19,b", session="a"), {}, "x0.jpg is from"),
+        (dated("2121-04-12,b", session="a"), {}, "x0.jpg is dated 2121-04-12, which is in the fut"),
+    ],
+)
+def test_a_wrong_year_in_a_few_rows(export, table, options, message):
+    with pytest.raises(InputError, match=f"row 10: {message}"):
+        export(table, "mark", "h.inp", **options)
+
+
+def test_few_photos_from_another_year_can_be_right(export):
+    assert len(export(dated("2020-04-12,", "2020-04-20,"), "mark", "h.inp")) == 2
+    assert len(export(dated("2020-04-12,a", session="b"), "mark", "h.inp")) == 2
+    assert (
+        len(export(dated("2020-04-12,"), "mark", "h.inp", start="2020-04-01", end="2021-05-01"))
+        == 2
+    )
+
+
 def test_encounters_report_that_clock_too():
     table = pd.DataFrame({"path": list("abc"), "station": list("123")})
     table["date"] = ["2021-04-05 06:00", "2012-04-06 06:00", "2021-04-07 06:00"]

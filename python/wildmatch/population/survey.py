@@ -10,7 +10,7 @@ from wildmatch.errors import InputError
 from wildmatch.io.stations import Stations
 from wildmatch.messages import examples, log
 from wildmatch.population.captures import Records
-from wildmatch.population.effort import is_dated, working_periods
+from wildmatch.population.effort import ALWAYS, FOREVER, working_periods
 from wildmatch.population.sessions import (
     Session,
     Window,
@@ -20,6 +20,7 @@ from wildmatch.population.sessions import (
 )
 from wildmatch.population.survey_checks import (
     require_effort,
+    require_past,
     require_right_clocks,
     require_times,
     require_working,
@@ -58,6 +59,7 @@ def keep_dated(records: Records, window: Window) -> None:
     records.keep(records.rows["taken"].notna(), "with no date", "Add a column `date`.")
     is_within = window.holds(records.rows["taken"])
     records.keep(is_within, "from outside the period", "Check --start and --end.")
+    require_past(records)
 
 
 def keep_placed(records: Records) -> None:
@@ -92,11 +94,13 @@ def plan_survey(
         stations.require(rows["station"][rows["station"] != ""])
     periods = stations and working_periods(stations, photos.day_first)
     rows = rows.assign(session=session_names(records, sessions, periods))
+    if periods is None or not _are_bounded(periods) or not rows["station"].all():
+        # A session that is only its photos' year cannot vouch for that year.
+        stated = pd.Series("", rows.index) if sessions == "year" else rows["session"]
+        require_right_clocks(records, stated, window)
     if is_in_sequence and not follow_each_other(rows):
         log.warning("The sessions overlap in time, so they are no robust design, and count as one.")
         rows = rows.assign(session="1")
-    if periods is None or not is_dated(periods) or not rows["station"].all():
-        require_right_clocks(records, rows["session"], window)
 
     planned = plan_sessions(rows, window, stations, periods)
     survey = Survey(rows.assign(occasion=0, detector=-1), planned)
@@ -115,6 +119,10 @@ def plan_survey(
             )
     records.rows = survey.rows
     return survey
+
+
+def _are_bounded(periods: pd.DataFrame) -> bool:
+    return bool(((periods["setup"] != ALWAYS) & (periods["retrieval"] != FOREVER)).all())
 
 
 def require_one_species(records: Records) -> None:

@@ -11,16 +11,50 @@ from wildmatch.population.captures import Records
 from wildmatch.population.effort import DAY
 from wildmatch.population.sessions import Window
 
+_MOST_OF_A_YEAR, _MANY_YEARS = 270 * DAY, 5 * 365 * DAY
+_FEW = 0.2  # Of the photos.
+
+
+def require_past(records: Records) -> None:
+    for row in records.rows[records.rows["taken"] > pd.Timestamp.now() + DAY].itertuples():
+        raise InputError(
+            f"{records.place_of(row)} is dated {row.taken:%Y-%m-%d}, which is in the future. "
+            "Correct the date."
+        )
+
 
 def require_right_clocks(records: Records, sessions: pd.Series, window: Window) -> None:
+    """Where no dates of the stations bound a session, one wrong year would stretch it."""
     for _, rows in records.rows.groupby(sessions):
-        if fault := stray_station(rows):
+        station = stray_station(rows)
+        if fault := (station and f"{records.photos.source}: {station}") or _stray(records, rows):
             if not (window.first and window.last):
                 raise InputError(
-                    f"{records.photos.source}: {fault} If its clock was wrong, correct the dates. "
-                    "If it is right, add a column `session`, or give both --start and --end."
+                    f"{fault} If a clock or a cell was wrong, correct the dates. If they are "
+                    "right, give those photos their own `session`, or give both --start and --end."
                 )
-            log.warning(f"{fault} Check its clock.")
+            log.warning(f"{fault} Check those dates.")
+
+
+def _stray(records: Records, rows: pd.DataFrame) -> str:
+    """A sentence on a few photos that lie further from the others than those span, or ""."""
+    taken = rows["taken"].sort_values()
+    era = (taken.diff() > _MOST_OF_A_YEAR).cumsum()
+    for is_own in era == 0, era == era.max():
+        own, rest = taken[is_own], taken[~is_own]
+        if len(own) > _FEW * len(taken):
+            continue
+        gap = max(rest.min() - own.max(), own.min() - rest.max())
+        # A pilot study has several days of photos, and is not many years before the survey.
+        is_suspect = own.max() - own.min() < DAY or gap > _MANY_YEARS
+        if is_suspect and gap > rest.max() - rest.min():
+            first = next(rows.loc[own.index].itertuples())
+            others = f", like {counted(len(own) - 1, 'other photo')}" * (len(own) > 1)
+            return (
+                f"{records.place_of(first)} is from {first.taken:%Y}{others}, but the rest are "
+                f"from {rest.min():%Y-%m-%d} to {rest.max():%Y-%m-%d}."
+            )
+    return ""
 
 
 def require_times(records: Records) -> None:
