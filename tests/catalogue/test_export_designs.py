@@ -11,10 +11,6 @@ import pytest
 import wildmatch
 from tests.helpers import read_csv
 from wildmatch import InputError
-from wildmatch.io.stations import read_stations
-from wildmatch.population.captures import Records
-from wildmatch.population.sessions import Window
-from wildmatch.population.survey import plan_survey
 
 HEADER = "path,identity,station,date,session,sex,weight,viewpoint"
 TWO_SEASONS = f"""{HEADER}
@@ -293,14 +289,71 @@ def test_occasions_of_hours_need_times(export):
         export(one_season().replace("13 09:00", "13"), "mark", "h.inp", occasion="12h")
 
 
-def test_other_identities_give_other_captures(export):
-    export(one_season(), "secr", "c.txt", STATIONS)
-    survey = plan_survey(Records(wildmatch.load("t.csv")), read_stations("s.csv"), Window.of("7d"))
-    for identities, expected in [
-        (None, [["A", "B"], [0, 1], [0, 1], [0, 1]]),
-        (np.array([9, 4, -1, 9]), [[4, 9], [0, 1, 1], [0, 0, 1], [0, 0, 1]]),
-    ]:
-        assert list(map(list, survey.captures(survey.sessions[0], identities))) == expected
+PLACES = "station,x,y,{}\n01,526000,604000,{}\n02,525000,607050,{}"
+
+
+def test_days_worked_set_the_length_of_a_survey(export):
+    export(one_season(), "secr", "c.txt", stations := PLACES.format("Effort", 28, 14))
+    assert effort_in("c-traps.txt").tolist() == [[7] * 4, [3.5] * 4]
+    export(one_season(), "camtrapr", "r.csv", stations)
+    assert pd.read_csv("r-operation.csv", index_col=0).sum(axis=1).tolist() == [28, 14]
+    with pytest.raises(InputError, match="is from 2019"):  # Such days bound nothing.
+        export(one_season() + "x0.jpg,A,01,2019-04-05,wet,,,", "secr", "c.txt", stations)
+
+
+def test_days_worked_belong_to_one_session(export):
+    stations = PLACES.format("effort,session", "28,wet", "14,wet")
+    stations += "\n01,526000,604000,21,dry\n02,525000,607050,7,dry"
+    export(TWO_SEASONS, "secr", "c.txt", stations)
+    assert effort_in("c-traps-dry.txt").sum(axis=1).round(3).tolist() == [21, 7]
+    for table, sessions in (stations, "none"), (PLACES.format("effort", 28, 14), None):
+        with pytest.raises(InputError, match="nothing says when 01 worked"):
+            export(TWO_SEASONS, "secr", "c.txt", table, sessions=sessions)
+
+
+def test_cameras_that_stay_out_work_the_whole_of_each_year(export):
+    stations = PLACES.format("start,end", *["2021-02-01,2022-06-30"] * 2)
+    for occasion in "30d", "session":
+        export(TWO_SEASONS, "secr", "c.txt", stations, sessions="year", occasion=occasion)
+        days = [effort_in(f"c-traps-{year}.txt")[0].sum() for year in (2021, 2022)]
+        assert days == [333.5, 180.5]
+
+
+def test_the_account_has_every_column_of_both_tables(run, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("t.csv").write_text(
+        "path,identity,station,Fecha,Temporada,kg,note\n"
+        "1.jpg,A,01,2021-04-05,wet,30,x\n2.jpg,B,02,2021-04-13,wet,31,y"
+    )
+    dates = "2021-04-01,2021-04-14,oak", "2021-04-01,2021-04-28,oak"
+    Path("s.csv").write_text(PLACES.format("Puesta,Quitada,tree", *dates))
+    Path("f.csv").write_text("station,failure_start,failure_end\n02,2021-04-15,2021-04-21")
+    flags = ["export", "t.csv", "--to", "secr", "--out", "c.txt"]
+    assert "date=Fecha" in run(*flags, status=2).err
+    flags += ["--column", "date=Fecha", "--stations", "s.csv"]
+    assert "Puesta" in run(*flags, status=2).err
+    assert not list(Path().glob("c*"))
+    flags += ["--station-column", "start=Puesta", "--station-column", "end=Quitada"]
+    said = run(*flags, "--stations", "f.csv", "--sessions", "Temporada", "--covariates", "kg").out
+    assert effort_in("c-traps.txt").tolist() == [[6.5, 6.5, 0], [6.5, 7, 6.5]]
+    unused = [line for line in said.splitlines() if line.startswith("Not used")]
+    assert unused == ["Not used: `note`.", "Not used: `tree`."]
+    assert "session from Temporada" in said
+    run(*flags, "--stations", "f.csv", "--out", "f.csv", "--force", status=2)
+
+
+def test_times_in_utc_need_the_zone_where_the_stations_are_far_east(export):
+    table = "path,identity,station,date\n1.jpg,A,01,2021-04-07T22:30:00Z"
+    stations = "station,latitude,longitude,start,end\n01,-1,37,2021-04-01,2021-04-14"
+    with pytest.raises(InputError, match="--time-zone"):
+        export(table, "mark", "h.inp", stations)
+    photos = wildmatch.load("t.csv", time_zone="Europe/Kyiv")
+    wildmatch.export(photos, "h.inp", to="mark", stations="s.csv")
+    assert lines_of("h.inp") == ["/* A */ 01 1;"]
+    Path("s.csv").write_text(stations.replace("04-01", "03-01"))
+    wildmatch.export(photos, "dp", to="camtrap-dp", stations="s.csv")
+    assert list(read_csv("dp/media.csv")["timestamp"]) == ["2021-04-08T01:30:00+03:00"]
+    assert list(read_csv("dp/deployments.csv")["deploymentStart"]) == ["2021-03-01T12:00:00+02:00"]
 
 
 @pytest.fixture

@@ -77,10 +77,13 @@ def check(input: flags.Input, output: flags.Output, **given: Any) -> None:
 @passing_on(
     "export",
     "force",
+    "station_columns",
     occasion=flag(str, "The sampling period, such as 7d, or session for one in each session."),
     start=flag(str | None, "By default the day of the first set-up, or first record."),
     end=flag(str | None, "The last day. By default that of the last retrieval, or record."),
-    stations=flag(Path | None, "A table of the stations' positions and working days."),
+    stations=flag(
+        list[Path] | None, "Positions and working days. Repeat it for a table of failures."
+    ),
     sessions=flag(str | None, "The column of sessions, year or none. By default `session`."),
     covariates=flag(
         list[str] | None, "A column that describes individuals, or none. May be repeated."
@@ -108,7 +111,7 @@ def export(
     """Write a labelled table as capture histories, for another program, or as folders."""
     from wildmatch.population import flanks
 
-    done = wildmatch.export(input.photos(), out, to=to, detector=detector_type, **given)
+    done = wildmatch.export(input.load(input.data), out, to=to, detector=detector_type, **given)
     for line in done["account"]:
         print(line)
     period = f", in {counted(done['occasions'], 'occasion')}" if done["occasions"] else ""

@@ -26,11 +26,13 @@ from wildmatch.exports.to_camtrapr import camtrapr_files
 from wildmatch.exports.to_mark import mark_files, time_intervals
 from wildmatch.exports.to_secr import secr_files
 from wildmatch.exports.to_wildbook import wildbook_uploads
+from wildmatch.io.columns import find_column
 from wildmatch.io.formats.wildbook import SHEET, photo_folder
 from wildmatch.io.loading import Data, as_photos
 from wildmatch.io.manifests import manifest_path
 from wildmatch.io.photos import Photos, animals, is_guess
-from wildmatch.io.stations import Stations
+from wildmatch.io.station_columns import StationColumns
+from wildmatch.io.stations import Stations, StationTable
 from wildmatch.io.tables import csv_bytes
 from wildmatch.io.times import parse_duration
 from wildmatch.messages import counted, log
@@ -88,7 +90,7 @@ def export(
     occasion: str | timedelta = "7d",
     start: str | date | None = None,
     end: str | date | None = None,
-    stations: str | PathLike[str] | None = None,
+    stations: StationTable | None = None,
     confirmed_only: bool = True,
     force: bool = False,
     sessions: str | None = None,
@@ -99,6 +101,7 @@ def export(
     flank: str | None = None,
     utc_offset: str | None = None,
     location: str | None = None,
+    station_columns: StationColumns | None = None,
 ) -> dict[str, Any]:
     """Write for "camtrapr", "secr", "mark", "camtrap-dp" or "wildbook", or copy into "folders".
 
@@ -113,7 +116,8 @@ def export(
     _require_choice("format", to, _FORMATS)
     _require_choice("detector", detector, ("proximity", "count"))
     _require_choice("flank", flank or "apart", ("left", "right", "apart"))
-    given = [stations, sessions, covariates, groups, detector == "count", independence]
+    has_stations = isinstance(stations, pd.DataFrame) or stations or station_columns
+    given = [has_stations, sessions, covariates, groups, detector == "count", independence]
     for (flag, formats), value in zip(
         _FOR.items(), [*given, flank == "apart", utc_offset, location], strict=True
     ):
@@ -135,14 +139,17 @@ def export(
         utc_offset,
         location,
     )
-    places = stations_of(photos, stations) if to in _FOR["--stations"] else None
+    photos = _with_named_columns_read(photos, design)
+    places = None
+    if to in _FOR["--stations"]:
+        places = stations_of(photos, stations, station_columns, needs_effort=to != "wildbook")
 
     records = _records(_without_guesses(photos) if confirmed_only else photos, design)
     if to in _MODELS:
         output = _for_models(records, design, places, out)
     else:
         output = _with_photos(records, design, places, out)
-    check_outputs(output.files, force, [*_files_of(photos), places and places.source])
+    check_outputs(output.files, force, [*_files_of(photos), *(places.files if places else ())])
     for folder in output.folders:
         require_free(folder)
     for folder, contents in output.folders.items():
@@ -161,7 +168,7 @@ def export(
         "flanks": count_flanks(rows["identity"], rows["flank"]),
         "sessions": {session.name: session.count for session in planned},
         "time_intervals": time_intervals(planned) if to == "mark" and planned[1:] else None,
-        "account": photos.account.lines(),
+        "account": records.photos.account.lines() + (places.account.lines() if places else []),
     }
 
 
@@ -175,6 +182,22 @@ def _listed(columns: str | Sequence[str] | None) -> list[str] | None:
         return None
     names = ",".join([columns] if isinstance(columns, str) else columns).split(",")
     return [name for name in map(str.strip, names) if name not in ("", "none")]
+
+
+def _with_named_columns_read(photos: Photos, design: _Design) -> Photos:
+    """A column that an option names is used, whatever else it may look like."""
+    wanted = {name: name for name in [*design.groups, *(design.covariates or ())]}
+    wanted |= {"session": design.sessions} if design.sessions else {}
+    found = {use: find_column(photos.table, name) for use, name in wanted.items()}
+    used = {use: header for use, header in found.items() if header}
+    parts, account = {f"`{header}`" for header in used.values()}, photos.account
+    account = replace(
+        account,
+        used=account.used | used if account.used else {},
+        unused=[part for part in account.unused if part not in parts],
+        doubts=[doubt for doubt in account.doubts if doubt.part not in parts],
+    )
+    return replace(photos, account=account)
 
 
 def _without_guesses(photos: Photos) -> Photos:

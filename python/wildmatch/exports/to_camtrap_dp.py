@@ -3,8 +3,10 @@
 import json
 import mimetypes
 import re
+from collections.abc import Callable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -17,9 +19,10 @@ from wildmatch.io.formats.camtrap_dp import TAGGED, UNTIMED, as_tags
 from wildmatch.io.images import Animal, Unreadable, read_size
 from wildmatch.io.stations import Stations
 from wildmatch.io.tables import unmarked_csv_bytes
+from wildmatch.io.time_zones import read_zone
 from wildmatch.messages import log
 from wildmatch.population.captures import Records, at_noon_if_untimed, sexes
-from wildmatch.population.effort import ALWAYS, FOREVER, working_periods
+from wildmatch.population.effort import ALWAYS, FOREVER, require_placed, working_periods
 from wildmatch.population.sessions import Window
 from wildmatch.population.survey_checks import require_working
 from wildmatch.version import __version__
@@ -47,10 +50,12 @@ def camtrap_dp_folder(
     records: Records, stations: Stations | None, window: Window, utc_offset: str | None, title: str
 ) -> Contents:
     periods = _periods(records, stations, window)
-    rows = records.rows.assign(offset=_offsets(records, utc_offset))
+    zone = read_zone(name) if (name := records.photos.time_zone) and not utc_offset else None
+    rows = records.rows.assign(offset="" if zone else _offsets(records, utc_offset))
     rows["taken"] = at_noon_if_untimed(rows)
-    rows["timestamp"] = rows["taken"].dt.strftime(_TIME).astype(object) + rows["offset"]
-    deployments, rows["deploymentID"] = _deployments(rows, periods)
+    stamp = partial(_stamp, zone)
+    rows["timestamp"] = list(map(stamp, rows["taken"], rows["offset"]))
+    deployments, rows["deploymentID"] = _deployments(rows, periods, stamp)
 
     frames = rows.drop_duplicates("file")
     paths = dict(zip(frames["file"], unlike(map(_file_path, frames["path"])), strict=True))
@@ -71,6 +76,11 @@ def camtrap_dp_folder(
     package = _package(title, deployments, sorted(set(rows["species"]) - {""}))
     log.info("Before you publish it, correct `contributors` and `project` in datapackage.json.")
     return contents | {"datapackage.json": json.dumps(package, indent=2).encode()}
+
+
+def _stamp(zone: tzinfo | None, time: pd.Timestamp, offset: str) -> str:
+    """The study's zone knows when summer time begins, which a fixed offset does not."""
+    return time.to_pydatetime().replace(tzinfo=zone).isoformat(timespec="seconds") + offset
 
 
 def _offsets(records: Records, given: str | None) -> pd.Series:
@@ -114,6 +124,7 @@ def _periods(records: Records, stations: Stations | None, window: Window) -> pd.
             raise InputError(
                 f"Camtrap DP needs the {need} of {name}. Give {stations.source} the columns {form}."
             )
+    require_placed(periods)
     require_working(records, records.rows, periods, stations)
     periods = periods[periods["until"] > periods["since"]]
     # A deployment that went on past --end would seem to have seen nothing there.
@@ -121,7 +132,9 @@ def _periods(records: Records, stations: Stations | None, window: Window) -> pd.
     return periods.assign(**edges)
 
 
-def _deployments(rows: pd.DataFrame, periods: pd.DataFrame) -> tuple[pd.DataFrame, pd.Series]:
+def _deployments(
+    rows: pd.DataFrame, periods: pd.DataFrame, stamp: Callable[[pd.Timestamp, str], str]
+) -> tuple[pd.DataFrame, pd.Series]:
     """One for each time that a camera worked without a break; and each row's."""
     names, deployments = pd.Series("", rows.index, object), list[tuple[object, ...]]()
     for station, own in periods.groupby("station", sort=False):
@@ -135,7 +148,7 @@ def _deployments(rows: pd.DataFrame, periods: pd.DataFrame) -> tuple[pd.DataFram
                 names[seen.index] = name = f"d{len(deployments) + 1}"
                 times = [period.since, period.until, *seen["taken"]]
                 offset = (seen if len(seen) else rows)["offset"].iloc[0]
-                ends = (f"{time:{_TIME}}{offset}" for time in (min(times), max(times)))
+                ends = (stamp(time, offset) for time in (min(times), max(times)))
                 deployments.append(
                     (name, station, station, period.latitude, period.longitude, *ends)
                 )

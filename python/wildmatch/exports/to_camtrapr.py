@@ -126,7 +126,7 @@ def _stations(session: Session, names: pd.Index) -> pd.DataFrame:
     """With dates, if they can say when each worked. Gaps between periods are its problems."""
     assert session.periods is not None
     places = session.positions().loc[names].add_prefix("utm_")
-    if "days" in session.periods and session.periods["days"].notna().any():
+    if session.periods["days"].notna().any():
         return places
     periods = joined(session.periods)
     periods = periods.assign(**periods[["since", "until"]].clip(session.start, session.end))

@@ -68,6 +68,8 @@ class Records:
         taken, has_time = moments(
             replace(self.photos, table=self.photos.table.loc[self.rows.index])
         )
+        if (taken.notna() & (self.cells("date") == "")).any():
+            self.photos = replace(self.photos, account=self.photos.account.with_exif_dates())
         self.rows = self.rows.assign(
             taken=taken, has_time=has_time & (taken.dropna() != taken.dropna().dt.normalize()).any()
         )

@@ -13,7 +13,7 @@ from wildmatch.io.stations import Stations
 from wildmatch.io.times import parse_duration
 from wildmatch.messages import counted, log
 from wildmatch.population.captures import Records
-from wildmatch.population.effort import ALWAYS, DAY, FOREVER, days_worked, is_dated
+from wildmatch.population.effort import ALWAYS, DAY, FOREVER, days_worked, is_dated, least_length
 
 MAX_OCCASIONS = 10_000
 _SECOND = timedelta(seconds=1)
@@ -142,7 +142,11 @@ def follow_each_other(rows: pd.DataFrame) -> bool:
 
 
 def plan_sessions(
-    rows: pd.DataFrame, window: Window, stations: Stations | None, periods: pd.DataFrame | None
+    rows: pd.DataFrame,
+    window: Window,
+    stations: Stations | None,
+    periods: pd.DataFrame | None,
+    are_years: bool,
 ) -> list[Session]:
     """In order of time. Each lasts from the first set-up to the last retrieval, where known."""
     sessions = []
@@ -150,16 +154,23 @@ def plan_sessions(
         is_alone = len(own) == len(rows)
         first = (is_alone and window.first) or own["taken"].min().normalize()
         last = (is_alone and window.last) or own["taken"].max()
+        stop = window.last
         worked = None if periods is None else _periods_of(name, first, last, periods, is_alone)
         if worked is not None:
             start, end = _fieldwork(worked, first, last)
+            if are_years and name == f"{first:%Y}" == f"{last:%Y}":
+                start = max(start, pd.Timestamp(name))
+                stop = min(stop or FOREVER, pd.Timestamp(first.year + 1, 1, 1) - _SECOND)
+                end = min(end, stop)
             is_shared = rows["taken"].drop(own.index).between(start, end).any()
             if not is_shared or (worked["session"] == name).any():
                 first, last = start, end
         if is_alone:
             first, last = window.first or first, window.last or last
+        if worked is not None:
+            last = max(last, first + least_length(worked) - _SECOND)
         first, last = max(first, window.first or first), min(last, window.last or last)
-        sessions.append(_session(name, first, last, window, stations, worked))
+        sessions.append(_session(name, first, last, stop, window, stations, worked))
     if len(sessions) > 1:
         log.info(f"There are {len(sessions)} sessions. --sessions none makes them one.")
     return sessions
@@ -197,6 +208,7 @@ def _session(
     name: str,
     first: pd.Timestamp,
     last: pd.Timestamp,
+    stop: pd.Timestamp | None,  # Where the last occasion is cut short.
     window: Window,
     stations: Stations | None,
     periods: pd.DataFrame | None,
@@ -209,8 +221,8 @@ def _session(
             f"{MAX_OCCASIONS:,}. Lengthen --occasion, or check the dates and set --start."
         )
     edges = pd.date_range(first, periods=count + 1, freq=length)
-    if window.last:
-        edges = edges.where(edges <= window.last, window.last + _SECOND)
+    if stop:
+        edges = edges.where(edges <= stop, stop + _SECOND)
     session = Session(name, first, edges[-1], length, np.arange(count))
     if stations is None or periods is None:
         return session

@@ -1,12 +1,11 @@
 """Who was seen where and when, and when the cameras worked. Exports and estimates start here."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
-import numpy as np
 import pandas as pd
 
 from wildmatch.errors import InputError
+from wildmatch.io.local_times import in_local_time
 from wildmatch.io.stations import Stations
 from wildmatch.messages import examples, log
 from wildmatch.population.captures import Records
@@ -20,20 +19,12 @@ from wildmatch.population.sessions import (
 )
 from wildmatch.population.survey_checks import (
     require_effort,
+    require_own_days,
     require_past,
     require_right_clocks,
     require_times,
     require_working,
 )
-
-
-class Captures(NamedTuple):
-    """An entry for each individual, occasion and station with a photo. All count from 0."""
-
-    names: np.ndarray  # Of the individuals.
-    individual: np.ndarray
-    occasion: np.ndarray
-    station: np.ndarray  # The row of the session's `effort` and `positions`, or -1 if it has none.
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,15 +34,6 @@ class Survey:
 
     def rows_of(self, session: Session) -> pd.DataFrame:
         return self.rows[self.rows["session"] == session.name]
-
-    def captures(self, session: Session, identities: np.ndarray | None = None) -> Captures:
-        """`identities` has a name or number for each of `rows`, and "" or -1 to leave one out."""
-        who = np.asarray(self.rows["identity"] if identities is None else identities)
-        is_named = who >= 0 if who.dtype.kind == "i" else who != ""
-        taken = is_named & (self.rows["session"].to_numpy() == session.name)
-        individual, names = pd.factorize(who[taken], sort=True)
-        occasion, station = (self.rows[key].to_numpy()[taken] for key in ("occasion", "detector"))
-        return Captures(names, *np.unique([individual, occasion - 1, station], axis=1))
 
 
 def keep_dated(records: Records, window: Window) -> None:
@@ -84,6 +66,10 @@ def plan_survey(
     """
     photos = records.photos
     photos.account.require("effort", *["station"] * bool(stations))
+    if stations and not photos.time_zone:  # Their longitude may show that UTC is not local time.
+        longitudes = stations.rows["longitude"].dropna()
+        if len(longitudes):
+            in_local_time(photos, None, longitudes).account.require("date")
     keep_dated(records, window)
     if not window.has_whole_days():
         require_times(records)
@@ -102,7 +88,9 @@ def plan_survey(
         log.warning("The sessions overlap in time, so they are no robust design, and count as one.")
         rows = rows.assign(session="1")
 
-    planned = plan_sessions(rows, window, stations, periods)
+    planned = plan_sessions(rows, window, stations, periods, are_years=sessions == "year")
+    if stations:
+        require_own_days(planned, stations)
     survey = Survey(rows.assign(occasion=0, detector=-1), planned)
     for session in planned:
         own = survey.rows_of(session)

@@ -8,8 +8,8 @@ from wildmatch.io.encounters import stray_station
 from wildmatch.io.stations import Stations
 from wildmatch.messages import counted, log
 from wildmatch.population.captures import Records
-from wildmatch.population.effort import DAY
-from wildmatch.population.sessions import Window
+from wildmatch.population.effort import ALWAYS, DAY
+from wildmatch.population.sessions import Session, Window
 
 _MOST_OF_A_YEAR, _MANY_YEARS = 270 * DAY, 5 * 365 * DAY
 _FEW = 0.2  # Of the photos.
@@ -66,6 +66,21 @@ def require_times(records: Records) -> None:
         )
 
 
+def require_own_days(sessions: list[Session], stations: Stations) -> None:
+    """A count of days with no dates can be neither divided among sessions nor added to another."""
+    taken: set[object] = set()
+    for periods in (one.periods for one in sessions if one.periods is not None):
+        counts = periods[periods["days"].notna() & (periods["setup"] == ALWAYS)]
+        counts = counts.drop_duplicates("row")
+        for one in counts[counts["row"].isin(taken) | counts.duplicated("station")].itertuples():
+            raise InputError(
+                f"{stations.source}, row {one.row}: nothing says when {one.station} worked its "
+                f"{one.days:g} days. Give its `start` and `end`, or one row for each session that "
+                "is exported, with a column `session`."
+            )
+        taken.update(counts["row"])
+
+
 def require_working(
     records: Records, rows: pd.DataFrame, periods: pd.DataFrame, stations: Stations
 ) -> None:
@@ -73,7 +88,7 @@ def require_working(
     rows = rows[rows["station"] != ""]
     days = pd.DataFrame({"station": rows["station"], "day": rows["taken"].dt.normalize()})
     pairs = days.drop_duplicates().merge(periods[periods["until"] > periods["since"]], on="station")
-    pairs = pairs[pairs["day"].between(pairs["since"] - DAY, pairs["until"])]
+    pairs = pairs[pairs["day"].between(pairs["first_day"], pairs["last_day"])]
     has_worked = pd.MultiIndex.from_frame(days).isin(pd.MultiIndex.from_frame(pairs[list(days)]))
     _refuse(records, rows[~has_worked], stations)
 
@@ -91,8 +106,9 @@ def require_effort(
 def _refuse(records: Records, rows: pd.DataFrame, stations: Stations) -> None:
     for row in rows.itertuples():
         others = f" The same holds for {counted(len(rows) - 1, 'other photo')}." * (len(rows) > 1)
+        within = f" in session {row.session}" if getattr(row, "session", "1") != "1" else ""
         raise InputError(
             f"{records.place_of(row)} was taken on {row.taken:%Y-%m-%d}, when {stations.source} "
-            f"says that {row.station or 'every camera'} was not working. Correct one of the two."
-            + others
+            f"says that {row.station or 'every camera'} was not working{within}. Correct one of "
+            f"the two.{others}"
         )
