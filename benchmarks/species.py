@@ -6,6 +6,9 @@
 
 Choose with `run`, which splits each gallery. Keep `run --queries` for the final table. The photos
 are in $WILDMATCH_TEST_DATA. Only the public API is used, so any commit on the path can be run.
+
+A set is a species, with any of +turned, +warped and +dim, which change its queries, and +single,
+which leaves one gallery photo of each individual. Times are CPU seconds.
 """
 
 import argparse
@@ -13,25 +16,35 @@ import json
 import os
 import time
 from contextlib import suppress
+from itertools import product
 from pathlib import Path
 
 import cv2
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 import wildmatch
 
-SETS = "turtle", "nyala", "newt", "cattle", "zebra", "zebra-turned", "zebra-dim", "nyala-dim"
+SPECIES = "zoo-tiger", "turtle", "nyala", "newt", "cattle", "zebra"
+SETS = *SPECIES, "newt+single", "zoo-tiger+turned", "zebra+warped", "zebra+dim", "nyala+dim"
+GREY = 110, 110, 110
 
 
 def turned(pixels, random):
-    """By any angle, scaled by 0.6 to 1 within its frame, and squeezed by up to a third."""
+    """By any angle, in a frame that is widened to hold it."""
+    picture = Image.fromarray(pixels)
+    return np.array(picture.rotate(random.uniform(0, 360), Image.BICUBIC, True, fillcolor=GREY))
+
+
+def warped(pixels, random):
+    """Turned by any angle, scaled by 0.6 to 1 within its frame, and squeezed by up to a third."""
     height, width = pixels.shape[:2]
     scales = random.uniform(0.6, 1) * random.permutation([1, random.uniform(2 / 3, 1)])
     linear = cv2.getRotationMatrix2D((0, 0), random.uniform(0, 360), 1)[:, :2] * scales
     centre = np.array([width, height]) / 2
     warp = np.column_stack([linear, centre - linear @ centre])
-    return cv2.warpAffine(pixels, warp, (width, height), borderValue=(110, 110, 110))
+    return cv2.warpAffine(pixels, warp, (width, height), borderValue=GREY)
 
 
 def dim(pixels, random):
@@ -46,10 +59,14 @@ def dim(pixels, random):
     return (small * light + random.normal(0, 1.5, leaves.shape)).clip(0, 255).astype(np.uint8)
 
 
+CHANGES = {"turned": turned, "warped": warped, "dim": dim}
+
+
 def within_gallery(table, root):
     """Each individual's last sighting becomes the queries, less its near-duplicates."""
     table = table[table["split"] == "database"]
-    when = next(table[n] for n in ("date", "encounter", "path") if n in table and table[n].all())
+    columns = (table[n] for n in ("date", "encounter", "path") if n in table and table[n].all())
+    when = next(one for one in columns if one.groupby(table["identity"]).nunique().max() > 1)
     by_individual = when.groupby(table["identity"])
     is_last = when == by_individual.transform("max")
     is_query = (is_last & (by_individual.transform("nunique") > 1)).to_numpy()
@@ -63,14 +80,17 @@ def within_gallery(table, root):
 
 
 def photos_of(name, on_queries, folder):
-    species, _, change = name.partition("-")
+    species, *changes = name.split("+")
     root = Path(os.environ["WILDMATCH_TEST_DATA"], species)
     table = wildmatch.load(root).to_frame()
     table = table if on_queries else within_gallery(table, root)
-    for row in table.index[table["split"] == "query"] if change else ():
+    if "single" in changes:
+        changes.remove("single")
+        table = table[(table["split"] == "query") | ~table.duplicated(["split", "identity"])]
+    for change, row in product(changes, table.index[table["split"] == "query"]):
         pixels = cv2.imread(str(root / table.loc[row, "path"]))
         (copy := folder.absolute() / name / f"{row}.jpg").parent.mkdir(exist_ok=True)
-        pixels = {"turned": turned, "dim": dim}[change](pixels, np.random.default_rng(row))
+        pixels = CHANGES[change](pixels, np.random.default_rng(row))
         cv2.imwrite(str(copy), pixels, [cv2.IMWRITE_JPEG_QUALITY, 90])
         table.loc[row, "path"] = str(copy)
     return wildmatch.load(table, root=root)
@@ -83,9 +103,9 @@ def run(folder, options, sets, queries):
         with suppress(ValueError):
             options[name] = json.loads(text)
     for name in sets:
-        photos, started = photos_of(name, queries, folder), time.perf_counter()
+        photos, started = photos_of(name, queries, folder), time.process_time()
         result = wildmatch.match(photos, **options)
-        seconds, who = time.perf_counter() - started, result.queries["identity"].to_numpy()
+        seconds, who = time.process_time() - started, result.queries["identity"].to_numpy()
         found = np.append(result.gallery["identity"], "")[result.candidates] == who[:, None]
         outcomes = {"query": [Path(path).name for path in result.queries["path"]], "identity": who}
         outcomes |= {"top1": found[:, 0], "top20": found[:, :20].any(1), "recall": found.any(1)}
@@ -125,7 +145,7 @@ if __name__ == "__main__":
     running, comparing = commands.add_parser("run"), commands.add_parser("compare")
     running.add_argument("folder", type=Path)
     running.add_argument("options", nargs="*", help="Of wildmatch.match, as name=value.")
-    running.add_argument("--sets", nargs="+", default=SETS, help="Each may end in -turned or -dim.")
+    running.add_argument("--sets", nargs="+", default=SETS, help="See above.")
     running.add_argument("--queries", action="store_true")
     running.set_defaults(command=run)
     comparing.add_argument("before", type=Path)
