@@ -67,6 +67,33 @@ def test_the_gallery_shows_that_animals_lie_at_any_angle(drawn, tmp_path, monkey
     assert wildmatch.Index.load(tmp_path / "index").search(queries).metrics["top1"] == 1
 
 
+def turned_copy(drawn, folder, pattern):
+    folder = shutil.copytree(drawn, folder)
+    for number, file in enumerate(sorted(folder.glob(pattern))):
+        Image.open(file).rotate(70 * (number % 4 + 1), Image.BICUBIC, True).save(file)
+    return wildmatch.load(folder).to_frame(), folder
+
+
+def test_angles_are_found_without_names(drawn, tmp_path):
+    table, folder = turned_copy(drawn, tmp_path / "photos", "*/*.jpg")
+    unnamed = wildmatch.load(table[["path"]], root=folder)
+    assert wildmatch.Index(unnamed, preset="fast", **NO_WEIGHTS).turning == "always"
+
+
+def test_a_turned_query_reaches_the_shortlist_of_a_large_upright_gallery(
+    drawn, tmp_path, monkeypatch
+):
+    monkeypatch.setattr("wildmatch.search.index._SMALL_GALLERY", 5)
+    table, folder = turned_copy(drawn, tmp_path / "photos", "*/4.jpg")
+    photos = wildmatch.load(table[~table["path"].str.endswith("5.jpg")], root=folder)
+    turning, upright = (
+        wildmatch.match(photos, preset="fast", k=5, upright=one, **NO_WEIGHTS).metrics["top1"]
+        for one in (False, True)
+    )
+    assert turning == 1
+    assert upright < 0.7
+
+
 def test_the_part_that_tells_individuals_apart_is_found(tmp_path):
     """Each photo has six tiles in a new order. Only one is the individual's; the rest are noise."""
     random, rows, patches = np.random.default_rng(0), [], []

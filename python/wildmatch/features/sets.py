@@ -18,7 +18,7 @@ ANGLES = 12  # Upright features bear half the step between them.
 DEGREES = tuple(360 * step / ANGLES for step in range(ANGLES))
 Turning = Literal["always", "if unclear"] | None
 Origin = tuple[Foreground, Descriptor, Focus | None]
-_PER_PHOTO = "content", "subjects", "rows", "embeddings", "traits"
+_PER_PHOTO = "content", "subjects", "rows", "embeddings", "traits", "leaning"
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +39,8 @@ class FeatureSet:
     turned: tuple["FeatureSet", ...] = ()  # The same photos at other angles.
     # For queries that are not all `turned`: when the angles that suit each are looked for.
     turning: Turning = None
+    # Per query, the angle at which it lies like an upright gallery's animals, if that was sought.
+    leaning: np.ndarray | None = unkeyed(default=None)
     focus: Focus | None = None  # It chose SIFT's keypoints. Otherwise they are the deepest.
 
     def __len__(self) -> int:

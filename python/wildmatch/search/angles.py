@@ -15,10 +15,9 @@ from wildmatch.ops import score_pairs
 from wildmatch.ops.backends import Backend, host_backend
 from wildmatch.ops.bank import MAX_KEYPOINTS, Bank, narrowed
 from wildmatch.parallel import map_in_threads
-from wildmatch.runs.ranking import Ranking
+from wildmatch.runs.ranking import Exclusion, Ranking
 from wildmatch.search.embeddings import Embedder
 from wildmatch.search.shortlist import Shortlists
-from wildmatch.search.stages.base import Validation
 
 # A query is clear if its best individual scores `CLEAR` times the next, and `NOISE` more, which a
 # wrong candidate may reach even where the others score nothing.
@@ -27,9 +26,8 @@ _FEW, _ROUGH_KEYPOINTS = 24, 64
 
 _MOST_ANGLES = 3  # For one query, beside upright.
 _SHARE_OF_BEST = 0.2  # Of its best angle's score, for a further angle to be tried.
-# Where animals are mostly upright, an unclear query is turned if it then scores so much better.
-_GAIN, _FALLBACK_CANDIDATES = 3, 250
-_TRIAL_QUERIES, _TRIAL_IMPOSTORS, _LEAST_SURE = 48, 40, 20
+_FALLBACK_CANDIDATES = 250
+_STRANGERS = 24
 _BLOCK = 64
 
 
@@ -103,16 +101,20 @@ class _Posing(Job):
         return [{"scores": scores}]
 
 
-def turned_share(store: FeatureStore, trial: Validation) -> float:
-    """Of the right pairs that clearly beat every wrong one, the share that is far from upright."""
-    rows = np.unique(np.linspace(0, len(trial.rows) - 1, _TRIAL_QUERIES).astype(int))
-    trial = trial.take(rows).with_impostors(_TRIAL_IMPOSTORS)
-    scores = pose_scores(store, trial.queries, trial.lists)
-    right, wrong = trial.truth(trial.lists.candidates)
-    best = scores.max(axis=1)
-    is_sure = right & (best > 2 * (best * wrong).max(axis=1, keepdims=True))
-    is_far = np.cos(np.radians(DEGREES))[scores.argmax(axis=1)] < np.cos(np.pi / 4)
-    return float((is_sure & is_far).sum() / max(is_sure.sum(), _LEAST_SURE))
+def leaning_of(
+    store: FeatureStore, photos: FeatureSet, gallery: FeatureSet, barred: Exclusion | None = None
+) -> np.ndarray:
+    """Per photo, the angle at which it lies most like the gallery's animals.
+
+    Even strangers have outlines and stripes in common, so this needs no names and no recaptures.
+    """
+    sample = np.unique(gallery.content, return_index=True)[1][:_STRANGERS]
+    candidates = np.tile(np.arange(len(sample)), (len(photos), 1))
+    if barred:
+        candidates[(barred.queries[:, None] == barred.gallery[sample]).any(axis=2)] = -1
+    alone = np.arange(len(sample))
+    lists = Shortlists(candidates, np.zeros(candidates.shape), gallery.take(sample), alone)
+    return np.sqrt(pose_scores(store, photos, lists)).sum(axis=2).argmax(axis=1)
 
 
 def promising_angles(
@@ -121,8 +123,11 @@ def promising_angles(
     """(queries, a few) angles at which the full keypoints are worth scoring too; 0 for none."""
     rows, gain = np.arange(len(queries)), 0
     if queries.turning == "if unclear":
-        rows, gain = np.flatnonzero(~upright.is_clear(lists.groups, CLEAR, NOISE)), _GAIN
-        lists = lists.first(_FALLBACK_CANDIDATES)
+        is_open = ~upright.is_clear(lists.groups, CLEAR, NOISE)
+        rows = np.flatnonzero(
+            is_open if queries.leaning is None else is_open & (queries.leaning > 0)
+        )
+        lists, gain = lists.first(_FALLBACK_CANDIDATES), 1  # An angle must then beat upright.
     asked = queries.take(rows), lists.of_queries(rows)
     best = pose_scores(store, *asked, only_best=True).max(axis=2, initial=0)
     least = np.maximum(_SHARE_OF_BEST * best.max(axis=1), gain * best[:, 0])

@@ -11,7 +11,7 @@ import numpy as np
 from wildmatch.cache import Arrays, Cache
 from wildmatch.features.extractors import Embedding, SpareKeypoints
 from wildmatch.features.focus import Focus, as_fractions
-from wildmatch.features.sets import ANGLES, FeatureSet, Turning
+from wildmatch.features.sets import ANGLES, DEGREES, FeatureSet, Turning
 from wildmatch.features.store import FeatureStore
 from wildmatch.keys import key_of, unkeyed
 from wildmatch.messages import log
@@ -21,7 +21,7 @@ from wildmatch.models.sift import KEYPOINTS, Sift
 from wildmatch.ops.scoring import find_correspondences
 from wildmatch.runs.ranking import Exclusion
 from wildmatch.search import fusion
-from wildmatch.search.angles import turned_share
+from wildmatch.search.angles import leaning_of
 from wildmatch.search.calibration import LEAST_WITH_A_MATCH, Fit
 from wildmatch.search.embeddings import Embedder
 from wildmatch.search.labels import Labels
@@ -42,12 +42,11 @@ _TRIAL_PHOTOS = 30, 128  # The least and the most.
 # The share of photos that a slower backbone, or the later stages, must be able to put right.
 _WORTH_TRYING = 0.03
 _LEAST_UNTRIED = 40  # Photos, to tell what wrong candidates score at each stage.
-_TURNED_SHARE = 0.1  # Of the sure matches, for a gallery to count as lying at any angle.
+_PHOTOS_FOR_ANGLES = 20, 64  # So many at least are counted, and at most tried.
+_TURNED_SHARE = 0.25  # Of those, for a gallery to count as lying at any angle.
 # In times the cost of scoring upright. It counts for less where later stages are weighed, since
 # with too few validation photos their gain goes unseen.
 _COST_OF_TURNING, _COST_WHEN_WEIGHING = 6, 4
-# In a larger upright gallery, a turned query's own animal is seldom on its shortlist.
-_MOST_FOR_STRAY_TURNS = 500
 
 
 def focused(store: FeatureStore, gallery: FeatureSet, labels: Labels, seed: int) -> FeatureSet:
@@ -138,9 +137,9 @@ def validation_of(index: "Index", count: int, k: int) -> Validation:
     """So many gallery photos as queries, each with a shortlist from other encounters."""
     alike = _too_alike(index)
     rows = index.labels.validation_rows(index.features.content, count, index.plan.seed)
-    queries = index.as_queries(index.features.take(rows))
-    if queries.turning == "if unclear" and trial_of(index):  # These are known to be upright.
-        queries = replace(queries, turning=None)
+    queries = index.features.take(rows)
+    if index.turning != "if unclear":  # Otherwise they are known to be upright.
+        queries = index.as_queries(queries)
     lists = index.shortlists(queries, k, Exclusion(alike[rows], alike))
     return Validation(rows, queries, lists, index.labels)
 
@@ -197,25 +196,22 @@ def turning_of(index: "Index") -> Turning:
         return None
     with index.store.stopwatch.stage("calibration"):
         share = index.remembered(_turned_share)
-    turning = turning_for(share, len(index.features))
-    if turning == "always" and not index.is_temporary:
+    if share >= _TURNED_SHARE and not index.is_temporary:
         log.info(
-            f"The animals lie at any angle: {share:.0%} of the gallery's sure matches are "
-            "turned by 45° or more. So every query is turned too, unless you add --upright."
+            f"The animals lie at any angle: {share:.0%} of a sample are turned by 45° or more "
+            "against the others. So every query is turned too, unless you add --upright."
         )
-    return turning
+    return "always" if share >= _TURNED_SHARE else "if unclear"
 
 
-def turning_for(share: float | None, photos: int) -> Turning:
-    """From the share of a gallery's sure matches that are turned, or None if it cannot tell."""
-    if share is not None and share >= _TURNED_SHARE:
-        return "always"
-    return "if unclear" if share is None or photos <= _MOST_FOR_STRAY_TURNS else None
-
-
-def _turned_share(index: "Index") -> float | None:
-    trial = trial_of(index)
-    return turned_share(index.store, trial) if trial else None
+def _turned_share(index: "Index") -> float:
+    (least, most), gallery = _PHOTOS_FOR_ANGLES, index.features
+    if not len(gallery):
+        return 0
+    rows, alike = np.unique(gallery.content, return_index=True)[1][:most], _too_alike(index)
+    angles = leaning_of(index.store, gallery.take(rows), gallery, Exclusion(alike[rows], alike))
+    is_far = np.cos(np.radians(DEGREES))[angles] < np.cos(np.pi / 4)
+    return float(is_far.sum() / max(len(rows), least))
 
 
 def fit_first_stage(index: "Index", k: int) -> Fit:

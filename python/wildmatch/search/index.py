@@ -32,7 +32,7 @@ from wildmatch.runs.match_result import ROW_COLUMNS, MatchResult
 from wildmatch.runs.ranking import Exclusion, Ranking
 from wildmatch.runs.record import run_record
 from wildmatch.search import fitting, fusion, index_files
-from wildmatch.search.angles import embedded_at_all_angles, miniatures_of
+from wildmatch.search.angles import embedded_at_all_angles, leaning_of, miniatures_of
 from wildmatch.search.calibration import Fit
 from wildmatch.search.embeddings import Embedder
 from wildmatch.search.fitting import focused
@@ -51,6 +51,7 @@ from wildmatch.search.shortlist import Shortlists, shortlist
 from wildmatch.search.stages.base import Stage, stages_given
 
 _ALL_SETTLED, _GROWTH = 256, 1.25
+_SMALL_GALLERY = 250  # A shortlist holds all of it, however a query lies.
 
 
 def match(
@@ -177,7 +178,7 @@ class Index:
         return self._fits[k]
 
     def find_angles(self) -> None:
-        """Find out from the gallery whether queries must be turned."""
+        """Find out from the gallery's photos, named or not, whether queries must be turned."""
         self._turn(fitting.turning_of(self.settled))
 
     def describe(self, queries: Photos) -> FeatureSet:
@@ -188,7 +189,10 @@ class Index:
         photos = self.store.focused(photos, self.features.focus)
         if self.plan.rotations:
             return self.store.at_all_angles(photos)
-        return replace(photos, turning=self.turning)
+        leaning = None
+        if self.turning == "if unclear" and len(self.features) > _SMALL_GALLERY:
+            leaning = leaning_of(self.store, photos, self.settled.features)
+        return replace(photos, turning=self.turning, leaning=leaning)
 
     def shortlists(
         self, queries: FeatureSet, k: int, barred: Exclusion | None = None
@@ -201,6 +205,10 @@ class Index:
                 asked = embedded_at_all_angles(self.store, used, queries)
             else:
                 used, asked = embedder, np.stack([embedder(one) for one in queries.angles], axis=1)
+                if queries.leaning is not None and len(rows := np.flatnonzero(queries.leaning)):
+                    righted = self.store.described(queries.take(rows).at(queries.leaning[rows]))
+                    asked = asked.repeat(2, axis=1)
+                    asked[rows, 1] = embedder(righted)
             spacing = (embedder.groups, queries.traits, gallery.traits) if gallery.weights else ()
             found = shortlist(asked, used.gallery, k, barred, self.store.backend.threads, *spacing)
         return Shortlists(*found, gallery, embedder.groups.group)

@@ -25,7 +25,7 @@ from wildmatch.io.paths import relative_path
 from wildmatch.io.photos import Photos
 from wildmatch.models.tuned import CARD, WEIGHTS, TunedModel
 from wildmatch.options import OWN, Plan
-from wildmatch.search.fitting import key_of_code, turning_for
+from wildmatch.search.fitting import key_of_code
 from wildmatch.search.planning import OF_MATCH, choose_plan, open_store, read_options, with_stages
 from wildmatch.search.presets import PRESETS, scores_keypoints
 from wildmatch.search.stages.glue import Glue
@@ -153,7 +153,8 @@ def _plan_of_format_1(content: Mapping[str, Any], folder: Path) -> dict[str, Any
     if fit and Glue.name in fit["weights"]:  # On a GPU, `auto` weighs the matcher too.
         plan = replace(plan, stages=tuple(stage.name for stage in PRESETS[plan.preset][1:]))
     if scores_keypoints(plan.preset) and not (plan.rotations or plan.upright):
-        share = next((one for one in found if isinstance(one, float)), None)
-        plan = replace(plan, turning=turning_for(share, len(content["hashes"])))
+        # It turned every query if a tenth of the gallery's sure matches were turned.
+        share = next((one for one in found if isinstance(one, float)), 0)
+        plan = replace(plan, turning="always" if share >= 0.1 else "if unclear")
     # It stored no key with its fit, and another could not be made without the photos.
     return replace(plan, fit=fit, fitted_on=key_of_code()).to_json()

@@ -25,7 +25,6 @@ _PAIRS_PER_THREAD, _PAIRS_ON_A_GPU = 4096, 2**18  # Between two updates of the p
 _VALIDATION_PAIRS, _VALIDATION_QUERIES = 150_000, (40, 300)
 _BEST_CANDIDATES = 20
 _FLOOR, _FLOOR_SHARE = "floor", 0.05  # Added to a usual wrong score: of a usual best wrong one.
-_LEAST_TURNED = 1  # Where most animals are upright, a lower score at another angle is luck.
 FLOOR_FOR_FEW_GROUPS = 1.5  # A usual wrong score at the kernel's fixed baseline.
 
 
@@ -147,9 +146,6 @@ def _turned(
         values[wanted] = _support(store, name, asked, lists.of_queries(wanted[0]), [lists.width])[
             0
         ][:, 0]
-    if queries.turning == "if unclear":
-        is_a_match = np.max(list(scores.values()), axis=(0, 3)) > _LEAST_TURNED
-        scores = {name: values * is_a_match[..., None] for name, values in scores.items()}
     return scores
 
 
