@@ -29,5 +29,6 @@ from .training.finetune_model import finetune_backbone as finetune_backbone
 from .training.finetune_model import finetune_descriptor as finetune_descriptor
 from .training.finetune_model import finetune_matcher as finetune_matcher
 from .training.triplets import mine as mine
+from .ui.report.survey_report import write_survey_report as write_survey_report
 from .ui.report.writing import write_report as write_report
 from .version import __version__ as __version__

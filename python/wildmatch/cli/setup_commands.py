@@ -1,9 +1,12 @@
 """The commands that show what is installed and stored, fetch models, and show that it works."""
 
 import filecmp
+from collections.abc import Callable
+from contextlib import closing
+from os.path import lexists
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -12,6 +15,8 @@ from wildmatch.cli import flags, printing
 from wildmatch.cli.printing import print_table
 from wildmatch.errors import InputError, require_whole_number
 
+_SYNTHETIC = "These animals are synthetic: each is drawn with its own coat. Real ones are harder."
+
 
 def demo(
     out: flags.RunFolder = None,
@@ -19,19 +24,25 @@ def demo(
     backend: Annotated[str, Option(help="auto, cpu (C++), cuda or numba.")] = "auto",
     threads: Annotated[int | None, Option(help="By default, one per core.")] = None,
     seed: Annotated[int, Option(help="Draws other animals.")] = 0,
+    survey: Annotated[
+        bool, Option("--survey", help="Make a study of a camera-trap survey of known density.")
+    ] = False,
 ) -> None:
     """Draw some animals and match them. Nothing is downloaded."""
+    from wildmatch.datasets.synthetic import draw_collection
     from wildmatch.runs import folders
     from wildmatch.runs.folders import files_of
 
     require_whole_number("seed", seed, 0)
     with folders.run_folder(out, "demo") as out:
+        options: dict[str, Any] = {"preset": "fast", "backbone": "vlad", "mask": "centre"}
+        options |= {"backend": backend, "threads": threads}
+        if survey:
+            return _survey_in(out, seed, **options)
         folders.check_run_folder(out, force, files_of("match"))
-        print("These animals are synthetic: each is drawn with its own coat. Real ones are harder.")
-        photos = _drawn_in(out, seed)
-        result = wildmatch.match(
-            photos, preset="fast", backbone="vlad", mask="centre", backend=backend, threads=threads
-        )
+        print(_SYNTHETIC)
+        photos = _drawn_in(out, lambda folder: draw_collection(folder, seed=seed))
+        result = wildmatch.match(photos, **options)
         result.save(out, force)
         printing.print_summary(result)
         print(f"The photos are in {photos}, and the candidates in {out / 'matches.csv'}")
@@ -39,13 +50,35 @@ def demo(
     print("On your own photos: wildmatch match KNOWN_FOLDER --query NEW_FOLDER")
 
 
-def _drawn_in(out: Path, seed: int) -> Path:
+def _survey_in(out: Path, seed: int, **options: Any) -> None:
+    from wildmatch.cli.estimate_commands import print_estimates
+    from wildmatch.datasets.synthetic_survey import SimulatedSurvey
+
+    design, folder = SimulatedSurvey(), printing.quoted(out / "study")
+    if lexists(out / "study"):  # It may hold someone's decisions, so not even --force replaces it.
+        raise InputError(f"{folder} exists already. Open it, or choose another --out.")
+    print(_SYNTHETIC)
+    photos = _drawn_in(out, lambda folder: design.draw(folder, seed))
+    with closing(wildmatch.Study(out / "study")) as study:
+        table, stations = photos / "metadata.csv", photos / "stations.csv"
+        study.add(table, "2024", stations=stations, detector="none", **options)
+        print(
+            f"{design.rows**2} cameras ran for {design.weeks} weeks. The first half of the photos "
+            "have names, and the rest wait for your review."
+        )
+        print_estimates(wildmatch.estimate(study))
+    print(
+        f"The true density is {design.density:g}, and the true names are in {photos / 'truth.csv'}"
+    )
+    print(f"Next: wildmatch open {folder}")
+
+
+def _drawn_in(out: Path, draw: Callable[[Path], Path]) -> Path:
     """A folder of drawn photos. One that holds anything else is left as it is."""
-    from wildmatch.datasets.synthetic import draw_collection
     from wildmatch.io.paths import DRAWN
 
     with TemporaryDirectory(prefix=".", dir=out) as scratch:
-        drawn = draw_collection(Path(scratch, DRAWN), seed=seed).parent
+        drawn = draw(Path(scratch, DRAWN)).parent
         files = [file.relative_to(drawn) for file in drawn.rglob("*.*")]
         folder, number = out / DRAWN, 1
         while folder.exists() or folder.is_symlink():

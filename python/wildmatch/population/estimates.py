@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 from wildmatch.messages import counted
 from wildmatch.population.abundance import ASSUMPTIONS, fit_abundance
 from wildmatch.population.density import fit_density
+from wildmatch.population.effort import is_dated
 from wildmatch.population.flanks import count_flanks
 from wildmatch.population.habitat import Habitat
 from wildmatch.population.likelihood import Histories, NoEstimate
@@ -40,6 +41,8 @@ def estimate_session(
     positions, effort, detectors = None, np.ones((1, session.count)), np.zeros(1, int)
     if session.stations:
         positions, effort, detectors = _detectors(session)
+        if session.periods is None or not is_dated(session.periods):
+            notes.append("The stations have no dates, so all are taken to have worked throughout.")
         if pairs := len(detectors) - len(positions):
             notes.append(
                 f"{counted(pairs, 'pair')} of stations, side by side, counted as one each."

@@ -9,7 +9,6 @@ import pandas as pd
 
 from wildmatch.errors import InputError, require_whole_number
 from wildmatch.io.loading import Data
-from wildmatch.io.photos import Photos
 from wildmatch.population.capture_tables import dated_by_occasion, load_captures
 from wildmatch.population.captures import Records
 from wildmatch.population.density import SHAPES
@@ -48,52 +47,68 @@ def estimate(
     """
     if out is not None:
         check_output(Path(out, FILE), _KIND.encode(), force)
-    found, _ = estimate_with_survey(
+    found, _ = Estimation(
         data, stations, habitat, occasion, detection, start, end, sessions, draws, seed
-    )
+    ).run()
     if out is not None:
         write_json(Path(out, FILE), found)
     return found
 
 
-def estimate_with_survey(
-    data: Data,
-    stations: Any = None,
-    habitat: Any = None,
-    occasion: str | timedelta = "7d",
-    detection: str = "auto",
-    start: str | date | None = None,
-    end: str | date | None = None,
-    sessions: str | None = None,
-    draws: int = 100,
-    seed: int = 0,
-) -> tuple[dict[str, Any], Survey]:
-    if detection not in ("auto", *SHAPES):
-        raise InputError(f"There is no detection {detection!r}. Use auto, {' or '.join(SHAPES)}.")
-    require_whole_number("draws", draws, 10)
-    require_whole_number("seed", seed, 0)
-    photos = load_captures(data)
-    places = stations_of(photos, stations)
-    window = Window.of(occasion, start, end, photos.day_first)
-    ground = None
-    if habitat is not None:
-        if not places:
-            raise InputError("A habitat needs the stations' positions. Add --stations TABLE.")
-        positions = places.rows.groupby("station")[["x", "y"]].first()
-        ground = read_habitat(habitat, positions, places.projection)
+class Estimation:
+    """Making one checks the options. Running it shows whether the photos form a survey."""
 
-    records = Records(dated_by_occasion(photos, places, window))
-    if is_study(Path(photos.source)):
-        animals = _of_rows(records, _plausible_catalogues(data, photos, draws, seed))
-        records.keep((animals >= 0).any(axis=1), "that count for no animal", "Review them.")
-    else:
-        animals = _confirmed_names(records)
-    require_one_species(records)
-    survey = plan_survey(records, places, window, sessions, is_spatial=bool(places))
-    catalogues = animals.loc[survey.rows.index].to_numpy().T
-    found = [estimate_session(survey, s, catalogues, ground, detection) for s in survey.sessions]
-    about = {"kind": _KIND, "format": 1, "version": __version__, "seed": seed}
-    return about | {"has_habitat": ground is not None, "sessions": found}, survey
+    def __init__(
+        self,
+        data: Data,
+        stations: Any = None,
+        habitat: str | PathLike[str] | pd.DataFrame | None = None,
+        occasion: str | timedelta = "7d",
+        detection: str = "auto",
+        start: str | date | None = None,
+        end: str | date | None = None,
+        sessions: str | None = None,
+        draws: int = 100,
+        seed: int = 0,
+    ) -> None:
+        if detection not in ("auto", *SHAPES):
+            choices = " or ".join(SHAPES)
+            raise InputError(f"There is no detection {detection!r}. Use auto, {choices}.")
+        require_whole_number("draws", draws, 10)
+        require_whole_number("seed", seed, 0)
+        self._data, self._detection, self._sessions = data, detection, sessions
+        self._draws, self._seed = draws, seed
+        self.photos = photos = load_captures(data)
+        self._stations = places = stations_of(photos, stations)
+        self._window = Window.of(occasion, start, end, photos.day_first)
+        self._habitat = None
+        if habitat is not None:
+            if not places:
+                raise InputError("A habitat needs the stations' positions. Add --stations TABLE.")
+            positions = places.rows.groupby("station")[["x", "y"]].first()
+            self._habitat = read_habitat(habitat, positions, places.projection)
+
+    def run(self) -> tuple[dict[str, Any], Survey]:
+        stations, window = self._stations, self._window
+        records = Records(dated_by_occasion(self.photos, stations, window))
+        if is_study(Path(self.photos.source)):
+            animals = _of_rows(records, self._plausible_catalogues())
+            records.keep((animals >= 0).any(axis=1), "that count for no animal", "Review them.")
+        else:
+            animals = _confirmed_names(records)
+        require_one_species(records)
+        survey = plan_survey(records, stations, window, self._sessions, is_spatial=bool(stations))
+        catalogues = animals.loc[survey.rows.index].to_numpy().T
+        sessions = [
+            estimate_session(survey, session, catalogues, self._habitat, self._detection)
+            for session in survey.sessions
+        ]
+        about = {"kind": _KIND, "format": 1, "version": __version__, "seed": self._seed}
+        return about | {"has_habitat": bool(self._habitat), "sessions": sessions}, survey
+
+    def _plausible_catalogues(self) -> pd.DataFrame:
+        names = self.photos.table["identity"]
+        return pd.DataFrame(pd.factorize(names.mask(names == ""))[0], self.photos.table["id"])
 
 
 def _confirmed_names(records: Records) -> pd.DataFrame:
@@ -102,11 +117,6 @@ def _confirmed_names(records: Records) -> pd.DataFrame:
     cure = "Review them, or add the table to a study, which allows for that doubt."
     records.keep(~records.rows["is_guess"], "whose names nobody has confirmed", cure)
     return pd.DataFrame(pd.factorize(records.rows["identity"])[0], records.rows.index)
-
-
-def _plausible_catalogues(data: Data, photos: Photos, draws: int, seed: int) -> pd.DataFrame:
-    names = photos.table["identity"]
-    return pd.DataFrame(pd.factorize(names.mask(names == ""))[0], photos.table["id"])
 
 
 def _of_rows(records: Records, catalogues: pd.DataFrame) -> pd.DataFrame:

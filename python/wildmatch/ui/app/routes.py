@@ -22,6 +22,7 @@ from wildmatch.ui.app.deciding import Decider, Stale, Unconfirmed, Wanted
 from wildmatch.ui.app.jobs import Export, Exports, Jobs
 from wildmatch.ui.app.scored_marks import Marks
 from wildmatch.ui.app.served_pictures import Pictures, Size
+from wildmatch.ui.app.survey_routes import survey_routes
 
 _Text = Annotated[str, Body(embed=True)]
 _STATUSES = {Stale: 409, Unconfirmed: 428, InputError: 400, ValidationError: 400, OSError: 400}
@@ -203,4 +204,5 @@ def routes_for(study: Study, scratch: Path) -> FastAPI:
         shown = pictures.boxed(photo, box) if box else photo
         return _json(review_screens.who_is(study, pictures, shown))
 
+    app.include_router(survey_routes(study))
     return app

@@ -1,5 +1,6 @@
 // The count, what is left to do, and the exports.
 import { button, counted, element, fill, number } from "shared/dom.js";
+import { densityPanel } from "./density.js";
 import { inTab } from "./kept.js";
 import { field, menu, panel, plot } from "./parts.js";
 import { announce, get, post, startJob, toast } from "./study.js";
@@ -254,5 +255,6 @@ export async function overview() {
     panel("Discovery curve", curve),
     element("div", {}, exporting(about), panel("Sessions", sessions)),
   );
-  return { element: element("div", { className: "page" }, missing, panels, rest), follow: draw };
+  const page = element("div", { className: "page" }, missing, panels, densityPanel(about), rest);
+  return { element: page, follow: draw };
 }
