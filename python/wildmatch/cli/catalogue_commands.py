@@ -112,8 +112,6 @@ def export(
     from wildmatch.population import flanks
 
     done = wildmatch.export(input.load(input.data), out, to=to, detector=detector_type, **given)
-    for line in done["account"]:
-        print(line)
     period = f", in {counted(done['occasions'], 'occasion')}" if done["occasions"] else ""
     individuals = counted(done["individuals"], "individual")
     print(f"{counted(done['photos'], 'photo')} of {individuals}{period}.")
@@ -126,6 +124,8 @@ def export(
         print(f"The names of {done['guesses']:,} are guesses that nobody has confirmed.")
     if done["flanks"]:
         print(flanks.about_flanks(done["flanks"]))
+    for line in done["account"]:
+        print(line)
     print(f"Wrote {', '.join(map(str, done['files']))}")
     for script in (file for file in done["files"] if file.suffix == ".R"):
         print(f"To load it in R: source({json.dumps(str(script))}, chdir = TRUE)")

@@ -1,23 +1,27 @@
 """secr's capture file, and a trap file for each session."""
 
+from string import Template
+
 import pandas as pd
 
 from wildmatch.errors import InputError
 from wildmatch.exports.destinations import Files
 from wildmatch.exports.model_input import ModelInput, in_r
 from wildmatch.exports.safe_names import fits_a_column_of_text, fits_a_text_file
+from wildmatch.population.density import FEWEST_MOVES, SHAPES
 from wildmatch.population.effort import DAY
 from wildmatch.population.flanks import may_count_twice
 from wildmatch.population.sessions import Session
 
-_FIT = """
+_FIT = Template("""
 # The model of `wildmatch estimate`, for one session, with every name taken as certain.
 fit_density <- function(one, days) {
   moves <- if (nrow(one)) sum(apply(one > 0, c(1, 3), any)) - nrow(one) else 0
-  if (moves < 5) stop("A density takes at least 5 recaptures at another station.", call. = FALSE)
+  if (moves < $moves)
+    stop("A density takes at least $moves recaptures at another station.", call. = FALSE)
   if (!is.null(usage(traps(one)))) usage(traps(one)) <- usage(traps(one)) / days
   across <- sqrt(diff(range(traps(one)$x))^2 + diff(range(traps(one)$y))^2)
-  # These are in sigmas. The buffer ends where detection has fallen to 1/10,000 of g0.
+  # These are in sigmas. The buffer ends where detection has all but ceased.
   fit_shape <- function(shape, spread, buffer, cell) {
     sigma <- max(RPSV(one, CC = TRUE) / spread, across / 1000)
     for (pass in 1:8) {  # The mask is laid out anew until it suits the sigma that is fitted.
@@ -32,8 +36,8 @@ fit_density <- function(one, days) {
     }
     NULL
   }
-  fits <- Filter(Negate(is.null), list(halfnormal = fit_shape("HN", 1, 4.3, 0.5),
-    exponential = fit_shape("EX", sqrt(3), 9.2, 0.7)))
+  fits <- Filter(Negate(is.null), list(halfnormal = fit_shape("HN", $halfnormal),
+    exponential = fit_shape("EX", $exponential)))
   if (!length(fits)) stop("These stations cannot show how far the animals range.", call. = FALSE)
   best <- names(fits)[which.min(sapply(fits, function(fit) AIC(fit)$AIC))]
   list(detection = best, parameters = predict(fits[[best]]), fit = fits[[best]],
@@ -47,7 +51,10 @@ for (n in seq_along(sessions)) {
     estimates[[n]] <- fit_density(sessions[[n]], days[n])
     print(estimates[[n]][c("detection", "parameters", "per_100_km2")])
   })
-}"""
+}""").safe_substitute(
+    {name: f"{one.spread:.3g}, {one.buffer:.2g}, {one.cell:g}" for name, one in SHAPES.items()},
+    moves=FEWEST_MOVES,
+)
 _NO_FIT = """message("No density is fitted: an animal with a name for each flank would count ",
   "twice. Export with --flank apart, or use `wildmatch estimate`.")"""
 
