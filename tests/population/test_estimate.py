@@ -131,7 +131,7 @@ def test_it_gives_no_figure_that_the_captures_cannot_carry(captures, reason):
 
 
 def test_doubt_widens_the_interval_and_links_by_chance_do_not_widen_the_ranges(plain):
-    _, survey = Estimation(CAPTURES, STATIONS, detection="halfnormal").run()
+    _, survey = Estimation(CAPTURES, stations=STATIONS, detection="halfnormal").run()
     random, truth = np.random.default_rng(0), pd.factorize(survey.rows["identity"])[0]
     is_missed = pd.Series(truth).duplicated().to_numpy() & (random.random(len(truth)) < 0.2)
     split = np.where(is_missed, 1000 + np.arange(len(truth)), truth)

@@ -23,7 +23,8 @@ _OF_THE_SURVEY = {
 @passing_on(
     "estimate",
     "force",
-    stations=flag(Path | None, "A table of the stations. A study has its own."),
+    "station_columns",
+    stations=flag(list[Path] | None, "Positions and working days. A study has its own."),
     **_OF_THE_SURVEY,
     draws=flag(int, "How many plausible catalogues of a study to fit."),
     seed=flag(int, "Draws other catalogues."),

@@ -20,6 +20,7 @@ from wildmatch.population.sessions import MAX_OCCASIONS, Window
 
 _NAMES = [*SPELLINGS["identity"], "animal_id", "animal", "id"]
 _STATIONS = [*SPELLINGS["station"], "detector", "trap", "trap_id"]
+_TIMES = ["occasion", *SPELLINGS["date"]]
 _ANY_DAY = pd.Timestamp("2000-01-01")
 
 
@@ -32,16 +33,20 @@ def load_captures(data: Any, read: Callable[[Any], Photos] = load) -> Photos:
         with suppress(InputError):
             is_frame = isinstance(data, pd.DataFrame)
             table = text_table(data) if is_frame else read_table(Path(data or ""), _NAMES)
-        has_times = first_column(table, ["occasion", *SPELLINGS["date"]])
-        if not has_times or first_column(table, SPELLINGS["path"]):
+        if first_column(table, SPELLINGS["path"]) or not first_column(table, _STATIONS + _TIMES):
             raise
+    source = "the DataFrame" if is_frame else str(data)
+    if table.empty or not first_column(table, _TIMES):
+        raise InputError(
+            f"{source} has no photos, and no captures with a time. Give it a column `path`, or a "
+            "row for each capture with `identity`, `station`, and `date` or `occasion`."
+        )
     ours = {first_column(table, _NAMES): "identity", first_column(table, _STATIONS): "station"}
     photos = read(table.rename(columns=ours).assign(path=[f"capture {n}" for n in table.index]))
-    source = photos.source if is_frame else str(data)
     rows = photos.table.set_axis(table.index[photos.table.index])
-    return replace(
-        photos, table=rows, source=source, account=replace(photos.account, source=source)
-    )
+    used = {name: part for name, part in photos.account.used.items() if name != "path"}
+    account = replace(photos.account, source=source, used=used)
+    return replace(photos, table=rows, source=source, account=account)
 
 
 def dated_by_occasion(photos: Photos, stations: Stations | None, window: Window) -> Photos:
@@ -71,4 +76,11 @@ def dated_by_occasion(photos: Photos, stations: Stations | None, window: Window)
         taken = taken.mask((since > taken) & (since < taken + window.length), since)
     taken += timedelta(seconds=1)  # Midnight would be read as a date with no time.
     dates = taken.dt.strftime("%Y-%m-%dT%H:%M:%S").astype(object)
-    return replace(photos, table=photos.table.assign(date=dates))
+    account, part = photos.account, f"`{header}`"
+    account = replace(
+        account,
+        used=account.used | {"occasion": header},
+        unused=[one for one in account.unused if one != part],
+        doubts=[one for one in account.doubts if one.part != part],
+    )
+    return replace(photos, table=photos.table.assign(date=dates), account=account)

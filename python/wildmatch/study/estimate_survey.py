@@ -9,6 +9,9 @@ import pandas as pd
 
 from wildmatch.errors import InputError, require_whole_number
 from wildmatch.io.loading import Data
+from wildmatch.io.station_columns import StationColumns
+from wildmatch.io.stations import StationTable
+from wildmatch.messages import log
 from wildmatch.population.capture_tables import dated_by_occasion, load_captures
 from wildmatch.population.captures import Records
 from wildmatch.population.density import SHAPES
@@ -28,7 +31,8 @@ def estimate(
     data: Data,
     out: str | PathLike[str] | None = None,
     *,
-    stations: str | PathLike[str] | pd.DataFrame | None = None,
+    stations: StationTable | None = None,
+    station_columns: StationColumns | None = None,
     habitat: str | PathLike[str] | pd.DataFrame | None = None,
     occasion: str | timedelta = "7d",
     detection: str = "auto",
@@ -48,7 +52,17 @@ def estimate(
     if out is not None:
         check_output(Path(out, FILE), _KIND.encode(), force)
     found, _ = Estimation(
-        data, stations, habitat, occasion, detection, start, end, sessions, draws, seed
+        data,
+        stations=stations,
+        station_columns=station_columns,
+        habitat=habitat,
+        occasion=occasion,
+        detection=detection,
+        start=start,
+        end=end,
+        sessions=sessions,
+        draws=draws,
+        seed=seed,
     ).run()
     if out is not None:
         write_json(Path(out, FILE), found)
@@ -61,7 +75,9 @@ class Estimation:
     def __init__(
         self,
         data: Data,
-        stations: Any = None,
+        *,
+        stations: StationTable | None = None,
+        station_columns: StationColumns | None = None,
         habitat: str | PathLike[str] | pd.DataFrame | None = None,
         occasion: str | timedelta = "7d",
         detection: str = "auto",
@@ -79,7 +95,7 @@ class Estimation:
         self._data, self._detection, self._sessions = data, detection, sessions
         self._draws, self._seed = draws, seed
         self.photos = photos = load_captures(data)
-        self._stations = places = stations_of(photos, stations)
+        self._stations = places = stations_of(photos, stations, station_columns)
         self._window = Window.of(occasion, start, end, photos.day_first)
         self._habitat = None
         if habitat is not None:
@@ -91,13 +107,16 @@ class Estimation:
     def run(self) -> tuple[dict[str, Any], Survey]:
         stations, window = self._stations, self._window
         records = Records(dated_by_occasion(self.photos, stations, window))
-        if is_study(Path(self.photos.source)):
+        if is_kept := is_study(Path(self.photos.source)):
             animals = _of_rows(records, self._plausible_catalogues())
             records.keep((animals >= 0).any(axis=1), "that count for no animal", "Review them.")
         else:
             animals = _confirmed_names(records)
         require_one_species(records)
         survey = plan_survey(records, stations, window, self._sessions, is_spatial=bool(stations))
+        for account in (records.photos.account, stations and stations.account):
+            for line in account.lines() if account and not is_kept else ():
+                log.info(line)
         catalogues = animals.loc[survey.rows.index].to_numpy().T
         sessions = [
             estimate_session(survey, session, catalogues, self._habitat, self._detection)

@@ -54,7 +54,15 @@ def write_survey_report(
         if not isinstance(study, Study):
             study = stack.enter_context(closing(Study(study)))
         study.keep_pictures()
-        estimation = Estimation(study, None, habitat, occasion, detection, start, end, sessions)
+        estimation = Estimation(
+            study,
+            habitat=habitat,
+            occasion=occasion,
+            detection=detection,
+            start=start,
+            end=end,
+            sessions=sessions,
+        )
         content = _content(study, estimation, coordinates)
     templates = Environment(
         loader=FileSystemLoader(Path(__file__).with_name("page")),
