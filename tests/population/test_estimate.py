@@ -97,6 +97,12 @@ def test_unlinked_flanks_are_not_counted_twice():
     found = fitted(named)
     assert found["flank"] == "right" and found["low"] < DESIGN.density < found["high"]
     assert fitted(named.drop(columns="viewpoint"))["low"] > DESIGN.density
+    assert fitted(named.rename(columns={"viewpoint": "flank"})) == found
+
+
+def test_a_few_marked_flanks_cost_no_animals(plain):
+    found = fitted(CAPTURES.assign(viewpoint=["left", "right"] * 3 + [""] * (len(CAPTURES) - 6)))
+    assert found["density"] == pytest.approx(plain["density"]) and "flank" in found["notes"][0]
 
 
 def test_each_session_has_its_own_fit(plain):

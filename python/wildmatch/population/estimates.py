@@ -10,7 +10,7 @@ from wildmatch.messages import counted
 from wildmatch.population.abundance import ASSUMPTIONS, fit_abundance
 from wildmatch.population.density import fit_density
 from wildmatch.population.effort import is_dated
-from wildmatch.population.flanks import count_flanks
+from wildmatch.population.flanks import may_count_twice
 from wildmatch.population.habitat import Habitat
 from wildmatch.population.likelihood import Histories, NoEstimate
 from wildmatch.population.link_chances import link_chances
@@ -30,14 +30,39 @@ def estimate_session(
     detection: str = "auto",
 ) -> dict[str, Any]:
     """Each of the `catalogues` has an animal's number for each of the survey's rows, or -1."""
-    rows, notes = survey.rows, []
+    rows = survey.rows
     is_own = (rows["session"] == session.name).to_numpy()
-    if flank := _flank_to_use(rows, is_own, catalogues):
-        catalogues = _without_other_flank(rows["flank"].to_numpy(), flank, catalogues)
-        notes.append(
+    own, flank = rows[is_own], _flank_to_use(rows, is_own, catalogues)
+    marked = own["flank"].ne("").groupby([own["station"], own["occasion"]]).any().mean()
+
+    def fitted(is_used: np.ndarray) -> dict[str, Any]:
+        return _fitted(session, rows[is_used], catalogues[:, is_used], habitat, detection)
+
+    if flank:
+        found = fitted(is_own & (rows["flank"] == flank).to_numpy())
+        found["notes"].append(
             "Some animals are known only from the left, and some only from the right. So that none "
-            f"counts twice, only the {flank} flanks were used."
+            f"counts twice, only the photos of {flank} flanks were used."
         )
+        if marked > 0.5 or not found["refusal"]:
+            return found | {"flank": flank}
+    found = fitted(is_own)
+    if marked <= 0.5 and (flank or len(catalogues) > 1):
+        found["notes"].append(
+            "Most photos do not say which flank they show. If the cameras see either side, mark "
+            "the flanks, or an animal whose two sides were never linked counts twice."
+        )
+    return found | {"flank": None}
+
+
+def _fitted(
+    session: Session,
+    rows: pd.DataFrame,
+    catalogues: np.ndarray,
+    habitat: Habitat | None,
+    detection: str,
+) -> dict[str, Any]:
+    notes = []
     positions, effort, detectors = None, np.ones((1, session.count)), np.zeros(1, int)
     if session.stations:
         positions, effort, detectors = _detectors(session)
@@ -47,8 +72,7 @@ def estimate_session(
             notes.append(
                 f"{counted(pairs, 'pair')} of stations, side by side, counted as one each."
             )
-    own, catalogues = rows[is_own], catalogues[:, is_own]
-    detector, occasion = detectors[own["detector"]], own["occasion"].to_numpy() - 1
+    detector, occasion = detectors[rows["detector"]], rows["occasion"].to_numpy() - 1
     histories = [
         Histories(animal[used], detector[used], occasion[used], effort, sureness[used])
         for animal, sureness, used in zip(
@@ -77,7 +101,6 @@ def estimate_session(
         "occasion_days": session.length / pd.Timedelta(days=1),
         "stations": None if positions is None else len(positions),
         "days_worked": None if session.effort is None else float(session.effort.sum(axis=None)),
-        "flank": flank,
         "notes": notes,
     }
 
@@ -86,26 +109,13 @@ def _flank_to_use(rows: pd.DataFrame, is_own: np.ndarray, catalogues: np.ndarray
     """The one with more captures, if an animal of this session may be there under two names."""
     if not {"left", "right"} <= set(rows["flank"]):
         return None
-    for names in [
-        rows["identity"].to_numpy(),
-        *np.where(catalogues < 0, "", catalogues.astype(str)),
-    ]:
+    for names in [rows["identity"], *np.where(catalogues < 0, "", catalogues.astype(str))]:
         is_here = pd.Index(names).isin(names[is_own])  # Sides stay linked from other sessions.
-        counts = count_flanks(pd.Series(names[is_here]), rows["flank"][is_here])
-        if counts and counts["left_only"] and counts["right_only"]:
+        if may_count_twice(rows[["flank"]].assign(identity=names)[is_here]):
             own = rows.assign(animal=catalogues[0])[is_own]
             sides = own.drop_duplicates(["animal", "flank", "occasion", "station"])["flank"]
             return max(["left", "right"], key=lambda side: (sides == side).sum())
     return None
-
-
-def _without_other_flank(sides: np.ndarray, flank: str, catalogues: np.ndarray) -> np.ndarray:
-    """A photo of no known side goes too, if its animal is known from the other flank alone."""
-    is_other, kept = (sides != flank) & (sides != ""), []
-    for animals in catalogues:
-        unlinked = np.setdiff1d(animals[is_other], animals[sides == flank])
-        kept.append(np.where(is_other | np.isin(animals, unlinked), -1, animals))
-    return np.array(kept)
 
 
 def _detectors(session: Session) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

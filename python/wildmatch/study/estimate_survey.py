@@ -9,6 +9,7 @@ import pandas as pd
 
 from wildmatch.errors import InputError, require_whole_number
 from wildmatch.io.loading import Data
+from wildmatch.io.photos import flank_in
 from wildmatch.io.station_columns import StationColumns
 from wildmatch.io.stations import StationTable
 from wildmatch.messages import log
@@ -113,6 +114,10 @@ class Estimation:
         else:
             animals = _confirmed_names(records)
         require_one_species(records)
+        by_heading = records.cells("flank").map(flank_in)  # As `detect` saw the animal cross.
+        records.rows["flank"] = records.rows["flank"].where(
+            records.cells("viewpoint") != "", by_heading
+        )
         survey = plan_survey(records, stations, window, self._sessions, is_spatial=bool(stations))
         for account in (records.photos.account, stations and stations.account):
             for line in account.lines() if account and not is_kept else ():
