@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from wildmatch.detection.best_frames import COAT
 from wildmatch.detection.finds import Find
-from wildmatch.detection.flanks import flanks_shown
 from wildmatch.detection.frames import read_frames
+from wildmatch.detection.sights import sights
 from wildmatch.detection.verdicts import Verdict
 from wildmatch.errors import InputError
 from wildmatch.io.clips import write_still
@@ -48,21 +49,24 @@ def as_rows(
     out: Path | None = None,
 ) -> Rows:
     """`frames` and `skipped` come from `list_frames`. The stills of clips are written to `out`."""
-    frames = frames.assign(animals=[one.animals for one in verdicts])
     frames = frames.assign(
-        flank=flanks_shown(frames, verdicts), people=[one.people for one in verdicts]
+        animals=[one.animals for one in verdicts],
+        people=[one.people for one in verdicts],
+        sights=sights(verdicts, frames[["width", "height"]].to_numpy()),
     )
     shown = frames[frames["animals"].map(bool).astype(bool)]
-    worth = shown["animals"].map(lambda finds: finds[0].confidence * finds[0].area ** 0.5)
+    worth = shown["sights"].map(lambda own: own[0].coat)
+    worth *= shown["animals"].map(lambda finds: finds[0].confidence * finds[0].area ** 0.5)
     best = shown.iloc[np.argsort(-worth.to_numpy(float), kind="stable")]
     best = best.groupby("row").head(_BEST_OF_A_CLIP).sort_index().sort_values("row", kind="stable")
 
-    each = best.explode("animals")
+    each = best.explode(["animals", "sights"])
     cells = {
         "bbox": list(map(Find.cell, each["animals"], each[["width", "height"]].to_numpy())),
         "confidence": [f"{one.confidence:.2f}" for one in each["animals"]],
         "mask": [one.mask for one in each["animals"]],
-        "flank": each["flank"].tolist(),
+        "flank": [one.flank for one in each["sights"]],
+        COAT: [f"{one.coat:.2f}" for one in each["sights"]],
         PEOPLE: each["people"].tolist(),
     }
     cells = {name: values for name, values in cells.items() if any(values) or name == "bbox"}

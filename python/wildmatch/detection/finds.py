@@ -1,6 +1,7 @@
 """Something that was found in a frame, and the geometry of its box."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +13,20 @@ from wildmatch.models.detectors import ANIMAL
 WHOLE = (0.0, 0.0, 1.0, 1.0)
 
 
+@dataclass(frozen=True, eq=False)
+class Pose:
+    """What a close look at an animal shows."""
+
+    lean: np.ndarray  # A unit vector: how its right end differs from its left.
+    clear: float  # The share of it that has texture, and is neither too dark nor too bright.
+
+
 class Find(NamedTuple):
     box: Sequence[float]  # Left, top, right and bottom, in fractions of the frame.
     confidence: float
     category: int = ANIMAL
     mask: str = ""  # COCO text, of the whole frame.
+    pose: Pose | None = None
 
     @property
     def area(self) -> float:

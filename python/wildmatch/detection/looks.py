@@ -13,9 +13,9 @@ import pandas as pd
 from scipy import ndimage
 
 from wildmatch.cache import Arrays, Cache, Job
-from wildmatch.detection.finds import Find
+from wildmatch.detection.finds import Find, Pose
 from wildmatch.detection.frames import Frame, read_part
-from wildmatch.io.images import Unreadable
+from wildmatch.io.images import Unreadable, logarithm
 from wildmatch.io.regions import Box, decode_mask, encode_mask
 from wildmatch.keys import row_keys
 from wildmatch.models.dinov2 import PATCH, Dinov2, Tokens
@@ -26,29 +26,31 @@ _GRID, _MARGIN = 12, 0.15
 _MOVED, _UNMOVED = 0.5, 0.2  # Shares of a patch.
 _LEAST_SCENERY = 8  # Patches. With fewer, the thing fills the frame.
 _STANDS_OUT = 0.33  # Cosine distance to the nearest patch of scenery.
+_LEAST_TEXTURE, _DARK, _BLOWN = 0.03**2, 30, 245
+_OVAL_SIDE = 256
 
 
 class Look(NamedTuple):
     find: Find
     stands_out: bool
     kind: np.ndarray  # A unit vector, which is alike for things of one kind.
-    lean: np.ndarray | None = None  # How its right end differs from its left.
 
 
 @dataclass(frozen=True)
 class _Looking(Job):
     model: Dinov2
     name, activity = "outlines", "Outlining what moves"
-    revision = 1
+    revision = 2
 
     def __call__(
         self, task: tuple[Frame, Box, str, tuple[int, int]], backend: Backend
     ) -> list[Arrays | Exception]:
         frame, around, mask, size = task
         try:
-            (tokens,) = self.model.tokens([read_part(frame, around, _GRID * PATCH * 5 // 4)], _GRID)
+            pixels = read_part(frame, around, _GRID * PATCH * 5 // 4)
         except Unreadable as error:
             return [error]
+        (tokens,) = self.model.tokens([pixels], _GRID)
         moved = np.array(decode_mask(mask, size)) > 0
         left, top, right, bottom = np.rint(np.multiply(around, moved.shape[::-1] * 2)).astype(int)
         part = moved[top:bottom, left:right]
@@ -70,10 +72,19 @@ class _Looking(Job):
                 "box": np.divide([x, y, x + width, y + height], moved.shape[::-1] * 2, dtype="f4"),
                 "mask": np.frombuffer(encode_mask(moved).encode(), np.uint8),
                 "contrast": np.array([contrast], np.float32),
+                "clear": np.array([_clear(pixels, moved[top:bottom, left:right])], np.float32),
                 "kind": unit((tokens.attention[inside] @ patches[inside])[None]).astype("f4")[0],
                 "lean": unit(((across - across.mean()) @ patches[inside])[None]).astype("f4")[0],
             }
         ]
+
+
+def _clear(pixels: np.ndarray, inside: np.ndarray) -> float:
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    fine, coarse = (cv2.GaussianBlur(logarithm(grey), (0, 0), sigma) for sigma in (1, 3))
+    has_texture = cv2.GaussianBlur(np.square(fine - coarse), (0, 0), 5) > _LEAST_TEXTURE
+    is_clear = has_texture & (grey > _DARK) & (grey < _BLOWN)
+    return float(np.average(is_clear, weights=cv2.resize(1.0 * inside, grey.shape[::-1]) + 1e-6))
 
 
 def _margin(tokens: Tokens, shares: np.ndarray, scenery: np.ndarray) -> np.ndarray:
@@ -95,26 +106,51 @@ def _body(margin: np.ndarray, moved: np.ndarray) -> np.ndarray:
     return ndimage.binary_fill_holes(sizes[parts] > sizes.max() / 3)
 
 
+def _oval(box: Sequence[float], size: tuple[int, int]) -> str:
+    """It stands in for the mask of a detector's box."""
+    shape = np.ceil(np.multiply(size, _OVAL_SIDE / max(size))).astype(int)
+    first, last = np.reshape(box, (2, 2)) * shape
+    centre, axes = (first + last) // 2, np.ceil((last - first) / 2)
+    inside = np.zeros(shape[::-1], np.uint8)
+    cv2.ellipse(inside, centre.astype(int).tolist(), axes.astype(int).tolist(), 0, 0, 360, 1, -1)
+    return encode_mask(inside)
+
+
 def looks_at(
     frames: pd.DataFrame, finds: Sequence[Find], model: Dinov2, cache: Cache
 ) -> list[Look | str]:
-    """`frames` has a row for each find. A text says why its frame cannot be read."""
+    """`frames` has a row for each find. A text says why its frame cannot be read.
+
+    A find gains its pose. One that has a mask also gets a closer one, and the box of that.
+    """
     sizes = list(zip(frames["width"], frames["height"], strict=True))
-    masks = (np.frombuffer(find.mask.encode(), np.uint8).astype(np.int64) for find in finds)
+    masks = [one.mask or _oval(one.box, size) for one, size in zip(finds, sizes, strict=True)]
     boxes = [find.surroundings(size, _MARGIN) for find, size in zip(finds, sizes, strict=True)]
+    codes = (np.frombuffer(mask.encode(), np.uint8).astype(np.int64) for mask in masks)
     entries = cache.get(
         _Looking(model),
-        row_keys(frames[["content"]].to_numpy(np.int64), masks),
-        lambda at: (frames["frame"].iloc[at[0]], boxes[at[0]], finds[at[0]].mask, sizes[at[0]]),
+        row_keys(frames[["content"]].to_numpy(np.int64), codes),
+        lambda at: (frames["frame"].iloc[at[0]], boxes[at[0]], masks[at[0]], sizes[at[0]]),
     )
     return [
-        str(one)
-        if isinstance(one, Exception)
-        else Look(
-            find._replace(box=one["box"].tolist(), mask=one["mask"].tobytes().decode()),
-            bool(one["contrast"][0] >= _STANDS_OUT),
-            one["kind"],
-            one["lean"],
-        )
+        str(one) if isinstance(one, Exception) else _look(find, one)
         for find, one in zip(finds, entries, strict=True)
     ]
+
+
+def _look(find: Find, seen: Arrays) -> Look:
+    find = find._replace(pose=Pose(seen["lean"], float(seen["clear"][0])))
+    if find.mask:
+        find = find._replace(box=seen["box"].tolist(), mask=seen["mask"].tobytes().decode())
+    return Look(find, bool(seen["contrast"][0] >= _STANDS_OUT), seen["kind"])
+
+
+def with_poses(
+    frames: pd.DataFrame, animals: Sequence[list[Find]], model: Dinov2, cache: Cache
+) -> list[list[Find]]:
+    """`animals` has those of each frame."""
+    due = [(place, one) for place, own in enumerate(animals) for one in own if not one.pose]
+    places, finds = [place for place, _ in due], [find for _, find in due]
+    looks = zip(finds, looks_at(frames.iloc[places], finds, model, cache), strict=True)
+    posed = iter([find if isinstance(look, str) else look.find for find, look in looks])
+    return [[one if one.pose else next(posed) for one in own] for own in animals]

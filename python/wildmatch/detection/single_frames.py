@@ -8,11 +8,14 @@ import pandas as pd
 
 from wildmatch.cache import Arrays, Cache, Job
 from wildmatch.detection import motion
+from wildmatch.detection.best_frames import COAT
 from wildmatch.detection.finds import Find
 from wildmatch.detection.frames import LEAST_SIDE, Frame, cameras, list_frames, read_frames
-from wildmatch.detection.looks import looks_at
+from wildmatch.detection.looks import looks_at, with_poses
 from wildmatch.detection.movements import finds_of
 from wildmatch.detection.networks import Networks, open_networks, recognitions
+from wildmatch.detection.sights import sights
+from wildmatch.detection.verdicts import Verdict
 from wildmatch.io.images import Unreadable
 from wildmatch.io.photos import Photos, column, select
 from wildmatch.models.detectors import ANIMAL
@@ -43,7 +46,7 @@ def _sketch(texture: motion.Texture) -> np.ndarray:
 def with_animal_located(
     photos: Photos, others: Photos, backend: Backend, device: str = "auto"
 ) -> Photos:
-    """Each raw frame gets the `bbox` of its main animal, and perhaps a `mask`.
+    """Each raw frame gets the `bbox` of its main animal, and the other cells of `detect`.
 
     `others` may hold frames of the same camera, which show what is scenery. A crop, and a photo
     that has a box, stay whole. So does a frame in which nothing is found, but its `coat` is 0.
@@ -89,9 +92,13 @@ def _cells(
         if not likeness and any(one.area >= _A_CROP for one in found):
             return {}
     if not (found := found or plain):
-        return {"coat": "0.00"} if likeness else {}
+        return {COAT: "0.00"} if likeness else {}
     main = max(found, key=lambda one: one.confidence * one.area**0.5)
-    return {"bbox": main.cell(frame[["width", "height"]].to_numpy()[0]), "mask": main.mask}
+    if networks.outliner:
+        ((main,),) = with_poses(frame, [[main]], networks.outliner, cache)
+    sizes = frame[["width", "height"]].to_numpy()
+    (((flank, coat),),) = sights([Verdict([main])], sizes)
+    return {"bbox": main.cell(sizes[0]), "mask": main.mask, "flank": flank, COAT: f"{coat:.2f}"}
 
 
 def _against_scenes(

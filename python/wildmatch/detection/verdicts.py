@@ -4,7 +4,7 @@ The detector is slow, so its answer for one thing stands for all of that kind in
 """
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 import numpy as np
@@ -12,7 +12,7 @@ import pandas as pd
 
 from wildmatch.cache import Cache
 from wildmatch.detection.finds import WHOLE, Find
-from wildmatch.detection.looks import Look, looks_at
+from wildmatch.detection.looks import Look, looks_at, with_poses
 from wildmatch.detection.movements import Movement, movements
 from wildmatch.detection.networks import Networks, recognitions
 from wildmatch.io.people import MAYBE, UNCHECKED
@@ -35,7 +35,6 @@ class Verdict:
     others: tuple[str, ...] = ()  # The category of each person and vehicle.
     people: str = ""  # As the column `may_show_people` has it.
     burst: int | None = None  # If it is from a fixed camera.
-    lean: np.ndarray | None = None  # Of its first animal, as in `Look`.
 
 
 @dataclass(eq=False)
@@ -90,6 +89,9 @@ def decide(
     verdicts = [_by_motion(one, held[place]) for place, one in enumerate(moved)]
     if detector:
         _search_the_still(frames, moved, verdicts, detector, least, cache)
+    if networks.outliner:
+        posed = with_poses(frames, [one.animals for one in verdicts], networks.outliner, cache)
+        verdicts = [replace(one, animals=own) for one, own in zip(verdicts, posed, strict=True)]
     with_people |= {one.burst for one in verdicts if one.people and one.burst is not None}
     for verdict in verdicts:
         if verdict.burst in with_people:
@@ -194,7 +196,7 @@ def _by_motion(movement: Movement | str, things: list[_Thing]) -> Verdict:
         return Verdict([], UNJUDGED, False)
     finds = [find for one in things for find in one.named or [one.look.find]]
     verdict = _holding(finds, WEATHER if movement.finds else STILL)
-    verdict.burst, verdict.lean = movement.burst, things[0].look.lean if len(finds) == 1 else None
+    verdict.burst = movement.burst
     return verdict
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 from wildmatch.cache import Cache
 from wildmatch.detection import motion
 from wildmatch.detection.animal_rows import as_rows, with_folders_as_stations
+from wildmatch.detection.best_frames import COAT
 from wildmatch.detection.frames import LEAST_SIDE, cameras, list_frames
 from wildmatch.detection.networks import open_networks
 from wildmatch.detection.verdicts import decide
@@ -73,6 +74,7 @@ def with_animals_found(
     found = rows.animals.table.set_index("_row").rename_axis(None)
     is_empty = photos.table["id"].isin(rows.empty["id"]) & ~is_named
     whole = photos.table[~is_empty & ~photos.table.index.isin(found.index)]
+    whole = whole.assign(**{COAT: "0.00"})
     if PEOPLE in rows.empty:
         people = pd.concat([rows.empty, rows.skipped]).groupby("path")[PEOPLE].max()
         whole = whole.assign(**{PEOPLE: whole["path"].map(people)})
