@@ -135,3 +135,24 @@ def test_wildbook_gets_only_what_it_accepts(run):
     both = pd.concat(sheets)
     assert set(both["Encounter.locationID"]) == {"Kenya"}
     assert set(both["MarkedIndividual.individualID"]) == {"A", "A_2", "007", "7"}
+
+
+@pytest.mark.parametrize("to", ["wildbook", "camtrap-dp", "folders"])
+def test_no_picture_of_a_person_is_copied(run, to):
+    for name in "abcd":
+        Image.new("L", (12, 8)).save(f"{name}.jpg")
+    rows = ["a.jpg,A,no", "b.jpg,B,", "b.jpg,,yes", "c.jpg,C,unchecked", "d.jpg,D,"]
+    lines = [f"{row},S,2021-04-05 10:0{n}" for n, row in enumerate(rows)]
+    Path("t.csv").write_text("\n".join(["path,identity,may_show_people,station,date", *lines]))
+    Path("s.csv").write_text("station,latitude,longitude,start,end\nS,1,2,2021-04-01,2021-04-09")
+    stations = ["--stations", "s.csv"] * (to != "folders")
+    said = run("export", "t.csv", "--to", to, "--out", "o", *stations)
+    assert sorted(file.name for file in Path("o").rglob("*.jpg")) == ["a.jpg", "d.jpg"]
+    assert "may show people" in said.err
+    assert "Not used" not in said.out
+    if to == "wildbook":
+        sheet = wildbook_rows("o/wildbook.xlsx")
+        assert set(sheet["MarkedIndividual.individualID"].dropna()) == set("ABCD")
+        assert set(sheet["Encounter.mediaAsset0"].dropna()) == {"a.jpg", "d.jpg"}
+    elif to == "camtrap-dp":
+        assert len(pd.read_csv("o/observations.csv")) == 5

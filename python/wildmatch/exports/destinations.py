@@ -11,8 +11,11 @@ from pathlib import Path, PurePosixPath
 import pandas as pd
 
 from wildmatch.errors import InputError
+from wildmatch.io.people import PEOPLE
 from wildmatch.messages import counted, examples, log, progress
 from wildmatch.storage import require_writable
+
+CLEARING = f"If one shows nobody, set its `{PEOPLE}` to no."
 
 Files = dict[Path, bytes]
 Contents = dict[str, Path | bytes | Callable[[], bytes]]  # A file to copy, or what to write.
@@ -83,8 +86,14 @@ def unlike(wishes: Iterable[str], key: Callable[[str], str] = str.casefold) -> l
     return paths
 
 
-def present(names: dict[Path, str]) -> Contents:
-    """The files that can be copied, by their new names."""
+def present(names: dict[Path, str], with_people: Iterable[Path]) -> Contents:
+    """The files that can and may be copied, by their new names."""
+    if withheld := dict.fromkeys(with_people):
+        log.warning(
+            f"{counted(len(withheld), 'photo')} may show people, and will not be copied: "
+            f"{examples(withheld)}. The records are kept. {CLEARING}"
+        )
+    names = {file: name for file, name in names.items() if file not in withheld}
     if lost := [file for file in names if not file.is_file()]:
         log.warning(
             f"{counted(len(lost), 'photo')} cannot be found, and will be listed but not copied: "

@@ -11,6 +11,7 @@ import pandas as pd
 
 from wildmatch.errors import InputError
 from wildmatch.exports.destinations import (
+    CLEARING,
     Contents,
     Destination,
     Files,
@@ -26,7 +27,6 @@ from wildmatch.exports.to_camtrapr import camtrapr_files
 from wildmatch.exports.to_mark import mark_files, time_intervals
 from wildmatch.exports.to_secr import secr_files
 from wildmatch.exports.to_wildbook import wildbook_uploads
-from wildmatch.io.columns import find_column
 from wildmatch.io.formats.wildbook import SHEET, photo_folder
 from wildmatch.io.loading import Data, as_photos
 from wildmatch.io.manifests import manifest_path
@@ -139,7 +139,6 @@ def export(
         utc_offset,
         location,
     )
-    photos = _with_named_columns_read(photos, design)
     places = None
     if to in _FOR["--stations"]:
         places = stations_of(photos, stations, station_columns, needs_effort=to != "wildbook")
@@ -184,22 +183,6 @@ def _listed(columns: str | Sequence[str] | None) -> list[str] | None:
     return [name for name in map(str.strip, names) if name not in ("", "none")]
 
 
-def _with_named_columns_read(photos: Photos, design: _Design) -> Photos:
-    """A column that an option names is used, whatever else it may look like."""
-    wanted = {name: name for name in [*design.groups, *(design.covariates or ())]}
-    wanted |= {"session": design.sessions} if design.sessions else {}
-    found = {use: find_column(photos.table, name) for use, name in wanted.items()}
-    used = {use: header for use, header in found.items() if header}
-    parts, account = {f"`{header}`" for header in used.values()}, photos.account
-    account = replace(
-        account,
-        used=account.used | used if account.used else {},
-        unused=[part for part in account.unused if part not in parts],
-        doubts=[doubt for doubt in account.doubts if doubt.part not in parts],
-    )
-    return replace(photos, account=account)
-
-
 def _without_guesses(photos: Photos) -> Photos:
     table = photos.table
     if not (is_guessed := is_guess(photos) & (table["identity"] != "")).any():
@@ -220,7 +203,8 @@ def _without_guesses(photos: Photos) -> Photos:
 def _records(photos: Photos, design: _Design) -> Records:
     records, to = Records(photos), design.to
     is_timed = design.independence or to in ("camtrapr", "camtrap-dp", "wildbook")
-    photos.account.require("name", *["time"] * bool(is_timed))
+    records.count_as_read({name: name for name in [*design.groups, *(design.covariates or ())]})
+    records.photos.account.require("name", *["time"] * bool(is_timed))
     if to in (*_MODELS, "folders"):
         is_ours = is_study(Path(photos.source))
         cure = "Confirm some in the app." if is_ours else "Add --column identity=NAME."
@@ -231,6 +215,7 @@ def _records(photos: Photos, design: _Design) -> Records:
         records.keep(records.rows["flank"].isin(sides), lack, "Add --column viewpoint=NAME.")
     if to == "folders":
         records.keep(records.rows["file"].map(Path.is_file), "that cannot be found", "Add --root.")
+        records.keep(~records.may_show_people(), "that may show people", CLEARING)
     return records
 
 

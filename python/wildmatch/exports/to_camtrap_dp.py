@@ -70,7 +70,7 @@ def camtrap_dp_folder(
         ],
     )
     tables = {"deployments": deployments, "media": media, "observations": _observed(records, rows)}
-    contents = present(paths)
+    contents = present(paths, rows["file"][records.may_show_people()])
     for name, table in tables.items():
         contents[f"{name}.csv"] = unmarked_csv_bytes(table.reindex(columns=_FIELDS[name].split()))
     package = _package(title, deployments, sorted(set(rows["species"]) - {""}))

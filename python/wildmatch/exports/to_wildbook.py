@@ -48,6 +48,7 @@ def wildbook_uploads(
         name=_writable(records.rows["name"]),
         frame=pd.factorize(records.rows["file"])[0],
         asset=records.rows["file"].map(names),
+        is_withheld=records.may_show_people(),
         sex=sexes(records.of_the_animal("sex")),
         **{name: records.cells(name) for name in NOTED},
         **{name: numbers(records.cells(name)) for name in _DEGREES},
@@ -78,7 +79,7 @@ def wildbook_uploads(
         )
     if rows["taken"].isna().any():
         log.warning("Wildbook needs a date in every row. Fill in Encounter.year.")
-    copies = present(names)
+    copies = present(names, rows["file"][rows["is_withheld"]])
     for file, name in names.items():
         if name in copies and file.suffix.lower() not in _ACCEPTED:
             copies[name] = partial(_as_jpeg, file)
@@ -136,6 +137,7 @@ def _as_jpeg(file: Path) -> bytes:
 
 def _encounter(rows: pd.DataFrame, location: str | None) -> dict[str, Any]:
     first, taken = rows.iloc[0], rows["taken"].min()
+    rows = rows[~rows["is_withheld"]]  # Wildbook would ask for their pictures.
     genus, _, epithet = first["species"].partition(" ")
     cells = {f"mediaAsset{number}": name for number, name in enumerate(rows["asset"])}
     cells |= {"genus": genus, "specificEpithet": epithet}

@@ -8,8 +8,9 @@ from typing import Any
 import pandas as pd
 
 from wildmatch.errors import InputError
-from wildmatch.io.columns import UNLABELLED, first_column, require_column, simplified
+from wildmatch.io.columns import UNLABELLED, find_column, first_column, require_column, simplified
 from wildmatch.io.names import full_names, whose, with_a_row_per_name
+from wildmatch.io.people import PEOPLE, may_show_people
 from wildmatch.io.photos import Photos, animals, column, flanks, is_guess
 from wildmatch.io.tables import numbers
 from wildmatch.io.times import moments
@@ -49,6 +50,26 @@ class Records:
     def of_the_animal(self, header: str) -> pd.Series:
         """As `cells`. A frame with several names does not say whose value it gives."""
         return self.cells(header).mask(self.cells("frame_identity") != "", "")
+
+    def count_as_read(self, columns: dict[str, str]) -> None:
+        """By their use. One that an option names is used, whatever else it may look like."""
+        found = {use: find_column(self.photos.table, name) for use, name in columns.items()}
+        used = {use: header for use, header in found.items() if header}
+        parts, account = {f"`{header}`" for header in used.values()}, self.photos.account
+        account = replace(
+            account,
+            used=account.used | used if account.used else {},
+            unused=[part for part in account.unused if part not in parts],
+            doubts=[doubt for doubt in account.doubts if doubt.part not in parts],
+        )
+        self.photos = replace(self.photos, account=account)
+
+    def may_show_people(self) -> pd.Series:
+        """For each of `rows`. Any row of its frame can say so, even one that was left out."""
+        self.count_as_read({PEOPLE: PEOPLE})
+        table = self.photos.table
+        marked = animals(replace(self.photos, table=table[may_show_people(table)]))
+        return self.rows["file"].isin({one.file for one in marked})
 
     def keep(self, wanted: pd.Series, lack: str, cure: str) -> None:
         if not wanted.any():

@@ -64,6 +64,7 @@ def plan_survey(
     `sessions` names a column. Only a spatial survey needs every photo's station. If it must be in
     sequence, sessions that overlap count as one.
     """
+    records.count_as_read({"session": sessions} if sessions else {})
     photos = records.photos
     photos.account.require("effort", *["station"] * bool(stations))
     if stations and not photos.time_zone:  # Their longitude may show that UTC is not local time.
