@@ -58,6 +58,12 @@ def photo(path, taken=None, colour=0):
     [
         ("Fecha", ["14/04/2021", "15/04/2021"], "date"),
         ("When", ["44300", "44301"], "date"),
+        ("Gün", ["44300.4", "44311.9"], "date"),
+        ("ts", ["1617358500", "1617621300"], "date"),
+        ("Q", ["02042021", "15042021"], "date"),
+        ("Kuupäev", ["2 Apr", "15 Apr"], "date"),
+        ("날짜", ["2021년 4월 2일", "2021년 4월 5일"], "date"),
+        ("Seen", ["Fri Apr  2 10:15:00 2021", "Mon Apr  5 11:15:00 2021"], "date"),
         ("Hora", ["10:00", "11:30"], "time"),
         ("Trap site", ["1", "2"], "station"),
         ("Tiger", ["Machli", "Noor"], "identity"),
@@ -82,6 +88,8 @@ def test_harmless_columns_are_only_listed():
         "Camera height": ["40", "50"],
         "Number of animals": ["2", "3"],
         "Sunrise": ["06:10", "06:12"],
+        "Record": ["44300", "44301"],
+        "Weight": ["40", "52"],
         "Hour": ["6", "22"],
         "Location": ["Monterey Bay", "Big Sur"],
     }
@@ -90,6 +98,30 @@ def test_harmless_columns_are_only_listed():
     assert account.unused == [f"`{header}`" for header in extra]
     with pytest.raises(InputError, match="station=Location"):
         account.require("station")
+
+
+def test_dates_in_parts_or_for_some_rows_are_asked_about():
+    parts = {"Yıl": "2021", "Ay": "4", "Gün": ["2", "15"]}  # noqa: RUF001
+    with pytest.raises(InputError, match=r"date=Y.l\+Ay\+Gün"):
+        times(sheet(parts))
+    assert times(sheet(parts, columns={"date": "+".join(parts)})) == ["2021-04-02", "2021-04-15"]
+    with pytest.raises(InputError, match="date=Fecha"):
+        times(sheet({"date": ["2021-04-02"] * 3 + [""], "Fecha": "2021-04-02"}))
+
+
+def test_a_study_knows_its_names_and_stations_under_any_header(monkeypatch):
+    monkeypatch.setattr(wildmatch.Study, "match", lambda study: None)
+    for row in range(2):
+        photo(f"a/{row}.jpg", colour=100 * row)
+    study, names, places = wildmatch.Study("study"), ["Kara", "Boz"], ["Dere", "Tepe"]
+    stations = pd.DataFrame({"station": places, "x": [0, 900], "y": [0, 0]})
+    with pytest.raises(InputError, match="--column station=Nokta"):
+        study.add(sheet({"identity": names, "Nokta": places}), stations=stations, **NO_WEIGHTS)
+    study.add(sheet({"identity": names}), **NO_WEIGHTS)
+    with pytest.raises(InputError, match="--column identity=Birey"):
+        study.add(sheet({"Birey": names}))
+    study.add(sheet({"mother": names}))
+    study.close()
 
 
 def test_a_label_that_is_the_species_does_not_hide_the_names():
@@ -111,17 +143,49 @@ def test_a_time_that_cannot_be_read_is_not_passed_over():
 
 
 def test_cells_that_are_no_names():
-    nameless = ["UNK", "no ID", "new_whale", "-", "UID", "blurry", "F1?", "F1 or F2"]
+    nameless = ["UNK", "no ID", "new_whale", "-", "UID", "blurry", "F1?", "F1 or F2", "left"]
     names = ["F1", "F2", "Uno", "Newt", "Nan", "Other Half"]
     table = sheet({"identity": names + nameless}).table
     assert list(table["identity"]) == names + [""] * len(nameless)
     assert sheet({"identity": ["UNK"]}, keep_names=["UNK"]).table["identity"].item() == "UNK"
 
 
-@pytest.mark.parametrize("remark", ["F1 (limping)", "cub of F1", "ditto", "see notes", "x"])
+@pytest.mark.parametrize(
+    "remark",
+    ["F1 (limping)", "cub of F1", "ditto", "See notes", "x", "R", "tail", "999", "Adult female"],
+)
 def test_a_remark_is_refused_by_its_row(remark):
     with pytest.raises(InputError, match=r"row 6: .*--keep-name"):
-        sheet({"identity": [*NAMES, remark]})
+        sheet({"identity": ["F1", "F2", "M1", "M2", remark]})
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["F1", "F2", "M1", "Luna"],
+        ["F1", "F2", "M1", "McKay"],
+        ["luna", "sol", "tail", "F1"],
+        ["0", "1", "2", "99"],
+        ["K", "L", "M", "R"],
+        ["12D", "12E", "12F"],
+        ["Lefty", "Left Eye", "MaryL", "Rita"],
+    ],
+    ids="-".join,
+)
+def test_ordinary_names_stand(names):
+    assert list(sheet({"identity": names}).table["identity"]) == names
+
+
+@pytest.mark.parametrize("names", [["L1", "R1"], ["J1I", "J1D"], ["F2(L+R)", "F1(L)", "F1(R)"]])
+def test_what_may_be_a_flank_is_asked_about(names):
+    with pytest.raises(InputError, match=r"row 2: .* flank"):
+        sheet({"identity": names})
+    assert list(sheet({"identity": names}, keep_names=names).table["identity"]) == names
+
+
+def test_flanks_may_have_their_own_numbers():
+    cells = {"identity": ["L1", "R1"], "viewpoint": ["left", "right"]}
+    assert list(sheet(cells).table["identity"]) == ["L1", "R1"]
 
 
 @pytest.mark.parametrize(
@@ -129,7 +193,9 @@ def test_a_remark_is_refused_by_its_row(remark):
     [
         (["001L", "001R"], ["001", "001"], ["left", "right"]),
         (["Luna", "Luna (R)"], ["Luna", "Luna"], ["", "right"]),
-        (["L1", "R1"], ["L1", "R1"], ["left", "right"]),
+        (["L1", "R2"], ["L1", "R2"], ["left", "right"]),
+        (["L-F1", "R-F1"], ["F1", "F1"], ["left", "right"]),
+        (["BoL", "BoR", "SolL"], ["Bo", "Bo", "Sol"], ["left", "right", "left"]),
         (["12A", "13L"], ["12A", "13L"], []),
     ],
 )
@@ -150,6 +216,16 @@ def test_every_sheet_of_photos_is_read_and_the_others_are_listed():
     with pytest.raises(InputError, match="row 3 of the sheet 'second'"):
         times(photos)
     assert len(wildmatch.load("t.xlsx", ignore=["second"])) == 1
+
+
+def test_dates_in_a_second_list_of_the_photos_are_not_passed_over():
+    workbook(
+        names=[["Photo", "Individual"], ["1.jpg", "F1"]],
+        days=[["Photo", "Date"], ["1.jpg", "2021-04-02"]],
+    )
+    with pytest.raises(InputError, match="`Date` of the sheet 'days'"):
+        times(wildmatch.load("t.xlsx"))
+    wildmatch.load("t.xlsx", ignore=["days"]).account.require("date")
 
 
 def test_a_formatted_cell_in_the_last_column_takes_no_memory():

@@ -148,6 +148,14 @@ def test_failures_under_other_headers_are_asked_about():
         (("Set,Pulled", "44287,44314"), "`Set`"),
         (("In,Out", "1-Apr,28-Apr"), "`In`"),
         (("start,Abbau", APRIL), "`Abbau`"),
+        (("Set,Pulled", "01042021,28042021"), "`Set`"),
+        (("Periodo", "01/04/2021 - 28/04/2021"), "`Periodo`"),
+        (("Added,Last checked", APRIL), "`Last checked`"),
+        (("Length", "4 weeks", "3 days"), "`Length`"),
+        (("Effort", "1", "0.1"), "row 5: .* a share"),
+        (("start,end,Status", f"{APRIL},OK", f"{APRIL},Lost"), "row 5, D"),
+        (("start,end,Notes", f"{APRIL},", f"{APRIL},SD card full"), "row 5, D"),
+        (("start,end", APRIL, "2012-04-01,2012-04-28"), "row 5: D is out from 2012"),
         (("Noches", "28", "3"), "`Noches`.*effort=Noches"),
         (("TN", "28", "3"), "`TN`"),
         (("Uptime", "100%", "10%"), "`Uptime`"),
@@ -210,31 +218,3 @@ def test_dates_follow_the_rules_for_photos():
     assert weekly(table("start,end", "21-04-01,21-04-28"), year_first=True)[0] == FROM_NOON_TO_NOON
     utc = table("start,end", "2021-03-31T21:00:00Z,2021-04-28T21:00:00Z")
     assert weekly(utc, time_zone="Africa/Nairobi")[0] == FULL
-
-
-@pytest.mark.parametrize(
-    ("columns", "on", "off"),
-    [
-        (("start,end", APRIL, "2021-04-02,2021-04-04"), [2, 4], [1, 5]),
-        (
-            ("start,end,Problem1_from,Problem1_to", f"{APRIL},,", f"{APRIL},2021-04-09,2021-04-12"),
-            [9, 12],
-            [10, 11],
-        ),
-        (daily("%Y-%m-%d"), [1, 3], [4]),
-    ],
-)
-def test_a_capture_while_the_camera_was_off(columns, on, off):
-    stations = read_stations(table(*columns))
-    periods = effort.working_periods(stations, None)
-
-    def check(day, hour):
-        photo = {"file": "a.jpg", "station": "D", "taken": pd.Timestamp(2021, 4, day, hour)}
-        effort.require_working(pd.DataFrame(photo, [7]), periods, stations)
-
-    for hour in 0, 23:
-        for day in on:
-            check(day, hour)
-        for day in off:
-            with pytest.raises(InputError, match=r"a.jpg \(row 7\).*s.csv, row 5, says that D"):
-                check(day, hour)

@@ -1,15 +1,10 @@
 """Which parts of an input were used, and which were not."""
 
-import shlex
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-import pandas as pd
-
 from wildmatch.errors import InputError
-from wildmatch.io.column_contents import looks_like
 from wildmatch.io.columns import simplified
-from wildmatch.messages import examples, log
+from wildmatch.messages import log
 
 _IN_WORDS = {
     "date": "dates",
@@ -75,17 +70,3 @@ class Account:
         for doubt in self.doubts:
             if doubt.need in needs:
                 log.warning(f"{self.source}: {doubt}")
-
-    def add_unused(self, columns: pd.DataFrame, cures: Mapping[str, str]) -> None:
-        """List these columns. `cures` says, by need, what to do about one that seems to hold it.
-
-        In a cure, {header} stands for the column's header as it is typed in a command.
-        """
-        for header, cells in columns.items():
-            if not cells.any():
-                continue
-            self.unused.append(f"`{header}`")
-            if (need := looks_like(str(header), cells)) and need in cures:
-                cure = cures[need].format(header=shlex.quote(str(header)))
-                seen = examples(cells[cells != ""].unique(), 2)
-                self.doubts.append(Doubt(need, f"the column `{header}`", seen, cure))

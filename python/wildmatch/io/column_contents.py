@@ -7,6 +7,8 @@ repeat, so there the header has to help.
 import re
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime
 
 from wildmatch.io.columns import UNLABELLED
 
@@ -14,17 +16,27 @@ _MOST, _SAMPLE = 0.7, 2000
 
 _DAY = r"\d\d?(?:st|nd|rd|th|er)?"
 _MONTH = r"[^\W\d_]{3,10}\.?"
+_KNOWN_MONTH = (
+    r"(?:jan|ene|gen|f[eé][bv]|m[aä]r|a[pbv]r|m[ae][iyg]|ju[nli]|giu|lug|aug|ago|ao[uû]|se[pt]"
+    r"|o[ckut]t|nov|d[eéi][cz])[^\W\d_]{0,7}\.?"
+)
 _DATE = re.compile(
     r"(?:[^\W\d_]{2,10}\.?,? )?"  # The day of the week.
-    r"(?:(?:19|20)\d\d ?[-/.:_年] ?[01]?\d ?[-/.:_月] ?[0-3]?\d"
+    r"(?:(?:19|20)\d\d ?[-/.:_ 年년] ?[01]?\d ?[-/.:_ 月월] ?[0-3]?\d"
     r"|[0-3]?\d ?[-/.] ?[0-3]?\d ?[-/.] ?(?:19|20)?\d\d"
+    r"|[0-3]?\d[_ ][0-3]?\d[_ ](?:19|20)\d\d"
     r"|(?:19|20)\d\d(?:0\d|1[0-2])[0-3]\d(?:[0-2]\d[0-5]\d(?:[0-5]\d)?)?"
     rf"|{_DAY}(?:[-/. ]| de | of |\. ){_MONTH}(?:[-/ ]|, | de )(?:19|20)?\d\d"
-    rf"|\d\d{_MONTH}(?:19|20)\d\d|{_MONTH} {_DAY},? (?:19|20)\d\d"
-    rf"|(?:19|20)\d\d[-/ ]{_MONTH}[-/ ]\d\d?)"
-    r"(?:[日.]?|[日.,]?[ t_-]+\d[\d:.hms +-]*(?:[ap]\.? ?m\.?)? ?[a-z]{0,4}[\d:+-]*)"
+    rf"|\d\d{_MONTH}(?:19|20)\d\d|{_MONTH} +{_DAY},? (?:[\d:]+ (?:[a-z]+ )?)?(?:19|20)\d\d"
+    rf"|(?:19|20)\d\d[-/ ]{_MONTH}[-/ ]\d\d?"
+    rf"|{_DAY}[-/. ]+{_KNOWN_MONTH}|{_KNOWN_MONTH}[-/ ]{_DAY})"
+    r"(?: ?[日일\u0433r]?\.?|[日일.,]?[ t_-]+\d[\d:.hms +-]*(?:[ap]\.? ?m\.?)? ?[a-z]{0,4}[\d:+-]*)"
 )
 _DAY_AND_MONTH = re.compile(rf"{_DAY}[-/. ]{_MONTH}|{_MONTH}[-/ ]{_DAY}|\d\d?/\d\d?")
+_TO = re.compile(r" [-\u2013] |\u2013| (?:to|until|al?|au|bis|até) ")  # Between a period's ends.
+# From 2000 to 2040, as a spreadsheet counts, and in seconds or milliseconds since 1970.
+_COUNTS_OF_TIME = (36_526, 51_136), (946e6, 2209e6), (946e9, 2209e9)
+_PACKED_DATES = "%y%m%d", "%d%m%y", "%m%d%y", "%d%m%Y", "%m%d%Y"
 _TIME = re.compile(r"(?:[01]?\d|2[0-4]) ?[:h] ?[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)? ?[a-z. ]{0,5}")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)?")
 CODE = re.compile(r"[^\W\d_]{1,12}[-_ ]?\d{1,4}[a-z]?")  # Such as F1 or LEO_014.
@@ -65,7 +77,8 @@ _WORDS = {
         photographer author user person by team make model serial type card sd folder dir directory
         count total sex age group fold split batch version temp temperature notes comments guess
         predicted mother father status quality annotation annot roll setting settings habitat
-        transect collar pod visible direction lens size side height distance night""",
+        transect collar pod visible direction lens size side height distance night bytes
+        pixels easting northing utm x y""",
 }
 _MEANINGS = {meaning: frozenset(words.split()) for meaning, words in _WORDS.items()}
 _RANGES = {"year": (0, 2100), "month": (1, 12), "day": (1, 31), "minute": (0, 59)}
@@ -77,8 +90,9 @@ def looks_like(header: str, cells: Iterable[str]) -> str | None:
     if not filled:
         return None
     distinct, meanings = list(dict.fromkeys(filled))[:_SAMPLE], meanings_of(header)
+    ends = [_TO.split(cell)[-1] for cell in distinct]
     for what, pattern in (("date", _DATE), ("time", _TIME)):
-        if _mostly(pattern, distinct):
+        if _mostly(pattern, ends):
             return None if "other time" in meanings else what
     if "other time" not in meanings and (kind := _kind_of_numbers(meanings, distinct)):
         return kind
@@ -108,7 +122,7 @@ def _mostly(pattern: re.Pattern[str], cells: list[str]) -> bool:
 
 
 def _kind_of_numbers(meanings: set[str], cells: list[str]) -> str | None:
-    """Numbers could be anything, so these need a header that says so."""
+    """Numbers could be anything, so most of these need a header that says so."""
     if not _mostly(_NUMBER, cells):
         return "month" if meanings == {"month"} else None
     values = [float(cell.replace(",", ".")) for cell in cells if _NUMBER.fullmatch(cell)]
@@ -121,7 +135,28 @@ def _kind_of_numbers(meanings: set[str], cells: list[str]) -> str | None:
             return part
     if meanings & {"date", "time"} and min(values) > 10_000 + 230_000 * ("date" not in meanings):
         return "date"  # A spreadsheet's serial number, 210402, or seconds since 1970.
+    if not meanings and _are_dates(cells, values):
+        return "date"
     return "time" if "time" in meanings else None
+
+
+def _are_dates(cells: list[str], values: list[float]) -> bool:
+    """Such as 44288 or 02042021. Numbers that count up by one are more likely the rows' own."""
+    span = max(values) - min(values)
+    if span == len(values) - 1 > 30:
+        return False
+    for least, most in _COUNTS_OF_TIME:
+        if least <= min(values) and max(values) <= most:
+            return span < (most - least) / 4
+    for form in _PACKED_DATES:
+        width = len(datetime.max.strftime(form))
+        with suppress(ValueError):
+            days = [datetime.strptime(cell.zfill(width), form) for cell in cells]
+            is_full = all(width - len(cell) in (0, 1) for cell in cells)
+            is_recent = min(days).year >= 2000 and max(days) <= datetime.now()
+            if is_full and is_recent and (width == 8 or len(days) > 2):
+                return True
+    return False
 
 
 def _kind_of_labels(meanings: set[str], cells: list[str], repeat: bool) -> str | None:

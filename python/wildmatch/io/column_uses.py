@@ -1,7 +1,7 @@
 """Giving each column of a table its use, and accounting for those that have none."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from shlex import quote
 
 import pandas as pd
@@ -19,7 +19,8 @@ from wildmatch.io.columns import (
 from wildmatch.io.formats.boxes import add_boxes
 from wildmatch.io.formats.translation import Translation
 from wildmatch.io.paths import found_under, in_folders
-from wildmatch.io.tables import is_headless, numbers
+from wildmatch.io.photos import Photos, column
+from wildmatch.io.tables import Sheet, is_headless, numbers
 from wildmatch.messages import examples
 
 _BOX = re.compile(
@@ -161,6 +162,8 @@ def _suspects(table: pd.DataFrame, headers: list[str]) -> list[tuple[str, list[s
     first = {kind: header for header, kind in reversed(held.items())}
     if {"year", "month", "day"} <= first.keys():
         suspects.append(("date", [first["year"], first["month"], first["day"]]))
+    elif parts := _parts_of_dates(table, headers):
+        suspects.append(("date", parts))
     if "minute" in first:
         suspects = [
             (need, [*own, first["minute"]] if need == "time" else own) for need, own in suspects
@@ -168,11 +171,12 @@ def _suspects(table: pd.DataFrame, headers: list[str]) -> list[tuple[str, list[s
     else:  # Whole hours tell less than the photos do.
         hours = [[header] for header in headers if table[header].str.len().max() <= 2]
         suspects = [(need, own) for need, own in suspects if need != "time" or own not in hours]
-    # Beside a column that was read, another of its kind is something else, such as a second date.
+    # Beside a column that was read, another of its kind is something else, such as a camera.
+    # But a photo with no date would get its camera's, so there one row is enough.
     suspects = [
         (str(need), own)
         for need, own in suspects
-        if is_met[str(need)][table[own[0]] != ""].mean() < 0.5
+        if is_met[str(need)][table[own[0]] != ""].mean() < (1 if need == "date" else 0.5)
     ]
 
     plain = {simplified(header): header for header in headers}
@@ -186,6 +190,51 @@ def _suspects(table: pd.DataFrame, headers: list[str]) -> list[tuple[str, list[s
             ("folder", [one]) for spelled, one in plain.items() if _FOLDER.fullmatch(spelled)
         ]
     return suspects
+
+
+def _parts_of_dates(table: pd.DataFrame, headers: list[str]) -> list[str]:
+    """A year, a month and a day that stand side by side, in one of the usual orders."""
+    values = {header: numbers(table[header].drop_duplicates()).dropna() for header in headers}
+
+    def fits(header: str, least: int, most: int) -> bool:
+        return len(values[header]) > 0 and values[header].isin(range(least, most + 1)).all()
+
+    for one, two, three in zip(headers, headers[1:], headers[2:], strict=False):
+        for year, month, day in (one, two, three), (three, two, one), (three, one, two):
+            is_meant = meanings_of(day) <= {"day", "date"} and meanings_of(month) <= {"month"}
+            if is_meant and fits(year, 1990, 2100) and fits(month, 1, 12) and fits(day, 1, 31):
+                return [year, month, day]
+    return []
+
+
+def doubts_by_known(photos: Photos, need: str, known: Collection[str]) -> Iterator[Doubt]:
+    """Under any header, cells that are a study's own names or stations give a column away."""
+    table, account = photos.table, photos.account
+    if column(photos, _COLUMN_FOR.get(need, need)).any():
+        return
+    parts = {doubt.part for doubt in account.doubts}
+    for header in (one for one in table if f"`{one}`" in account.unused):
+        cells = table[header][table[header] != ""].drop_duplicates()
+        is_meant = meanings_of(header) <= {need, "label", "place"} and f"`{header}`" not in parts
+        matching = cells[cells.isin(known) & ~cells.str.fullmatch(r"\d")]
+        if is_meant and len(matching) >= max(2, len(cells) / 2):
+            yield _doubt(need, table[[header]])
+
+
+def doubts_about_sheet(sheet: Sheet, table: pd.DataFrame) -> Iterator[Doubt]:
+    """For one that lists the photos of `table` again, and may say more about them."""
+    for header, cells in sheet.table.items():
+        need = looks_like(str(header), cells)
+        if need in ("name", "date", "station"):
+            read = table.get(_COLUMN_FOR.get(need, need))
+            if read is None or not read.any():
+                yield Doubt(
+                    need,
+                    f"`{header}` of the sheet {sheet.name!r}",
+                    examples(cells[cells != ""].unique(), 2),
+                    "If so, move that column to the sheet that was read. If not, add --ignore "
+                    f"{quote(sheet.name)}.",
+                )
 
 
 def _held_by(table: pd.DataFrame, header: str) -> str | None:

@@ -11,7 +11,7 @@ import pandas as pd
 
 from wildmatch.errors import InputError
 from wildmatch.io.account import Account
-from wildmatch.io.column_uses import use_columns
+from wildmatch.io.column_uses import doubts_about_sheet, use_columns
 from wildmatch.io.columns import SIDES, SPELLINGS, find_column, identities_in, require_column
 from wildmatch.io.dates import infer_day_first, swapped_dates, with_years_in_full
 from wildmatch.io.folder_levels import read_levels
@@ -95,6 +95,8 @@ def load(
         if f"the sheet {name!r}" not in found.account.unused
     ]
     table, source = found.table, found.source
+    for sheet in found.repeats:
+        found.account.doubts += doubts_about_sheet(sheet, table)
     found.account.warn("box", "folder")
     table["identity"] = identities_in(table["identity"], unlabelled)
     day_first = stated_order = found.day_first if day_first is None else day_first
@@ -225,8 +227,9 @@ def _read_sheets(
         parts.append(found)
     if sheets[1:]:
         parts[0].account.sheets = read = [sheet.name for sheet in chosen]
-        others = (sheet.name for sheet in sheets if sheet.name not in read)
-        parts[0].account.unused += [f"the sheet {name!r}" for name in others]
+        others = [sheet for sheet in sheets if sheet.name not in read]
+        parts[0].account.unused += [f"the sheet {sheet.name!r}" for sheet in others]
+        parts[0].repeats = [sheet for sheet in others if sheet.has_header]
     return parts
 
 

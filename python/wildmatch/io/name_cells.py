@@ -6,26 +6,29 @@ from collections.abc import Collection, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
-from wildmatch.io.column_contents import meanings_of, plain_words
+from wildmatch.io.column_contents import CODE, meanings_of, plain_words
 
 _UNKNOWN = re.compile(
     r"unk|unkn\w*|ukn|unkown|unid|unids|unident\w*|undet|undetermined|indet|indetermin\w+|unnamed"
     r"|unmarked|unassigned|unmatched|unlabell?ed|unsorted|unrecogni[sz]\w+|unsure|uncertain|unclear"
     r"|noid|nomatch|noname|tbd|tbc|desconocid[oa]s?|desconhecid[oa]s?|inconnue?s?|unbekannt\w*"
     r"|unbestimm\w+|onbekend|sconosciut[oa]|ukjent|ukendt|okand|tuntematon|nieznan[ya]|neznam[ya]"
-    r"|неизвест\w+|未知|不明"
+    r"|unclassified|undecided|ambiguous|inconclusive|indistinguishable|tba|bilinmiyor|haijulikani"
+    r"|ismeretlen|necunoscut|nepoznat[oa]?|неизвест\w+|未知|不明"
 )
 _NOTHING = re.compile(
     r"none|null|pending|missing|other|others|misc|blanks?|empty|uid|n ?d|n [ai]"
-    r"|s [din]|k a|ninguno|nenhum|aucun|keine?r?"
+    r"|u k|(left|right|both)( (flanks?|sides?))?( only)?|s [din]|k a|ninguno|nenhum|aucun|keine?r?"
     r"|to (be )?(sort|check|do|review|identify)(ed)?"
     r"|(no|not|non|sin|sem|sans|nicht|ohne|keine?|nao|niet|tidak|to be|cannot|can t|cant|unable to)"
-    r" (yet |be )?(id|ids|name|nombre|nome|nom|match\w*|\w*ident\w+|known|sure|tell|determin\w+"
-    r"|assigned|available|applicable|bestimm\w+|erkennbar|diketahui|data|datos)\b.*"
+    r" (yet |be )?(id|ids|id ?e?d|idable|name|nombre|nome|nom|match\w*|\w*ident\w+"
+    r"|known|sure|tell|determin\w+|assigned|available|applicable|bestimm\w+|erkennbar"
+    r"|diketahui|data|datos)\b.*"
 )
 _OF_THE_PHOTO = re.compile(
     r"\b(blurry|blurred|out of focus|(over|under) ?exposed|unusable|obscured|not visible"
-    r"|too (dark|far|close|small|bright)|(poor|bad|low) (quality|photo|image|picture|angle|light)"
+    r"|too (blurry|dark|far|close|small|bright)"
+    r"|(poor|bad|low|dark) (quality|photo|image|picture|angle|light)"
     r"|(head|tail|legs?|rear|partial) only|borros[oa]|desenfocad[oa]|unscharf|floue?)\b"
 )
 _HESITATION = re.compile(
@@ -37,7 +40,14 @@ _HESITATION = re.compile(
 _DITTO = re.compile(
     r"(?i)[\"\u201d\u3003]+|''|ditto|[ií]dem|same|(same )?as (above|before|previous)"
 )
-_SIDE_FIRST = re.compile(r"(?i)(l|r|left|right)[-_ ]?\d+")
+_SIDE_FIRST = re.compile(r"(?i)(l|r|left|right)(?:[-_ ]?(?=\d+$)|[-_ ]+(?=.*\d))(.+)")
+_BOTH_SIDES = re.compile(r"(?i)(.+?)[-_ (]*(l ?[+&/]? ?r|both)\)?")
+# Left and right in other languages. Each could also be a letter of the name.
+_PAIRS = {"i", "d"}, {"g", "d"}, {"e", "d"}, {"s", "d"}, {"v", "h"}, {"l", "p"}, {"li", "re"}
+_LETTERED = re.compile(r"(?i)(.*\d)[-_ ]?([a-z]{1,2})")
+_REMARKS = re.compile(
+    r"x+|(re)?check|poor|bad|partial|duplicate|dup|repeat|recapture|false|true|n[ou]|yes"
+)
 _KINDS_OF_ANIMAL = frozenset(
     "male female adult subadult juvenile juv young cub cubs calf pup kitten macho hembra".split()  # noqa: SIM905
 )
@@ -48,8 +58,8 @@ _SIDES = {
 }
 _FLANKS = {
     side: re.compile(
-        rf"(?P<name>.*?[^\W_])(?P<gap>[-_ .(]+|(?<=\d))(?P<side>{words.replace(' ', '|')})"
-        r"([-_ ]?(flank|side))?\)?",
+        r"(?P<name>.*?[^\W_])(?P<gap>[-_ .(]+|(?<=\d)|(?-i:(?<=[a-z])(?=[A-Z])))"
+        rf"(?P<side>{words.replace(' ', '|')})([-_ ]?(flank|side))?\)?",
         re.IGNORECASE,
     )
     for side, words in _SIDES.items()
@@ -63,7 +73,8 @@ class Reading(NamedTuple):
 
     name: str
     side: str = ""
-    doubt: str = ""  # The end of a sentence, if it is not clear how to read it.
+    doubt: str = ""  # The end of a sentence, if it is not clear how to read it. A viewpoint that
+    # agrees with `side` settles that the name stands as it is.
 
 
 @lru_cache
@@ -103,29 +114,68 @@ def readings_of(cells: Iterable[str], accepted: Collection[str] = ()) -> dict[st
     readings = {cell: Reading("") for cell in new if is_no_name(cell)}
     new -= readings.keys()
     readings |= _flanks(new, accepted)
+    has_sides = any(reading.side for reading in readings.values())
     new -= readings.keys()
     names = {*new, *accepted, *(reading.name for reading in readings.values())} - {""}
     stems = Counter(found[1] if (found := _ASIDE.fullmatch(name)) else name for name in names)
     codes = {name for name in names if re.search(r"\d", name)}
     are_codes = len(codes) >= max(1, sum(not _is_prose(name) for name in names - codes))
+    odd_ones = _odd_among_codes(names, codes)
     for cell in new:
         if _DITTO.fullmatch(cell):
             readings[cell] = Reading(cell, doubt="seems to stand for the name above it")
         elif (found := _ASIDE.fullmatch(cell)) and stems[found[1]] > 1:
             readings[cell] = Reading(cell, doubt=f"may be {found[1]} with a remark")
+        elif has_sides and (found := _BOTH_SIDES.fullmatch(cell)) and CODE.fullmatch(found[1]):
+            readings[cell] = Reading(cell, doubt=f"may be both flanks of {found[1]}")
         elif other := _name_among_words(cell, names):
             readings[cell] = Reading(cell, doubt=f"may be a remark about {other}")
-        elif are_codes and _is_prose(cell):
+        elif (are_codes and _is_prose(cell)) or cell in odd_ones:
             readings[cell] = Reading(cell, doubt="reads like a remark, and not like a name")
-    return _sides_in_front(names, new) | readings
+    return _sides_in_front(names, new) | _sides_in_other_words(names, new) | readings
+
+
+def _odd_among_codes(names: set[str], codes: set[str]) -> set[str]:
+    """Where nearly all names are such as F1, a nickname differs from a remark by its capitals."""
+    words = {name for name in names - codes if name.replace(" ", "").isalpha()}
+    odd = {
+        name for name in words if name.split()[-1].islower() or (name.isupper() and len(name) < 4)
+    }
+    odd |= {name for name in words if " " not in name and _is_any_animal(name)}
+    if len(codes) < max(3, 3 * len(words - odd), len(odd)):
+        return set()
+    numbers = set(filter(str.isdecimal, codes))
+    are_fillers = len(codes - numbers) > 2 and all(re.fullmatch("0+|99+", one) for one in numbers)
+    return odd | numbers if are_fillers else odd
 
 
 def _sides_in_front(names: Collection[str], cells: Collection[str]) -> dict[str, Reading]:
-    """Each flank has its own numbers, so `L1` and `R1` stay apart, each seen from one side."""
-    sides = {name: flank_in(found[1]) for name in names if (found := _SIDE_FIRST.fullmatch(name))}
-    if len(sides) < len(names) or len(set(sides.values())) < 2:
+    """`L-F1` is a flank of F1. But each flank may have its own numbers, as in `L1` and `R1`."""
+    marked = {name: found for name in names if (found := _SIDE_FIRST.fullmatch(name))}
+    sides = {name: flank_in(found[1]) for name, found in marked.items()}
+    if 2 * len(marked) <= len(names) or len(set(sides.values())) < 2:
         return {}
-    return {cell: Reading(cell, sides[cell]) for cell in cells}
+    spellings, readings = Counter(found[2] for found in marked.values()), {}
+    for cell in marked.keys() & set(cells):
+        rest, side = marked[cell][2], sides[cell]
+        if not rest.isdecimal():
+            readings[cell] = Reading(rest, side)
+        else:
+            doubt = f"may be the {side} flank of {rest}" * (spellings[rest] > 1)
+            readings[cell] = Reading(cell, side, doubt)
+    return readings
+
+
+def _sides_in_other_words(names: Collection[str], cells: Collection[str]) -> dict[str, Reading]:
+    marked = {name: found for name in names if (found := _LETTERED.fullmatch(name))}
+    if {found[2].lower() for found in marked.values()} not in _PAIRS:
+        return {}
+    spellings = Counter(found[1] for found in marked.values())
+    return {
+        cell: Reading(cell, doubt=f"may be one flank of {found[1]}")
+        for cell, found in marked.items()
+        if cell in cells and spellings[found[1]] > 1
+    }
 
 
 def _flanks(cells: Collection[str], accepted: Collection[str]) -> dict[str, Reading]:
@@ -140,16 +190,18 @@ def _flanks(cells: Collection[str], accepted: Collection[str]) -> dict[str, Read
     kept_whole = {found["name"] for cell, (found, _) in marked.items() if cell in accepted}
     # Names such as 12A to 12R count through the alphabet.
     are_lettered = any(map(_ANOTHER_LETTER.fullmatch, bare))
-    is_a_habit = not bare or any(spellings[found["name"]] > 1 for found, _ in marked.values())
+    has_pairs = any(spellings[found["name"]] > 1 for found, _ in marked.values())
     readings = {}
     for cell in marked.keys() - set(accepted):
         found, side = marked[cell]
         name, is_letter = found["name"], len(found["side"]) <= 2
-        is_nickname = found["gap"] == " " and not re.search(r"\d", name)  # As in `Notch Left`.
+        # As in `Notch Left` and `NotchLeft`.
+        is_joined = found["gap"] == "" and not has_pairs
+        is_nickname = (found["gap"] == " " or is_joined) and not re.search(r"\d", name)
         if name in kept_whole or (is_letter and are_lettered) or (is_nickname and name not in bare):
             if spellings[name] > 1:
                 readings[cell] = Reading(cell, doubt=f"may be the {side} flank of {name}")
-        elif is_a_habit or not is_letter:
+        elif has_pairs or not bare or not is_letter:
             readings[cell] = Reading(name, side)
     return readings
 
@@ -166,4 +218,5 @@ def _name_among_words(cell: str, names: Collection[str]) -> str:
 
 def _is_prose(cell: str) -> bool:
     is_phrase = bool(re.fullmatch(r"[^\d,]+ [^\d,]+", cell)) and cell.islower()
-    return is_phrase or cell.casefold() in {*_KINDS_OF_ANIMAL, "x", "xx", "xxx", "check", "recheck"}
+    is_kind = set(cell.casefold().split()) <= _KINDS_OF_ANIMAL
+    return is_phrase or is_kind or bool(_REMARKS.fullmatch(cell.casefold()))

@@ -95,7 +95,7 @@ def with_names_read(
     views = table.get("viewpoint", pd.Series("", table.index, object))
     sides = pd.Series([readings[cell].side for cell in cells], cells.index, object)
     for (row, cell), side, view in zip(cells.items(), sides, views[cells.index], strict=True):
-        doubt = readings[cell].doubt
+        doubt = "" if side and flank_in(view) == side else readings[cell].doubt
         if side and flank_in(view) not in ("", side):
             doubt = f"seems to name the {side} flank, but the row's viewpoint is {view!r}"
         if doubt:
@@ -104,8 +104,9 @@ def with_names_read(
                 f"{source}, row {row}: the name {cell!r} {doubt}. Leave only the individual's name "
                 f"there. If it is a name as it stands, add --keep-name {quote(cell)}; if it names "
                 f"nobody, --unlabelled {quote(cell)}."
-                + f" The same goes for {examples(map(repr, others), 10)}."
-                * bool(others)
+                + " If each flank has its own numbers, give the flanks in a column `viewpoint`."
+                * bool(side and not view)
+                + f" The same goes for {examples(map(repr, others), 10)}." * bool(others)
             )
     if len(nameless := cells[sides == ""]):
         log.warning(

@@ -27,6 +27,12 @@ _SCENERY = re.compile(  # A dead tree or a broken bridge.
     r"(?=[a-z])",
     re.IGNORECASE,
 )
+_MISHAP = re.compile(  # In a remark. These would be no sign of failures in a header.
+    r"^(camera )?(lost|missing|gone|perdid[ao]|perdue?|verloren)$|knocked (down|over)"
+    r"|\b(batter\w+|card|memory|cam(era)?) (\w+ )?(flat|empty|full|ran out|lost|missing|corrupt"
+    r"|stopped|damaged|flooded|off\b)|\b(flat|empty) batter|stopped working",
+    re.IGNORECASE,
+)
 _HOURS = re.compile(r"hours|hrs|horas|heures|stunden|uptime", re.IGNORECASE)
 _NO = re.compile(r"0|n|no|false", re.IGNORECASE)
 _VISIT = re.compile(
@@ -34,10 +40,11 @@ _VISIT = re.compile(
 )
 _MEASURE = re.compile(
     r"height|alt|elev|dist|cover|canopy|slope|aspect|bearing|head|angle|width|depth|size|delay"
-    r"|interval|period|model|batter|card|gb|accura|precis|uncertain|radius|count|photo|image",
+    r"|interval|quiet|serial|model|batter|card|gb|accura|precis|uncertain|radius|count"
+    r"|photo|image",
     re.IGNORECASE,
 )
-_SERIAL_DAYS = 36_526, 51_136  # From 2000 to 2040, as a spreadsheet counts.
+_LENGTH = re.compile(r"[\d.,]+ ?(days?|nights?|weeks?|months?|d[ií]as|jours|tage)", re.IGNORECASE)
 _DATES = "start", "end", "failure_start", "failure_end"
 
 
@@ -59,7 +66,7 @@ def doubts_about(sheet: StationSheet, rows: pd.DataFrame) -> Iterator[Doubt]:
     if "effort" in rows:
         is_shortened |= numbers(rows["effort"]) < numbers(rows["effort"]).max()
     for header, cells in _filled(sheet.others.drop(columns=series), rows.index):
-        if _holds_dates(header, cells):
+        if _holds_dates(header, cells, start.notna().any() and end.notna().any()):
             if _may_bound_effort(header, cells, start, end):
                 yield _doubt("date", header, cells, *_DATES)
         elif _holds_effort(header, cells, (end - start).dt.days[~has_failure]):
@@ -106,18 +113,15 @@ def _doubt(need: str, header: str, cells: pd.Series, *names: str) -> Doubt:
     return Doubt(need, f"the column `{header}`", examples(cells.unique(), 2), cure)
 
 
-def _holds_dates(header: str, cells: pd.Series) -> bool:
-    """Even a few of them, a spreadsheet's serial numbers, or days with no year."""
-    if "other time" in meanings_of(header) and not FAILURE.search(header):
+def _holds_dates(header: str, cells: pd.Series, is_dated: bool = True) -> bool:
+    """Even a few of them. Unless the stations are dated, `Last checked` may be the retrieval."""
+    if is_dated and "other time" in meanings_of(header) and not FAILURE.search(header):
         return False
-    values = numbers(cells)
-    is_serial = values.between(*_SERIAL_DAYS).all() and values.max() - values.min() < 1000
-    texts = cells[values.isna()]
-    is_yearless = (
-        values.isna().all() and _any_dates(texts.str.replace("/", "-") + "-2020").notna().all()
-    )
-    is_date = looks_like(header, cells) in ("date", "day")
-    return bool(is_date or is_serial or is_yearless or _any_dates(texts).notna().any())
+    is_date = "date" in (looks_like(header, cells), looks_like("", cells))
+    is_serial = numbers(cells).notna().all() and _MEASURE.search(header)
+    texts = cells[numbers(cells).isna()]
+    is_yearless = len(texts) == len(cells) and texts.str.fullmatch(r"\d\d?/\d\d?").all()
+    return bool((is_date and not is_serial) or is_yearless or _any_dates(texts).notna().any())
 
 
 def _any_dates(cells: pd.Series) -> pd.Series:
@@ -145,12 +149,14 @@ def _holds_effort(header: str, cells: pd.Series, nights: pd.Series) -> bool:
     values = numbers(cells.str.replace(r" ?(%|d|days|nights)$", "", regex=True))
     if cells.str.fullmatch(r"[01]{4,}|([\d.]+ ){3,}[\d.]+").all() and cells.str.len().max() > 4:
         return True
+    if nights.isna().all() and cells.map(_LENGTH.fullmatch).notna().all():
+        return not _MEASURE.search(header) and not _VISIT.search(header)
     if values.isna().mean() > 0.3:
         return False
     lost = (nights - values).dropna()
     if nights.notna().any() and (lost.abs() <= 1).all():
         return False
-    is_named = "effort" in meanings_of(header) or bool(_HOURS.search(header))
+    is_named = not meanings_of(header).isdisjoint({"effort", "day"}) or bool(_HOURS.search(header))
     if is_named or _MEASURE.search(header) or not (values == values.round()).all():
         return is_named and not (values == 1).all()
     if nights.notna().any():
@@ -164,5 +170,5 @@ def _failures_in(header: str, cells: pd.Series) -> pd.Series:
     is_failure = cells.map(lambda cell: bool(FAILURE.search(_SCENERY.sub("", cell)))).astype(bool)
     if _STATUS.search(header) and not FAILURE.search(header):
         return cells[is_failure | cells.map(_NO.fullmatch).notna()]
-    is_failure |= bool(FAILURE.search(header))
+    is_failure |= bool(FAILURE.search(header)) | cells.map(_MISHAP.search).notna()
     return cells[is_failure & cells.map(_NO_FAULT.fullmatch).isna()]

@@ -12,6 +12,7 @@ import pandas as pd
 
 from wildmatch.errors import InputError
 from wildmatch.io.account import Account, Doubt
+from wildmatch.io.column_contents import meanings_of
 from wildmatch.io.columns import find_column, first_column
 from wildmatch.io.station_columns import (
     CAMTRAP_DP_NAMES,
@@ -73,12 +74,14 @@ def _sheets_of_file(path: Path, chosen: Choices, account: Account) -> Iterator[S
             headless += [] if _has_records(table) else [(name, [*table, *table.stack()])]
     for name, cells in headless:
         dates = [cell for cell in cells if header_date(cell, True, False)]
-        if dates and not names.isdisjoint(cells) and not _has_records(cells):
+        words = [one for one in cells if "effort" in meanings_of(one) and len(one.split()) < 4]
+        if (dates or words) and not names.isdisjoint(cells) and not _has_records(cells):
             cure = (
                 "Name its column of stations with --station-column station=NAME, or add "
                 f"--station-column ignore={shlex.quote(name)}."
             )
-            account.doubts.append(Doubt("date", f"the sheet `{name}`", examples(dates, 2), cure))
+            need, seen = "date" if dates else "effort", examples(dates or words, 2)
+            account.doubts.append(Doubt(need, f"the sheet `{name}`", seen, cure))
 
 
 def _first_days(path: Path, keys: list[str]) -> list[str]:

@@ -99,6 +99,11 @@ def _given_days(stations: Stations) -> pd.Series:
             f"{stations.source}, row {row}: the effort {cell!r} is no number of days. Correct it, "
             "or add --station-column effort=none if the column holds something else."
         )
+    if days.max() <= 1 and (days % 1 > 0).any():
+        raise InputError(
+            f"{stations.source}, row {days.idxmin()}: the effort {days.min():g} seems to be a "
+            "share of the survey. Give the number of days that each camera worked."
+        )
     return days
 
 
@@ -133,6 +138,16 @@ def _require_credible(
             f"days, and no other camera for more than {lengths.iloc[-2].days}. Check the years. "
             "If they are right, divide the period into two rows."
         )
+    for _, own in rows[given["start"] & given["end"]].groupby("session"):
+        since, until = (edge[own.index].to_numpy() for edge in (setup, retrieval))
+        is_near = since[:, None] - until < _NEARLY_A_YEAR
+        is_alone = (is_near & is_near.T).sum(axis=1) == 1
+        for row in own.index[is_alone] if len(own) > 3 and is_alone.sum() == 1 else ():
+            raise InputError(
+                f"{stations.source}, row {row}: {rows['station'][row]} is out from "
+                f"{setup[row]:%Y-%m-%d}, a year or more from every other camera. Check the year. "
+                "If it is right, give that row a `session` of its own."
+            )
 
 
 def _require_within(
@@ -232,19 +247,3 @@ def require_placed(periods: pd.DataFrame) -> None:
             "days, and this format needs to know which days those were. Give its `start` and "
             "`end`, and the days that it lost as `Problem1_from` and `Problem1_to`."
         )
-
-
-def require_working(photos: pd.DataFrame, periods: pd.DataFrame, stations: Stations) -> None:
-    """Stop at a photo from a day on which no camera of its station worked."""
-    for station, own in periods.groupby("station"):
-        here = photos[photos["station"] == station]
-        days = here[["taken"]].to_numpy("datetime64[D]")
-        first, last = (own[edge].to_numpy("datetime64[D]") for edge in ("first_day", "last_day"))
-        away = np.maximum(first - days, days - last)
-        is_off = (away > np.timedelta64(0, "D")).all(axis=1)
-        for photo, gaps in zip(here[is_off].itertuples(), away[is_off], strict=True):
-            raise InputError(
-                f"{photo.file} (row {photo.Index}) was taken on {photo.taken:%Y-%m-%d}, when "
-                f"{stations.source}, row {own['row'].iloc[gaps.argmin()]}, says that {station} was "
-                "not working. Correct one of the two."
-            )

@@ -1,6 +1,6 @@
 """What each reader gives: another program's table with our columns, and what was not read."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -9,6 +9,7 @@ import pandas as pd
 from wildmatch.errors import InputError
 from wildmatch.io.account import Account, Doubt
 from wildmatch.io.columns import first_column
+from wildmatch.io.tables import Sheet
 from wildmatch.messages import counted, examples, log
 
 # What JSON of another shape than expected gives, or JSON that is nested too deeply.
@@ -24,6 +25,7 @@ class Translation:
     account: Account = field(default_factory=Account)
     read: set[str] = field(default_factory=set)  # The headers whose cells a reader has taken.
     sheet: str = ""
+    repeats: Sequence[Sheet] = ()  # Sheets that list its photos again, and were not read.
     day_first: bool | None = None
     time_zone: str | None = None
     is_ours: bool = False  # wildmatch wrote it, so what its columns mean is settled.

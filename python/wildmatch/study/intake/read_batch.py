@@ -12,6 +12,7 @@ import pandas as pd
 from wildmatch.detection.detect_animals import detect
 from wildmatch.detection.whole_frames import are_whole_frames
 from wildmatch.errors import InputError
+from wildmatch.io.column_uses import doubts_by_known
 from wildmatch.io.encounters import group_encounters
 from wildmatch.io.loading import with_ids
 from wildmatch.io.local_times import with_offsets
@@ -70,7 +71,9 @@ class BatchReader:
     ) -> None:
         """Nothing is written to the log yet."""
         needs = "date", "time", *["station"] * (self.station_from is None)
-        photos.account.require(*needs, faint=bool(batch.stations or records.stations.setups))
+        places = {station for _, station in (*records.stations.setups, *batch.stations)}
+        photos = _with_doubts(photos, records, places)
+        photos.account.require(*needs, faint=bool(places))
         batch.names, batch.origin = self.names, relative_path(Path(photos.source), records.folder)
         rejected = as_rejections(rejections_of(photos)) if rejected is None else rejected
         batch.rejected += rejected_frames(batch, records, photos.root, rejected)
@@ -189,6 +192,13 @@ def rejected_frames(
 ) -> Rejections:
     frames = batch.frames_of(records.files, [root / path for path, _ in rejected], read)
     return [(frame, who) for frame, (_, who) in zip(frames, rejected, strict=True)]
+
+
+def _with_doubts(photos: Photos, records: Records, places: set[str]) -> Photos:
+    names = {one.name for one in records.catalogue.individuals}
+    places = places | {row.get("station", "") for row in records.photos.values()}
+    doubts = [*doubts_by_known(photos, "name", names), *doubts_by_known(photos, "station", places)]
+    return replace(photos, account=replace(photos.account, doubts=photos.account.doubts + doubts))
 
 
 def _is_placed(photos: Photos) -> pd.Series:
