@@ -10,8 +10,9 @@ import pytest
 from PIL import ExifTags, Image
 
 import wildmatch
-from tests.helpers import NO_WEIGHTS
+from tests.helpers import NO_WEIGHTS, NO_WEIGHTS_FLAGS
 from wildmatch import InputError
+from wildmatch.cli.app import main
 from wildmatch.io.table_files import save_plain_table
 from wildmatch.io.times import iso_dates, moments
 
@@ -122,6 +123,31 @@ def test_a_study_knows_its_names_and_stations_under_any_header(monkeypatch):
         study.add(sheet({"Birey": names}))
     study.add(sheet({"mother": names}))
     study.close()
+
+
+def test_the_command_line_assigns_a_station_table_and_its_failures(monkeypatch, capsys):
+    monkeypatch.setattr(wildmatch.Study, "match", lambda study: None)
+    photo("a/0.jpg")
+    sheet({"identity": ["F1"], "date": LATE, "station": "A", "Observer": "Ann"})
+    Path("s.csv").write_text("station,x,y,Desde,Hasta\nA,0,0,21-04-01,21-04-22")
+    Path("failures.csv").write_text("station,from,to\nA,2021-04-10T21:00Z,2021-04-12")
+    stations = ["--stations", "s.csv", "--stations", "failures.csv", "--year-first"]
+    stations += ["--station-column", "start=Desde"]
+
+    def add(*arguments):
+        with pytest.raises(SystemExit) as stopped:
+            main(["add", "study", *arguments])
+        return stopped.value.code, capsys.readouterr().err
+
+    status, said = add("t.csv", "--time-zone", "+03:00", *NO_WEIGHTS_FLAGS)
+    assert (status, "Not used: `Observer`" in said) == (0, True)
+    status, said = add(*stations)
+    assert (status, "end=Hasta" in said) == (2, True)
+    assert add(*stations, "--station-column", "end=Hasta")[0] == 0
+    study = wildmatch.Study("study")
+    dates = study.stations()[["end", "Problem1_from"]].to_numpy().tolist()
+    study.close()
+    assert dates == [["2021-04-22", "2021-04-11T00:00:00"]]
 
 
 def test_a_label_that_is_the_species_does_not_hide_the_names():
@@ -269,6 +295,19 @@ def test_levels_of_folders(folders, names):
         names = [folder.split("/")[1] for folder in folders]
     photos.account.require("name")
     assert list(photos.table["identity"]) == names
+
+
+def test_folders_that_are_doubtful_names_may_still_be_stations(monkeypatch):
+    monkeypatch.setattr(wildmatch.Study, "match", lambda study: None)
+    for colour, folder in enumerate(["L1", "R1"]):
+        photo(f"season/{folder}/1.jpg", colour=100 * colour)
+    study = wildmatch.Study("study")
+    for folders in "auto", "individuals":
+        with pytest.raises(InputError, match="the folder 'L1' may be the left flank"):
+            study.add("season", folders=folders, **NO_WEIGHTS)
+    study.add("season", folders="stations", **NO_WEIGHTS)
+    study.close()
+    assert list(wildmatch.load("study").table["station"]) == ["L1", "R1"]
 
 
 def test_a_short_year_is_asked_about():

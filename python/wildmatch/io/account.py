@@ -43,6 +43,7 @@ class Account:
     doubts: list[Doubt] = field(default_factory=list)
     sheets: list[str] = field(default_factory=list)  # Those that were read, if it has several.
     date_faults: dict[str, str] = field(default_factory=dict)  # By kind, why they cannot be true.
+    name_fault: str = ""  # Why a folder's name may be no individual's. It may still be a station's.
 
     def lines(self) -> list[str]:
         read = (
@@ -62,6 +63,8 @@ class Account:
         doubts = [str(one) for one in self.doubts if one.need in needs and faint >= one.is_faint]
         if doubts:
             raise InputError(f"{self.source}: " + "\n".join(doubts))
+        if "name" in needs and self.name_fault:
+            raise InputError(self.name_fault)
         if "date" in needs and self.date_faults:
             raise InputError("\n".join(self.date_faults.values()))
 
@@ -70,3 +73,5 @@ class Account:
         for doubt in self.doubts:
             if doubt.need in needs:
                 log.warning(f"{self.source}: {doubt}")
+        if "name" in needs and self.name_fault:
+            log.warning(self.name_fault)

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from datetime import datetime
 
-from wildmatch.io.columns import UNLABELLED
+from wildmatch.io.columns import BLANK
 
 _MOST, _SAMPLE = 0.7, 2000
 
@@ -86,7 +86,7 @@ _RANGES = {"year": (0, 2100), "month": (1, 12), "day": (1, 31), "minute": (0, 59
 
 def looks_like(header: str, cells: Iterable[str]) -> str | None:
     """One of date, time, year, month, day, minute, effort, station and name; or else None."""
-    filled = [cell.casefold() for cell in cells if cell.casefold() not in UNLABELLED | {"-"}]
+    filled = [cell.casefold() for cell in cells if cell.casefold() not in BLANK]
     if not filled:
         return None
     distinct, meanings = list(dict.fromkeys(filled))[:_SAMPLE], meanings_of(header)

@@ -34,6 +34,7 @@ _PARTS = {"date": 3, "time": 2}
 GALLERY, QUERY = "database", "query"
 SIDES = {"train": GALLERY, "database": GALLERY, "gallery": GALLERY, "test": QUERY, "query": QUERY}
 UNLABELLED = frozenset({"", "na", "n/a", "#n/a", "?", "unknown", "unidentified"})
+BLANK = UNLABELLED | {"-", "nan", "nat", "none", "null"}  # For a date or a number, not for a name.
 
 
 def simplified(header: str) -> str:

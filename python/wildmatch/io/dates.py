@@ -10,13 +10,13 @@ import pandas as pd
 from dateutil import parser
 
 from wildmatch.errors import InputError
-from wildmatch.io.columns import UNLABELLED
+from wildmatch.io.columns import BLANK
 
 _YEAR_FIRST = re.compile(r"(\d{4})[-/.:](\d{1,2})[-/.:](\d{1,2})(?!\d)(.*)")
 _YEAR_LAST = re.compile(r"(\d{1,2})[-/.] ?(\d{1,2})[-/.] ?(\d{4}|\d\d)(?!\d)(.*)")
 _TIME = re.compile(r"[ T]\d\d?:\d\d.*")
 _EXCEL_SERIAL = re.compile(r"\d{5}([.,]\d+)?")
-_NO_DATE = UNLABELLED | {"nan", "nat", "none", "null", "-", "0000:00:00 00:00:00"}
+_NO_DATE = BLANK | {"0000:00:00 00:00:00"}
 
 # Where the year, the month and the day stand in a date of three short numbers.
 _Order = tuple[int, int, int]

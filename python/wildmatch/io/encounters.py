@@ -72,7 +72,7 @@ def stray_station(rows: pd.DataFrame) -> str:
         return (
             f"{examples(places[times.index].unique())} has {counted(len(times), 'photo')} from "
             f"{times.min():%Y-%m-%d} on, but most are from {main.min():%Y-%m-%d} to "
-            f"{main.max():%Y-%m-%d}. The first is {rows['file'][times.idxmin()]}."
+            f"{main.max():%Y-%m-%d}."
         )
     return ""
 
@@ -89,9 +89,7 @@ def _strays(
         own, usual, main = set(places[times.index]), set(places[eras[-1].index]), eras[-1]
         gap = max(main.min() - times.max(), times.min() - main.max())
         never_returns = own.isdisjoint(usual) and len(own) <= max(1, len(usual) / 2)
-        is_mistyped = len(times) == 1 and len(main) > 5 and 4 * (main.max() - main.min()) < gap
-        is_years_off = len(own) == 1 and len(usual) > 2 and gap > 2 * _LONG_SILENCE
-        if never_returns or is_mistyped or is_years_off:
+        if never_returns or (len(own) == 1 and len(usual) > 2 and gap > 2 * _LONG_SILENCE):
             yield times, main
 
 

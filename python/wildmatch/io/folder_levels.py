@@ -205,7 +205,7 @@ def with_levels_read_again(
     account = Account(photos.source, dict(photos.account.used), others)
     cells = read_levels(photos.table["path"], account, None, station_level, has_names)
     if account.used["identity"] == THE_FOLDERS:
-        return replace(photos, account=account)
+        return replace(photos, account=replace(account, name_fault=photos.account.name_fault))
     table = photos.table.assign(**cells).assign(identity=identities_in(cells["identity"]))
     table = with_names_read(table, readings_of(table["identity"]), photos.source)
     return replace(photos, table=table, account=account)
@@ -214,7 +214,8 @@ def with_levels_read_again(
 def with_first_level_as_stations(photos: Photos) -> Photos:
     """In place of individuals."""
     used = {name: part for name, part in photos.account.used.items() if name != "identity"}
-    account = replace(photos.account, used=used | {"station": THE_FOLDERS}, doubts=[])
+    used["station"] = THE_FOLDERS
+    account = replace(photos.account, used=used, doubts=[], name_fault="")
     # The folders' own names, since `Trap 1 left` is no flank, and `Other` may be a place.
     names = read_levels(photos.table["path"], Account())["identity"]
     return replace(photos, table=photos.table.assign(station=names, identity=""), account=account)
@@ -234,7 +235,8 @@ def with_stations_from(photos: Photos, level: int, has_names: bool = False) -> P
     doubts = [
         one for one in photos.account.doubts if one.need != "station" and one.instead != "stations"
     ]
-    account = replace(photos.account, used=used, unused=unused, doubts=doubts)
+    fault = photos.account.name_fault * ("identity" in used)
+    account = replace(photos.account, used=used, unused=unused, doubts=doubts, name_fault=fault)
     return replace(photos, table=table, account=account)
 
 

@@ -14,7 +14,7 @@ from wildmatch.io.account import Account
 from wildmatch.io.column_uses import doubts_about_sheet, use_columns
 from wildmatch.io.columns import SIDES, SPELLINGS, find_column, identities_in, require_column
 from wildmatch.io.dates import infer_day_first, swapped_dates, with_years_in_full
-from wildmatch.io.folder_levels import read_levels
+from wildmatch.io.folder_levels import THE_FOLDERS, read_levels
 from wildmatch.io.formats.digikam import read_tags
 from wildmatch.io.formats.recognise_format import (
     KEY_HEADERS,
@@ -27,6 +27,7 @@ from wildmatch.io.local_times import in_local_time
 from wildmatch.io.manifests import manifest_path, read_manifest, root_of_copy
 from wildmatch.io.name_cells import readings_of
 from wildmatch.io.names import (
+    doubt_about_names,
     warn_of_letter_case,
     with_names_read,
     with_several_names_apart,
@@ -113,7 +114,12 @@ def load(
     readings = readings_of(table["identity"], {*whole, *found.accepted_names})
     if found.may_be_a_copy and root is None and len(table):
         found.root = root_of_copy(Path(source), table)
-    table = with_names_read(_matching_rows(table, where or {}, source), readings, source)
+    table = _matching_rows(table, where or {}, source)
+    if found.account.used.get("identity") == THE_FOLDERS and layout is None:
+        fault = doubt_about_names(table, readings, source)
+        found.account.name_fault = re.sub(r", row \d+: the name", ": the folder", fault, count=1)
+        readings = {cell: one for cell, one in readings.items() if not (fault and one.doubt)}
+    table = with_names_read(table, readings, source)
     if table.empty:
         raise InputError(f"{source} lists no photos. Name a table or folder that has some.")
     _warn_of_doubtful_names(table["identity"])

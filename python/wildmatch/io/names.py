@@ -87,20 +87,18 @@ def with_several_names_apart(
     ).astype(object)
 
 
-def with_names_read(
-    table: pd.DataFrame, readings: Mapping[str, Reading], source: str
-) -> pd.DataFrame:
-    """A flank moves from the name to `viewpoint`, and what is no name is taken out."""
+def doubt_about_names(table: pd.DataFrame, readings: Mapping[str, Reading], source: str) -> str:
+    """The complaint about the first cell that could be read in two ways, or ""."""
     cells = table["identity"][table["identity"].isin(readings)]
     views = table.get("viewpoint", pd.Series("", table.index, object))
-    sides = pd.Series([readings[cell].side for cell in cells], cells.index, object)
-    for (row, cell), side, view in zip(cells.items(), sides, views[cells.index], strict=True):
-        doubt = "" if side and flank_in(view) == side else readings[cell].doubt
-        if side and flank_in(view) not in ("", side):
+    for (row, cell), view in zip(cells.items(), views[cells.index], strict=True):
+        _, side, doubt = readings[cell]
+        if side and (flank := flank_in(view)):
             doubt = f"seems to name the {side} flank, but the row's viewpoint is {view!r}"
+            doubt *= flank != side
         if doubt:
             others = sorted({one for one in cells if readings[one].doubt} - {cell})
-            raise InputError(
+            return (
                 f"{source}, row {row}: the name {cell!r} {doubt}. Leave only the individual's name "
                 f"there. If it is a name as it stands, add --keep-name {quote(cell)}; if it names "
                 f"nobody, --unlabelled {quote(cell)}."
@@ -108,6 +106,18 @@ def with_names_read(
                 * bool(side and not view)
                 + f" The same goes for {examples(map(repr, others), 10)}." * bool(others)
             )
+    return ""
+
+
+def with_names_read(
+    table: pd.DataFrame, readings: Mapping[str, Reading], source: str
+) -> pd.DataFrame:
+    """A flank moves from the name to `viewpoint`, and what is no name is taken out."""
+    if doubt := doubt_about_names(table, readings, source):
+        raise InputError(doubt)
+    cells = table["identity"][table["identity"].isin(readings)]
+    views = table.get("viewpoint", pd.Series("", table.index, object))
+    sides = pd.Series([readings[cell].side for cell in cells], cells.index, object)
     if len(nameless := cells[sides == ""]):
         log.warning(
             f"{source}: {counted(len(nameless), 'photo')} left unnamed, as these are no names or "

@@ -10,7 +10,7 @@ from fnmatch import fnmatchcase
 import pandas as pd
 
 from wildmatch.errors import InputError
-from wildmatch.io.columns import UNLABELLED, find_column, first_column, simplified
+from wildmatch.io.columns import BLANK, find_column, first_column, simplified
 from wildmatch.io.dates import parse_date
 from wildmatch.io.station_positions import UTM_ZONE, are_grids
 from wildmatch.io.tables import numbers
@@ -40,7 +40,6 @@ FAILURE = re.compile(
     r"|ausf[aä]ll|defekt|gestohlen|guast|rusak|hilang",
     re.IGNORECASE,
 )
-BLANK = UNLABELLED | {"-", "nan", "none", "null"}
 REFUSAL = "@refusal"  # A column in a migrated study: why its table would not be taken now.
 _ALWAYS_THERE = ["station", "x", "y", "latitude", "longitude", "start", "end", "session"]
 _FAILURES = "failure_start", "failure_end"

@@ -40,7 +40,10 @@ def in_metres(rows: pd.DataFrame, source: Path | str) -> tuple[pd.DataFrame, str
     if has_degrees and (not is_placed.all() or _look_like_degrees(rows)):
         return rows.assign(x=np.nan, y=np.nan), None
     for row in rows.index[~is_placed]:
-        raise InputError(f"{source}, row {row}: x or y is not a number. Give both, in metres.")
+        raise InputError(
+            f"{source}, row {row}: x or y is not a number. Give both in metres, with no separator "
+            "between thousands."
+        )
     if rows["zone"].any() and (grids := _grids(rows, source)) is not None:
         return _from_grids(rows, grids, source)
     if _look_like_degrees(rows):

@@ -39,13 +39,15 @@ def with_folder_names(
     if folders != "stations" or origin != THE_FOLDERS:
         # Whether the first level holds stations is for the study to say, below.
         doubts = [doubt for doubt in photos.account.doubts if not doubt.instead]
-        replace(photos.account, doubts=doubts).require("name")
+        replace(photos.account, doubts=doubts, name_fault="").require("name")
     filled = "identity" if origin == THE_FOLDERS or origin.startswith(LEVEL) else ""
     if is_guessed and station_from is None and folders != "individuals":
         if folders == "auto" and _have_only_moved(records, photos):
             photos, is_silent = with_columns(photos, {"identity": ""}), is_query | True
         elif folders == "stations" or _are_stations(batch, records, photos, are_frames):
             photos, filled = with_first_level_as_stations(photos), "station"
+    if filled == "identity" and photos.account.name_fault:
+        raise InputError(photos.account.name_fault)
     if filled and not is_query.any():
         photos = with_columns(photos, {FOLDERED: filled})
     names = photos.table["identity"]
