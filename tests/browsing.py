@@ -112,7 +112,7 @@ class Chromium:
     def download(self, selector):
         with self.page.expect_download() as download:
             self.click(selector)
-        return download.value.path().read_text("utf-8")
+        return download.value.path().read_bytes()
 
     def drag(self, selector, *ends):
         box, mouse = self.page.locator(selector).bounding_box(), self.page.mouse
@@ -189,4 +189,4 @@ class Firefox:
     def download(self, selector):
         file = self.downloads / self.text(selector)
         self.click(selector)
-        return self._until(lambda: file.exists() and file.read_text("utf-8"))
+        return self._until(lambda: file.exists() and file.read_bytes())

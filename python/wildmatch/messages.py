@@ -4,8 +4,10 @@ import logging
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import timedelta
+from typing import NamedTuple
 
 from rich import progress as bars
 from rich.console import Console
@@ -13,6 +15,17 @@ from rich.console import Console
 log = logging.getLogger("wildmatch")
 
 _SECONDS_BETWEEN_LINES = 30
+
+
+class Step(NamedTuple):
+    description: str
+    done: int
+    total: int
+    seconds_left: float | None
+
+
+# It is told of each step of `progress`, and may raise in order to stop the work.
+watcher: ContextVar[Callable[[Step], None]] = ContextVar("watcher", default=lambda _: None)
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
@@ -41,20 +54,23 @@ def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
     )
     task = display.add_task(description, total=total)
     started = last_line = time.monotonic()
-    done = 0
+    done, tell = 0, watcher.get()
 
     def advance(steps: int) -> None:
         nonlocal done, last_line
         done += steps
         display.advance(task, steps)
         now = time.monotonic()
-        if display.disable and done and now - last_line > _SECONDS_BETWEEN_LINES:
+        left = (now - started) * (total - done) / done if done else None
+        tell(Step(description, done, total, left))
+        if display.disable and left is not None and now - last_line > _SECONDS_BETWEEN_LINES:
             last_line = now
-            left = timedelta(seconds=round((now - started) * (total - done) / done))
-            log.info(f"{description}: {done:,} of {total:,}, {left} left")
+            log.info(f"{description}: {done:,} of {total:,}, {timedelta(seconds=round(left))} left")
 
     with display:
+        advance(0)
         yield advance
+    tell(Step(description, total, total, 0))
 
 
 @dataclass

@@ -3,8 +3,10 @@
 import http.client
 import json
 import shutil
+from io import BytesIO
 from pathlib import Path
 from urllib.parse import urlsplit
+from zipfile import ZipFile
 
 import pytest
 
@@ -32,8 +34,9 @@ def shown(window):
 def exported(window, to):
     window.click("nav a[href='#overview']")
     window.choose("select[name=to]", to)
-    window.click("form .main")
-    return window.download(".exported a")
+    window.click("form:has([name=to]) .main")
+    content = window.download(".exported a")
+    return content if to == "table" else ZipFile(BytesIO(content))
 
 
 def review_all(window, cat, named):
@@ -74,7 +77,8 @@ def test_a_season_from_review_to_capture_histories(study, ids, address, window):
     window.click("nav a[href='#overview']")
     window.wait_for_text(".figure", "8")
     window.choose("select[name=session]", "2025")
-    histories = [line.split()[-2] for line in exported(window, "mark").splitlines() if line]
+    lines = exported(window, "mark").read("histories.inp").decode().splitlines()
+    histories = [line.split()[-2] for line in lines if line]
     assert histories == ["11"] * 8
 
 
@@ -104,7 +108,7 @@ def test_mistakes_are_found_and_cured(study, ids, address, window):
     window.click("text=Use this box")
     window.wait_for_text(".history", "Corrected the box")
 
-    Path("out.csv").write_text(exported(window, "table"), "utf-8")
+    Path("out.csv").write_bytes(exported(window, "table"))
     table = read_csv("out.csv")
     assert list(table.groupby(table["path"].str[7:13])["identity"].nunique()) == [1] * 6
     assert table["identity"].nunique() == 6
@@ -141,7 +145,7 @@ def test_only_its_own_page_gets_only_the_studys_photos(study, address):
     assert ask(address, f"{start}api/decisions/discard", *discard, Origin="null")[0] == 403
     assert ask(address, f"{start}api/decisions/discard?answering=true", *discard)[0] == 400
     assert ask(address, f"{start}api/decisions/close", "POST", "{}")[0] == 400
-    for path in ("pictures/999/large", "shared/../../writing.py", "exports/0/study.sqlite"):
+    for path in ("pictures/999/large", "shared/../../writing.py", "exports/study.sqlite"):
         assert ask(address, start + path)[0] in (400, 404)
     assert len(study.history()) == 2
 

@@ -264,7 +264,7 @@ def test_bad_requests_are_refused_and_leave_nothing(study, tmp_path, monkeypatch
             ("dropped?name=a.jpg", Path("photos/cat-01/1.jpg").read_bytes()[:700]),
         ):
             assert ask(served, f"{urlsplit(served).path}api/{route}", "POST", body)[0] == 400
-        assert not list(scratch.glob("wildmatch-*/*"))
+        assert not list(scratch.glob("wildmatch-*/*/*"))
 
 
 def test_the_reviewer_is_remembered(study, send, tmp_path, monkeypatch):

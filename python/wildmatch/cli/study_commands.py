@@ -209,12 +209,15 @@ def _say_decided(study: "wildmatch.Study", decision: int) -> None:
 
 
 def open(
-    study: Annotated[Path, Argument(help="A study, or a run of `identify`, `match` or `check`.")],
+    study: Annotated[
+        Path | None,
+        Argument(help="A study, or a run of `identify`, `match` or `check`. Or choose in the app."),
+    ] = None,
     port: Annotated[int, Option(help="By default any that is free.", show_default=False)] = 0,
     browser: Annotated[bool, Option(help="Open the app in your browser.")] = True,
     who: Who = None,
 ) -> None:
-    """Review and browse a study in your browser. The app runs on this computer alone."""
+    """Keep a study in your browser. The app runs on this computer alone."""
     import threading
     import webbrowser
     from contextlib import suppress
@@ -222,7 +225,8 @@ def open(
     from wildmatch.study.open_run import study_of
     from wildmatch.ui.app.server import server_for
 
-    with server_for(study_of(study, who), port) as (server, listener, address):
+    opened = study_of(study, who) if study else None
+    with server_for(opened, port, who) as (server, listener, address):
         print(f"The app is at {address}")
         print("Each decision is saved at once. Press Ctrl-C here to stop.", flush=True)
         if browser:

@@ -1,8 +1,9 @@
 """What speaks against a decision that is allowed, and that a person should hear first."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from wildmatch.io.columns import UNLABELLED
+from wildmatch.messages import examples
 from wildmatch.study.history import in_words
 from wildmatch.study.store.individuals import Individual
 from wildmatch.study.store.records import Records
@@ -40,6 +41,18 @@ def _occasions(records: Records, one: Individual) -> dict[object, int]:
         if place and date[11:16] not in ("", "00:00"):
             found[place, date[:16]] = photo
     return found
+
+
+def against_shifting(records: Records, photos: Collection[int]) -> Iterator[str]:
+    if len(stations := {records.cell(photo, "station") or "none" for photo in photos}) > 1:
+        listed = examples(sorted(stations))
+        yield f"These are of {len(stations)} stations ({listed}), and each has its own clock."
+
+
+def against_dating(records: Records, photos: Collection[int]) -> Iterator[str]:
+    if len(dates := {records.cell(photo, "date") for photo in photos} - {""}) > 1:
+        yield f"Their {len(dates):,} different dates and times all become this one."
+        yield "To keep them apart, correct the clock instead."
 
 
 def against_undoing(records: Records, number: int) -> Iterator[str]:

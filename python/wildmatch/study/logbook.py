@@ -192,10 +192,13 @@ def _clashes(records: Records) -> dict[object, str]:
     }
 
 
+def settings_folder() -> Path:
+    return Path(os.environ.get("WILDMATCH_CONFIG") or platformdirs.user_config_dir("wildmatch"))
+
+
 def _name_file() -> Path:
     """It is not in the study, since a colleague's copy would then sign with it."""
-    folder = os.environ.get("WILDMATCH_CONFIG") or platformdirs.user_config_dir("wildmatch")
-    return Path(folder, "reviewer.txt")
+    return settings_folder() / "reviewer.txt"
 
 
 def _usual_name() -> str:

@@ -144,6 +144,7 @@ def overview(study: Study) -> Card:
             "pairs": len(review.pair_questions),
             "unmatched": len(review.unmatched),
             "sessions": _sessions(review, _in_order_of_time(records)),
+            "species": sorted({one.species for one in catalogue.individuals} - {""}),
             "decisions": len(records.log),
             "shouldLearn": study.should_learn,
             "learned": learned if "photos" in learned else None,

@@ -1,29 +1,30 @@
 """The decisions that a page may make, and only on a study that is still as that page shows it."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, validate_call
 
 from wildmatch.errors import InputError
 from wildmatch.study import name_lookup
-from wildmatch.study.cautions import against_merging, against_undoing
+from wildmatch.study.cautions import (
+    against_dating,
+    against_merging,
+    against_shifting,
+    against_undoing,
+)
 from wildmatch.study.history import in_words
 from wildmatch.study.store.records import Records
 from wildmatch.study.study import Study
 from wildmatch.ui.app.catalogue_screens import details_of
+from wildmatch.ui.app.photo_list import set_people
+from wildmatch.ui.app.replies import Stale, Unconfirmed
 from wildmatch.ui.app.review_screens import Card, picture_of, state_of
 
 _PHOTOS = TypeAdapter(set[int])
+_ANY_TYPE = ConfigDict(arbitrary_types_allowed=True)
 _ELSEWHERE = "That was changed in another window meanwhile, so nothing was saved."
-
-
-class Stale(InputError):
-    """The page must look again."""
-
-
-class Unconfirmed(InputError):
-    """The page must put this to the person, and say that they are sure."""
 
 
 class Wanted(BaseModel):
@@ -32,6 +33,7 @@ class Wanted(BaseModel):
     model_config = ConfigDict(extra="allow")
     states: dict[int, int] = {}  # By photo, as the page has them.
     was: dict[str, Any] = {}  # The details that it replaces.
+    dates: dict[int, str] = {}  # By photo, those that it moves.
     sure: bool = False
 
 
@@ -41,9 +43,10 @@ class Decider:
         methods: list[Callable[..., int]] = [
             *(study.answer, study.name, study.new, study.unname, study.discard, study.rename),
             *(study.describe, study.merge, study.correct_box, study.set_flank),
-            *(study.settle, study.dismiss, study.undo),
+            *(study.settle, study.dismiss, study.undo, study.correct, study.shift_clock),
         ]
         self._methods = {one.__name__: validate_call(one) for one in methods}
+        self._methods["set_people"] = partial(validate_call(config=_ANY_TYPE)(set_people), study)
 
     def decide(self, action: str, wanted: Wanted, answering: bool) -> Card:
         """One who is `answering` a question changes no name."""
@@ -72,6 +75,8 @@ class Decider:
 def _is_stale(records: Records, wanted: Wanted, arguments: Card) -> bool:
     if any(state != state_of(records, photo) for photo, state in wanted.states.items()):
         return True
+    if any(date != records.rows.cells.get(n, {}).get("date") for n, date in wanted.dates.items()):
+        return True
     if not wanted.was:
         return False
     now = details_of(records, name_lookup.require(records.catalogue, arguments.get("name", "")))
@@ -95,6 +100,10 @@ def _cautions(records: Records, action: str, arguments: Card) -> list[str]:
     catalogue = records.catalogue
     if action == "undo" and isinstance(number := arguments.get("decision"), int):
         return list(against_undoing(records, number))
+    if action == "shift_clock" or (action == "correct" and "date" in arguments):
+        photos = _PHOTOS.validate_python(arguments.get("photos")) & records.rows.cells.keys()
+        against = against_shifting if action == "shift_clock" else against_dating
+        return list(against(records, photos))
     one = other = None
     if action == "merge":
         one, other = (name_lookup.find(catalogue, arguments.get(n, "")) for n in ("name", "into"))

@@ -1,32 +1,17 @@
-"""Work that takes too long for the page to wait for, such as an export."""
+"""Work that takes too long for the page to wait for."""
 
 import logging
-import shutil
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from datetime import datetime
 from pathlib import Path
-from typing import Any, Literal
-
-from pydantic import BaseModel
+from typing import Any
 
 from wildmatch.errors import InputError
-from wildmatch.exports.export_table import export
-from wildmatch.io.loading import load
-from wildmatch.io.photos import select
-from wildmatch.io.table_files import save_table
-from wildmatch.messages import log
-from wildmatch.study.study import Study
+from wildmatch.messages import Step, log, watcher
+from wildmatch.ui.app.wording import in_app_words
 
-_FILES = {
-    "mark": "histories.inp",
-    "secr": "captures.txt",
-    "camtrapr": "records.csv",
-    "camtrap-dp": "camtrap-dp",
-    "wildbook": "wildbook.xlsx",
-    "table": "catalogue.csv",
-}
+_MOST_NOTES = 40
 
 
 class _Listener(logging.Handler):
@@ -49,89 +34,63 @@ def listening(hear: Callable[[logging.LogRecord], None]) -> Iterator[None]:
         log.removeHandler(listener)
 
 
+@contextmanager
+def taking_notes(study: Path, is_reading: bool = False) -> Iterator[list[dict[str, Any]]]:
+    """Yields a list that gets each of those once, in the app's words."""
+    notes: list[dict[str, Any]] = []
+
+    def hear(record: logging.LogRecord) -> None:
+        text = in_app_words(record.getMessage(), study, is_reading)
+        note = {"text": text, "isWarning": record.levelno >= logging.WARNING}
+        if note not in notes:
+            notes[:] = [*notes, note][-_MOST_NOTES:]
+
+    with listening(hear):
+        yield notes
+
+
+class _Cancelled(BaseException):
+    """Like Ctrl-C, it passes every handler of faults."""
+
+
 class Jobs:
-    """One at a time. A job that is cut off leaves the study as it was."""
+    """One at a time. A job that is cut off keeps only what it had finished."""
 
-    def __init__(self) -> None:
+    def __init__(self, study: Path) -> None:
         self.state: dict[str, Any] | None = None
-        self._running = threading.Lock()
+        self._study, self._running = study, threading.Lock()
 
-    def start(self, name: str, work: Callable[[], None]) -> None:
+    def start(self, name: str, work: Callable[[], Any]) -> None:
+        """What `work` returns becomes the state's `result`."""
         if not self._running.acquire(blocking=False):
-            raise InputError("Another job is still running. Wait for it to finish.")
-        self.state = state = {"name": name, "isRunning": True, "note": "", "error": ""}
+            raise InputError("Another job is still running. Wait for it to finish, or cancel it.")
+        state: dict[str, Any] = {"name": name, "number": (self.state or {}).get("number", 0) + 1}
+        state |= {"isRunning": True, "isCancelled": False, "step": None, "result": None}
+        self.state = state = state | {"notes": [], "error": ""}
+        threading.Thread(target=self._run, args=[state, work], daemon=True).start()
 
-        def run() -> None:
-            try:
-                with listening(lambda record: state.update(note=record.getMessage())):
-                    work()
-            except Exception as error:
-                state["error"] = str(error) or type(error).__name__
-                if not isinstance(error, InputError | OSError):
-                    raise
-            finally:
-                self._running.release()
-                state["isRunning"] = False
+    def cancel(self, number: int) -> None:
+        """It stops at its next step of progress."""
+        if (state := self.state) and state["number"] == number and state["isRunning"]:
+            state["isCancelled"] = True
 
-        threading.Thread(target=run, daemon=True).start()
+    def _run(self, state: dict[str, Any], work: Callable[[], Any]) -> None:
+        def watch(step: Step) -> None:
+            if state["isCancelled"]:
+                raise _Cancelled
+            state["step"] = step._asdict() if step.done < step.total else None
 
-
-class Export(BaseModel):
-    to: Literal["mark", "secr", "camtrapr", "camtrap-dp", "wildbook", "table"]
-    session: str = ""
-    occasion: str = "7d"
-    flank: str = ""
-    utc_offset: str = ""
-
-
-class Exports:
-    def __init__(self, study: Study) -> None:
-        self._study = study
-        self._written: list[Path] = []
-
-    def write(self, wanted: Export) -> dict[str, Any]:
-        photos = load(self._study, where={"session": wanted.session} if wanted.session else None)
-        is_named = photos.table["identity"] != ""
-        if not is_named.any():
-            raise InputError(
-                "No photo is confirmed yet, and guesses are not exported. Review some."
-            )
-        photos, name = select(photos, is_named), f"{datetime.now():%Y-%m-%d-%H%M%S-%f}"[:-3]
-        folder, notes = self._study.folder / "exports" / f"{name}-{wanted.to}", []
-        out = folder / _FILES[wanted.to]
-
-        def hear(record: logging.LogRecord) -> None:
-            notes.append(record.getMessage())
-
+        watcher.set(watch)
+        was_cut_off, about = False, (self._study, state["name"] == "add")
         try:
-            with listening(hear):
-                if wanted.to == "table":
-                    save_table(
-                        photos.table, out, photos.root, {"rejected": []}, [photos.source], False
-                    )
-                    done = {
-                        "photos": len(photos),
-                        "individuals": photos.table["identity"].nunique(),
-                    }
-                else:
-                    options = wanted.model_dump(exclude={"session"}, exclude_defaults=True)
-                    done = export(photos, out, **options)
-        except BaseException:
-            shutil.rmtree(folder, ignore_errors=True)
-            raise
-        files = sorted(
-            (one for one in folder.rglob("[!.]*") if one.is_file()),
-            key=lambda one: (one != out, one),
-        )
-        links = [
-            {"name": one.name, "number": len(self._written) + n} for n, one in enumerate(files)
-        ]
-        self._written += files
-        counts = {key: int(done[key]) for key in ("photos", "individuals")}
-        about = {"folder": str(folder.absolute()), "unconfirmed": int((~is_named).sum())}
-        return counts | about | {"files": links, "notes": notes}
-
-    def file(self, number: int) -> Path:
-        if number not in range(len(self._written)) or not self._written[number].is_file():
-            raise InputError("That file is no longer there. Export it again.")
-        return self._written[number]
+            with taking_notes(*about) as state["notes"]:
+                state["result"] = work()
+        except _Cancelled:
+            was_cut_off = True
+        except Exception as error:
+            state["error"] = in_app_words(str(error) or type(error).__name__, *about)
+            if not isinstance(error, InputError | OSError):
+                raise
+        finally:
+            self._running.release()
+            state.update(isRunning=False, isCancelled=was_cut_off, step=None)

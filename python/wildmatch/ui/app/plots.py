@@ -5,6 +5,7 @@ import threading
 import warnings
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ _STYLE: Any = {
 _ACCENT, _QUIET = "#1f5fa8", "#9aa0a5"
 _WIDE, _NARROW = 6, 3.8  # Inches.
 _LETTERS = 14  # Of a station's name beside an axis.
+_UNCROWDED = 60  # Stations on a map.
+_Places = Mapping[str, tuple[float, float]]  # Each station's x and y, in metres.
 _drawing = threading.Lock()  # matplotlib's settings are shared by all threads.
 
 
@@ -78,20 +81,33 @@ def timeline(visits: set[tuple[str, str]]) -> bytes:
     return _svg((_NARROW, 0.8 + 0.2 * len(stations)), draw)
 
 
-def station_map(places: Mapping[str, tuple[float, float]], visits: Counter[str]) -> bytes:
-    """`places` has every station's x and y in metres, and `visits` the encounters at some."""
+def station_map(places: _Places, visits: Counter[str]) -> bytes:
+    """`visits` has one individual's encounters at some of the stations."""
+    radii = {name: min(3 + 1.5 * count**0.5, 11) for name, count in visits.items()}
+    return _svg((_NARROW, 3.2), partial(_draw_map, places, radii, set(visits), 10))
 
-    def draw(axes: Axes) -> None:
-        points = np.reshape(list(places.values()), (-1, 2)) / 1000
-        points -= points.min(axis=0, initial=np.inf)
-        axes.scatter(points[:, 0], points[:, 1], 10, color=_QUIET)
-        for name, (x, y) in zip(places, points, strict=True):
-            if visits[name]:
-                radius = min(3 + 1.5 * visits[name] ** 0.5, 11)
-                axes.scatter(x, y, 4 * radius**2, color=_ACCENT, alpha=0.75)
-                axes.annotate(name, (x, y), (0, radius + 2), "data", "offset points", ha="center")
-        axes.margins(0.12)
-        axes.set_aspect("equal", "datalim")
-        axes.set(xlabel="km east", ylabel="km north")
 
-    return _svg((_NARROW, 3.2), draw)
+def survey_map(places: _Places, photos: Counter[str]) -> bytes:
+    """Every station has its name, and is the larger the more photos it took."""
+    most = max(photos.values(), default=1)
+    radii = {name: 3 + 8 * (count / most) ** 0.5 for name, count in photos.items()}
+    letters = 9 if len(places) <= _UNCROWDED else 5
+    return _svg((_WIDE, 5), partial(_draw_map, places, radii, set(places), letters))
+
+
+def _draw_map(
+    places: _Places, radii: Mapping[str, float], named: set[str], letters: int, axes: Axes
+) -> None:
+    points = np.reshape(list(places.values()), (-1, 2)) / 1000
+    points -= points.min(axis=0, initial=np.inf)
+    (x, y), sizes = points.T, np.array([radii.get(name, 0) for name in places])
+    axes.scatter(x[sizes == 0], y[sizes == 0], s=14, color=_QUIET)
+    axes.scatter(x[sizes > 0], y[sizes > 0], s=4 * sizes[sizes > 0] ** 2, color=_ACCENT, alpha=0.75)
+    for name, point, radius in zip(places, points, sizes, strict=True):
+        if name in named:
+            above = 0, max(radius, 2) + 2
+            label = axes.annotate(name, point, above, "data", "offset points", ha="center")
+            label.set(size=letters, in_layout=False)
+    axes.margins(0.12)
+    axes.set_aspect("equal", "datalim")
+    axes.set(xlabel="km east", ylabel="km north")

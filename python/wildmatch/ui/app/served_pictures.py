@@ -11,9 +11,10 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from wildmatch.errors import InputError
+from wildmatch.errors import InputError, require_extra
+from wildmatch.io.clips import read_clip, read_stills, write_still
 from wildmatch.io.images import Animal, Unreadable, read_crop, read_size, upright_box
-from wildmatch.io.paths import KEPT, PHOTO_SUFFIXES
+from wildmatch.io.paths import KEPT, PHOTO_SUFFIXES, STILLS, is_clip
 from wildmatch.io.photos import Photos, animals
 from wildmatch.io.regions import Box, parse_box
 from wildmatch.storage import writing
@@ -51,9 +52,9 @@ class Pictures:
         if photo in self._dropped:
             return animals(self.table_of(photo))[0]
         with self._study.reading() as records:
-            if photo not in records.photos:
+            if photo not in records.rows.cells:
                 raise InputError(f"The study has no photo {photo}.")
-            row, files = records.photos[photo], records.files
+            row, files = records.rows.cells[photo], records.files
             file, box = self._study.pictures.file(row[FRAME]), parse_box(row.get("bbox", ""))
         file = file if file and file.exists() else None
         if sharpest or not file:
@@ -62,6 +63,8 @@ class Pictures:
             elif not file:  # Another picture under its name would be taken for this animal.
                 cause = "it has been replaced" if seen.replaced else "it is missing"
                 raise InputError(f"{files.file(row[FRAME])} cannot be read: {cause}.")
+        if is_clip(file.name):  # It was called empty.
+            file = _middle_still(file, self._scratch / STILLS)
         return Animal(file, box, theta=float(row.get("theta") or 0) if box else 0)
 
     def jpeg(self, photo: int, size: Size) -> bytes:
@@ -109,6 +112,14 @@ class Pictures:
         cell = box_within(box, self.extent(photo, "frame")[2:])
         self._dropped[number := next(self._numbers)] = self._dropped[photo] | {"bbox": cell}
         return number
+
+
+@lru_cache(1000)
+def _middle_still(clip: Path, folder: Path) -> Path:
+    require_extra("av", "video", "Reading video clips")
+    with _reading(clip):
+        (pixels,) = read_stills(clip, [read_clip(clip).seconds / 2], None)
+    return write_still(pixels, folder)
 
 
 def _extent(animal: Animal, size: Size) -> Box:

@@ -11,18 +11,20 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
 
 import uvicorn
 from fastapi import FastAPI
-from fastapi.responses import PlainTextResponse, Response
+from fastapi.responses import FileResponse, PlainTextResponse, Response
 from fastapi.staticfiles import StaticFiles
 from starlette.datastructures import Headers, MutableHeaders
+from starlette.routing import Mount
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from wildmatch.errors import InputError
 from wildmatch.study.study import Study
+from wildmatch.ui.app.choosing import remember, routes_for_choosing
 from wildmatch.ui.app.routes import routes_for
 from wildmatch.ui.report import writing
 
@@ -67,19 +69,53 @@ class _Guard:
         await app(scope, receive, send_with_headers)
 
 
+class _Studies:
+    """Each has an address of its own, so a tab that is left open can never decide in another."""
+
+    def __init__(self, token: str, scratch: Path, who: str | None) -> None:
+        self.app, self._token, self._scratch = FastAPI(openapi_url=None), token, scratch
+        self._who, self._addresses = who, dict[Path, str]()
+        choosing = routes_for_choosing(self._address_of)
+        choosing.get("/")(lambda: FileResponse(PAGE / "studies.html"))
+        self._serve(choosing, "/studies")
+
+    def show(self, study: Study, place: str) -> str:
+        routes = routes_for(study, Path(mkdtemp(dir=self._scratch)))
+        self._addresses[study.folder.resolve()] = address = self._serve(routes, place)
+        remember(study)
+        return address
+
+    def _address_of(self, folder: Path) -> str:
+        known = self._addresses.get(folder.resolve())
+        return known or self.show(Study(folder, self._who), f"/study-{len(self._addresses)}")
+
+    def _serve(self, routes: FastAPI, place: str) -> str:
+        routes.mount("/shared", _Files(directory=writing.PAGE / "shared"))
+        routes.mount("/", _Files(directory=PAGE, html=True))
+        every = self.app.router.routes  # The one with no `place` takes all that reaches it.
+        every.insert(0 if place else len(every), Mount(f"/{self._token}{place}", routes))
+        return f"/{self._token}{place}/"
+
+
 @contextmanager
-def server_for(study: Study, port: int = 0) -> Iterator[tuple[uvicorn.Server, socket.socket, str]]:
-    """The server, the socket to run it on, and the app's address. Port 0 is any that is free."""
-    with _listening(port) as listener, TemporaryDirectory(prefix="wildmatch-") as scratch:
+def server_for(
+    study: Study | None, port: int = 0, who: str | None = None
+) -> Iterator[tuple[uvicorn.Server, socket.socket, str]]:
+    """The server, the socket to run it on, and the app's address. Port 0 is any that is free.
+
+    With no study it starts by asking for one. `who` signs in those that are opened from the app.
+    """
+    with (
+        _listening(port) as listener,
+        TemporaryDirectory(prefix="wildmatch-", ignore_cleanup_errors=True) as scratch,
+    ):
         port, token = listener.getsockname()[1], secrets.token_urlsafe(24)
         # Working an answer in takes a thread for a while, and the next answer must get past it.
         sys.setswitchinterval(0.0005)
-        inner, app = routes_for(study, Path(scratch)), FastAPI(openapi_url=None)
-        inner.mount("/shared", _Files(directory=writing.PAGE / "shared"))
-        inner.mount("/", _Files(directory=PAGE, html=True))
-        app.mount(f"/{token}", inner)
+        studies = _Studies(token, Path(scratch), who)
+        start = studies.show(study, "") if study else f"/{token}/studies/"
         config = uvicorn.Config(
-            _Guard(app, port, token),
+            _Guard(studies.app, port, token),
             lifespan="off",
             ws="none",
             log_level="warning",
@@ -88,7 +124,7 @@ def server_for(study: Study, port: int = 0) -> Iterator[tuple[uvicorn.Server, so
         server = uvicorn.Server(config)
         # A request that Ctrl-C cuts off is no fault.
         logging.getLogger("uvicorn.error").filters = [lambda _: not server.should_exit]
-        yield server, listener, f"http://{HOST}:{port}/{token}/"
+        yield server, listener, f"http://{HOST}:{port}{start}"
 
 
 class _Files(StaticFiles):

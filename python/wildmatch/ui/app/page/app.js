@@ -1,13 +1,17 @@
 // Which screen is shown, and the bar above it.
 import { ask } from "shared/asking.js";
 import { element, fill, find, number, shortcut } from "shared/dom.js";
+import { adding } from "./adding.js";
 import { catalogue } from "./catalogue.js";
 import { checks } from "./checks.js";
 import { decisions } from "./history.js";
 import { individual } from "./individual.js";
+import { showJobs } from "./jobs.js";
 import { inVisit } from "./kept.js";
 import { overview } from "./overview.js";
+import { photos } from "./photos.js";
 import { Review } from "./review.js";
+import { stations } from "./stations.js";
 import { events, get, post, toast } from "./study.js";
 import { identify, who } from "./who.js";
 
@@ -15,20 +19,21 @@ import { identify, who } from "./who.js";
 // and how to `follow` a job that has ended or a decision that was made elsewhere.
 const SCREENS = {
   review: (photo) => new Review().open(photo),
+  add: adding,
   catalogue,
+  photos,
+  stations,
   individual,
   checks,
   overview,
   history: decisions,
   who,
 };
-const JOBS = { match: "Matching", check: "Checking", learn: "Learning the coat" };
 const REPEATING = new Set(["+", "=", "-", "ArrowUp", "ArrowDown", "ArrowLeft", "ArrowRight"]);
 const MILLISECONDS_BETWEEN_LOOKS = { busy: 1000, idle: 3000 };
 let screen = {};
 let versionSeen;
 let showings = 0;
-let wasRunning = false;
 let poll;
 
 async function show(isNew) {
@@ -78,19 +83,10 @@ async function updateBar() {
   find("#signer").textContent = who;
   find("#waiting").textContent = waiting ? number(waiting) : "";
   find("#doubts").textContent = doubts ? number(doubts) : "";
-  Object.assign(find("#job"), {
-    textContent: job?.isRunning ? `${JOBS[job.name]}…` : "",
-    title: job?.note ?? "",
-  });
-  if (job?.isRunning) updateBarIn(MILLISECONDS_BETWEEN_LOOKS.busy);
-  const hasEnded = wasRunning && !job.isRunning;
+  const hasEnded = showJobs(status);
+  if (job?.isRunning || status.export?.isRunning) updateBarIn(MILLISECONDS_BETWEEN_LOOKS.busy);
   const hasChanged = version !== (versionSeen ?? version);
-  [wasRunning, versionSeen] = [job?.isRunning, version];
-  if (hasEnded && (job.error || job.name !== "check")) {
-    toast(job.error || `${JOBS[job.name]} is done. ${job.name === "learn" ? job.note : ""}`, {
-      isError: Boolean(job.error),
-    });
-  }
+  versionSeen = version;
   if (hasEnded || hasChanged) await screen.follow?.();
   return status;
 }
@@ -124,22 +120,17 @@ addEventListener("drop", (event) => {
   event.preventDefault();
   if (event.dataTransfer.files.length) identify(event.dataTransfer.files[0]);
 });
-addEventListener("unhandledrejection", (event) => {
-  event.preventDefault();
-  toast(event.reason.message, { isError: true });
-});
 addEventListener("hashchange", () => show(true));
 events.addEventListener("stale", () => show(false));
 addEventListener("pagehide", () => screen.leave?.());
 document.addEventListener("visibilitychange", () => updateBarIn(0));
 events.addEventListener("decided", () => updateBarIn(300)); // The next question comes first.
-events.addEventListener("started", () => {
-  wasRunning = true; // It may end before the next look.
-  updateBarIn(0);
-});
+events.addEventListener("started", () => updateBarIn(0));
+find("#study").href = `/${location.pathname.split("/")[1]}/studies/`;
 find("#signer").onclick = sign;
 
 // The bar comes first, since its height decides how far a screen can scroll.
-const { waiting } = await updateBar();
-if (!location.hash) history.replaceState(null, "", waiting ? "#review" : "#catalogue");
+const { waiting, isEmpty } = await updateBar();
+if (!location.hash)
+  history.replaceState(null, "", isEmpty ? "#add" : waiting ? "#review" : "#catalogue");
 show(true);

@@ -38,7 +38,8 @@ function card(one) {
 }
 
 export async function catalogue() {
-  const everyone = (await get("individuals")).sort(ORDERS.Name);
+  const load = async () => (await get("individuals")).sort(ORDERS.Name);
+  let everyone = await load();
   const visit = inVisit();
   const usual = inTab.get("catalogue", { text: "", order: "Name", session: "" });
   const wanted = visit.get("wanted", usual);
@@ -67,6 +68,7 @@ export async function catalogue() {
     fill(grid);
     showMore(count);
     tally.textContent = counted(found.length, "confirmed individual");
+    end.textContent = everyone.length ? "" : "Individuals appear here as you confirm them.";
   }
 
   const on = (name) => ({
@@ -92,8 +94,11 @@ export async function catalogue() {
       }),
   ];
   update(sessions.includes(wanted.session) ? {} : { session: "" }, visit.get("cards"));
-  end.textContent = everyone.length ? "" : "Individuals appear here as you confirm them in Review.";
   return {
+    async follow() {
+      everyone = await load();
+      update({}, visit.get("cards"));
+    },
     element: element(
       "div",
       { className: "page" },

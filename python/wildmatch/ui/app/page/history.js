@@ -1,7 +1,7 @@
 // Every decision, the latest first.
-import { button, element } from "shared/dom.js";
+import { button, element, fill } from "shared/dom.js";
 import { historyTable, panel } from "./parts.js";
-import { get } from "./study.js";
+import { announce, get } from "./study.js";
 
 export async function decisions(before) {
   const { lines, hasMore } = await get("history", { before });
@@ -18,5 +18,14 @@ export async function decisions(before) {
       { className: "page" },
       panel("History", about, historyTable(lines), earlier),
     ),
+    // Rows that moved unasked would bring another Undo under the pointer.
+    async follow() {
+      if ((await get("history", { before })).lines[0]?.id === lines[0]?.id) return;
+      fill(
+        about,
+        "There are newer decisions. ",
+        button("Show them", () => announce("stale"), { className: "inline" }),
+      );
+    },
   };
 }

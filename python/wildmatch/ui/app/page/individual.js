@@ -191,7 +191,7 @@ export async function individual(id) {
     counted(encounters.length, "encounter"),
     sessions.join(", "),
   );
-  const listed = `${[...visits].map(([name, count]) => `${name} (${count})`).join(", ")}. To plot them, give “wildmatch add” a table with --stations.`;
+  const listed = `${[...visits].map(([name, count]) => `${name} (${count})`).join(", ")}. To plot them, give their positions under Stations.`;
   const where = one.hasPlaces
     ? plot(`where/${one.id}`, "Where it was seen", 380, 320)
     : element("p", { className: "note" }, listed);

@@ -11,8 +11,10 @@ export const marksOf =
   () =>
     get(`marks/${photo.id}/${other.id}`, { size });
 export const angleOf = (photo, other) => get(`turn/${photo.id}/${other.id}`).catch(() => 0);
-export const plot = (name, alt, width, height) =>
-  element("img", { className: "plot", src: `plots/${name}?at=${Date.now()}`, alt, width, height });
+export function plot(name, alt, width, height, query = {}) {
+  const src = `plots/${name}?${new URLSearchParams({ ...query, at: Date.now() })}`;
+  return element("img", { className: "plot", src, alt, width, height });
+}
 // A long name gives way, and the percentage does not.
 export const candidateLabel = (name, probability) => [
   element("span", { className: "name", title: name }, name),
@@ -102,6 +104,23 @@ export function historyTable(lines) {
   return element("table", { className: "history" }, lines.map(row));
 }
 
+export const note = (...words) => element("p", { className: "note" }, ...words);
+export const warning = (...words) => element("p", { className: "warning" }, ...words);
+export const notesIn = (notes) => notes.map((one) => (one.isWarning ? warning : note)(one.text));
+export const table = (headers, rows, className = "plain") => {
+  const row = (tag, cells) =>
+    element(
+      "tr",
+      {},
+      cells.map((cell) => element(tag, {}, cell)),
+    );
+  return element(
+    "table",
+    { className },
+    row("th", headers),
+    rows.map((cells) => row("td", cells)),
+  );
+};
 export const panel = (title, ...children) =>
   element("section", { className: "panel" }, element("h2", {}, title), ...children);
 export const field = (label, input) =>

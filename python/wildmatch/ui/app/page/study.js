@@ -5,6 +5,7 @@ import { button, fill, find } from "shared/dom.js";
 export const STALE = 409;
 const UNCONFIRMED = 428;
 const STOPPED = "wildmatch is not running, so nothing was saved. Run `wildmatch open` again.";
+const ANYWAY = { undo: "Undo all of it", correct: "Set it anyway", shift_clock: "Move them all" };
 let isDeciding = false;
 
 // "decided" follows each change to the study, "started" each job's start, and "stale" asks for the
@@ -42,6 +43,11 @@ export function toast(text, { isError = false, action } = {}) {
   find("#toast").className = isError ? "error" : "said";
 }
 
+addEventListener("unhandledrejection", (event) => {
+  event.preventDefault();
+  toast(event.reason.message, { isError: true });
+});
+
 // Add this to a decision, and it is refused if the `photos` of these are no longer who they were.
 export function shownIn(...sides) {
   const states = sides.flatMap((side) => side?.photos ?? []).map((one) => [one.id, one.state]);
@@ -56,23 +62,26 @@ export async function save(action, content, { answering = false, ...options } = 
     return saved;
   } catch (error) {
     if (error.status !== UNCONFIRMED) throw error;
-    const label = action === "undo" ? "Undo all of it" : "Merge them anyway";
+    const label = ANYWAY[action] ?? "Merge them anyway";
     if ((await choose("Are you sure?", error.message, [label])) === null) return null;
     return save(action, { ...content, sure: true }, { answering });
   }
 }
 
-// Saves, offers to undo, and draws the screen again.
+// Says what was saved, offers to undo it, and draws the screen again.
+export function showSaved({ decision, text }, mayUndo = true) {
+  const action = mayUndo && decision && button("Undo", () => decide("undo", { decision }));
+  toast(`${text}.`, { action });
+  announce("stale");
+}
+
 export async function decide(action, content) {
   if (isDeciding) return;
   isDeciding = true;
   try {
     const saved = await save(action, content);
     if (!saved) return;
-    const undo =
-      action !== "undo" && button("Undo", () => decide("undo", { decision: saved.decision }));
-    toast(`${saved.text}.`, { action: undo });
-    announce("stale");
+    showSaved(saved, action !== "undo");
   } catch (error) {
     if (error.status === STALE) announce("stale");
     throw error;
@@ -81,7 +90,9 @@ export async function decide(action, content) {
   }
 }
 
-export async function startJob(name) {
-  await post(`jobs/${name}`);
+export async function start(address, content) {
+  await post(address, content);
   announce("started");
 }
+
+export const startJob = (name) => start(`jobs/${name}`);

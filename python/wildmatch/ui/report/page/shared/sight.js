@@ -2,7 +2,7 @@
 import { button } from "shared/dom.js";
 
 const MILLISECONDS = 500;
-export const UNSEEN = "That came before the pair could be seen, and was not counted.";
+export const UNSEEN = "A key came before this pair could be seen, and was not counted for it.";
 
 export class Sight {
   #seenAt = Infinity;

@@ -1,0 +1,99 @@
+"""The library's messages, for someone who has the app and no command line."""
+
+import re
+from pathlib import Path
+
+from wildmatch.io.paths import DATABASE, KEPT, STILLS
+from wildmatch.io.station_sheets import IN_MEMORY
+from wildmatch.study.store.database import BACKUPS
+
+_Controls = dict[str, tuple[str, str | None]]
+_COLUMNS = "Say what each column holds."
+_LEVELS = "Say what each level of folders is named after."
+_STATIONS = "Give or correct the stations under Stations."
+_CORRECT = "Dates, stations and sessions can be corrected under Photos."
+# By flag or command: its control in the app, and what to do with that. None is "Fill in …".
+_CONTROLS: _Controls = {
+    "--column": ("a column's use", _COLUMNS),
+    "--ignore": ("a column's use", _COLUMNS),
+    "--station-column": ("a column's use", _COLUMNS),
+    "--station-column hemisphere": ("“Map zone”", "Give the “Map zone”, such as 37S."),
+    "--station-column occasions": ("“Occasions”", "If they are effort, fill in “Occasions”."),
+    "--layout": ("the folders' use", _LEVELS),
+    "--folders": ("the folders' use", _LEVELS),
+    "--station-from": ("the folders' use", _LEVELS),
+    "--root": ("“Photos are in”", "Say which folder the photos are in."),
+    "--day-first": ("“Dates”", "Choose how the “Dates” are written."),
+    "--month-first": ("“Dates”", "Choose how the “Dates” are written."),
+    "--keep-name": ("“Real names”", "If it is a name, list it under “Real names”."),
+    "--unlabelled": ("“Not names”", "If it names nobody, list it under “Not names”."),
+    "--names": ("“Names”", "Say whose “Names” these are."),
+    "--detector": ("“Find animals”", "Choose another way to “Find animals”."),
+    "--time-zone": ("“Time zone”", "Give the “Time zone”, such as Africa/Nairobi."),
+    "--session": ("“Session”", None),
+    "--gap": ("“Pause”", None),
+    "--clock": ("the clock's offset", ""),
+    "--stations": ("the stations", _STATIONS),
+    "--occasion": ("“Occasion”", "Change the “Occasion”."),
+    "--sessions": ("“Divide”", "“Divide” sets how the survey is split into sessions."),
+    "--start": ("“From”", "“From” and “Until” set the survey's period."),
+    "--end": ("“Until”", "“From” and “Until” set the survey's period."),
+    "--flank": ("“Flanks”", "“Flanks” can give each side a file of its own."),
+    "--utc-offset": ("“UTC offset”", "Give the clocks' “UTC offset”, such as +02:00."),
+    "--location": ("“Location”", None),
+    "--where": ("“Species”", ""),
+    "--where species": ("“Species”", "Choose one “Species”."),
+    "--to": ("the format", "Or choose another “Format”."),
+    "wildmatch prepare": ("", _CORRECT),
+    "wildmatch report": ("", "The empty frames are under Photos."),
+}
+# Once the photos are in the study, the form that read them can no longer help.
+_AFTERWARDS = _CONTROLS | {
+    "--column": ("a column's use", _CORRECT),
+    "--column viewpoint": ("the flank", "Flanks are set in Review and in the Catalogue."),
+    "--station-column": ("a column's use", _STATIONS),
+    "--root": ("the photos' folder", "The Overview can look for files that have moved."),
+}
+_PHRASES = {
+    IN_MEMORY: "The table",
+    "repeat this command": "add them again",
+    "the next `add` matches them": "Match again, in the Overview, matches them",
+    "give them a --session": "give them a session",
+    " See `empty_frames`.": "",
+}
+_TYPED = re.compile(r"(?<![^\s(`])(--[a-z][a-z-]*)( [a-z]+(?==))?|`(wildmatch \w+)[^`]*`|`add`")
+_CLAUSE = re.compile(r"[;:] |,? (?:or|unless) |, (?:and|which|as in|as with|since) ")
+_INSIDES = "|".join([KEPT, STILLS, BACKUPS, "detections", "matching", "models"])
+
+
+def in_app_words(message: str, study: Path | None = None, is_reading: bool = False) -> str:
+    """Advice to type something gives way to the control that does the same."""
+    for phrase, ours in _PHRASES.items():
+        message = message.replace(phrase, ours)
+    if study:
+        own = "|".join(map(re.escape, {str(study), str(study.absolute()), str(study.resolve())}))
+        insides = rf"(?:{own})[/\\](?:{re.escape(DATABASE)}|(?:{_INSIDES})\b(?:\S*\w)?)"
+        message = re.sub(rf"(?<!\S){insides}", "the study", message)
+        message = re.sub(r"(^|\. )the study", r"\1The study", message)
+    controls = _CONTROLS if is_reading else _AFTERWARDS
+    return "\n".join(_reworded(line, controls) for line in message.splitlines())
+
+
+def _reworded(line: str, controls: _Controls) -> str:
+    def control(typed: re.Match[str]) -> tuple[str, str | None]:
+        return next((controls[one] for one in typed.group(0, 1, 3) if one in controls), ("", ""))
+
+    kept, cures = list[str](), list[str]()
+    for sentence in re.split(r"(?<=[.?]) ", line):
+        if not (found := list(_TYPED.finditer(sentence))):
+            kept.append(sentence)
+            continue
+        if ends := [one.start() for one in _CLAUSE.finditer(sentence, 0, found[0].start())]:
+            kept.append(f"{sentence[: ends[-1]]}.")
+        elif not kept:  # It gives the cause, and not a cure.
+            kept.append(_TYPED.sub(lambda one: control(one)[0] or "that", sentence))
+            continue
+        cures += [
+            f"Fill in {name}." if cure is None else cure for name, cure in map(control, found)
+        ]
+    return " ".join(filter(None, dict.fromkeys([*kept, *cures])))
