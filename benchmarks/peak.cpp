@@ -1,4 +1,4 @@
-// Prints the 8-bit products a second that one core multiplies, with no load or reduction.
+// Prints the 8-bit products a second that one core multiplies and sums, with no load or reduction.
 #include <chrono>
 #include <cstdio>
 
@@ -16,7 +16,9 @@ int main() {
     asm volatile(
         ".irp n,1,2,3,4,5,6,7,8,9,10,11,12,13,14,15,16; vpdpbusd %zmm0, %zmm0, %zmm\\n; .endr");
 #else
-    asm volatile(".rept 16; vpmaddubsw %ymm0, %ymm0, %ymm1; .endr");
+    asm volatile(
+        ".irp n,2,3,4,5,6,7,8,9,2,3,4,5,6,7,8,9;"
+        "vpmaddubsw %ymm0, %ymm0, %ymm1; vpaddw %ymm1, %ymm\\n, %ymm\\n; .endr");
 #endif
   }
   const std::chrono::duration<double> taken = std::chrono::steady_clock::now() - started;

@@ -90,7 +90,8 @@ def test_share_of_the_processors_peak(report, features, tmp_path):
     )
     rate = candidates.size * 512 * 512 * bank.dimensions / seconds["ours"]
     report(
-        f"{rate / 1e9:.0f} G products a second, {rate / np.median(rates):.0%} of the multipliers' "
+        f"{rate / 1e9:.0f} G products a second, {rate / np.median(rates):.0%} of the processor's "
         f"peak. numba takes {seconds['numba'] / seconds['ours']:.1f}x as long"
     )
     assert rate < max(rates)
+    assert seconds["numba"] < 3 * seconds["ours"]

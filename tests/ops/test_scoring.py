@@ -12,7 +12,7 @@ from wildmatch import InputError, _core, ops
 from wildmatch.ops import backends, hardware
 from wildmatch.ops.scoring import find_correspondences
 
-HOST_BACKENDS = [*_core.instruction_sets(), "numba"]
+HOST_BACKENDS = [*_core.instruction_sets(), "numba", "numba without AVX2"]
 ON_THE_PROCESSOR = pytest.mark.parametrize("backend", HOST_BACKENDS, indirect=True)
 
 
@@ -20,6 +20,9 @@ ON_THE_PROCESSOR = pytest.mark.parametrize("backend", HOST_BACKENDS, indirect=Tr
 def backend(request, monkeypatch):
     if request.param == "cuda":
         request.getfixturevalue("gpu")
+    if request.param == "numba without AVX2":
+        monkeypatch.setattr("wildmatch.ops.numba_avx2.is_available", lambda: False)
+        return "numba"
     if request.param in ("numba", "cuda"):
         return request.param
     monkeypatch.setenv("WILDMATCH_ISA", request.param)

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 from numba import njit
 from threadpoolctl import threadpool_limits
 
+from wildmatch.ops import numba_avx2
 from wildmatch.ops.bank import DESCRIPTOR_SCALE, Bank
 
 _BASELINE_RANK = 5
@@ -22,13 +24,13 @@ _Terms = tuple[np.ndarray, np.ndarray, np.ndarray]
 def _reduce_tile(
     tile: np.ndarray, first_row: int, best: np.ndarray, nearest: np.ndarray, of_gallery: np.ndarray
 ) -> None:
-    for row in range(tile.shape[0]):
-        row_best = np.int32(_NO_SIMILARITY)
-        for i in range(tile.shape[1]):
-            similarity = np.int32(tile[row, i])
+    for row in range(min(len(tile), len(of_gallery) - first_row)):
+        row_best, index = np.int16(_NO_SIMILARITY), np.int16(first_row + row)
+        for i in range(len(best)):
+            similarity, held, holder = np.int16(tile[row, i]), best[i], nearest[i]
             row_best = max(row_best, similarity)
-            nearest[i] = first_row + row if similarity > best[i] else nearest[i]
-            best[i] = max(best[i], similarity)
+            nearest[i] = index if similarity > held else holder
+            best[i] = max(held, similarity)
         of_gallery[first_row + row] = row_best
 
 
@@ -42,7 +44,45 @@ def _keep_mutual(best: np.ndarray, nearest: np.ndarray, of_gallery: np.ndarray) 
 
 
 @njit(nogil=True, cache=True)
-def _match_terms(weights: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.ndarray:
+def _find_in_bytes(
+    panels: np.ndarray, offsets: np.ndarray, rows: np.ndarray, best: np.ndarray, nearest: np.ndarray
+) -> None:
+    of_gallery = np.empty(len(rows), np.int32)
+    pairs = np.zeros((rows.shape[1] // 2, numba_avx2.ROWS), np.uint32)
+    tile = np.empty((numba_avx2.ROWS, len(offsets)), np.int16)
+    for row in range(0, len(rows), len(tile)):
+        numba_avx2.multiply(rows[row : row + len(tile)], panels, offsets, pairs, tile)
+        _reduce_tile(tile, row, best, nearest, of_gallery)
+    _keep_mutual(best, nearest, of_gallery)
+
+
+def _find_in_floats(
+    columns: np.ndarray, rows: np.ndarray, best: np.ndarray, nearest: np.ndarray
+) -> None:
+    """Sums of 8-bit products stay under 2**24, so float32 holds them exactly."""
+    of_gallery, rows = np.empty(len(rows), np.int32), rows.astype(np.float32)
+    for row in range(0, len(rows), _TILE_ROWS):
+        _reduce_tile(rows[row : row + _TILE_ROWS] @ columns, row, best, nearest, of_gallery)
+    _keep_mutual(best, nearest, of_gallery)
+
+
+@njit(nogil=True, cache=True)
+def _match_terms(
+    terms: np.ndarray,
+    i: np.ndarray,
+    j: np.ndarray,
+    margins: np.ndarray,
+    own_points: np.ndarray,
+    own_weights: np.ndarray,
+    their_points: np.ndarray,
+    their_weights: np.ndarray,
+) -> None:
+    """It fills `terms`, since numba garbles a Ctrl-C that comes while it returns an array."""
+    weights, start, end = np.empty(len(i)), np.empty((len(i), 2)), np.empty((len(i), 2))
+    for a in range(len(i)):
+        weights[a] = margins[i[a]] / DESCRIPTOR_SCALE**2 * own_weights[i[a]] * their_weights[j[a]]
+        for axis in range(2):
+            start[a, axis], end[a, axis] = own_points[i[a], axis], their_points[j[a], axis]
     support = np.zeros(len(weights))
     for a in range(len(weights)):
         for b in range(a):
@@ -52,7 +92,8 @@ def _match_terms(weights: np.ndarray, start: np.ndarray, end: np.ndarray) -> np.
             if 6 * 6 <= apart <= 120 * 120 and drift_x**2 + drift_y**2 <= 0.25**2 * apart + 16:
                 support[a] += weights[b]
                 support[b] += weights[a]
-    return weights * support
+    for a in range(len(weights)):
+        terms[a] = weights[a] * support[a]
 
 
 class _Neighbours:
@@ -60,34 +101,30 @@ class _Neighbours:
 
     def __init__(self, queries: Bank, query: int, gallery: Bank, candidates: np.ndarray) -> None:
         self.query, self.gallery, self.candidates = queries[query], gallery, candidates
-        # Sums of 8-bit products stay under 2**24, so float32 holds them exactly.
-        self.columns = np.ascontiguousarray(self.query.descriptors.T, np.float32)
+        if numba_avx2.is_available():
+            self._find = partial(_find_in_bytes, *numba_avx2.panels_of(self.query.descriptors))
+        else:
+            self._find = partial(_find_in_floats, self.query.descriptors.T.astype("f4", order="C"))
         shape = (len(candidates), len(self.query.weights))
-        self.similarity = np.full(shape, _NO_SIMILARITY, np.int32)
-        self.partner = np.full(shape, -1, np.int32)
+        self.similarity = np.full(shape, _NO_SIMILARITY, np.int16)
+        self.partner = np.full(shape, -1, np.int16)
 
     def find(self, first: int) -> None:
         for position in range(first, min(first + _CANDIDATES_PER_TASK, len(self.candidates))):
-            if self.candidates[position] < 0:
-                continue
-            rows = self.gallery[self.candidates[position]].descriptors.astype(np.float32)
-            maxima = (self.similarity[position], self.partner[position], np.empty(len(rows), "i4"))
-            for row in range(0, len(rows), _TILE_ROWS):
-                _reduce_tile(rows[row : row + _TILE_ROWS] @ self.columns, row, *maxima)
-            _keep_mutual(*maxima)
+            if self.candidates[position] >= 0:
+                rows = np.ascontiguousarray(self.gallery[self.candidates[position]].descriptors)
+                self._find(rows, self.similarity[position], self.partner[position])
 
     def terms(self, groups: np.ndarray, width: int) -> Iterator[tuple[int, _Terms]]:
         """For each position with a match: its query keypoints, gallery keypoints and scores."""
-        margins = self.similarity[:width] - self._baseline(groups, width)
+        margins = self.similarity[:width].astype(np.int32) - self._baseline(groups, width)
         distinctive = (margins > 0) & (self.partner[:width] >= 0)
         for position in np.flatnonzero(distinctive.any(axis=1)).tolist():
-            photo = self.gallery[self.candidates[position]]
-            i = np.flatnonzero(distinctive[position])
-            j = self.partner[position, i]
-            weights = margins[position, i] / DESCRIPTOR_SCALE**2
-            weights = weights * self.query.weights[i] * photo.weights[j]
-            start, end = self.query.keypoints[i].astype(float), photo.keypoints[j].astype(float)
-            yield position, (i, j, _match_terms(weights, start, end))
+            own, theirs = self.query[1:], self.gallery[self.candidates[position]][1:]
+            (i,) = distinctive[position].nonzero()
+            j, terms = self.partner[position][i], np.empty(len(i))
+            _match_terms(terms, i, j, margins[position], *own, *theirs)
+            yield position, (i, j, terms)
 
     def _baseline(self, groups: np.ndarray, width: int) -> np.ndarray:
         present = np.flatnonzero(self.candidates[:width] >= 0)
