@@ -4,9 +4,9 @@ from graphlib import TopologicalSorter
 from pathlib import Path
 
 PACKAGE = Path(__file__).parents[1] / "python/wildmatch"
-LAYERS = """version errors options messages vectors parallel storage ops distributed keys cache
-cache_upkeep io datasets models features runs detection search openset population training study
-exports evaluation ui cli __main__ __init__""".split()  # noqa: SIM905
+LAYERS = """version shell errors options messages vectors parallel mapping storage ops distributed
+keys cache cache_upkeep io datasets models features runs detection search openset population
+training study exports evaluation ui cli __main__ __init__""".split()  # noqa: SIM905
 # `load` reads a study as it reads any table, so it opens the study's database.
 OPENS_A_STUDY = ("io", "loading"), ("study", "store")
 MODULES = {file.relative_to(PACKAGE).with_suffix("").parts: file for file in PACKAGE.rglob("*.py")}

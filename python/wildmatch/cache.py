@@ -27,7 +27,7 @@ Arrays = Mapping[str, np.ndarray]
 
 _KIND, _FORMAT = "cache shard", 2
 _SECONDS_PER_SHARD = 20
-# A mapped file takes a file descriptor, so small shards are read whole, and merged.
+# A process can map only so many files, so small shards are read whole, and merged.
 _SMALL_BYTES, _SHARDS_PER_MERGE = 2**25, 32
 
 

@@ -2,6 +2,8 @@ from importlib.util import find_spec
 from numbers import Integral
 from typing import Any
 
+from wildmatch.shell import command_for_extra
+
 
 class InputError(ValueError):
     """Something that the user can put right. The message names the file, cause and cure."""
@@ -14,6 +16,4 @@ def require_whole_number(name: str, value: Any, least: int, alternative: str = "
 
 def require_extra(module: str, extra: str, purpose: str) -> None:
     if find_spec(module) is None:
-        raise InputError(
-            f"{purpose} needs an extra: in the wildmatch folder, run pip install '.[{extra}]'"
-        )
+        raise InputError(f"{purpose} needs an extra. Run: {command_for_extra(extra)}")

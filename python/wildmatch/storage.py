@@ -8,6 +8,9 @@ import errno
 import hashlib
 import json
 import os
+import shutil
+import sys
+import time
 import uuid
 import zlib
 from collections.abc import Collection, Iterable, Iterator, Mapping
@@ -23,6 +26,7 @@ import platformdirs
 from safetensors.numpy import save
 
 from wildmatch.errors import InputError
+from wildmatch.mapping import map_file
 from wildmatch.messages import log
 
 _DTYPES = {"BOOL": "?", "I8": "i1", "U8": "u1", "I64": "<i8", "F16": "<f2", "F32": "<f4"}
@@ -30,6 +34,7 @@ _LEDGER_KIND, _LEDGER_FORMAT = "list of files", 1
 _OUTPUTS = ".wildmatch-outputs.json"  # The ledger of a folder's tables and exports.
 _BEING_WRITTEN = ""  # In a ledger, in place of a hash.
 _DEEPEST_JSON = 64  # Far more than any real file has, and far less than Python can recurse.
+_PAUSES = 0.01, 0.03, 0.1, 0.3, 0.6  # Seconds.
 
 
 class Damaged(InputError):
@@ -38,6 +43,25 @@ class Damaged(InputError):
 
 def cache_folder() -> Path:
     return Path(os.environ.get("WILDMATCH_CACHE") or platformdirs.user_cache_dir("wildmatch"))
+
+
+def move(source: Path, target: Path) -> Path:
+    """On Windows a virus scanner or a reader may hold either for a moment, and is waited for."""
+    for pause in _PAUSES if sys.platform == "win32" else ():
+        with suppress(PermissionError):
+            return source.replace(target)
+        time.sleep(pause)
+    return source.replace(target)
+
+
+@contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """What is moved out of one of `tempfile`'s stays closed to other users on Windows."""
+    (folder := parent / f".{uuid.uuid4().hex[:8]}.part").mkdir(parents=True)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 @contextmanager
@@ -49,12 +73,12 @@ def writing(path: Path, or_beside: bool = True) -> Iterator[Path]:
     try:
         yield temporary
         try:
-            temporary.replace(path)
+            move(temporary, path)
         except PermissionError:
             if not or_beside:
                 raise
             # Windows refuses to replace a file that another program has open.
-            other = temporary.replace(path.with_stem(f"{path.stem}-{token}"))
+            other = move(temporary, path.with_stem(f"{path.stem}-{token}"))
             log.warning(f"{path} is open in another program, so the result is in {other}.")
     except OSError as error:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
@@ -289,7 +313,7 @@ def map_arrays(
 ) -> dict[str, np.ndarray]:
     """Map a file from `write_arrays` into memory. The safetensors library would copy it."""
     try:
-        content = np.asarray(np.memmap(path, np.uint8, "r"))
+        content = np.frombuffer(map_file(path), np.uint8)
         start = 8 + int.from_bytes(content[:8].tobytes(), "little")
         if start > len(content) or start % 8:
             raise ValueError("its header is cut short")

@@ -200,5 +200,5 @@ def test_a_failed_download_says_what_to_do(run, disk, monkeypatch, error, cure):
 
 def test_a_missing_extra_and_an_unknown_name(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "kagglehub", None)
-    assert ".[download]" in run("prepare", "download", "hyena", status=2).err
+    assert "wildmatch[download] @ " in run("prepare", "download", "hyena", status=2).err
     assert "whale-shark" in run("prepare", "download", "yeti", status=2).err

@@ -91,7 +91,8 @@ def test_small_shards_are_merged_and_two_runs_can_share_a_cache(tmp_path):
 def test_a_shard_that_cannot_be_opened_for_now_is_kept(tmp_path, monkeypatch):
     halves(Cache(choose_backend(), tmp_path), [1, 2])
     (shard,) = tmp_path.rglob("*.shard")
-    monkeypatch.setattr(np, "memmap", Mock(side_effect=OSError(errno.EMFILE, "Too many files")))
+    refusal = OSError(errno.EMFILE, "Too many files")
+    monkeypatch.setattr("wildmatch.storage.map_file", Mock(side_effect=refusal))
     assert halves(Cache(choose_backend(), tmp_path), [1, 2]) == [[0.5], [1, 1]]
     assert shard.exists()
 

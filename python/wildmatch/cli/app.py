@@ -2,6 +2,7 @@
 
 import io
 import logging
+import os
 import sys
 from typing import Annotated
 
@@ -89,8 +90,11 @@ class _Notes(logging.Handler):
 
 
 def main(arguments: list[str] | None = None) -> None:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    # Windows gives a pipe or a file the system's code page, which lacks most names' letters.
+    is_legacy = sys.platform == "win32" and not os.environ.get("PYTHONIOENCODING")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8" if is_legacy else None, errors="backslashreplace")
     notes = _Notes()
     log.addHandler(notes)
     log.setLevel(logging.INFO)

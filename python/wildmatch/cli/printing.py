@@ -1,12 +1,12 @@
 """What the commands print on standard output."""
 
-import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import wildmatch
 from wildmatch.messages import counted
+from wildmatch.shell import quoted as quoted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -112,10 +112,6 @@ def print_census(census: Mapping[str, Any], has_interval: bool = True) -> None:
             f"{one['low']:,} to {one['high']:,}), of which {one['new']:,} new "
             f"({one['new_low']:,} to {one['new_high']:,})."
         )
-
-
-def quoted(path: object) -> str:
-    return shlex.quote(str(path))
 
 
 def print_summary(result: "MatchResult") -> None:

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from contextlib import closing
 from os.path import lexists
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated, Any
 
 from typer import Argument, Option
@@ -76,9 +75,10 @@ def _survey_in(out: Path, seed: int, **options: Any) -> None:
 def _drawn_in(out: Path, draw: Callable[[Path], Path]) -> Path:
     """A folder of drawn photos. One that holds anything else is left as it is."""
     from wildmatch.io.paths import DRAWN
+    from wildmatch.storage import move, scratch_folder
 
-    with TemporaryDirectory(prefix=".", dir=out) as scratch:
-        drawn = draw(Path(scratch, DRAWN)).parent
+    with scratch_folder(out) as scratch:
+        drawn = draw(scratch / DRAWN).parent
         files = [file.relative_to(drawn) for file in drawn.rglob("*.*")]
         folder, number = out / DRAWN, 1
         while folder.exists() or folder.is_symlink():
@@ -86,7 +86,7 @@ def _drawn_in(out: Path, draw: Callable[[Path], Path]) -> Path:
                 return folder
             number += 1
             folder = out / f"{DRAWN}-{number}"
-        return drawn.rename(folder)
+        return move(drawn, folder)
 
 
 def info() -> None:

@@ -13,6 +13,7 @@ from wildmatch.io.columns import GALLERY, QUERY
 from wildmatch.io.loading import load, table_in
 from wildmatch.io.photos import column, locate
 from wildmatch.messages import log
+from wildmatch.shell import command_for_extra
 from wildmatch.storage import cache_folder, write_json
 
 _CREDENTIALS = (
@@ -27,8 +28,8 @@ def download(source: Source) -> Path:
         from kagglehub import config, exceptions
     except ImportError:
         raise InputError(
-            "Downloads need an extra: in the wildmatch folder, run pip install '.[download]'; "
-            f"{_BY_HAND}."
+            f"Downloads need an extra. Install it, {_BY_HAND}. To install it, run: "
+            f"{command_for_extra('download')}"
         ) from None
     _require_room(source, Path(config.get_cache_folder()))
     fetch = kagglehub.competition_download if source.is_competition else kagglehub.dataset_download
