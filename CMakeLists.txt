@@ -44,6 +44,13 @@ else()
     -Wall -Wextra -Wshadow -ffp-contract=off $<$<BOOL:${WILDMATCH_WERROR}>:-Werror>)
 endif()
 
+if(MINGW)
+  # GCC assumes a stack that is aligned for AVX, which that of Windows is not. And Python does not
+  # look on PATH for the compiler's libraries.
+  target_compile_options(kernels PUBLIC $<$<CXX_COMPILER_ID:GNU>:-Wa,-muse-unaligned-vector-move>)
+  target_link_options(kernels PUBLIC -static)
+endif()
+
 # Only these files get the instruction set's flags; the choice is made at run time.
 function(add_instruction_set name gnu_flags msvc_flags)
   set(sources csrc/matching/nearest_${name}.cpp csrc/network/layers_${name}.cpp)
