@@ -19,6 +19,7 @@ from wildmatch.cli import (
     prepare_commands,
     setup_commands,
     study_commands,
+    team_commands,
 )
 from wildmatch.cli.flags import register
 from wildmatch.errors import InputError
@@ -41,6 +42,8 @@ register(
     study_commands.restore,
     study_commands.history,
     study_commands.undo,
+    team_commands.share,
+    team_commands.agreement,
     photo_commands.detect,
     match_commands.match,
     identify_commands.identify,

@@ -12,7 +12,7 @@ from wildmatch.errors import InputError
 from wildmatch.messages import counted
 from wildmatch.options import IDENTIFY, option_names
 
-Who = Annotated[str | None, Option(help="Who signs the decisions. By default your login.")]
+Who = Annotated[str | None, Option(help="Who signs the decisions. By default your usual name.")]
 Kept = Annotated[Path, Argument(help="The study's folder.")]
 Photo = Annotated[list[int] | None, Option(help="A photo's id. May be repeated.")]
 Where = Annotated[
@@ -71,6 +71,7 @@ def add(
     **given: Any,
 ) -> None:
     """Add photos or stations to a study, identify the photos, and prepare the questions."""
+    from wildmatch.study.share_files import is_packed
     from wildmatch.study.store.database import is_study
 
     given = {name: value for name, value in given.items() if value not in (None, [])}
@@ -93,7 +94,7 @@ def add(
     if replace_stations:
         raise InputError("--replace-stations is for a station table alone. Add the photos apart.")
     # A copy of the study may have no photos to load.
-    is_whole_study = is_study(data) and not reading.where
+    is_whole_study = (is_study(data) and not reading.where) or is_packed(data)
     reading.keep_name = [*(reading.keep_name or ()), *kept.names()]
     done = kept.add(data if is_whole_study else reading.load(data, clips=True), **given)
     said = [
@@ -211,11 +212,14 @@ def _say_decided(study: "wildmatch.Study", decision: int) -> None:
 def open(
     study: Annotated[
         Path | None,
-        Argument(help="A study, or a run of `identify`, `match` or `check`. Or choose in the app."),
+        Argument(help="A study, a share, or a run of `identify`, `match` or `check`."),
     ] = None,
     port: Annotated[int, Option(help="By default any that is free.", show_default=False)] = 0,
     browser: Annotated[bool, Option(help="Open the app in your browser.")] = True,
     who: Who = None,
+    blind: Annotated[
+        bool, Option("--blind", help="Be a second observer, who sees no one else's decisions.")
+    ] = False,
 ) -> None:
     """Keep a study in your browser. The app runs on this computer alone."""
     import threading
@@ -225,8 +229,10 @@ def open(
     from wildmatch.study.open_run import study_of
     from wildmatch.ui.app.server import server_for
 
-    opened = study_of(study, who) if study else None
-    with server_for(opened, port, who) as (server, listener, address):
+    if blind and not study:
+        raise InputError("Name the study to review blind: wildmatch open STUDY --who NAME --blind")
+    opened = study_of(study, who, blind) if study else None
+    with server_for(opened, port, None if blind else who) as (server, listener, address):
         print(f"The app is at {address}")
         print("Each decision is saved at once. Press Ctrl-C here to stop.", flush=True)
         if browser:

@@ -186,6 +186,11 @@ def _read(
 
 def _read_study(path: Path, root: Path | None) -> Translation:
     with reading_study(path) as records:
+        if records.share:
+            raise InputError(
+                f"{path} is a share, with only some of its study's photos. Use the whole study, "
+                "once it has these answers."
+            )
         table, source = records.table(records.inspect_files().replaced), records.database.path
         zone = records.database.setting("time_zone")
     found = Translation(

@@ -62,10 +62,11 @@ def upholding(records: Records, number: int) -> dict[str, Any] | None:
 
 
 def dispute_in_words(records: Records, photo: int) -> str:
-    """What each copy said of who it shows, or "" if they do not disagree."""
+    """What each copy said of who it shows, or who else is reviewing it, or else ""."""
     catalogue, said = records.catalogue, []
     if photo not in catalogue.disputes:
-        return ""
+        is_lent = photo in catalogue.lent and photo in records.groups
+        return f"{catalogue.lent[photo]} has this in a share" if is_lent else ""
     for decision, verdict in catalogue.verdicts.on(photo):
         words = catalogue.now(verdict).name if isinstance(verdict, int) else verdict or "no name"
         said.append(f"{decision.who} said {words}")

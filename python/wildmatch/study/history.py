@@ -26,10 +26,21 @@ def in_words(records: Records, decision: Decision) -> str:
     """Individuals have the names that they have now."""
     catalogue, details = records.catalogue, decision.details
     photos = counted(len(details.get("photos", ())), "photo")
+    if decision.is_blind and not records.log.observer and decision.action != "undo":
+        # The first observer must not see the second's answers either.
+        return f"Answered blind about {photos if 'photos' in details else 'an individual'}"
     one = catalogue.entered[details["individual"]].name if "individual" in details else ""
     owner = catalogue.owner.get(details.get("other", 0))
     other = owner.name if owner else "an unnamed animal"
     match decision.action:
+        case "name" | "unname" | "unusable" if "upheld" in details:
+            upheld = records.log.numbered.get(details["upheld"])
+            verdict = one or ("unusable" if decision.action == "unusable" else "undecided")
+            way = f"as {upheld.who} had said" if upheld else "upholding no one"
+            return f"Settled {photos} as {verdict}, {way}"
+        case "share":
+            kind = "to review blind" if details["is_blind"] else "to review"
+            return f"Gave {details['to']} {counted(len(details['lent']), 'photo')} {kind}"
         case "add":
             session = f" to session {details['session']}" if details["session"] else ""
             added = f"Added {counted(details['count'], 'photo')} from {details['source']}{session}"
@@ -101,6 +112,8 @@ def history_of(records: Records, one: Individual) -> list[Decision]:
         details = decision.details
         if decision.action == "undo":
             return details["decision"] in found
+        if decision.is_blind and not records.log.observer:
+            return False
         parts = details, *details.get("names", ()), *details.get("described", ())
         named = [part.get(key) for part in parts for key in ("individual", "into")]
         named += [*details.get("taken_from", ()), *details.get("individuals", ())]

@@ -19,14 +19,15 @@ from wildmatch.study.name_lookup import namesakes
 from wildmatch.study.store.database import FORMAT, Database, folder_of, is_study
 from wildmatch.study.store.kept_pictures import KeptPictures, frames_of
 from wildmatch.study.store.migration import open_database
-from wildmatch.study.store.records import Records
+from wildmatch.study.store.records import Records, Share
 
 
 class Logbook:
     """Threads may share one, and other processes may write to its study meanwhile."""
 
     def __init__(self, folder: str | PathLike[str], who: str | None = None) -> None:
-        self.folder, self.who = folder_of(Path(folder)), who or _usual_name()
+        self.folder, self._who = folder_of(Path(folder)), (who or "").strip()
+        self._usual_name, self._observer = _usual_name(), ""
         self._lock = threading.RLock()
         self._opened: Database | None = None
         self._read: Records | None = None
@@ -55,6 +56,32 @@ class Logbook:
     def __fspath__(self) -> str:
         return str(self.folder)
 
+    @property
+    def share(self) -> Share | None:
+        """If this is a colleague's share of a study."""
+        if not (self._opened or is_study(self.folder)):
+            return None
+        with self.reading() as records:
+            return records.share
+
+    @property
+    def is_blind(self) -> bool:
+        return bool(self._observer or ((share := self.share) and share.is_blind))
+
+    @property
+    def who(self) -> str:
+        """Who signs the decisions."""
+        share = self.share
+        if share and (share.is_blind or not self._who):
+            return share.who
+        return self._who or self._usual_name
+
+    @who.setter
+    def who(self, who: str) -> None:
+        if self.is_blind and who != self.who:
+            raise InputError(f"This is {self.who}'s blind review, and cannot change its name.")
+        self._who = who
+
     def sign_as(self, who: str) -> None:
         """From now on, and in any study that is opened on this account without a name."""
         self.who = who.strip() or self.who
@@ -82,6 +109,7 @@ class Logbook:
                         f"{self.folder} is not a study. Make one with `wildmatch add`."
                     )
                 self._opened, was_migrated = open_database(self.folder, to_write=True)
+                self._opened.observer = self._opened.observer or self._observer
                 if was_migrated:
                     log.info(
                         f"{self.folder} is now in format {FORMAT}, and its earlier database is in "
@@ -154,6 +182,8 @@ class Logbook:
                 raise InputError(
                     f"There is no decision {number} to undo. It may be undone already."
                 )
+            if book.observer not in ("", book.numbered[number].who):
+                raise InputError("A blind observer can undo only their own decisions.")
             target, before = book.numbered[number], _clashes(records)
             # Each of two copies may have undone one decision.
             twins = [

@@ -316,8 +316,10 @@ class Matcher(Corrections):
         return self._guesses.matching
 
     def _remove_earlier(self, kind: str, kept: str) -> None:
+        with self._lock:  # A blind observer has a matching of their own.
+            in_use = {self.folder / one for one in (kept, *self.database.everyones("matching"))}
         for folder in (self.folder / kind).glob("[0-9]*"):
-            if folder != self.folder / kept:
+            if folder not in in_use:
                 shutil.rmtree(folder, ignore_errors=True)
 
 

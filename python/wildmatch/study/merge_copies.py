@@ -98,7 +98,9 @@ def _reconciled(
     """`founded` has the ids of the individuals that only each copy had."""
     catalogue, number_of = records.catalogue, records.log.numbers.of[INDIVIDUAL]
     age = {one: place for place, one in enumerate(catalogue.entered.values())}
-    sides = [{catalogue.entered[number_of[uid]] for uid in uids} for uids in founded]
+    # Those of a blind observer are not in the catalogue.
+    numbers = [catalogue.entered.keys() & map(number_of.__getitem__, uids) for uids in founded]
+    sides = [{catalogue.entered[number] for number in side} for side in numbers]
     twins = _twins(records, sides, age)
 
     # An individual whose photos are all disputed has a name too.

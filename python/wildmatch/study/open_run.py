@@ -1,5 +1,6 @@
-"""The study that `wildmatch open` shows, which is made from a run if need be."""
+"""The study that `wildmatch open` shows, which is made from a share or a run if need be."""
 
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,14 +22,28 @@ from wildmatch.study.intake.enter_batch import enter
 from wildmatch.study.intake.read_batch import BatchReader
 from wildmatch.study.matching import REMEMBERED
 from wildmatch.study.review_files import DECISIONS
+from wildmatch.study.share_files import is_packed, unpack_share
 from wildmatch.study.store.database import is_study
 from wildmatch.study.study import Study
 
 
-def study_of(path: Path, who: str | None = None) -> Study:
-    """The study itself; or the run's, which is made in the run's folder when it is first needed."""
-    if is_study(path):
-        return Study(path, who)
+def study_of(path: Path, who: str | None = None, blind: bool = False) -> Study:
+    """A share is unpacked beside its file. A run's study is made in the run's folder."""
+    if is_packed(path) or (path.is_file() and path.suffix.lower() == ".zip"):  # It may be cut off.
+        path = unpack_share(path, path.parent)
+        log.info(f"Your answers are kept in {path}. When you are done, save them under Team.")
+    if not is_study(path):
+        with closing(_study_of_run(path, who)) as made:
+            path = made.folder
+    study = Study(path, who, blind=blind)
+    if study.is_blind:
+        log.info(f"This is {study.who}'s blind review, which shows nobody else's decisions.")
+    elif who:
+        study.sign_as(who)
+    return study
+
+
+def _study_of_run(path: Path, who: str | None) -> Study:
     if not (path / "run.json").is_file():
         raise InputError(f"{path} is neither a study nor a run. Make one with `wildmatch add`.")
     record, study = read_run(path), Study(path / STUDY, who)

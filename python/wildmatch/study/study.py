@@ -33,20 +33,35 @@ from wildmatch.study.intake.changed_files import find_moved
 from wildmatch.study.intake.enter_batch import enter
 from wildmatch.study.intake.other_projects import fill_from
 from wildmatch.study.intake.read_batch import BatchReader
-from wildmatch.study.matching import Matcher
 from wildmatch.study.merge_copies import is_copy, merge_copy
-from wildmatch.study.review import Review
+from wildmatch.study.review import Question, Review
+from wildmatch.study.share_files import is_packed, unpacked_answers
 from wildmatch.study.store.database import BACKUPS, is_study
 from wildmatch.study.store.individuals import BETWEEN_ALIASES, Individual
 from wildmatch.study.store.log import INDIVIDUAL
 from wildmatch.study.store.migration import reading_study
+from wildmatch.study.store.records import Records
+from wildmatch.study.teamwork import Teamwork
 
 _ALWAYS_COUNTED = "photos", "confirmed", "moved", "completed"
 _OF_DETECTION = {"threads", "device"}
 _DETAILS = "age_class", "born", "died"
 
 
-class Study(Matcher):
+class _TeamReview(Review):
+    def questions(self) -> Iterator[Question]:
+        """What a colleague has taken away comes last, so that nobody does it twice."""
+        lent, waiting, later = self.catalogue.lent, self.records.groups, []
+        for one in super().questions():
+            photo = one.photos[0]
+            if photo in lent and photo in waiting and photo not in self.catalogue.disputes:
+                later.append(one)
+            else:
+                yield one
+        yield from later
+
+
+class Study(Teamwork):
     """A folder with one database. The first `add` makes it, and `who` signs the decisions.
 
     A photo is named by its `id` in `to_frame`. A study is accepted wherever a table of photos is.
@@ -78,6 +93,9 @@ class Study(Matcher):
         `completed` with what they lacked, were `corrected` or `restored`; and the `empty` frames,
         `stations` and a copy's `decisions`.
         """
+        self.require_whole_study("Photos and answers are added")
+        if isinstance(data, str | PathLike) and is_packed(Path(data)):
+            return self.take_answers(data)
         reader = BatchReader(detector, folders, station_from, gap, by, names)
         chosen = self.take_options(options)
         photos = self._photos_in(data)
@@ -104,6 +122,14 @@ class Study(Matcher):
         counts.update(dict.fromkeys(_ALWAYS_COUNTED, 0))
         return counts
 
+    def take_answers(self, file: str | PathLike[str], called: str = "") -> Counter[str]:
+        """From the file that a colleague made of their share. A later one adds what is new."""
+        with unpacked_answers(Path(file), called := called or str(file)) as folder:
+            with reading_study(folder) as other, self.reading() as records:
+                if not (other.share and len(records.log) and is_copy(records, other)):
+                    raise InputError(f"{called} is from a share of another study. Open that one.")
+            return self.add(folder)
+
     def restore(self, frames: Which | None = None, *, where: Where = None) -> int:
         """Make photos of frames that were called empty, and identify them."""
         made = super().restore(frames, where=where)
@@ -125,7 +151,7 @@ class Study(Matcher):
         """Unless it is to `wait`, the guesses may not reflect the latest decisions."""
         guesses = self.updated_guesses() if wait else self._guesses
         with self.reading() as records:
-            yield Review(records, guesses, self._likely_pairs(records))
+            yield _TeamReview(records, guesses, self._likely_pairs(records))
 
     def to_frame(self) -> pd.DataFrame:
         """A row per usable photo. `identity` is confirmed; a photo without one has a `guess`."""
@@ -162,16 +188,6 @@ class Study(Matcher):
                 rows.append((*about, one.id in records.log.undone, details, one.uid))
         columns = ["decision", "time", "who", "action", "text", "undone", "details", "uid"]
         return pd.DataFrame(rows, columns=columns)
-
-    def disagreements(self) -> pd.DataFrame:
-        """The values that two copies set differently, with a row for each. One `holds` for now."""
-        with self.reading() as records:
-            rows = [
-                (one.subject, one.field, value, by.who, by.id, by is one.claims[-1].decision)
-                for one in disagreements_in(records)
-                for by, value in one.claims
-            ]
-        return pd.DataFrame(rows, columns=["subject", "field", "value", "who", "decision", "holds"])
 
     def questions(self, most: int = 100) -> pd.DataFrame:
         """The next ones, the most useful first. `other` is None if no candidate is left."""
@@ -227,10 +243,10 @@ class Study(Matcher):
             }
 
     def _photos_in(self, data: Data) -> Photos:
-        """`load` refuses a study that has no usable photos, though a copy has its decisions."""
+        """`load` refuses a share, and a study with no usable photos, though each has decisions."""
         if isinstance(data, str | PathLike) and is_study(Path(data)):
             with reading_study(Path(data)) as other:
-                if not other.usable:
+                if other.share or not other.usable:
                     return other.as_photos(other.table())
         return data if isinstance(data, Photos) else load(data, clips=True, keep_names=self.names())
 
@@ -251,7 +267,8 @@ class Study(Matcher):
             photos = list(map(int, chosen.table["id"]))
             is_as_it_is = photos == other.usable and not (batch.session or batch.stations)
             if is_copy(records, other) and is_as_it_is:
-                counts = merge_copy(self, other)
+                whole = Records(other.database, is_whole=True) if other.share else other
+                counts = merge_copy(self, whole)
                 self._note_disagreements()
                 return counts
             if is_copy(records, other) and len(records.log):

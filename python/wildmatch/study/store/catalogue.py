@@ -1,7 +1,7 @@
 """Who is who, as it follows from a study's decisions. Photos are their numbers."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from statistics import mode
 from typing import Any
 
@@ -33,6 +33,7 @@ class Catalogue:
         self.unsure: dict[int, set[int]] = defaultdict(set)
         self.rejected: dict[str, set[int]] = defaultdict(set)  # Individuals, by frame.
         self.dismissed: list[_Details] = []
+        self.lent: dict[int, str] = {}  # By photo, the colleague who was given it to review.
         # By a decision's id, two sets of individuals that were named with no sight of each other.
         self.strangers: dict[str, tuple[list[int], list[int]]] = {}
         self.doubts: list[tuple[int, int]] = []  # Individuals that a copy or a sheet took for one.
@@ -42,8 +43,7 @@ class Catalogue:
         self._denials: list[tuple[Decision, int, int]] = []
         self._withheld: dict[int, Verdict] = {}
 
-        for decision in log.decisions:  # A later one may name them, though this one is undone.
-            self._enter(decision)
+        self._enter(log.entries())
         standing = list(log.standing())
         opposed = self._opposed_merges(standing) if log.has_branches else set()
         for decision in standing:
@@ -102,12 +102,12 @@ class Catalogue:
         """Each kind of decision is carried out by the method `_on_` and its action."""
         for photo, verdict in self._withheld.items():
             self._put([photo], verdict)
-        self._enter(decision)
+        self._enter(decision.details.get("entered", ()))
         self._apply(decision)
         self._withhold_disputed()
 
-    def _enter(self, decision: Decision) -> None:
-        for one in decision.details.get("entered", ()):
+    def _enter(self, entries: Iterable[_Details]) -> None:
+        for one in entries:
             if (number := one["individual"]) not in self.entered:
                 own = {name: one[name] for name in BLANKS if name in one}
                 kind = one["name"], one["species"], one["dataset"]
@@ -237,6 +237,10 @@ class Catalogue:
 
     def _on_dismiss(self, details: _Details) -> None:
         self.dismissed.append(details)
+
+    def _on_share(self, details: _Details) -> None:
+        if not details["is_blind"]:
+            self.lent.update(dict.fromkeys(details["lent"], details["to"]))
 
     def _on_sync(self, details: _Details) -> None:
         for twins in details["agreed"]:

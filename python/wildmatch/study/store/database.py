@@ -17,6 +17,8 @@ FORMAT, BACKUPS = 2, "backups"
 _APPLICATION = int.from_bytes(b"WMst")
 _SECONDS_TO_WAIT = 60
 _COPIES_KEPT = 20  # Of each kind.
+# Any other setting is a result that rests on the catalogue, so a blind observer has their own.
+COMMON_SETTINGS = "options", "time_zone", "run", "share"
 _SCHEMA = [
     # `id` is its number here. `after` lists the latest decisions that its author's copy had.
     """CREATE TABLE decisions (
@@ -55,6 +57,7 @@ class Database:
 
     def __init__(self, folder: Path, in_memory: bool = False) -> None:
         self.folder, self.path, self.is_in_memory = folder, folder / DATABASE, in_memory
+        self.observer = ""  # Who is reviewing blind through this connection.
         with self._explained():
             self.connection = sqlite3.connect(
                 ":memory:" if in_memory else self.path,
@@ -177,11 +180,19 @@ class Database:
         ]
 
     def setting(self, name: str, default: Any = None) -> Any:
-        stored = self.value("SELECT value FROM settings WHERE name = ?", name)
+        stored = self.value("SELECT value FROM settings WHERE name = ?", self._key(name))
         return default if stored is None else json.loads(stored)
 
     def set(self, name: str, value: Any) -> None:
-        self.put("settings", [(name, json.dumps(value))])
+        self.put("settings", [(self._key(name), json.dumps(value))])
+
+    def everyones(self, name: str) -> list[Any]:
+        """A setting's values: the study's, and each blind observer's."""
+        rows = self.rows("settings")
+        return [json.loads(value) for key, value in rows if key.partition(" ")[0] == name]
+
+    def _key(self, name: str) -> str:
+        return f"{name} {self.observer}" if self.observer and name not in COMMON_SETTINGS else name
 
     def damaged(self, cause: object) -> InputError:
         latest = max((self.folder / BACKUPS).glob("[0-9]*.sqlite"), default=None)

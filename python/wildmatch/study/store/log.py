@@ -3,6 +3,7 @@
 import json
 import secrets
 import time
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -13,10 +14,12 @@ _CLOCK_DIGITS = 14
 PHOTO, INDIVIDUAL, DECISION = "photo", "individual", "decision"
 # Wherever one of these keys stands in a decision's details, it holds one such thing or a list.
 _KINDS = {
-    **dict.fromkeys(["photos", "other", "others", "left_out", "released"], PHOTO),
+    **dict.fromkeys(["photos", "other", "others", "left_out", "released", "lent"], PHOTO),
     **dict.fromkeys(["individual", "individuals", "into", "taken_from", "mother"], INDIVIDUAL),
-    **dict.fromkeys(["decision", "decisions"], DECISION),
+    **dict.fromkeys(["decision", "decisions", "upheld"], DECISION),
 }
+_ON_THE_SURVEY = "add", "revise", "box", "flank", "correct", "shift", "restore", "stations"
+_ON_ANOTHER = "undo", "settle"  # Each is about the `decision` in its details.
 
 
 class Decision(NamedTuple):
@@ -27,6 +30,11 @@ class Decision(NamedTuple):
     who: str
     action: str
     details: dict[str, Any]  # With this study's numbers.
+
+    @property
+    def is_blind(self) -> bool:
+        """It is a second opinion, which shapes only its author's own catalogue."""
+        return "blind" in self.details
 
 
 def uid_at(microseconds: int, after: str, rest: str) -> str:
@@ -92,10 +100,13 @@ def _translated(value: Any, words: Callable[[str], dict[Any, Any]]) -> Any:
 
 
 class Log:
-    def __init__(self, database: Database) -> None:
-        self._database, self.numbers = database, Numbers(database)
+    """For a blind `observer`, it has the photos, the sheets' names, and their own decisions."""
+
+    def __init__(self, database: Database, observer: str = "") -> None:
+        self._database, self.numbers, self.observer = database, Numbers(database), observer
         self.decisions: list[Decision] = []  # In order.
         self.numbered: dict[int, Decision] = {}
+        self._whole: list[Decision] = []  # With those that the observer does not see.
         self._places: dict[str, int] = {}
         self._heads: set[str] = set()
         # By place, a bit for each earlier decision that was then only in another copy.
@@ -114,16 +125,36 @@ class Log:
     def __len__(self) -> int:
         return len(self.decisions)
 
-    def standing(self) -> Iterator[Decision]:
-        """Those that shape the catalogue."""
-        return (one for one in self.decisions if one.action != "undo" and one.id not in self.undone)
+    def standing(self, of_everyone: bool = False) -> Iterator[Decision]:
+        """Those that shape the catalogue; and if asked, the blind observers' too."""
+        return (
+            one
+            for one in self.decisions
+            if one.action != "undo"
+            and one.id not in self.undone
+            and (of_everyone or self.observer or not one.is_blind)
+        )
+
+    def entries(self) -> list[dict[str, Any]]:
+        """The individuals. A later decision may name one, though its own was undone."""
+        if not self.observer:
+            shown = (one for one in self._whole if not one.is_blind)
+            return [entry for one in shown for entry in one.details.get("entered", ())]
+        # A sheet may use a name that was first given in a decision that is not seen.
+        mentioned: dict[str, dict[int, None]] = defaultdict(lambda: defaultdict(lambda: None))
+        for one in self.decisions:
+            _translated(one.details, mentioned.__getitem__)
+        every = (entry for one in self._whole for entry in one.details.get("entered", ()))
+        return [one for one in every if one["individual"] in mentioned[INDIVIDUAL]]
 
     def signed(self, who: str, action: str, details: dict[str, Any]) -> Decision:
         """The next decision, made now."""
-        last = self.decisions[-1].uid if self.decisions else ""
+        last = self._whole[-1].uid if self._whole else ""
         uid = uid_at(time.time_ns() // 1000, last, secrets.token_hex(8))
         now = datetime.now().astimezone().isoformat(timespec="seconds")
         number = self.numbers.next(DECISION)
+        if self.observer and not self._is_on_the_survey(action, details):
+            who, details = self.observer, details | {"blind": True}
         return Decision(number, uid, sorted(self._heads), now, who, action, details)
 
     def append(self, decision: Decision) -> None:
@@ -140,8 +171,28 @@ class Log:
         earlier, later = sorted([self._places[one.uid], self._places[other.uid]])
         return bool(self._unseen[later] >> earlier & 1)
 
+    def could_see(self, later: Decision, earlier: Decision) -> bool:
+        """Whether the author of one decision had the other before them."""
+        if later.uid <= earlier.uid or self.are_unaware(later, earlier):
+            return False
+        return not later.is_blind or self._is_seen_by(later.who, earlier)
+
+    def _is_seen_by(self, observer: str, decision: Decision) -> bool:
+        if decision.action in _ON_ANOTHER:
+            target = self.numbered.get(decision.details["decision"])
+            return target is not None and self._is_seen_by(observer, target)
+        is_own = decision.is_blind and decision.who == observer
+        return is_own or decision.action in _ON_THE_SURVEY
+
+    def _is_on_the_survey(self, action: str, details: dict[str, Any]) -> bool:
+        """A date or a box is corrected for everyone, since it says nothing of who is who."""
+        if action in _ON_ANOTHER:
+            target = self.numbered[details["decision"]]
+            return self._is_on_the_survey(target.action, target.details)
+        return action in _ON_THE_SURVEY
+
     def _hold(self, decision: Decision) -> None:
-        place = len(self.decisions)
+        place = len(self._whole)
         unseen = None if decision.after else (1 << place) - 1
         for known in map(self._places.__getitem__, decision.after):
             bits = self._unseen[known]
@@ -150,14 +201,17 @@ class Log:
             unseen = bits if unseen is None else unseen & bits
         self._unseen.append(unseen or 0)
         self.has_branches |= bool(unseen)
-        self._places[decision.uid], self.numbered[decision.id] = place, decision
+        self._places[decision.uid] = place
         self._heads = self._heads.difference(decision.after) | {decision.uid}
-        self.decisions.append(decision)
+        self._whole.append(decision)
+        if not self.observer or self._is_seen_by(self.observer, decision):
+            self.decisions.append(decision)
+            self.numbered[decision.id] = decision
 
     def _undone(self) -> set[int]:
         """An undo can itself be undone. With the merging of a copy goes all that it brought."""
         undone: set[int] = set()
-        for one in reversed(self.decisions):
+        for one in reversed(self._whole):
             if one.action == ("sync" if one.id in undone else "undo"):
                 undone.update(one.details["decisions"])
         return undone

@@ -29,7 +29,7 @@ from wildmatch.study.store.database import FORMAT, Database, folder_of
 from wildmatch.study.store.log import INDIVIDUAL, PHOTO, Decision, uid_at
 from wildmatch.study.store.photo_files import KEY_LENGTH, Fingerprint
 from wildmatch.study.store.photo_rows import FRAME, GIVEN, Cells, as_columns
-from wildmatch.study.store.records import Records
+from wildmatch.study.store.records import Records, share_in
 from wildmatch.study.store.station_tables import Key, Setups, as_change, as_setups, setups_in
 
 _TABLES = (
@@ -50,6 +50,8 @@ _Details = dict[str, Any]
 def open_database(folder: Path, to_write: bool) -> tuple[Database, bool]:
     """And whether it has just been migrated on disk. One that is only read is left as it is."""
     if (database := Database.checked(folder)).format == FORMAT:
+        if (share := share_in(database)) and share.is_blind:
+            database.observer = share.who
         return database, False
     if not (to_write and os.access(folder, os.W_OK) and os.access(database.path, os.W_OK)):
         with closing(database):

@@ -1,7 +1,7 @@
 """What the log says about each photo, apart from who it shows."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
@@ -63,8 +63,9 @@ def is_about_rows(decision: Decision) -> bool:
 class PhotoRows:
     """`cells` has each photo and each empty frame, by its number, unless its `add` was undone."""
 
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: Log, only: Container[int] | None = None) -> None:
         self.cells: dict[int, Cells] = {}
+        self._only = only
         self.claims, self._log = Claims(log), log
         self._has_branches = log.has_branches
         self._dates: dict[int, list[tuple[Decision, str]]] = {}  # Each that a photo has had.
@@ -91,7 +92,7 @@ class PhotoRows:
             return self._shift(decision)
         for photo, cells in rows_in(decision.details):
             if photo not in self.cells:
-                if decision.action == "add":
+                if decision.action == "add" and (self._only is None or photo in self._only):
                     self.cells[photo], self._added_by[photo] = cells, decision
             elif decision.action in ("add", "revise"):
                 if decision.action == "add":  # Once either has found an animal, there is one.

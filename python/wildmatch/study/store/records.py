@@ -6,7 +6,7 @@ from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -37,18 +37,38 @@ from wildmatch.study.store.station_tables import StationTables
 
 _OF_THE_INDIVIDUAL = ["identity", "sex", "alias", "species", "dataset"]
 _FIRST = ["path", "id", *_OF_THE_INDIVIDUAL, *GIVEN[:-2], "bbox", "theta", "mask"]
+SHARE = "share"  # The setting that makes a study a colleague's share of another.
+
+
+class Share(NamedTuple):
+    uid: str
+    study: str
+    who: str
+    is_blind: bool
+    photos: list[int]  # All that it shows: those to review, and those to compare them with.
+
+
+def share_in(database: Database) -> Share | None:
+    stored = database.setting(SHARE)
+    try:
+        return Share(**stored) if stored else None
+    except TypeError:
+        raise database.damaged("it does not say whose share it is") from None
 
 
 class Records:
     """`rows` has each photo's cells, `catalogue` who is who, and `files` where the pictures are."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, is_whole: bool = False) -> None:
+        """If it `is_whole`, it also has what a share or a blind observer does not show."""
         self.database, self.folder = database, database.folder
         self._about_rows: list[int] | None = None
         self._grouped: tuple[int, dict[int, list[int]]] = -1, {}
         with _uncollected():
             with database.transaction(writing=False):
-                self.log, self.files = Log(database), Files(database, self._has_boxes)
+                self.share = None if is_whole else share_in(database)
+                self.log = Log(database, "" if is_whole else database.observer)
+                self.files = Files(database, self._has_boxes)
             self._replay()
 
     def append(self, decision: Decision) -> None:
@@ -67,7 +87,8 @@ class Records:
     def _replay(self) -> None:
         about_rows = [one.id for one in self.log.standing() if is_about_rows(one)]
         if about_rows != self._about_rows:
-            self._about_rows, self.rows = about_rows, PhotoRows(self.log)
+            only = set(self.share.photos) if self.share else None
+            self._about_rows, self.rows = about_rows, PhotoRows(self.log, only)
         self.stations, self.catalogue = StationTables(self.log), Catalogue(self.log, self.rows)
 
     @property

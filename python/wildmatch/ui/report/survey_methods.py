@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from wildmatch.messages import counted
+from wildmatch.study.agreement import Agreement, interval
 from wildmatch.study.store.photo_rows import FRAME
 from wildmatch.study.store.records import Records
 from wildmatch.study.study import Study
@@ -16,6 +17,7 @@ _OF_REVIEW = {"name", "unname", "same", "different", "unsure", "unusable", "merg
 def methods_of(study: Study, estimates: list[dict[str, Any]], has_habitat: bool) -> str:
     with study.reading() as records:
         sentences = [*_photos(records), _matching(study), *_observers(records)]
+        sentences += _agreement(Agreement(records))
     return " ".join([*sentences, *_estimation(estimates, has_habitat)])
 
 
@@ -61,7 +63,8 @@ def _matching(study: Study) -> str:
 
 def _observers(records: Records) -> list[str]:
     catalogue = records.catalogue
-    made = Counter(one.who for one in records.log.standing() if one.action in _OF_REVIEW)
+    decisions = records.log.standing(of_everyone=True)
+    made = Counter(one.who for one in decisions if one.action in _OF_REVIEW)
     sentences = []
     if listed := len(catalogue.listed.keys() & catalogue.owner.keys()):
         sentences.append(f"Names had been given beforehand to {counted(listed, 'photo')}.")
@@ -73,6 +76,35 @@ def _observers(records: Records) -> list[str]:
         f"{counted(len(made), 'observer')} reviewed the proposals, in "
         f"{counted(made.total(), 'decision')} ({each}).",
     ]
+
+
+def _agreement(found: Agreement) -> list[str]:
+    sentences = []
+    for observers, encounters, agreed, individuals, _ in found.pairs:
+        if not encounters:
+            continue
+        first, second = map(found.name_of, observers)
+        blind = [one.who for one in observers if one.is_blind]
+        # The first observer is never shown a blind answer before giving their own.
+        way = f"with {blind[0]} blind to the other's decisions" if len(blind) == 1 else ""
+        way = way or ("both blind" if blind else "in separate copies of the study")
+        low, high = interval(agreed, encounters)
+        sentences.append(
+            f"{first} and {second} each classified {counted(encounters, 'encounter')}, {way}, and "
+            f"agreed on {agreed:,} ({agreed / encounters:.1%}, 95% interval {low:.1%} to "
+            f"{high:.1%}); they saw {individuals[0]:,} and {counted(individuals[1], 'individual')} "
+            "in them."
+        )
+    if not sentences:
+        return ["No encounter had been classified independently by a second observer."]
+    sentences.append("All observers were shown matches that the same program proposed.")
+    if differences := len(found.differences):
+        left = len(found.open)
+        sentences.append(
+            f"Of {counted(differences, 'disagreement')}, {differences - left:,} had been settled "
+            f"afterwards, and {left:,} remained."
+        )
+    return sentences
 
 
 def _estimation(estimates: list[dict[str, Any]], has_habitat: bool) -> list[str]:
