@@ -81,6 +81,12 @@ def test_a_column_under_an_unknown_header_is_asked_about(header, cells, name):
     sheet(columns, ignore=[header]).account.require(*NEEDS)
 
 
+@pytest.mark.parametrize("name", ["session", "camera", "sex"])
+def test_further_columns_can_be_assigned(name):
+    photos = sheet({"Otro": ["1", "2"]}, columns={name: "Otro"})
+    assert (list(photos.table[name]), photos.account.unused) == (["1", "2"], [])
+
+
 def test_harmless_columns_are_only_listed():
     extra = {
         "Observer": ["Ann", "Bob"],

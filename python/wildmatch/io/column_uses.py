@@ -19,6 +19,7 @@ from wildmatch.io.columns import (
 from wildmatch.io.formats.boxes import add_boxes
 from wildmatch.io.formats.translation import Translation
 from wildmatch.io.paths import found_under, in_folders
+from wildmatch.io.people import PEOPLE
 from wildmatch.io.photos import Photos, column
 from wildmatch.io.tables import Sheet, is_headless, numbers
 from wildmatch.messages import examples
@@ -32,7 +33,7 @@ _FOLDER = re.compile(
 )
 _CLOCK_TIME = r"(?i)^([01]?\d|2[0-3])(?:(?: ?h ?|(?<=\d\d)|\.)([0-5]\d)\.?([0-5]\d)?| ?h)$"
 _COLUMN_FOR = {"name": "identity", "box": "bbox"}  # Any other need has its column's name.
-_WRITTEN_BY_US = "clock", "flank", "original_encounter", "given_id", "given_sex", "guess"
+_WRITTEN_BY_US = f"clock flank coat {PEOPLE} original_encounter given_id given_sex guess".split()
 
 
 def use_columns(found: Translation, named: Mapping[str, str], chosen_by: Collection[str]) -> None:

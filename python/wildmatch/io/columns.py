@@ -23,6 +23,9 @@ SPELLINGS = {
     "dataset": ["dataset"],
     "bbox": ["bbox"],
     "mask": ["mask", "segmentation"],
+    "session": [],
+    "camera": [],
+    "sex": [],
     "folder": [],  # Only if the user names it: it then goes in front of the path.
 }
 # Those that some command reads, as `prepare table` writes them.

@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from wildmatch.detection.best_frames import COAT
 from wildmatch.detection.detect_animals import detect
 from wildmatch.detection.whole_frames import are_whole_frames
 from wildmatch.errors import InputError
@@ -19,6 +20,7 @@ from wildmatch.io.local_times import with_offsets
 from wildmatch.io.manifests import REJECTED, rejections_of
 from wildmatch.io.names import like_several, with_a_row_per_name
 from wildmatch.io.paths import is_clip, relative_path
+from wildmatch.io.people import PEOPLE
 from wildmatch.io.photos import Photos, column, select
 from wildmatch.io.regions import parse_box
 from wildmatch.io.tables import read_table
@@ -133,10 +135,12 @@ class BatchReader:
         plain = replace(frames, table=frames.table.filter(regex=r"^(?!@)"))
         options: Any = {"detector": self.detector, "folders": "individuals", "force": True}
         found = batch.with_frames(records.files, detect(plain, out, **options, **hardware)).table
-        empty, unjudged = (
-            read_table(out / name, ["path"])["path"] for name in ("empty.csv", "skipped.csv")
-        )
+        lists = [read_table(out / name, ["path"]) for name in ("empty.csv", "skipped.csv")]
+        empty, unjudged = (one["path"] for one in lists)
         table, paths = frames.table, frames.table["path"]
+        if PEOPLE in (listed := pd.concat(lists).fillna("")):
+            people = paths.map(listed.groupby("path")[PEOPLE].max())
+            table = table.assign(**{PEOPLE: people.fillna(column(frames, PEOPLE))})
         is_whole = paths.isin(unjudged) | (paths.isin(empty) & (table["identity"] != ""))
         is_whole &= ~paths.map(is_clip)
         log.info(
@@ -150,7 +154,7 @@ class BatchReader:
         without_animal = table[paths.isin(empty) & ~is_whole]
         parts = [
             found.assign(**{RESTORED: "yes"}),
-            table[is_whole],
+            table[is_whole].assign(**{COAT: "0.00"}),
             photos.table.drop(table.index),
             without_animal.assign(**{EMPTY: self.detector, "identity": "", RESTORED: ""}),
         ]
