@@ -65,6 +65,8 @@ def photo(path, taken=None, colour=0):
         ("Kuupäev", ["2 Apr", "15 Apr"], "date"),
         ("날짜", ["2021년 4월 2일", "2021년 4월 5일"], "date"),
         ("Seen", ["Fri Apr  2 10:15:00 2021", "Mon Apr  5 11:15:00 2021"], "date"),
+        ("Päivä", ["2.4.2021 klo 10.30", "15.4.2021 klo 9.05"], "date"),
+        ("Sighted", ["2.IV.2021", "15.IV.2021"], "date"),
         ("Hora", ["10:00", "11:30"], "time"),
         ("Trap site", ["1", "2"], "station"),
         ("Tiger", ["Machli", "Noor"], "identity"),
@@ -184,7 +186,22 @@ def test_cells_that_are_no_names():
 
 @pytest.mark.parametrize(
     "remark",
-    ["F1 (limping)", "cub of F1", "ditto", "See notes", "x", "R", "tail", "999", "Adult female"],
+    [
+        "F1 (limping)",
+        "cub of F1",
+        "ditto",
+        "See notes",
+        "x",
+        "R",
+        "tail",
+        "999",
+        "Adult female",
+        "Needs ID",
+        "ask Anna",
+        "2 cubs",
+        "F1 and cub",
+        "F1, limping",
+    ],
 )
 def test_a_remark_is_refused_by_its_row(remark):
     with pytest.raises(InputError, match=r"row 6: .*--keep-name"):
@@ -248,6 +265,21 @@ def test_every_sheet_of_photos_is_read_and_the_others_are_listed():
     with pytest.raises(InputError, match="row 3 of the sheet 'second'"):
         times(photos)
     assert len(wildmatch.load("t.xlsx", ignore=["second"])) == 1
+
+
+@pytest.mark.parametrize(("one", "other"), [("a/1.jpg", "b/1.jpg"), ("1.jpg", "1.jpg")])
+def test_a_sheet_is_read_though_its_file_names_came_before(one, other):
+    workbook(
+        first=[["Photo", "Individual", "Date"], [one, "F1", "2021-04-02"]],
+        second=[["File", "Individual", "Date"], [other, "F2", f"202{1 + (one == other)}-04-09"]],
+        best=[["Individual", "Photo"], ["F1", "1.jpg"]],
+    )
+    assert wildmatch.load("t.xlsx").account.sheets == ["first", "second"]
+
+
+def test_flanks_come_off_the_names_of_a_shared_frame():
+    table = sheet({"identity": ["F1L", "F1R", "F2L", "F1L & F2L & UNK"]}).table
+    assert list(table["frame_identity"]) == ["", "", "", "F1_&_F2"]
 
 
 def test_dates_in_a_second_list_of_the_photos_are_not_passed_over():

@@ -173,6 +173,7 @@ def test_failures_under_other_headers_are_asked_about():
         (("start,end", APRIL, "2021-04-01,2031-04-28"), "row 5: D is out for"),
         (("start,end", APRIL, "2021-04-01,NA"), "row 5: D has no `end`"),
         (("start,end", APRIL, ",2021-04-28"), "row 5: D has no `start`"),
+        (("Effort", "28", "280"), "row 5: D worked 280 days"),
         (("Effort", "28", ""), "row 5: D has no `effort`"),
         (("start,end,Effort", f"{APRIL},27", f"{APRIL},72"), "row 5: D has an effort of 72"),
         (("start,end", "21-04-01,21-04-22"), "the year comes first"),

@@ -54,6 +54,7 @@ def test_a_far_station_may_be_a_study_area_of_its_own(positions):
     ("text", "message"),
     [
         ("station,x,y\nA,36.81,-1.25\nB,36.82,-1.26", "seem to be degrees"),
+        ("station,x,y\nA,632.7,4778.9\nB,636,4780.1", "seem to be kilometres"),
         ("station,lat,lon\nA,604000,526000", "row 2.*decimal degrees"),
         ("station,lat,lon\nA,1,36\nB,1,-36", "row 3: B is .* minus sign"),
         ("station,lat,lon\nA,-19.2,23.8\nB,19.2,23.8\nC,-19.3,23.8", "row 3: B .* minus sign"),

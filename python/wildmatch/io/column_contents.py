@@ -23,14 +23,15 @@ _KNOWN_MONTH = (
 _DATE = re.compile(
     r"(?:[^\W\d_]{2,10}\.?,? )?"  # The day of the week.
     r"(?:(?:19|20)\d\d ?[-/.:_ 年년] ?[01]?\d ?[-/.:_ 月월] ?[0-3]?\d"
-    r"|[0-3]?\d ?[-/.] ?[0-3]?\d ?[-/.] ?(?:19|20)?\d\d"
+    r"|[0-3]?\d ?[-/.] ?(?:[0-3]?\d|[ivx]{1,4}) ?[-/.] ?(?:19|20|25)?\d\d"  # 2564 is Thai.
     r"|[0-3]?\d[_ ][0-3]?\d[_ ](?:19|20)\d\d"
     r"|(?:19|20)\d\d(?:0\d|1[0-2])[0-3]\d(?:[0-2]\d[0-5]\d(?:[0-5]\d)?)?"
     rf"|{_DAY}(?:[-/. ]| de | of |\. ){_MONTH}(?:[-/ ]|, | de )(?:19|20)?\d\d"
     rf"|\d\d{_MONTH}(?:19|20)\d\d|{_MONTH} +{_DAY},? (?:[\d:]+ (?:[a-z]+ )?)?(?:19|20)\d\d"
     rf"|(?:19|20)\d\d[-/ ]{_MONTH}[-/ ]\d\d?"
     rf"|{_DAY}[-/. ]+{_KNOWN_MONTH}|{_KNOWN_MONTH}[-/ ]{_DAY})"
-    r"(?: ?[日일\u0433r]?\.?|[日일.,]?[ t_-]+\d[\d:.hms +-]*(?:[ap]\.? ?m\.?)? ?[a-z]{0,4}[\d:+-]*)"
+    r"(?: ?[日일\u0433r]?\.?|,? \D{1,12}\d\d?[:.h]\d\d.{0,12}"  # As in `at 10.30`.
+    r"|[日일.,]?[ t_-]+\d[\d:.hms +-]*(?:[ap]\.? ?m\.?)? ?[a-z]{0,4}[\d:+-]*)"
 )
 _DAY_AND_MONTH = re.compile(rf"{_DAY}[-/. ]{_MONTH}|{_MONTH}[-/ ]{_DAY}|\d\d?/\d\d?")
 _TO = re.compile(r" [-\u2013] |\u2013| (?:to|until|al?|au|bis|até) ")  # Between a period's ends.
@@ -38,6 +39,7 @@ _TO = re.compile(r" [-\u2013] |\u2013| (?:to|until|al?|au|bis|até) ")  # Betwee
 _COUNTS_OF_TIME = (36_526, 51_136), (946e6, 2209e6), (946e9, 2209e9)
 _PACKED_DATES = "%y%m%d", "%d%m%y", "%m%d%y", "%d%m%Y", "%m%d%Y"
 _TIME = re.compile(r"(?:[01]?\d|2[0-4]) ?[:h] ?[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)? ?[a-z. ]{0,5}")
+_DOTTED_TIME = re.compile(r"(?!0\.)(?:[01]?\d|2[0-3])\.[0-5]\d")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)?")
 CODE = re.compile(r"[^\W\d_]{1,12}[-_ ]?\d{1,4}[a-z]?")  # Such as F1 or LEO_014.
 _CAMERA_CODE = re.compile(r"(?:station|site|cam|camera|trap|stn?|ct)[-_ ]?(?:\d+[a-z]?|[a-z]\d*)")
@@ -137,7 +139,9 @@ def _kind_of_numbers(meanings: set[str], cells: list[str]) -> str | None:
         return "date"  # A spreadsheet's serial number, 210402, or seconds since 1970.
     if not meanings and _are_dates(cells, values):
         return "date"
-    return "time" if "time" in meanings else None
+    # Few measurements have two decimals that never pass 59.
+    are_times = not meanings and len(cells) > 7 and all(map(_DOTTED_TIME.fullmatch, cells))
+    return "time" if are_times or "time" in meanings else None
 
 
 def _are_dates(cells: list[str], values: list[float]) -> bool:

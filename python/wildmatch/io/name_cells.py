@@ -48,6 +48,10 @@ _LETTERED = re.compile(r"(?i)(.*\d)[-_ ]?([a-z]{1,2})")
 _REMARKS = re.compile(
     r"x+|(re)?check|poor|bad|partial|duplicate|dup|repeat|recapture|false|true|n[ou]|yes"
 )
+_IN_REMARKS = frozenset(
+    """ask check checked done id ids later multiple need needs not notes review see several sp spp
+    group mixed pair""".split()  # noqa: SIM905
+)
 _KINDS_OF_ANIMAL = frozenset(
     "male female adult subadult juvenile juv young cub cubs calf pup kitten macho hembra".split()  # noqa: SIM905
 )
@@ -65,6 +69,7 @@ _FLANKS = {
     for side, words in _SIDES.items()
 }
 _ANOTHER_LETTER = re.compile(r".*\d[-_ ]?[a-km-qs-z]", re.IGNORECASE)
+_A_COUNT = re.compile(r"[2-9] [a-z]{3,}s")  # As in `2 cubs`.
 _ASIDE = re.compile(r"(.+?)\s*(\(.*\)|\[.*\]|\*+|!+)")
 
 
@@ -142,6 +147,9 @@ def _odd_among_codes(names: set[str], codes: set[str]) -> set[str]:
         name for name in words if name.split()[-1].islower() or (name.isupper() and len(name) < 4)
     }
     odd |= {name for name in words if " " not in name and _is_any_animal(name)}
+    odd |= {name for name in words if " " in name and name[0].islower()}
+    odd |= {name for name in names - codes if not _IN_REMARKS.isdisjoint(plain_words(name))}
+    odd |= set(filter(_A_COUNT.fullmatch, codes))
     if len(codes) < max(3, 3 * len(words - odd), len(odd)):
         return set()
     numbers = set(filter(str.isdecimal, codes))

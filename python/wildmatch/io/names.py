@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from itertools import filterfalse
 from shlex import quote
 
 import numpy as np
@@ -11,7 +10,7 @@ import pandas as pd
 
 from wildmatch.errors import InputError
 from wildmatch.io.columns import UNLABELLED, identities_in
-from wildmatch.io.name_cells import Reading, flank_in, is_no_name
+from wildmatch.io.name_cells import Reading, flank_in, readings_of
 from wildmatch.messages import counted, examples, log
 
 KINDS = ["dataset", "species"]
@@ -69,20 +68,21 @@ def with_several_names_apart(
         )
     if not listed:
         return table
-    joined = {
-        cell: AND.join(
-            filterfalse(is_no_name, identities_in(pd.Series(names), unlabelled).unique())
-        )
-        for cell, names in listed.items()
-    }
     shared = table["identity"].isin(listed)
+    parts = identities_in(table["identity"][shared].map(listed).explode(), unlabelled)
+    readings = readings_of({*parts, *cells - {*listed}}, whole)
+    # Those that also have a cell to themselves are asked about there.
+    if doubt := doubt_about_names(parts[~parts.isin(known)].to_frame(), readings, source):
+        raise InputError(doubt)
+    parts = parts.map(lambda part: readings[part].name if part in readings else part)
+    names = parts.groupby(level=0).agg(lambda own: AND.join(filter(None, own.unique())))
     log.warning(
         f"{source}: {counted(shared.sum(), 'photo')} with several names, such as "
         f"{table['identity'][shared].iloc[0]!r}. Each is a capture of them all, and a reference "
         "for none. To match them, give each animal a row with its `bbox`."
     )
     return table.assign(
-        frame_identity=table["identity"].map(joined).where(shared, table.get("frame_identity", "")),
+        frame_identity=names.reindex(table.index).where(shared, table.get("frame_identity", "")),
         identity=table["identity"].mask(shared, ""),
     ).astype(object)
 
@@ -91,7 +91,9 @@ def doubt_about_names(table: pd.DataFrame, readings: Mapping[str, Reading], sour
     """The complaint about the first cell that could be read in two ways, or ""."""
     cells = table["identity"][table["identity"].isin(readings)]
     views = table.get("viewpoint", pd.Series("", table.index, object))
-    for (row, cell), view in zip(cells.items(), views[cells.index], strict=True):
+    for (row, cell), view in zip(
+        cells.items(), views[table["identity"].isin(readings)], strict=True
+    ):
         _, side, doubt = readings[cell]
         if side and (flank := flank_in(view)):
             doubt = f"seems to name the {side} flank, but the row's viewpoint is {view!r}"
@@ -188,10 +190,10 @@ def warn_of_letter_case(names: Iterable[str], source: str, known: Iterable[str] 
     """Of those `names` that are spelled another way among themselves, or among the `known`."""
     known, spellings = set(known), defaultdict(list)
     for name in sorted({*names, *known}):
-        spellings[name.casefold()].append(name)
+        spellings[name.casefold().replace(" ", "")].append(name)
     alike = [" and ".join(one) for one in spellings.values() if one[1:] and set(one) - known]
     if alike:
         log.warning(
-            f"{source}: names that differ only in letter case count as different animals: "
+            f"{source}: names that differ only in letter case or spaces are different animals: "
             f"{examples(alike)}. If they are one, spell them alike."
         )

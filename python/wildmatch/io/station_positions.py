@@ -51,6 +51,12 @@ def in_metres(rows: pd.DataFrame, source: Path | str) -> tuple[pd.DataFrame, str
             f"{source}: x and y seem to be degrees, and not metres. Call those columns "
             "`longitude` and `latitude`, and they are projected to UTM."
         )
+    places = rows[METRES].to_numpy()
+    if _is_utm(1000 * places).all() and (places % 1).any() and 0 < np.ptp(places, 0).max() < 50:
+        raise InputError(
+            f"{source}: x and y seem to be kilometres, such as {places[0, 0]:g}. Give them in "
+            "metres."
+        )
     return rows, None
 
 

@@ -1,16 +1,19 @@
 """Which sheets of a workbook hold photos, and how their rows are named."""
 
+import re
 from collections.abc import Collection
 from shlex import quote
 
 import pandas as pd
 
 from wildmatch.errors import InputError
+from wildmatch.io.column_contents import looks_like
 from wildmatch.io.paths import CLIP_SUFFIXES, PHOTO_SUFFIXES
 from wildmatch.io.tables import Sheet
 from wildmatch.messages import examples
 
 _SUFFIXES = *PHOTO_SUFFIXES, *CLIP_SUFFIXES
+_YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
 
 
 class SheetRow(int):
@@ -28,8 +31,11 @@ def photo_sheets(sheets: list[Sheet], source: str) -> list[Sheet]:
     headed = [sheet for sheet in sheets if sheet.has_header]
     kept: list[Sheet] = []
     for sheet in sorted(sheets, key=lambda one: (not one.has_header, -len(files[one.name]))):
-        unlike = [one for one in kept if set(one.table) != set(sheet.table)]
-        if not (further := files[sheet.name].difference(*(files[one.name] for one in unlike))):
+        further = files[sheet.name]
+        for other in kept:
+            if set(other.table) != set(sheet.table) and not _are_of_other_years(sheet, other):
+                further = _not_among(further, files[other.name])
+        if not further:
             continue
         if sheet.has_header:
             kept.append(sheet)
@@ -45,9 +51,27 @@ def photo_sheets(sheets: list[Sheet], source: str) -> list[Sheet]:
 
 def _files_in(table: pd.DataFrame) -> set[str]:
     cells = (cell.casefold() for _, own in table.items() for cell in own)
-    return {
-        cell.replace("\\", "/").rpartition("/")[2] for cell in cells if cell.endswith(_SUFFIXES)
-    }
+    return {cell.replace("\\", "/") for cell in cells if cell.endswith(_SUFFIXES)}
+
+
+def _not_among(paths: set[str], others: set[str]) -> set[str]:
+    """Either sheet may leave out the first folders of a path."""
+
+    def ends(path: str) -> set[str]:
+        return {path.split("/", depth)[-1] for depth in range(path.count("/") + 1)}
+
+    return {path for path in paths.difference(*map(ends, others)) if others.isdisjoint(ends(path))}
+
+
+def _are_of_other_years(*sheets: Sheet) -> bool:
+    """Cameras use the same file names again each year."""
+
+    def years(sheet: Sheet) -> set[str]:
+        dated = (own for header, own in sheet.table.items() if looks_like(header, own) == "date")
+        return set(_YEAR.findall(" ".join([sheet.name, *map(" ".join, dated)])))
+
+    one, other = map(years, sheets)
+    return bool(one and other) and one.isdisjoint(other)
 
 
 def with_sheet_rows(sheets: Collection[Sheet]) -> list[pd.DataFrame]:

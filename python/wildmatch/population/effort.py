@@ -138,6 +138,13 @@ def _require_credible(
             f"days, and no other camera for more than {lengths.iloc[-2].days}. Check the years. "
             "If they are right, divide the period into two rows."
         )
+    most = days[~given["start"]].dropna().sort_values()
+    if len(most) > 2 and most.iloc[-1] > 4 * most.iloc[-2] > 0:
+        raise InputError(
+            f"{stations.source}, row {most.index[-1]}: {rows['station'][most.index[-1]]} worked "
+            f"{most.iloc[-1]:g} days, and no other camera more than {most.iloc[-2]:g}. Correct "
+            "that. If it is right, give its `start` and `end`."
+        )
     for _, own in rows[given["start"] & given["end"]].groupby("session"):
         since, until = (edge[own.index].to_numpy() for edge in (setup, retrieval))
         is_near = since[:, None] - until < _NEARLY_A_YEAR
