@@ -356,6 +356,18 @@ def test_times_in_utc_need_the_zone_where_the_stations_are_far_east(export):
     assert list(read_csv("dp/deployments.csv")["deploymentStart"]) == ["2021-03-01T12:00:00+02:00"]
 
 
+def test_camtrap_dp_takes_the_offsets_that_the_times_state(export):
+    table = "path,identity,station,date\n1.jpg,A,01,2021-04-07 22:30 UTC+3\n2.jpg,A,01,2021-04-02"
+    Path("t.csv").write_text(table)
+    Path("s.csv").write_text("station,lat,lon,start,end\n01,-1,37,2021-04-01,2021-04-14")
+    wildmatch.export("t.csv", "dp", to="camtrap-dp", stations="s.csv")
+    stamps = list(read_csv("dp/media.csv")["timestamp"])
+    assert stamps == ["2021-04-07T22:30:00+03:00", "2021-04-02T12:00:00+03:00"]
+    Path("t.csv").write_text(table + " 10:00")
+    with pytest.raises(InputError, match=r"row 3: 2\.jpg has no time zone"):
+        wildmatch.export("t.csv", "other", to="camtrap-dp", stations="s.csv")
+
+
 @pytest.fixture
 def in_r():
     """Runs a script with these stand-ins for its package, and then the checks."""

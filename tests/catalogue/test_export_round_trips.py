@@ -21,6 +21,7 @@ b/1.jpg,Zoë,2021-04-09,02,,Equus grevyi,right,,no,male
 STATIONS = """station,latitude,longitude,start,end,Problem1_from,Problem1_to
 01,-1.2,36.8,2021-04-05,2021-05-01,2021-04-10,2021-04-11
 02,-1.3,36.9,2021-04-06,2021-04-20,,"""
+PLACED = "--stations", "s.csv", "--time-zone", "Africa/Nairobi"
 
 
 @pytest.fixture
@@ -47,13 +48,13 @@ def plain(run):
     [("camtrap-dp", "o"), ("wildbook", "o"), ("wildbook", "o.xlsx")],
 )
 def test_reads_back_to_the_same_table(run, plain, to, out):
-    run("export", "in", "--to", to, "--out", out, "--stations", "s.csv", "--with-guesses")
+    run("export", "in", "--to", to, "--out", out, *PLACED, "--with-guesses")
     assert plain(out) == plain("in")
 
 
 @pytest.mark.parametrize("to", ["camtrap-dp", "wildbook"])
 def test_a_guess_is_exported_as_a_photo_with_no_name(run, plain, to):
-    run("export", "in", "--to", to, "--out", "o", "--stations", "s.csv")
+    run("export", "in", "--to", to, "--out", "o", *PLACED)
     given, found = (wildmatch.load(one).table for one in ("in", "o"))
     assert (given["confirmed"] == "no").any()
     sure = given["identity"].mask(given["confirmed"] == "no", "")
@@ -70,8 +71,12 @@ def test_camtrap_dp_keeps_to_the_standard(run, plain):
     }.items():
         Path("bad.csv").write_text(table)
         assert message in run(*flags, "--stations", "bad.csv", status=2).err
-    run(*flags[:-1], "early", "--stations", "s.csv", "--end", "2021-04-09")
-    assert list(read_csv("early/deployments.csv")["deploymentEnd"]) == ["2021-04-09T23:59:59Z"] * 2
+    assert "row 2: a/1.jpg has no time zone" in run(*flags, "--stations", "s.csv", status=2).err
+    run(*flags[:-1], "early", *PLACED, "--end", "2021-04-09")
+    assert (
+        list(read_csv("early/deployments.csv")["deploymentEnd"])
+        == ["2021-04-09T23:59:59+03:00"] * 2
+    )
     run(*flags, "--stations", "s.csv", "--utc-offset", "+03:00")
     package = json.loads(Path("o/datapackage.json").read_bytes())
     assert package["temporal"] == {"start": "2021-04-05", "end": "2021-05-01"}
@@ -145,7 +150,7 @@ def test_no_picture_of_a_person_is_copied(run, to):
     lines = [f"{row},S,2021-04-05 10:0{n}" for n, row in enumerate(rows)]
     Path("t.csv").write_text("\n".join(["path,identity,may_show_people,station,date", *lines]))
     Path("s.csv").write_text("station,latitude,longitude,start,end\nS,1,2,2021-04-01,2021-04-09")
-    stations = ["--stations", "s.csv"] * (to != "folders")
+    stations = PLACED * (to != "folders")
     said = run("export", "t.csv", "--to", to, "--out", "o", *stations)
     assert sorted(file.name for file in Path("o").rglob("*.jpg")) == ["a.jpg", "d.jpg"]
     assert "may show people" in said.err

@@ -14,9 +14,9 @@ import pandas as pd
 from wildmatch.errors import InputError
 from wildmatch.exports.destinations import Contents, present, unlike
 from wildmatch.exports.safe_names import fits_a_folder
-from wildmatch.io.dates import utc_offsets
 from wildmatch.io.formats.camtrap_dp import TAGGED, UNTIMED, as_tags
 from wildmatch.io.images import Animal, Unreadable, read_size
+from wildmatch.io.local_times import stated_offsets
 from wildmatch.io.stations import Stations
 from wildmatch.io.tables import unmarked_csv_bytes
 from wildmatch.io.time_zones import read_zone
@@ -87,15 +87,19 @@ def _offsets(records: Records, given: str | None) -> pd.Series:
     if given is not None:
         if not re.fullmatch(r"Z|[+-](0\d|1[0-4]):[0-5]\d", given):
             raise InputError(f"--utc-offset is written as +02:00 or -05:30, and not {given!r}.")
-        return pd.Series(given, records.rows.index, object)
-    offsets = utc_offsets(records.cells("date"))
-    offsets = offsets.where(offsets != "", utc_offsets("00:00" + records.cells("utc_offset")))
-    if not offsets.all():
-        log.warning(
-            "Camtrap DP needs a time zone, so the cameras' times are marked as UTC. Give the true "
-            "one with --utc-offset, such as +02:00."
+        return pd.Series(given.replace("Z", "+00:00"), records.rows.index, object)
+    rows = records.rows.sort_values("taken")
+    stated = stated_offsets(records.photos).reindex(records.photos.table.index)
+    offsets = stated.loc[rows.index]
+    # A day with no time needs only an offset of its season.
+    offsets = offsets.fillna(offsets.ffill().bfill()[~rows["has_time"]])
+    for row in rows[offsets.isna()].itertuples():
+        raise InputError(
+            f"{records.place_of(row)} has no time zone, and Camtrap DP needs one. Give that of the "
+            "cameras' clocks, as in --time-zone Africa/Nairobi, or its offset, as in --utc-offset "
+            "+03:00."
         )
-    return offsets.replace("", "Z")
+    return offsets
 
 
 def _file_path(spelled: str) -> str:

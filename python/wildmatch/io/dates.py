@@ -88,12 +88,6 @@ def parse_dates(cells: pd.Series, day_first: bool | None, source: str) -> pd.Ser
     return pd.Series([parsed[cell] for cell in cells], cells.index, "datetime64[us]")
 
 
-def utc_offsets(cells: pd.Series) -> pd.Series:
-    """Such as +02:00 or Z, and "" where a time has none."""
-    offsets = cells.str.extract(r"\d:\d\d(?:\.\d+)? ?(?:UTC)?(Z|[+-]\d\d:?\d\d)$", expand=False)
-    return offsets.fillna("").astype(object).str.replace(r"(\d\d)(\d\d)", r"\1:\2", regex=True)
-
-
 def parse_date(cell: str, day_first: bool | None = None) -> datetime | None:
     if cell.casefold() in _NO_DATE:
         return None

@@ -145,7 +145,7 @@ def load(
     )
     local = in_local_time(photos, found.time_zone if time_zone is None else time_zone)
     if time_zone and local.table is table:
-        log.warning(f"No time in {source} states an offset from UTC, so all stay as they are.")
+        log.info(f"No time in {source} states an offset from UTC, so all stay as they are.")
     return local
 
 

@@ -50,8 +50,8 @@ def with_offsets(photos: Photos) -> Photos:
     return replace(photos, table=table.astype(object))
 
 
-def _stamps(photos: Photos) -> pd.Series:
-    """The times that state an offset: in their cell, in `utc_offset`, or in their header."""
+def stated_offsets(photos: Photos) -> pd.Series:
+    """Such as +02:00, for the rows that state one: in a cell, in `utc_offset`, or in a header."""
     headers = " ".join(photos.account.used.get(name, "") for name in ("date", "time"))
     is_utc = _IN_A_HEADER.search(_NOTE.sub("", headers))
     stated = pd.Series("+00:00" if is_utc else "", photos.table.index, object)
@@ -59,7 +59,12 @@ def _stamps(photos: Photos) -> pd.Series:
     for cells in (column(photos, "time"), column(photos, "date"), "00:00" + offsets):
         zones = stated_zones(cells[cells.str.len() > 5])
         stated.update(zones.map(lambda zone: time(tzinfo=zone).isoformat()[8:]))
-    if (stated := stated[stated != ""]).empty:
+    return stated[stated != ""]
+
+
+def _stamps(photos: Photos) -> pd.Series:
+    """The times that state an offset."""
+    if (stated := stated_offsets(photos)).empty:
         return stated
     taken, has_time = moments(replace(photos, table=photos.table.loc[stated.index]), use_exif=False)
     # Some programs write midnight where they know only the day.

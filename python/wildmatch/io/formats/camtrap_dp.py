@@ -62,7 +62,7 @@ def read_package(content: dict[str, Any], path: Path, root: Path | None) -> Tran
     found.read.update([*_KEYS.values(), "eventEnd"])
     _translate(found, "a Camtrap DP")
     is_ours = any(source.get("title") == "wildmatch" for source in content.get("sources") or ())
-    if is_ours and "date" in found.table:  # We write local times, with Z if the zone is not known.
+    if is_ours and "date" in found.table:  # Earlier versions wrote Z for a zone not known.
         found.table["date"] = found.table["date"].str.removesuffix("Z")
     return found
 
