@@ -428,3 +428,15 @@ def test_secrs_script_goes_on_to_a_density(export, in_r):
     in_r(f"sigmas <- c(HN = 900, EX = 8000)\n{SECR}", "c-load.R", checks)
     export(TWO_SEASONS, "secr", "c.txt", TWO_SURVEYS)  # B and C may be one animal's two sides.
     in_r(SECR, "c-load.R", '!exists("estimates")')
+
+
+def test_secrs_script_keeps_to_the_habitat(export, in_r):
+    cells = [(x, y) for x in range(524, 529) for y in range(603, 609) if (x, y) != (527, 606)]
+    habitat = 1000 * pd.DataFrame([*cells, (531, 603)], columns=["x", "y"])
+    export(TWO_SEASONS.replace("right", "left"), "secr", "c.txt", TWO_SURVEYS, habitat=habitat)
+    mask = "make.mask <- function(...) expand.grid(x = 520:533 * 1e3 + 400, y = 600:610 * 1e3)"
+    checks = """with(estimates$wet$fit$mask, c(length(x) == 30, any(x == 531400),
+        !any(x == 527400 & y == 606000)))"""
+    in_r(f"sigmas <- c(HN = 900, EX = 500)\n{SECR}\n{mask}", "c-load.R", checks)
+    with pytest.raises(InputError, match="--habitat is for --to secr"):
+        export(TWO_SEASONS, "mark", "h.inp", habitat=habitat)

@@ -93,6 +93,7 @@ def check(input: flags.Input, output: flags.Output, **given: Any) -> None:
         str | None, "Photos this close in time are one record. For count, 30min by default."
     ),
     flank=flag(str | None, "left or right for one side's photos, or apart for a file each."),
+    habitat=flag(Path | None, "For secr's fit: GeoJSON polygons, or a table of a grid's x and y."),
     utc_offset=flag(str | None, "The cameras' time zone, for Camtrap DP: +02:00."),
     location=flag(str | None, "The locationID for Wildbook. By default each photo's station."),
     confirmed_only=flag(

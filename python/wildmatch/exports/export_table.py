@@ -38,6 +38,7 @@ from wildmatch.io.times import parse_duration
 from wildmatch.messages import counted, log
 from wildmatch.population.captures import Records, covariate, independent
 from wildmatch.population.flanks import count_flanks, may_count_twice
+from wildmatch.population.habitat import Habitat, habitat_of
 from wildmatch.population.sessions import Session, Window
 from wildmatch.population.survey import keep_dated, keep_placed, plan_survey, require_one_species
 from wildmatch.storage import check_outputs, replacing, write_bytes
@@ -57,6 +58,7 @@ _FOR = {
     "--flank apart": (*_MODELS,),
     "--utc-offset": ("camtrap-dp",),
     "--location": ("wildbook",),
+    "--habitat": ("secr",),
 }
 _BURST = "30min"
 
@@ -102,11 +104,13 @@ def export(
     utc_offset: str | None = None,
     location: str | None = None,
     station_columns: StationColumns | None = None,
+    habitat: str | PathLike[str] | pd.DataFrame | None = None,
 ) -> dict[str, Any]:
     """Write for "camtrapr", "secr", "mark", "camtrap-dp" or "wildbook", or copy into "folders".
 
     `occasion` is a length of time, or "session" for one occasion in each session.
     `sessions`, `covariates` and `groups` name columns. `flank` is "left", "right" or "apart".
+    `habitat` bounds the fit in secr's script, and is given as for `estimate`.
     A table's guesses count as photos with no name, unless `confirmed_only` is False.
     Returns the `files`; counts of `photos`, `guesses`, `individuals`, `occasions` and `flanks`;
     each of the `sessions` with its number of occasions; MARK's `time_intervals`; and the
@@ -118,9 +122,8 @@ def export(
     _require_choice("flank", flank or "apart", ("left", "right", "apart"))
     has_stations = isinstance(stations, pd.DataFrame) or stations or station_columns
     given = [has_stations, sessions, covariates, groups, detector == "count", independence]
-    for (flag, formats), value in zip(
-        _FOR.items(), [*given, flank == "apart", utc_offset, location], strict=True
-    ):
+    given += [flank == "apart", utc_offset, location, habitat is not None]
+    for (flag, formats), value in zip(_FOR.items(), given, strict=True):
         if value and to not in formats:
             raise InputError(f"{flag} is for --to {' or '.join(formats)}. Leave it out.")
     photos = as_photos(data)
@@ -145,10 +148,12 @@ def export(
 
     records = _records(_without_guesses(photos) if confirmed_only else photos, design)
     if to in _MODELS:
-        output = _for_models(records, design, places, out)
+        output = _for_models(records, design, places, habitat_of(habitat, places), out)
     else:
         output = _with_photos(records, design, places, out)
-    check_outputs(output.files, force, [*_files_of(photos), *(places.files if places else ())])
+    inputs = [*_files_of(photos), *(places.files if places else ())]
+    inputs += [Path(habitat)] if isinstance(habitat, str | PathLike) else []
+    check_outputs(output.files, force, inputs)
     for folder in output.folders:
         require_free(folder)
     for folder, contents in output.folders.items():
@@ -219,7 +224,9 @@ def _records(photos: Photos, design: _Design) -> Records:
     return records
 
 
-def _for_models(records: Records, design: _Design, stations: Stations | None, out: Path) -> _Output:
+def _for_models(
+    records: Records, design: _Design, stations: Stations | None, habitat: Habitat | None, out: Path
+) -> _Output:
     to = design.to
     if to == "camtrapr" and not design.window.has_whole_days():
         raise InputError(
@@ -256,6 +263,7 @@ def _for_models(records: Records, design: _Design, stations: Stations | None, ou
             covariates.loc[own.index],
             design.groups,
             design.detector,
+            habitat,
             Destination.of(path),
         )
         output.files |= _MODELS[to](given)

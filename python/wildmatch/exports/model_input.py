@@ -10,6 +10,7 @@ from wildmatch.exports.destinations import Destination
 from wildmatch.exports.safe_names import fits_a_table_in_r, safe_names
 from wildmatch.io.columns import simplified
 from wildmatch.population.captures import as_numbers, is_numeric, sexes
+from wildmatch.population.habitat import Habitat
 from wildmatch.population.survey import Survey
 
 
@@ -18,6 +19,7 @@ class ModelInput(Survey):
     covariates: pd.DataFrame  # With the index of `rows`.
     groups: list[str]  # Those of the covariates that must be MARK's groups.
     detector: str
+    habitat: Habitat | None
     to: Destination
     renamed: list[tuple[str, str, str]] = field(default_factory=list)
 

@@ -3,6 +3,7 @@
 from string import Template
 
 import pandas as pd
+import shapely
 
 from wildmatch.errors import InputError
 from wildmatch.exports.destinations import Files
@@ -11,8 +12,10 @@ from wildmatch.exports.safe_names import fits_a_column_of_text, fits_a_text_file
 from wildmatch.population.density import FEWEST_MOVES, SHAPES
 from wildmatch.population.effort import DAY
 from wildmatch.population.flanks import may_count_twice
+from wildmatch.population.habitat import Habitat
 from wildmatch.population.sessions import Session
 
+_OUTLINE = "habitat-outline.txt"
 _FIT = Template("""
 # The model of `wildmatch estimate`, for one session, with every name taken as certain.
 fit_density <- function(one, days) {
@@ -27,6 +30,7 @@ fit_density <- function(one, days) {
     for (pass in 1:8) {  # The mask is laid out anew until it suits the sigma that is fitted.
       cells <- make.mask(traps(one), type = "trapbuffer", buffer = buffer * sigma,
         spacing = cell * sigma)
+      if (!is.null(habitat)) cells <- subset(cells, in_habitat(cells$x, cells$y))
       fit <- secr.fit(one, mask = cells, CL = TRUE, detectfn = shape, trace = FALSE,
         details = list(fastproximity = FALSE))
       change <- predict(fit)["sigma", "estimate"] / sigma
@@ -55,6 +59,16 @@ for (n in seq_along(sessions)) {
     {name: f"{one.spread:.3g}, {one.buffer:.2g}, {one.cell:g}" for name, one in SHAPES.items()},
     moves=FEWEST_MOVES,
 )
+_IN_HABITAT = """# A point is inside if a line from it to the east crosses an odd number of edges.
+in_habitat <- function(x, y) {
+  inside <- logical(length(x))
+  for (n in which(diff(habitat$ring) == 0 & diff(habitat$y) != 0)) {
+    along <- (y - habitat$y[n]) / (habitat$y[n + 1] - habitat$y[n])
+    crosses <- xor(y < habitat$y[n], y < habitat$y[n + 1])
+    inside <- xor(inside, crosses & x < habitat$x[n] + along * (habitat$x[n + 1] - habitat$x[n]))
+  }
+  inside
+}"""
 _NO_FIT = """message("No density is fitted: an animal with a name for each flank would count ",
   "twice. Export with --flank apart, or use `wildmatch estimate`.")"""
 
@@ -86,6 +100,8 @@ def secr_files(survey: ModelInput) -> Files:
             files[to.beside(f"traps{which}.txt")] = _traps(session, names["station"], has_effort)
     traps = [path.name for path in files if path != to.out]
     listed = [names["session"][one.name] for one in sessions]
+    if survey.habitat:
+        files[to.beside(_OUTLINE)] = _outline(survey.habitat)
     return files | {to.script: _script(survey, listed, traps, list(covariates), has_effort)}
 
 
@@ -114,6 +130,14 @@ def _traps(session: Session, names: dict[str, str], has_effort: bool) -> bytes:
     return "\n".join([*lines, ""]).encode()
 
 
+def _outline(habitat: Habitat) -> bytes:
+    """The closed rings of its patches and of their holes."""
+    rings = shapely.get_rings(shapely.get_parts(habitat.shape))
+    corners, numbers = shapely.get_coordinates(rings, return_index=True)
+    lines = (f"{n + 1} {x:.1f} {y:.1f}" for n, (x, y) in zip(numbers, corners, strict=True))
+    return "\n".join(["ring x y", *lines, ""]).encode()
+
+
 def _script(
     survey: ModelInput,
     sessions: list[str],
@@ -133,6 +157,11 @@ def _script(
         lines.append(f"sorted <- order({in_r(values)})  # secr sorts the sessions by name.")
         lines += ["trapfile <- trapfile[sorted]"] * bool(traps)
         lines += ["noccasions <- noccasions[sorted]", "days <- days[sorted]"]
+    if survey.habitat:
+        outline = in_r(survey.to.beside(_OUTLINE).name)
+        lines += [f"habitat <- read.table({outline}, header = TRUE)", _IN_HABITAT]
+    else:
+        lines.append("habitat <- NULL  # Export with --habitat to say where ranges may be centred.")
     options = [f"detector = {in_r(survey.detector)}", "noccasions = noccasions"]
     options += [f"covnames = {in_r(covariates)}"] * bool(covariates)
     options += ["binary.usage = FALSE"] * has_effort

@@ -13,6 +13,7 @@ from scipy.spatial import KDTree
 
 from wildmatch.errors import InputError
 from wildmatch.io.columns import first_column
+from wildmatch.io.stations import Stations
 from wildmatch.io.tables import numbers, read_table, text_table
 from wildmatch.messages import examples, log
 from wildmatch.population.likelihood import NoEstimate
@@ -26,6 +27,12 @@ _SAMPLES = 3  # Along each side of a cell, to tell how much of it is habitat.
 class Grid:
     centres: np.ndarray
     sides: np.ndarray  # A cell's width and height.
+
+    @property
+    def shape(self) -> Any:
+        half = 0.501 * self.sides  # Rounded coordinates must leave no cracks between the cells.
+        boxes = shapely.box(*(self.centres - half).T, *(self.centres + half).T)
+        return shapely.simplify(shapely.union_all(boxes), self.sides.min() / 100)
 
     def holds(self, points: np.ndarray) -> np.ndarray:
         steps, _ = KDTree(self.centres / self.sides).query(points / self.sides, p=np.inf)
@@ -93,6 +100,17 @@ def _gathered(points: np.ndarray, sides: np.ndarray, each: int) -> tuple[np.ndar
     blocks = np.round((points - points.min(axis=0)) / sides) // each
     grouped = pd.DataFrame(points).groupby(list(blocks.T))
     return grouped.mean().to_numpy(), grouped.size().to_numpy() * sides.prod()
+
+
+def habitat_of(
+    given: str | PathLike[str] | pd.DataFrame | None, stations: Stations | None
+) -> Habitat | None:
+    if given is None:
+        return None
+    if not stations:
+        raise InputError("A habitat needs the stations' positions. Add --stations TABLE.")
+    positions = stations.rows.groupby("station")[["x", "y"]].first()
+    return read_habitat(given, positions, stations.projection)
 
 
 def read_habitat(

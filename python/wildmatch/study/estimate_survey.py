@@ -17,7 +17,7 @@ from wildmatch.population.capture_tables import dated_by_occasion, load_captures
 from wildmatch.population.captures import Records
 from wildmatch.population.density import SHAPES
 from wildmatch.population.estimates import estimate_session
-from wildmatch.population.habitat import read_habitat
+from wildmatch.population.habitat import habitat_of
 from wildmatch.population.sessions import Window
 from wildmatch.population.survey import Survey, plan_survey, require_one_species
 from wildmatch.storage import check_output, write_json
@@ -98,12 +98,7 @@ class Estimation:
         self.photos = photos = load_captures(data)
         self._stations = places = stations_of(photos, stations, station_columns)
         self._window = Window.of(occasion, start, end, photos.day_first)
-        self._habitat = None
-        if habitat is not None:
-            if not places:
-                raise InputError("A habitat needs the stations' positions. Add --stations TABLE.")
-            positions = places.rows.groupby("station")[["x", "y"]].first()
-            self._habitat = read_habitat(habitat, positions, places.projection)
+        self._habitat = habitat_of(habitat, places)
 
     def run(self) -> tuple[dict[str, Any], Survey]:
         stations, window = self._stations, self._window
