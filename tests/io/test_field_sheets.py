@@ -67,6 +67,12 @@ def photo(path, taken=None, colour=0):
         ("Seen", ["Fri Apr  2 10:15:00 2021", "Mon Apr  5 11:15:00 2021"], "date"),
         ("Päivä", ["2.4.2021 klo 10.30", "15.4.2021 klo 9.05"], "date"),
         ("Sighted", ["2.IV.2021", "15.IV.2021"], "date"),
+        ("Seen", ["02Apr21", "15Apr21"], "date"),
+        ("Seen", ["10:30 02/04/2021", "09:05 15/04/2021"], "date"),
+        ("Tarih", ["02.04.2021 Cuma", "15.04.2021 Perşembe"], "date"),
+        ("eventDate", ["2021-04-02/2021-04-03", "2021-04-15/2021-04-16"], "date"),
+        ("Date seen", ["early April 2021", "mid April 2021"], "date"),
+        ("Q", ["1899-12-30 10:00:00", "1899-12-30 11:30:00"], "time"),
         ("Hora", ["10:00", "11:30"], "time"),
         ("Trap site", ["1", "2"], "station"),
         ("Tiger", ["Machli", "Noor"], "identity"),
@@ -201,6 +207,8 @@ def test_cells_that_are_no_names():
         "2 cubs",
         "F1 and cub",
         "F1, limping",
+        "F7=F1",
+        "Human",
     ],
 )
 def test_a_remark_is_refused_by_its_row(remark):
@@ -208,10 +216,23 @@ def test_a_remark_is_refused_by_its_row(remark):
         sheet({"identity": ["F1", "F2", "M1", "M2", remark]})
 
 
+@pytest.mark.parametrize("remark", ["L", "x", "0", "Cub", "see comments", "needs review"])
+def test_a_remark_among_nicknames_is_refused(remark):
+    with pytest.raises(InputError, match=r"row 5: .*--keep-name"):
+        sheet({"identity": ["Luna", "Max", "Bella", remark]})
+
+
+def test_a_second_column_of_names_is_asked_about():
+    with pytest.raises(InputError, match="`Individual 2` seems to hold the names"):
+        sheet({"Individual": ["F1", "F2"], "Individual 2": ["", "M1"]}).account.require("name")
+
+
 @pytest.mark.parametrize(
     "names",
     [
         ["F1", "F2", "M1", "Luna"],
+        ["cat-01", "cat-02", "cat-03", "twin"],
+        ["Luna", "Max", "Bella", "TJ", "Bear", "sol", "Old Tom"],
         ["F1", "F2", "M1", "McKay"],
         ["luna", "sol", "tail", "F1"],
         ["0", "1", "2", "99"],
@@ -275,6 +296,51 @@ def test_a_sheet_is_read_though_its_file_names_came_before(one, other):
         best=[["Individual", "Photo"], ["F1", "1.jpg"]],
     )
     assert wildmatch.load("t.xlsx").account.sheets == ["first", "second"]
+
+
+def test_a_merged_cell_is_in_each_of_its_rows():
+    rows = [["a.jpg", "F1", "A"], ["b.jpg"], ["c.jpg", "F2"], ["d.jpg"]]
+    book = workbook(Photos=[["Photo", "Individual", "Station"], [], *rows])
+    for cells in "B1:B2", "B3:B4", "C3:C5":
+        book["Photos"].merge_cells(cells)
+    book.save("t.xlsx")
+    table = wildmatch.load("t.xlsx").table
+    assert list(table["identity"] + table["station"]) == ["F1A", "F1A", "F2A", ""]
+
+
+def test_an_older_copy_of_a_sheet_is_refused():
+    rows = [["Photo", "Individual"], ["a.jpg", "F1"], ["b.jpg", "F2"]]
+    workbook(Now=[*rows, ["c.jpg", "F1"]], Old=[*rows, ["c.jpg", "F3"]])
+    with pytest.raises(InputError, match=r"disagree on c\.jpg.*--ignore Old"):
+        wildmatch.load("t.xlsx")
+    assert set(wildmatch.load("t.xlsx", ignore="Old").table["identity"]) == {"F1", "F2"}
+
+
+@pytest.mark.parametrize(("name", "titles"), [("identity", "F1 M2"), ("station", "CT1 CT2")])
+def test_sheets_may_be_named_after_individuals_or_stations(name, titles):
+    workbook(**{title: [["Photo"], [f"{title}.jpg"]] for title in titles.split()})
+    with pytest.raises(InputError, match=f"{name}=sheet"):
+        wildmatch.load("t.xlsx").account.require(*NEEDS)
+    photos = wildmatch.load("t.xlsx", columns={name: "sheet"})
+    photos.account.require(*NEEDS)
+    assert list(photos.table[name]) == titles.split()
+    wildmatch.load("t.xlsx", columns={name: "none"}).account.require(*NEEDS)
+
+
+def test_a_clock_that_the_sheet_shows_to_be_wrong_fills_no_empty_date(monkeypatch):
+    monkeypatch.setattr(wildmatch.Study, "match", lambda study: None)
+    for row in range(3):
+        photo(f"a/{row}.jpg", f"2019:01:0{row + 1} 10:00:00", 40 * row)
+    right = sheet({"identity": "F1", "date": ["2019-01-01", "2019-01-02", ""]})
+    assert wildmatch.export(right, "h.inp", to="mark")["photos"] == 3
+    wrong = sheet({"identity": "F1", "date": ["2019-03-01", "2019-03-02", ""]})
+    with pytest.raises(InputError, match=r"row 4: a/2\.jpg has no date .* 58 days off"):
+        wildmatch.export(wrong, "h.inp", to="mark")
+    assert save_plain_table(wrong, Path("plain.csv"), False)["date"].iloc[2] == ""
+    study = wildmatch.Study("study")
+    study.add(wrong, detector="none", **NO_WEIGHTS)
+    assert list(wildmatch.load("study").table["date"].str[:7]) == ["2019-03", "2019-03", ""]
+    study.close()
 
 
 def test_flanks_come_off_the_names_of_a_shared_frame():

@@ -21,24 +21,34 @@ _KNOWN_MONTH = (
     r"|o[ckut]t|nov|d[eéi][cz])[^\W\d_]{0,7}\.?"
 )
 _DATE = re.compile(
-    r"(?:[^\W\d_]{2,10}\.?,? )?"  # The day of the week.
+    r"(?:[^\W\d_]{2,10}\.?,? |\d\d?:[\d:]+(?: ?[ap]m)?,? )?"  # The day of the week, or the time.
     r"(?:(?:19|20)\d\d ?[-/.:_ 年년] ?[01]?\d ?[-/.:_ 月월] ?[0-3]?\d"
     r"|[0-3]?\d ?[-/.] ?(?:[0-3]?\d|[ivx]{1,4}) ?[-/.] ?(?:19|20|25)?\d\d"  # 2564 is Thai.
     r"|[0-3]?\d[_ ][0-3]?\d[_ ](?:19|20)\d\d"
     r"|(?:19|20)\d\d(?:0\d|1[0-2])[0-3]\d(?:[0-2]\d[0-5]\d(?:[0-5]\d)?)?"
-    rf"|{_DAY}(?:[-/. ]| de | of |\. ){_MONTH}(?:[-/ ]|, | de )(?:19|20)?\d\d"
-    rf"|\d\d{_MONTH}(?:19|20)\d\d|{_MONTH} +{_DAY},? (?:[\d:]+ (?:[a-z]+ )?)?(?:19|20)\d\d"
+    rf"|{_DAY}(?:[-/. ]| de | of |\. ){_MONTH}(?:[-/ ]|, | de | ')(?:19|20)?\d\d"
+    rf"|\d\d{_MONTH}(?:19|20)\d\d|[0-3]?\d{_KNOWN_MONTH}\d\d"
+    rf"|{_MONTH} +{_DAY},? (?:[\d:]+ (?:[a-z]+ )?)?(?:19|20)\d\d"
     rf"|(?:19|20)\d\d[-/ ]{_MONTH}[-/ ]\d\d?"
-    rf"|{_DAY}[-/. ]+{_KNOWN_MONTH}|{_KNOWN_MONTH}[-/ ]{_DAY})"
+    rf"|(?:{_DAY}-)?{_DAY}[-/. ]+{_KNOWN_MONTH}|{_KNOWN_MONTH}[-/ ]{_DAY})"
     r"(?: ?[日일\u0433r]?\.?|,? \D{1,12}\d\d?[:.h]\d\d.{0,12}"  # As in `at 10.30`.
-    r"|[日일.,]?[ t_-]+\d[\d:.hms +-]*(?:[ap]\.? ?m\.?)? ?[a-z]{0,4}[\d:+-]*)"
+    r"|,? \(?[^\W\d_]{2,10}\)?"  # The day of the week.
+    r"|[日일.,]?[ t_:-]+\d[\d:.hms +-]*(?:[ap]\.? ?m\.?)? ?[a-z]{0,4}[\d:+-]*)"
 )
 _DAY_AND_MONTH = re.compile(rf"{_DAY}[-/. ]{_MONTH}|{_MONTH}[-/ ]{_DAY}|\d\d?/\d\d?")
-_TO = re.compile(r" [-\u2013] |\u2013| (?:to|until|al?|au|bis|até) ")  # Between a period's ends.
+_PADDED_DAY_AND_MONTH = re.compile(r"[0-3]\d/(?:0\d|1[0-2])|(?:0\d|1[0-2])/[0-3]\d")
+_WITH_A_YEAR = re.compile(r"(?=.{7,30}$)(?=.*\D).*(?<!\d)(?:19|20)\d\d(?!\d).*")
+_TO = re.compile(  # Between a period's ends.
+    r" [-\u2013] |\u2013| (?:to|until|al?|au|bis|até) "
+    r"|(?<=[/.]\d{4})-(?=\d\d?[/.])|(?<=-\d\d)/(?=\d{4}-)"
+)
 # From 2000 to 2040, as a spreadsheet counts, and in seconds or milliseconds since 1970.
 _COUNTS_OF_TIME = (36_526, 51_136), (946e6, 2209e6), (946e9, 2209e9)
 _PACKED_DATES = "%y%m%d", "%d%m%y", "%m%d%y", "%d%m%Y", "%m%d%Y"
-_TIME = re.compile(r"(?:[01]?\d|2[0-4]) ?[:h] ?[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)? ?[a-z. ]{0,5}")
+_TIME = re.compile(
+    r"(?:1899-12-3[01][ t])?"  # A spreadsheet's day zero, which R and Access write before a time.
+    r"(?:[01]?\d|2[0-4]) ?[:h] ?[0-5]\d(?::[0-5]\d(?:[.,]\d+)?)? ?[a-z. ]{0,5}"
+)
 _DOTTED_TIME = re.compile(r"(?!0\.)(?:[01]?\d|2[0-3])\.[0-5]\d")
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)?")
 CODE = re.compile(r"[^\W\d_]{1,12}[-_ ]?\d{1,4}[a-z]?")  # Such as F1 or LEO_014.
@@ -52,7 +62,7 @@ _WORDS = {
     "month": "month mon mo mm mes monat mois mese maand manad mesic miesiac bulan месяц 月",
     "day": "day dd dy dia tag jour giorno dag den dzien hari день 日",
     "time": """time hour hours hr hora horario heure zeit uhrzeit stunde ora tijd tid czas cas jam
-        waktu время 时间""",
+        waktu uhr saat klo время 时间""",
     "minute": "minute minutes min minuto minuten minuut",
     "effort": """effort usage days nights trapnights trapdays active operational esfuerzo esforco
         dias noches aufwand tage jours nuits""",
@@ -98,7 +108,7 @@ def looks_like(header: str, cells: Iterable[str]) -> str | None:
             return None if "other time" in meanings else what
     if "other time" not in meanings and (kind := _kind_of_numbers(meanings, distinct)):
         return kind
-    if "date" in meanings and _mostly(_DAY_AND_MONTH, distinct) and "other time" not in meanings:
+    if "other time" not in meanings and _are_loose_dates(meanings, distinct):
         return "date"
     is_count = "how many" in meanings and _mostly(_NUMBER, distinct)
     if len(distinct) < 2 or is_count or "other label" in meanings:
@@ -121,6 +131,13 @@ def plain_words(text: str) -> list[str]:
 
 def _mostly(pattern: re.Pattern[str], cells: list[str]) -> bool:
     return sum(bool(pattern.fullmatch(cell)) for cell in cells) >= _MOST * len(cells)
+
+
+def _are_loose_dates(meanings: set[str], cells: list[str]) -> bool:
+    """Such as 2/4, or any spelling with a year under a header that says it is a date."""
+    if "date" in meanings:
+        return _mostly(_DAY_AND_MONTH, cells) or _mostly(_WITH_A_YEAR, cells)
+    return not meanings and len(cells) > 2 and _mostly(_PADDED_DAY_AND_MONTH, cells)
 
 
 def _kind_of_numbers(meanings: set[str], cells: list[str]) -> str | None:

@@ -77,7 +77,23 @@ def use_columns(found: Translation, named: Mapping[str, str], chosen_by: Collect
             is_finer = table[header].nunique() > table["identity"].nunique()
             if is_finer and "name" in meanings_of(header) and _held_by(table, header) == "name":
                 account.doubts.append(_doubt("name", table[[header]]))
+    account.doubts += _doubts_about_further_names(table[spare], account.used.get("identity", ""))
     found.table = table.drop(columns=left_out)
+
+
+def _doubts_about_further_names(spare: pd.DataFrame, read: str) -> Iterator[Doubt]:
+    """A frame's second animal may have a column of its own, as `Individual 2`."""
+    stem = simplified(read).removesuffix("1")
+    for header, cells in spare.items():
+        # A second opinion on every photo would fill the column.
+        if stem and re.fullmatch(f"{re.escape(stem)}[2-9]", simplified(header)) and not cells.all():
+            yield Doubt(
+                "name",
+                f"`{header}`",
+                examples(cells[cells != ""].unique(), 2),
+                f"If these are further animals, write both names in `{read}`, as F1, M2. If not, "
+                f"add --ignore {quote(header)}.",
+            )
 
 
 def _fill_our_columns(found: Translation, assigned: Mapping[str, str]) -> None:

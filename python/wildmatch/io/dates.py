@@ -144,14 +144,21 @@ def swapped_dates(cells: pd.Series, day_first: bool | None, source: str) -> str:
     def is_near(year: int, month: int, day: int) -> bool:
         return np.abs(sure - np.datetime64(date(year, month, day))).min().item().days <= _NEAR_DAYS
 
-    chance = 1.0
-    for one in doubtful:
-        if not is_near(one.year, one.day, one.month):
-            chance = np.inf
-            break
-        chance *= float(np.mean([is_near(one.year, month, one.month) for month in range(1, 13)]))
+    def chance_of(days: Iterable[pd.Timestamp]) -> float:
+        """That a swap would bring them all near the others, if it does."""
+        chance = 1.0
+        for one in days:
+            if not is_near(one.year, one.day, one.month):
+                return np.inf
+            chance *= np.mean([is_near(one.year, month, one.month) for month in range(1, 13)])
+        return chance
+
     astray = [row for row, one in doubtful.items() if not is_near(one.year, one.month, one.day)]
-    is_far = bool(astray) and chance <= (1 if is_half_text else _BY_CHANCE)
+    # Rows that someone else typed may be right, so those that lie astray are also taken alone.
+    is_far = bool(astray) and (
+        chance_of(doubtful) <= (1 if is_half_text else _BY_CHANCE)
+        or chance_of(doubtful[astray]) <= _BY_CHANCE
+    )
     # In a survey of a whole year no date is far from the others, and only the spelling tells.
     if not is_far and not (is_half_text and min(len(doubtful), len(sure)) >= _NO_COINCIDENCE):
         return ""

@@ -36,7 +36,7 @@ from wildmatch.io.names import (
 from wildmatch.io.paths import folded, is_clip, is_photo, walk_files, walk_photos
 from wildmatch.io.photos import Photos
 from wildmatch.io.tables import as_text, read_sheets, text_table
-from wildmatch.io.workbooks import photo_sheets, with_sheet_rows
+from wildmatch.io.workbooks import TITLE, doubt_about_titles, photo_sheets, with_sheet_rows
 from wildmatch.messages import counted, examples, log
 from wildmatch.study.store.database import is_study
 from wildmatch.study.store.migration import reading_study
@@ -98,6 +98,11 @@ def load(
     table, source = found.table, found.source
     for sheet in found.repeats:
         found.account.doubts += doubts_about_sheet(sheet, table)
+    if TITLE not in named.values():
+        for need, name in ("name", "identity"), ("station", "station"):
+            is_lacking = name not in named and name not in found.account.used
+            if is_lacking and (doubt := doubt_about_titles(found.account.sheets, need)):
+                found.account.doubts.append(doubt)
     found.account.warn("box", "folder")
     table["identity"] = identities_in(table["identity"], unlabelled)
     day_first = stated_order = found.day_first if day_first is None else day_first
@@ -224,6 +229,8 @@ def _read_sheets(
     columns = [one for one in ignore if not find_column([sheet.name for sheet in sheets], one)]
     manifest, parts = read_manifest(path), []
     for sheet, table in zip(chosen, _without(tables, columns, source), strict=True):
+        if sheet.name and TITLE in named.values() and not find_column(table, TITLE):
+            table = table.assign(**{TITLE: sheet.name}).astype(object)
         if manifest:
             home, day_first = root or path.parent / manifest["root"], manifest.get("day_first")
             found = Translation(table, source, home, day_first=day_first, is_ours=True)

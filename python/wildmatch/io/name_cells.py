@@ -17,19 +17,20 @@ _UNKNOWN = re.compile(
     r"|ismeretlen|necunoscut|nepoznat[oa]?|неизвест\w+|未知|不明"
 )
 _NOTHING = re.compile(
-    r"none|null|pending|missing|other|others|misc|blanks?|empty|uid|n ?d|n [ai]"
+    r"none|null|pending|missing|other|others|misc|blanks?|empty|uid|n ?d|n (a|i|id)|id pending"
     r"|u k|(left|right|both)( (flanks?|sides?))?( only)?|s [din]|k a|ninguno|nenhum|aucun|keine?r?"
     r"|to (be )?(sort|check|do|review|identify)(ed)?"
     r"|(no|not|non|sin|sem|sans|nicht|ohne|keine?|nao|niet|tidak|to be|cannot|can t|cant|unable to)"
     r" (yet |be )?(id|ids|id ?e?d|idable|name|nombre|nome|nom|match\w*|\w*ident\w+"
     r"|known|sure|tell|determin\w+|assigned|available|applicable|bestimm\w+|erkennbar"
-    r"|diketahui|data|datos)\b.*"
+    r"|diketahui|data|datos|clear|flanks?|pattern)\b.*"
 )
 _OF_THE_PHOTO = re.compile(
     r"\b(blurry|blurred|out of focus|(over|under) ?exposed|unusable|obscured|not visible"
     r"|too (blurry|dark|far|close|small|bright)"
     r"|(poor|bad|low|dark) (quality|photo|image|picture|angle|light)"
-    r"|(head|tail|legs?|rear|partial) only|borros[oa]|desenfocad[oa]|unscharf|floue?)\b"
+    r"|(head|tail|legs?|rear|front|partial) (only|view|shot)"
+    r"|borros[oa]|desenfocad[oa]|unscharf|floue?)\b"
 )
 _HESITATION = re.compile(
     r"^\s*[?¿]|\?[\s)\]]*$|\w (or|oder) \w|(?=.*\w\W+\w).*\b(maybe|perhaps|prob|probabl[ey]|poss"
@@ -47,6 +48,7 @@ _PAIRS = {"i", "d"}, {"g", "d"}, {"e", "d"}, {"s", "d"}, {"v", "h"}, {"l", "p"},
 _LETTERED = re.compile(r"(?i)(.*\d)[-_ ]?([a-z]{1,2})")
 _REMARKS = re.compile(
     r"x+|(re)?check|poor|bad|partial|duplicate|dup|repeat|recapture|false|true|n[ou]|yes"
+    r"|nil|humans?|people|vehicle"
 )
 _IN_REMARKS = frozenset(
     """ask check checked done id ids later multiple need needs not notes review see several sp spp
@@ -125,7 +127,7 @@ def readings_of(cells: Iterable[str], accepted: Collection[str] = ()) -> dict[st
     stems = Counter(found[1] if (found := _ASIDE.fullmatch(name)) else name for name in names)
     codes = {name for name in names if re.search(r"\d", name)}
     are_codes = len(codes) >= max(1, sum(not _is_prose(name) for name in names - codes))
-    odd_ones = _odd_among_codes(names, codes)
+    odd_ones = _odd_among_codes(names, codes) | _odd_among_nicknames(names)
     for cell in new:
         if _DITTO.fullmatch(cell):
             readings[cell] = Reading(cell, doubt="seems to stand for the name above it")
@@ -133,7 +135,7 @@ def readings_of(cells: Iterable[str], accepted: Collection[str] = ()) -> dict[st
             readings[cell] = Reading(cell, doubt=f"may be {found[1]} with a remark")
         elif has_sides and (found := _BOTH_SIDES.fullmatch(cell)) and CODE.fullmatch(found[1]):
             readings[cell] = Reading(cell, doubt=f"may be both flanks of {found[1]}")
-        elif other := _name_among_words(cell, names):
+        elif other := _name_among_words(cell, names) or _name_equated(cell, names):
             readings[cell] = Reading(cell, doubt=f"may be a remark about {other}")
         elif (are_codes and _is_prose(cell)) or cell in odd_ones:
             readings[cell] = Reading(cell, doubt="reads like a remark, and not like a name")
@@ -146,6 +148,8 @@ def _odd_among_codes(names: set[str], codes: set[str]) -> set[str]:
     odd = {
         name for name in words if name.split()[-1].islower() or (name.isupper() and len(name) < 4)
     }
+    if all(map(str.islower, codes)):  # Whoever writes cat-01 gives a nickname no capital either.
+        odd -= {name for name in words if name.islower() and len(name) > 1 and " " not in name}
     odd |= {name for name in words if " " not in name and _is_any_animal(name)}
     odd |= {name for name in words if " " in name and name[0].islower()}
     odd |= {name for name in names - codes if not _IN_REMARKS.isdisjoint(plain_words(name))}
@@ -155,6 +159,19 @@ def _odd_among_codes(names: set[str], codes: set[str]) -> set[str]:
     numbers = set(filter(str.isdecimal, codes))
     are_fillers = len(codes - numbers) > 2 and all(re.fullmatch("0+|99+", one) for one in numbers)
     return odd | numbers if are_fillers else odd
+
+
+def _odd_among_nicknames(names: set[str]) -> set[str]:
+    """Almost any word may be a nickname, so only the plainest remarks stand out."""
+    odd = {
+        name
+        for name in names
+        if _is_prose(name)
+        or re.fullmatch(r"(?i)[lru]|0+|99+", name)
+        or not _IN_REMARKS.isdisjoint(re.findall(r"\b[a-z]+\b", name))
+    }
+    nicknames = [name for name in names - odd if name.istitle() and name[:3].isalpha() and name[2:]]
+    return odd if len(nicknames) >= max(3, 2 * len(names - odd) / 3) else set()
 
 
 def _sides_in_front(names: Collection[str], cells: Collection[str]) -> dict[str, Reading]:
@@ -222,6 +239,12 @@ def _name_among_words(cell: str, names: Collection[str]) -> str:
             _OF_THE_PHOTO.search(cell)
         )
     return next((word for word in words if word != cell and word in names), "")
+
+
+def _name_equated(cell: str, names: Collection[str]) -> str:
+    """As in `F7 = F1`, which notes that two names turned out to be one animal."""
+    parts = re.split(r"\s*(?:=>?|->|\u2192)\s*", cell)
+    return next((part for part in parts if part != cell and part in names), "")
 
 
 def _is_prose(cell: str) -> bool:

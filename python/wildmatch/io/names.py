@@ -190,10 +190,10 @@ def warn_of_letter_case(names: Iterable[str], source: str, known: Iterable[str] 
     """Of those `names` that are spelled another way among themselves, or among the `known`."""
     known, spellings = set(known), defaultdict(list)
     for name in sorted({*names, *known}):
-        spellings[name.casefold().replace(" ", "")].append(name)
+        spellings[re.sub(r"(?<!\d)[-_.]|[-_.](?!\d)| ", "", name.casefold())].append(name)
     alike = [" and ".join(one) for one in spellings.values() if one[1:] and set(one) - known]
     if alike:
         log.warning(
-            f"{source}: names that differ only in letter case or spaces are different animals: "
-            f"{examples(alike)}. If they are one, spell them alike."
+            f"{source}: names that differ only in letter case, spaces or punctuation are "
+            f"different animals: {examples(alike)}. If they are one, spell them alike."
         )

@@ -30,10 +30,17 @@ _SCENERY = re.compile(  # A dead tree or a broken bridge.
 _MISHAP = re.compile(  # In a remark. These would be no sign of failures in a header.
     r"^(camera )?(lost|missing|gone|perdid[ao]|perdue?|verloren)$|knocked (down|over)"
     r"|\b(batter\w+|card|memory|cam(era)?) (\w+ )?(flat|empty|full|ran out|lost|missing|corrupt"
-    r"|stopped|damaged|flooded|off\b)|\b(flat|empty) batter|stopped working",
+    r"|stopped|damaged|flooded|error|off\b)|\b(flat|empty) batter|stopped working"
+    r"|\b(eaten|chewed|smashed|trampled|taken) by|burn(t|ed) (in|by|down)|washed away"
+    r"|^no data$|\bno (data|photos|images|pictures) (after|from|since|until)"
+    r"|\b(removed|pulled|retrieved) (early|after)",
     re.IGNORECASE,
 )
-_HOURS = re.compile(r"hours|hrs|horas|heures|stunden|uptime", re.IGNORECASE)
+_OTHER_EFFORT = re.compile(
+    r"hours|hrs|horas|heures|stunden|uptime|weeks|semanas|semaines|wochen"
+    r"|^(off|down|lost|gaps?|occ(asion)?\W?\d+)$",
+    re.IGNORECASE,
+)
 _NO = re.compile(r"0|n|no|false", re.IGNORECASE)
 _VISIT = re.compile(
     r"check|visit|servic|download|revis|contr[oô]l|photo|image|creat", re.IGNORECASE
@@ -133,7 +140,8 @@ def _any_dates(cells: pd.Series) -> pd.Series:
 
 def _may_bound_effort(header: str, cells: pd.Series, start: pd.Series, end: pd.Series) -> bool:
     """Beside set-up and retrieval, the day of a purchase or of a visit to all changes nothing."""
-    if start.isna().all() or end.isna().all() or FAILURE.search(header):
+    is_named = FAILURE.search(header) or _OTHER_EFFORT.search(header)
+    if start.isna().all() or end.isna().all() or is_named:
         return True
     days = _any_dates(cells).reindex(start.index)
     short = (end - days) / (end - start).where(end > start)
@@ -156,7 +164,7 @@ def _holds_effort(header: str, cells: pd.Series, nights: pd.Series) -> bool:
     lost = (nights - values).dropna()
     if nights.notna().any() and (lost.abs() <= 1).all():
         return False
-    is_named = not meanings_of(header).isdisjoint({"effort", "day"}) or bool(_HOURS.search(header))
+    is_named = bool(meanings_of(header) & {"effort", "day"} or _OTHER_EFFORT.search(header))
     if is_named or _MEASURE.search(header) or not (values == values.round()).all():
         return is_named and not (values == 1).all()
     if nights.notna().any():

@@ -31,7 +31,7 @@ from wildmatch.io.names import like_several
 from wildmatch.io.paths import STILLS, Locator, is_clip, relative_path
 from wildmatch.io.photos import Photos, animals, column
 from wildmatch.io.tables import csv_bytes, numbers
-from wildmatch.io.times import iso_dates, moments
+from wildmatch.io.times import iso_dates, moments, without_wrong_stamps
 from wildmatch.storage import (
     check_outputs,
     exists_already,
@@ -129,7 +129,7 @@ def save_plain_table(photos: Photos, out: Path, force: bool) -> pd.DataFrame:
         one: one for one in photos.table
     }
     table = pd.DataFrame({name: column(photos, given.get(name, name)) for name in COLUMNS})
-    table["date"] = iso_dates(*moments(photos))
+    table["date"] = without_wrong_stamps(photos, iso_dates(*moments(photos)))
     table["theta"] = table["theta"].where(numbers(table["theta"]).fillna(0) != 0, "")
     table = _with_stills(replace(photos, table=table), out.parent / STILLS)
     table = table.loc[:, (table != "").any()]

@@ -30,6 +30,7 @@ _CELL_AND_DELIMITER = re.compile(r' *("[^"]*"|[^,;\t]*) *([,;\t]?)')
 _FORMULA = re.compile(r"'*(?![+-]\d+(\.\d+)?$)[=+\-@\s]")
 # How `csv_bytes` spells a byte of a file name that is not UTF-8.
 _STRAY_BYTE = re.compile(r"\\u(dc[89a-f][0-9a-f])")
+_MERGED = re.compile(rb"""mergeCell ref=["']([A-Z]+)(\d+):[A-Z]+(\d+)""")
 
 _Rows = Iterator[tuple[int, list[str]]]
 
@@ -54,7 +55,7 @@ def read_sheets(
     try:
         _require_bearable(path, path.stat().st_size)
         is_workbook = path.suffix.lower() in (".xlsx", ".xlsm")
-        for name, rows in _sheets(path) if is_workbook else [("", _csv_rows(path, keys))]:
+        for name, rows in _sheets(path, keys) if is_workbook else [("", _csv_rows(path, keys))]:
             if name and find_column(ignore, name):
                 yield Sheet(name, pd.DataFrame(), False)
                 continue
@@ -145,14 +146,41 @@ def _csv_rows(path: Path, keys: set[str]) -> _Rows:
         yield number, [_unescaped(cell.strip()) for cell in cells]
 
 
-def _sheets(path: Path) -> Iterator[tuple[str, _Rows]]:
-    import openpyxl
+def _sheets(path: Path, keys: set[str]) -> Iterator[tuple[str, _Rows]]:
+    from openpyxl.reader.excel import ExcelReader
 
     with ZipFile(path) as archive:
         _require_bearable(path, sum(part.file_size for part in archive.infolist()))
-    for sheet in openpyxl.load_workbook(io.BytesIO(path.read_bytes()), True, data_only=True):
+    reader = ExcelReader(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
+    reader.read()
+    parts = {sheet.name: link.target for sheet, link in reader.parser.find_sheets()}
+    for sheet in reader.wb:
         sheet.reset_dimensions()
-        yield sheet.title, enumerate(map(_filled_part, sheet.iter_rows(values_only=True)), 1)
+        rows = enumerate(map(_filled_part, sheet.iter_rows(values_only=True)), 1)
+        # openpyxl lists merged cells only if it holds the whole sheet in memory.
+        merged = _MERGED.findall(reader.archive.read(parts[sheet.title]))
+        yield sheet.title, _unmerged(rows, merged, keys)
+
+
+def _unmerged(rows: _Rows, merged: list[tuple[bytes, bytes, bytes]], keys: set[str]) -> _Rows:
+    """Below the header, a cell that is merged down several rows is in each of them."""
+    from openpyxl.utils import column_index_from_string
+
+    starting = defaultdict(list)
+    for letters, first, last in merged:
+        starting[int(first)].append((column_index_from_string(letters.decode()) - 1, int(last)))
+    for number, cells in rows:
+        yield number, cells
+        if _is_header(cells, keys):
+            break
+    spans: list[tuple[int, int, str]] = []
+    for number, cells in rows:
+        spans = [span for span in spans if span[1] >= number]
+        for place, _, cell in spans if cells else ():
+            cells += [""] * (place + 1 - len(cells))
+            cells[place] = cell
+        spans += [(n, last, cells[n]) for n, last in starting.get(number, ()) if n < len(cells)]
+        yield number, cells
 
 
 def _filled_part(row: Sequence[Any]) -> list[str]:

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Collection
+from itertools import combinations
 from shlex import quote
 
 import pandas as pd
 
 from wildmatch.errors import InputError
+from wildmatch.io.account import Doubt
 from wildmatch.io.column_contents import looks_like
 from wildmatch.io.paths import CLIP_SUFFIXES, PHOTO_SUFFIXES
 from wildmatch.io.tables import Sheet
@@ -14,6 +16,11 @@ from wildmatch.messages import examples
 
 _SUFFIXES = *PHOTO_SUFFIXES, *CLIP_SUFFIXES
 _YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
+_UNTITLED = re.compile(
+    r"(?i)(sheet|table|tabelle|hoja|feuil|foglio|planilha|folha|blad|ark|list|лист|工作表|page|part"
+    r"|batch|week|day|trip|round|season|session|survey|year|card|check|visit)[-_ ]?\d+"
+)
+TITLE = "sheet"  # In `--column`, it stands for the name of each row's sheet.
 
 
 class SheetRow(int):
@@ -46,7 +53,38 @@ def photo_sheets(sheets: list[Sheet], source: str) -> list[Sheet]:
                 f"sheet out with --ignore {quote(sheet.name)}."
             )
     names = {sheet.name for sheet in kept}
-    return [sheet for sheet in headed if sheet.name in names] or headed[:1]
+    chosen = [sheet for sheet in headed if sheet.name in names]
+    _require_one_version(chosen, source)
+    return chosen or headed[:1]
+
+
+def _require_one_version(sheets: list[Sheet], source: str) -> None:
+    """An older copy of a sheet would bring back the names and dates that were corrected."""
+    rows = {one.name: set(map(tuple, one.table.to_numpy())) for one in sheets}
+    for one, other in combinations(sheets, 2):
+        own, theirs = rows[one.name], rows[other.name]
+        if 2 * len(own & theirs) >= min(len(own), len(theirs)):
+            differing = (pd.DataFrame(list(rest)) for rest in (own - theirs, theirs - own))
+            if files := set.intersection(*map(_files_in, differing)):
+                raise InputError(
+                    f"{source}: the sheets {one.name!r} and {other.name!r} seem to be two versions "
+                    f"of one list, and disagree on {examples(sorted(files), 2)}. Leave the older "
+                    f"one out, as with --ignore {quote(other.name)}."
+                )
+
+
+def doubt_about_titles(titles: list[str], need: str) -> Doubt | None:
+    """For a workbook that lacks names or stations, and may have a sheet for each of them."""
+    if not titles[1:] or any(_YEAR.search(one) or _UNTITLED.fullmatch(one) for one in titles):
+        return None
+    if looks_like("", titles * 2) != need:
+        return None
+    name = "identity" if need == "name" else need
+    cure = (
+        f"Say what the sheets are named after, with --column identity={TITLE} or --column "
+        f"station={TITLE}. If neither, add --column {name}=none."
+    )
+    return Doubt(need, "the list of sheets", examples(titles, 2), cure)
 
 
 def _files_in(table: pd.DataFrame) -> set[str]:

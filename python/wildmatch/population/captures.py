@@ -13,7 +13,7 @@ from wildmatch.io.names import full_names, whose, with_a_row_per_name
 from wildmatch.io.people import PEOPLE, may_show_people
 from wildmatch.io.photos import Photos, animals, column, flanks, is_guess
 from wildmatch.io.tables import numbers
-from wildmatch.io.times import moments
+from wildmatch.io.times import moments, wrong_stamps
 from wildmatch.messages import counted, examples, log
 
 _ROW = "@row"
@@ -86,10 +86,12 @@ class Records:
     def add_times(self) -> None:
         """`taken`, and `has_time`. A spreadsheet's bare dates all come as midnight."""
         self.photos.account.require("date")
-        taken, has_time = moments(
-            replace(self.photos, table=self.photos.table.loc[self.rows.index])
-        )
-        if (taken.notna() & (self.cells("date") == "")).any():
+        own = replace(self.photos, table=self.photos.table.loc[self.rows.index])
+        taken, has_time = moments(own)
+        if (is_stamped := taken.notna() & (self.cells("date") == "")).any():
+            faults = wrong_stamps(own, is_stamped)
+            for row in self.rows.loc[faults.index].itertuples():
+                raise InputError(f"{self.place_of(row)} {faults[row.Index]}")
             self.photos = replace(self.photos, account=self.photos.account.with_exif_dates())
         self.rows = self.rows.assign(
             taken=taken, has_time=has_time & (taken.dropna() != taken.dropna().dt.normalize()).any()

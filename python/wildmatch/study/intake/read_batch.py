@@ -24,7 +24,7 @@ from wildmatch.io.people import PEOPLE
 from wildmatch.io.photos import Photos, column, select
 from wildmatch.io.regions import parse_box
 from wildmatch.io.tables import read_table
-from wildmatch.io.times import iso_dates, moments, parse_duration
+from wildmatch.io.times import iso_dates, moments, parse_duration, without_wrong_stamps
 from wildmatch.messages import counted, examples, log
 from wildmatch.models.detectors import DETECTORS
 from wildmatch.study.intake.batch import RESTORED, SILENT, Batch, as_flags, with_columns
@@ -259,6 +259,7 @@ def _with_exif_dates(batch: Batch, records: Records, photos: Photos) -> Photos:
     }
     if (is_due := photos.table[FRAME].isin(changed) & (given.str.len() <= 10)).any():
         dates = iso_dates(*moments(select(photos, is_due))).reindex(given.index).fillna(given)
+        dates = without_wrong_stamps(photos, dates)
     return with_columns(
         photos, {"date": dates, photo_rows.STAMPED: as_flags((given == "") & (dates != ""))}
     )
