@@ -2,7 +2,6 @@
 
 import filecmp
 import shutil
-import tempfile
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import chain, count
@@ -13,7 +12,7 @@ import pandas as pd
 from wildmatch.errors import InputError
 from wildmatch.io.people import PEOPLE
 from wildmatch.messages import counted, examples, log, progress
-from wildmatch.storage import require_writable
+from wildmatch.storage import move, require_writable, scratch_folder
 
 CLEARING = f"If one shows nobody, set its `{PEOPLE}` to no."
 
@@ -56,12 +55,7 @@ def require_free(out: Path) -> None:
 def write_folder(out: Path, contents: Contents) -> None:
     """The folder appears whole."""
     require_free(out)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    with (
-        tempfile.TemporaryDirectory(".part", ".", out.parent) as scratch,
-        progress("Copying photos", len(contents)) as advance,
-    ):
-        (whole := Path(scratch, "all")).mkdir()
+    with scratch_folder(out.parent) as whole, progress("Copying photos", len(contents)) as advance:
         for name, content in contents.items():
             (whole / name).parent.mkdir(parents=True, exist_ok=True)
             if isinstance(content, Path):
@@ -71,7 +65,7 @@ def write_folder(out: Path, contents: Contents) -> None:
             advance(1)
         if out.exists():
             out.rmdir()
-        whole.rename(out)
+        move(whole, out)
 
 
 def unlike(wishes: Iterable[str], key: Callable[[str], str] = str.casefold) -> list[str]:

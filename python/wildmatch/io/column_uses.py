@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Collection, Iterator, Mapping
-from shlex import quote
 
 import pandas as pd
 
@@ -23,6 +22,7 @@ from wildmatch.io.people import PEOPLE
 from wildmatch.io.photos import Photos, column
 from wildmatch.io.tables import Sheet, is_headless, numbers
 from wildmatch.messages import examples
+from wildmatch.shell import quoted
 
 _BOX = re.compile(
     r".*(bbox|boundingbox).*|.*box(es)?|(box|bb|roi|rect|crop)([xywh]\d?|[xy]m..|width|height|left|top|\[.*)"
@@ -92,7 +92,7 @@ def _doubts_about_further_names(spare: pd.DataFrame, read: str) -> Iterator[Doub
                 f"`{header}`",
                 examples(cells[cells != ""].unique(), 2),
                 f"If these are further animals, write both names in `{read}`, as F1, M2. If not, "
-                f"add --ignore {quote(header)}.",
+                f"add --ignore {quoted(header)}.",
             )
 
 
@@ -157,7 +157,7 @@ def _spell_times(found: Translation) -> None:
     if len(spelled) == len(bare):
         found.table = found.table.assign(time=cells.mask(is_bare, spelled))
     elif "date" in found.table and not found.table["date"][is_bare].str.contains(":").all():
-        cure = f"Write them as 22:10, or add --ignore {quote(header)}."
+        cure = f"Write them as 22:10, or add --ignore {quoted(header)}."
         seen = examples(bare.drop(spelled.index).unique(), 2)
         found.account.doubts.append(Doubt("time", f"`{header}`", seen, cure))
 
@@ -250,7 +250,7 @@ def doubts_about_sheet(sheet: Sheet, table: pd.DataFrame) -> Iterator[Doubt]:
                     f"`{header}` of the sheet {sheet.name!r}",
                     examples(cells[cells != ""].unique(), 2),
                     "If so, move that column to the sheet that was read. If not, add --ignore "
-                    f"{quote(sheet.name)}.",
+                    f"{quoted(sheet.name)}.",
                 )
 
 
@@ -264,12 +264,12 @@ def _held_by(table: pd.DataFrame, header: str) -> str | None:
 
 def _doubt(need: str, columns: pd.DataFrame) -> Doubt:
     headers, name = list(columns), _COLUMN_FOR.get(need, need)
-    assignment = f"add --column {quote(name + '=' + '+'.join(headers))}"
+    assignment = f"add --column {quoted(name + '=' + '+'.join(headers))}"
     if need == "box":
         assignment = (
             "add --column bbox=NAME, or name four columns bbox_x, bbox_y, bbox_w and bbox_h"
         )
-    ignoring = " ".join(f"--ignore {quote(header)}" for header in headers)
+    ignoring = " ".join(f"--ignore {quoted(header)}" for header in headers)
     seen = columns[columns.iloc[:, 0] != ""].drop_duplicates().head(3).to_numpy()
     return Doubt(
         need,

@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from shlex import quote
 
 import numpy as np
 import pandas as pd
@@ -12,6 +11,7 @@ from wildmatch.errors import InputError
 from wildmatch.io.columns import UNLABELLED, identities_in
 from wildmatch.io.name_cells import Reading, flank_in, readings_of
 from wildmatch.messages import counted, examples, log
+from wildmatch.shell import quoted
 
 KINDS = ["dataset", "species"]
 AND = "_&_"  # Between the names of a frame's animals, as camtrapR writes them.
@@ -102,8 +102,8 @@ def doubt_about_names(table: pd.DataFrame, readings: Mapping[str, Reading], sour
             others = sorted({one for one in cells if readings[one].doubt} - {cell})
             return (
                 f"{source}, row {row}: the name {cell!r} {doubt}. Leave only the individual's name "
-                f"there. If it is a name as it stands, add --keep-name {quote(cell)}; if it names "
-                f"nobody, --unlabelled {quote(cell)}."
+                f"there. If it is a name as it stands, add --keep-name {quoted(cell)}; if it names "
+                f"nobody, --unlabelled {quoted(cell)}."
                 + " If each flank has its own numbers, give the flanks in a column `viewpoint`."
                 * bool(side and not view)
                 + f" The same goes for {examples(map(repr, others), 10)}." * bool(others)

@@ -1,7 +1,6 @@
 """Which unused columns of a station table look as if they hold dates, effort or failures."""
 
 import re
-import shlex
 from collections.abc import Iterator
 
 import pandas as pd
@@ -19,6 +18,7 @@ from wildmatch.io.station_columns import (
 )
 from wildmatch.io.tables import numbers
 from wildmatch.messages import examples
+from wildmatch.shell import quoted
 
 _NO_FAULT = re.compile(r"0|n|false|ok|(no|not any|sin|sem|kein)\b.*|.*functioning", re.IGNORECASE)
 _STATUS = re.compile(r"work(ing|ed)|function|operati|activ[eoa]\b|funcion", re.IGNORECASE)
@@ -58,7 +58,7 @@ _DATES = "start", "end", "failure_start", "failure_end"
 def doubts_about(sheet: StationSheet, rows: pd.DataFrame) -> Iterator[Doubt]:
     """`rows` has the stations of the sheet, under the same index, as they were read."""
     if series := numbered_series(sheet.others):
-        ignore = shlex.quote(re.sub(r"\d+", "[0-9]*", series[0]))
+        ignore = quoted(re.sub(r"\d+", "[0-9]*", series[0]))
         yield Doubt(
             "effort",
             f"the run of columns `{series[0]}` to `{series[-1]}`",
@@ -85,7 +85,7 @@ def doubts_about(sheet: StationSheet, rows: pd.DataFrame) -> Iterator[Doubt]:
                 f"row {cells.index[0]}, {rows['station'][cells.index[0]]}: {cells.iloc[0]}",
                 "Give the last day on which that camera worked as its `end`, or the days it lost "
                 "as `Problem1_from` and `Problem1_to`. If its dates are right as they are, add "
-                f"--station-column ignore={shlex.quote(header)}.",
+                f"--station-column ignore={quoted(header)}.",
             )
 
 
@@ -114,7 +114,7 @@ def _filled(columns: pd.DataFrame, rows: pd.Index | None = None) -> Iterator[tup
 
 
 def _doubt(need: str, header: str, cells: pd.Series, *names: str) -> Doubt:
-    typed = shlex.quote(header)
+    typed = quoted(header)
     flags = " or ".join(f"{name}={typed}" for name in names)
     cure = f"Say what it is with --station-column {flags}, or else ignore={typed}."
     return Doubt(need, f"the column `{header}`", examples(cells.unique(), 2), cure)

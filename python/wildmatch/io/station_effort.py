@@ -1,6 +1,5 @@
 """What all the sheets of a station table say of effort, joined into the stations' rows."""
 
-import shlex
 from dataclasses import replace
 
 import pandas as pd
@@ -13,6 +12,7 @@ from wildmatch.io.dates import infer_day_first, parse_dates, swapped_dates, with
 from wildmatch.io.station_columns import FAILURE, PROBLEM, Choices, StationSheet
 from wildmatch.io.station_doubts import doubts_about, doubts_about_further
 from wildmatch.io.time_zones import in_zone
+from wildmatch.shell import quoted
 
 
 def rows_with_effort(
@@ -92,7 +92,7 @@ def tell_failures_from_deployments(
     if is_named:
         sheet.take_failures([sheet.put_back("start")], [sheet.put_back("end")])
     elif is_dated:
-        since, until = (shlex.quote(sheet.used.get(edge, "NAME")) for edge in ("start", "end"))
+        since, until = (quoted(sheet.used.get(edge, "NAME")) for edge in ("start", "end"))
         raise InputError(
             f"{sheet.source} has periods, and does not say whether the cameras worked or failed "
             f"in them. For failures, add --station-column failure_start={since} --station-column "

@@ -1,7 +1,6 @@
 """The files and sheets that make up a station table."""
 
 import re
-import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from os import PathLike
@@ -25,6 +24,7 @@ from wildmatch.io.station_columns import (
 )
 from wildmatch.io.tables import is_headless, read_sheets, text_table
 from wildmatch.messages import examples, log
+from wildmatch.shell import quoted
 
 OneTable: TypeAlias = str | PathLike[str] | pd.DataFrame
 IN_MEMORY = "the DataFrame of stations"
@@ -78,7 +78,7 @@ def _sheets_of_file(path: Path, chosen: Choices, account: Account) -> Iterator[S
         if (dates or words) and not names.isdisjoint(cells) and not _has_records(cells):
             cure = (
                 "Name its column of stations with --station-column station=NAME, or add "
-                f"--station-column ignore={shlex.quote(name)}."
+                f"--station-column ignore={quoted(name)}."
             )
             need, seen = "date" if dates else "effort", examples(dates or words, 2)
             account.doubts.append(Doubt(need, f"the sheet `{name}`", seen, cure))

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection
 from itertools import combinations
-from shlex import quote
 
 import pandas as pd
 
@@ -13,6 +12,7 @@ from wildmatch.io.column_contents import looks_like
 from wildmatch.io.paths import CLIP_SUFFIXES, PHOTO_SUFFIXES
 from wildmatch.io.tables import Sheet
 from wildmatch.messages import examples
+from wildmatch.shell import quoted
 
 _SUFFIXES = *PHOTO_SUFFIXES, *CLIP_SUFFIXES
 _YEAR = re.compile(r"(?<!\d)(?:19|20)\d\d(?!\d)")
@@ -50,7 +50,7 @@ def photo_sheets(sheets: list[Sheet], source: str) -> list[Sheet]:
             raise InputError(
                 f"{source}: the sheet {sheet.name!r} lists photos ({examples(sorted(further), 2)}) "
                 "under a header that is not known. Name it with --column path=NAME, or leave the "
-                f"sheet out with --ignore {quote(sheet.name)}."
+                f"sheet out with --ignore {quoted(sheet.name)}."
             )
     names = {sheet.name for sheet in kept}
     chosen = [sheet for sheet in headed if sheet.name in names]
@@ -69,7 +69,7 @@ def _require_one_version(sheets: list[Sheet], source: str) -> None:
                 raise InputError(
                     f"{source}: the sheets {one.name!r} and {other.name!r} seem to be two versions "
                     f"of one list, and disagree on {examples(sorted(files), 2)}. Leave the older "
-                    f"one out, as with --ignore {quote(other.name)}."
+                    f"one out, as with --ignore {quoted(other.name)}."
                 )
 
 
