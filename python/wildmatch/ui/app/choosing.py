@@ -6,17 +6,19 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from fastapi import FastAPI
+from fastapi import FastAPI, Request
+from fastapi.concurrency import run_in_threadpool
 from fastapi.responses import Response
 
 from wildmatch.errors import InputError
 from wildmatch.exports.safe_names import fits_a_folder
 from wildmatch.storage import write_bytes
 from wildmatch.study.logbook import settings_folder
+from wildmatch.study.share_files import unpack_share
 from wildmatch.study.store.database import folder_of, is_study
 from wildmatch.study.study import Study
 from wildmatch.ui.app.disk import disk_routes, typed_folder
-from wildmatch.ui.app.replies import Text, as_json, new_app
+from wildmatch.ui.app.replies import Text, as_json, new_app, received
 
 _MOST_RECENT = 12
 
@@ -33,7 +35,7 @@ def remember(study: Study) -> None:
         write_bytes(settings_folder() / "studies.json", json.dumps(latest).encode())
 
 
-def routes_for_choosing(address_of: Callable[[Path], str]) -> FastAPI:
+def routes_for_choosing(address_of: Callable[[Path], str], scratch: Path) -> FastAPI:
     """`address_of` opens a study, unless it is open already."""
     app, opening = new_app(), threading.Lock()
     app.include_router(disk_routes)
@@ -61,5 +63,14 @@ def routes_for_choosing(address_of: Callable[[Path], str]) -> FastAPI:
             raise InputError(f"{place} exists already. Choose another name, or open that study.")
         Study(place).create()
         return open_study(str(place))
+
+    @app.post("/api/studies/share")
+    async def open_share(request: Request, name: str, folder: str) -> Response:
+        file = await received(request, scratch)
+        try:
+            place = await run_in_threadpool(unpack_share, file, typed_folder(folder), name)
+        finally:
+            file.unlink()
+        return await run_in_threadpool(open_study, str(place))
 
     return app

@@ -1,6 +1,7 @@
 """How every route answers, and refuses."""
 
 import json
+import secrets
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -35,6 +36,19 @@ def as_json(content: Any, status: int = 200) -> Response:
 def as_svg(content: bytes) -> Response:
     headers = {"cache-control": "no-store", "content-security-policy": _ONLY_STYLES}
     return Response(content, 200, headers, "image/svg+xml")
+
+
+async def received(request: Request, folder: Path) -> Path:
+    """A file with what was uploaded, for the caller to remove."""
+    file = folder / secrets.token_hex(8)
+    try:
+        with file.open("wb") as stream:
+            async for chunk in request.stream():
+                stream.write(chunk)
+    except BaseException:
+        file.unlink(missing_ok=True)
+        raise
+    return file
 
 
 def new_app(study: Path | None = None) -> FastAPI:

@@ -1,12 +1,13 @@
 """What the page may ask of a study."""
 
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from fastapi import Body, FastAPI, Request
+from fastapi import Body, Depends, FastAPI, Request
 from fastapi.responses import FileResponse, Response
 
 from wildmatch.errors import InputError
@@ -23,17 +24,21 @@ from wildmatch.ui.app.replies import Text, as_json, as_svg, new_app
 from wildmatch.ui.app.scored_marks import Marks
 from wildmatch.ui.app.served_pictures import Pictures, Size
 from wildmatch.ui.app.survey_routes import survey_routes
+from wildmatch.ui.app.team import team_routes
 from wildmatch.ui.app.upkeep_routes import upkeep_routes
 
 _FOR_GOOD = {"cache-control": "private, max-age=31536000, immutable"}
 
 
-def routes_for(study: Study, scratch: Path) -> FastAPI:
+def routes_for(study: Study, scratch: Path, blind_address: Callable[[str], str]) -> FastAPI:
     app, pictures, updating = new_app(study.folder), Pictures(study, scratch), threading.Lock()
     decider, scored, downloads = Decider(study), Marks(study, pictures), Downloads(study, scratch)
     jobs, exports = Jobs(study.folder), Jobs(study.folder)  # An export need not wait for the rest.
     app.include_router(disk_routes)
     app.include_router(upkeep_routes(study, jobs))
+    app.include_router(team_routes(study, jobs, scratch, blind_address))
+    # These read the study's own catalogue, which a blind observer must not see.
+    if_whole = [Depends(lambda: study.require_whole_study("Results are made"))]
 
     def next_question(photo: int | None = None, other: int | None = None) -> dict[str, Any]:
         """Only guesses that know of every decision can say that none is left, or unmatched."""
@@ -56,6 +61,8 @@ def routes_for(study: Study, scratch: Path) -> FastAPI:
             about: dict[str, Any] = {
                 "study": study.folder.resolve().name,
                 "who": study.who,
+                "isShare": bool(study.share),
+                "isBlind": study.is_blind,
                 "job": jobs.state,
                 "export": exports.state,
                 "isEmpty": not review.records.rows.cells,
@@ -157,7 +164,7 @@ def routes_for(study: Study, scratch: Path) -> FastAPI:
         jobs.start(name, work)
         return status()
 
-    @app.post("/api/exports")
+    @app.post("/api/exports", dependencies=if_whole)
     def export(wanted: Export) -> Response:
         exports.start("export", lambda: downloads.write(wanted))
         return status()
@@ -191,5 +198,5 @@ def routes_for(study: Study, scratch: Path) -> FastAPI:
         shown = pictures.boxed(photo, box) if box else photo
         return as_json(review_screens.who_is(study, pictures, shown))
 
-    app.include_router(survey_routes(study))
+    app.include_router(survey_routes(study), dependencies=if_whole)
     return app

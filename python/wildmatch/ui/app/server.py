@@ -10,6 +10,8 @@ import socket
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory, mkdtemp
 from typing import Any
@@ -74,20 +76,26 @@ class _Studies:
 
     def __init__(self, token: str, scratch: Path, who: str | None) -> None:
         self.app, self._token, self._scratch = FastAPI(openapi_url=None), token, scratch
-        self._who, self._addresses = who, dict[Path, str]()
-        choosing = routes_for_choosing(self._address_of)
+        self._who, self._addresses = who, dict[tuple[Path, str], str]()
+        self._numbers = count(1)
+        choosing = routes_for_choosing(self._address_of, scratch)
         choosing.get("/")(lambda: FileResponse(PAGE / "studies.html"))
         self._serve(choosing, "/studies")
 
     def show(self, study: Study, place: str) -> str:
-        routes = routes_for(study, Path(mkdtemp(dir=self._scratch)))
-        self._addresses[study.folder.resolve()] = address = self._serve(routes, place)
+        scratch, observer = Path(mkdtemp(dir=self._scratch)), study.who * study.is_blind
+        routes = routes_for(study, scratch, partial(self._address_of, study.folder))
+        key = study.folder.resolve(), "" if study.share else observer
+        self._addresses[key] = address = self._serve(routes, place)
         remember(study)
         return address
 
-    def _address_of(self, folder: Path) -> str:
-        known = self._addresses.get(folder.resolve())
-        return known or self.show(Study(folder, self._who), f"/study-{len(self._addresses)}")
+    def _address_of(self, folder: Path, observer: str = "") -> str:
+        """A blind `observer` has an address of their own too."""
+        if known := self._addresses.get((folder.resolve(), observer)):
+            return known
+        study = Study(folder, observer or self._who, blind=bool(observer))
+        return self.show(study, f"/study-{next(self._numbers)}")
 
     def _serve(self, routes: FastAPI, place: str) -> str:
         routes.mount("/shared", _Files(directory=writing.PAGE / "shared"))

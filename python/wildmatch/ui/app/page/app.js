@@ -13,6 +13,7 @@ import { photos } from "./photos.js";
 import { Review } from "./review.js";
 import { stations } from "./stations.js";
 import { events, get, post, toast } from "./study.js";
+import { team } from "./team.js";
 import { identify, who } from "./who.js";
 
 // Each gives its `element`, and perhaps its `keys`, what to do when the user is about to `leave`,
@@ -26,18 +27,24 @@ const SCREENS = {
   individual,
   checks,
   overview,
+  team,
   history: decisions,
   who,
 };
+// A share has only some of the photos, and a blind observer only some of the decisions.
+const OF_THE_WHOLE = ["add", "photos", "stations", "overview"];
 const REPEATING = new Set(["+", "=", "-", "ArrowUp", "ArrowDown", "ArrowLeft", "ArrowRight"]);
 const MILLISECONDS_BETWEEN_LOOKS = { busy: 1000, idle: 3000 };
+let isPart = false;
 let screen = {};
 let versionSeen;
 let showings = 0;
 let poll;
 
 async function show(isNew) {
-  const [name, argument] = location.hash.slice(1).split("/");
+  const [asked, argument] = location.hash.slice(1).split("/");
+  const known = Object.hasOwn(SCREENS, asked) ? asked : "overview";
+  const name = isPart && OF_THE_WHOLE.includes(known) ? "team" : known;
   const showing = ++showings;
   const visit = inVisit();
   if (isNew) {
@@ -50,7 +57,7 @@ async function show(isNew) {
   find("main").inert = true;
   let next;
   try {
-    next = await (Object.hasOwn(SCREENS, name) ? SCREENS[name] : overview)(argument);
+    next = await SCREENS[name](argument);
   } catch (error) {
     next = { element: element("div", { className: "finished" }, element("h1", {}, error.message)) };
   }
@@ -130,7 +137,11 @@ find("#study").href = `/${location.pathname.split("/")[1]}/studies/`;
 find("#signer").onclick = sign;
 
 // The bar comes first, since its height decides how far a screen can scroll.
-const { waiting, isEmpty } = await updateBar();
+const { waiting, isEmpty, isShare, isBlind } = await updateBar();
+isPart = isShare || isBlind;
+for (const name of OF_THE_WHOLE) find(`nav [href="#${name}"]`).hidden = isPart;
+find("#part").textContent = isBlind ? "blind" : isShare ? "share" : "";
+find("#signer").disabled = isBlind;
 if (!location.hash)
   history.replaceState(null, "", isEmpty ? "#add" : waiting ? "#review" : "#catalogue");
 show(true);

@@ -1,7 +1,7 @@
 // The Overview's form for exports. Each comes as one file.
 import { counted, element, fill } from "shared/dom.js";
 import { inTab } from "./kept.js";
-import { field, menu, note, notesIn, panel, warning } from "./parts.js";
+import { field, menu, note, notesIn, panel, size, warning } from "./parts.js";
 import { start } from "./study.js";
 
 const FORMATS = [
@@ -24,11 +24,6 @@ const DIVISIONS = [
   ["none", "Not at all"],
 ];
 const MODELS = ["mark", "secr", "camtrapr"];
-
-const size = (bytes) =>
-  bytes < 1e6
-    ? `${Math.ceil(bytes / 1e3)} kB`
-    : `${Math.round(bytes / 1e6).toLocaleString("en")} MB`;
 
 function outcome({ isRunning, error, result, notes }) {
   if (error) return warning(error);

@@ -9,8 +9,17 @@ const NAMES = {
   check: "Checking",
   learn: "Learning the coat",
   export: "Exporting",
+  share: "Making the share",
+  answers: "Taking in the answers",
+  blind: "Preparing the blind review",
 };
-const RESULTS_IN = { add: ["#add", "See what was added"], export: ["#overview", "Download it"] };
+const RESULTS_IN = {
+  add: ["#add", "See what was added"],
+  export: ["#overview", "Download it"],
+  share: ["#team", "Download it"],
+  answers: ["#team", "See what came"],
+  blind: ["#team", "Go to it"],
+};
 const lanes = {};
 
 function timeLeft(seconds) {

@@ -24,6 +24,11 @@ export const linkTo = (id, name) => element("a", { href: `#individual/${id}` }, 
 export const dayOf = (date) => new Date(`${date.slice(0, 10)}T12:00`);
 export const joined = (...parts) => parts.filter(Boolean).join(" · ");
 
+export const size = (bytes) =>
+  bytes < 1e6
+    ? `${Math.ceil(bytes / 1e3)} kB`
+    : `${Math.round(bytes / 1e6).toLocaleString("en")} MB`;
+
 // Never 0% or 100%, which no calibration can promise.
 export function chance(probability) {
   if (probability === null) return "";

@@ -34,8 +34,10 @@ export const post = (address, content = {}, options) =>
     headers: { "content-type": "application/json" },
     body: JSON.stringify(content),
   });
-export const upload = (file) =>
-  request(`dropped?${new URLSearchParams({ name: file.name })}`, { method: "POST", body: file });
+export function upload(file, address = "dropped", more = {}) {
+  const query = new URLSearchParams({ ...more, name: file.name });
+  return request(`${address}?${query}`, { method: "POST", body: file });
+}
 
 // It has a line of its own at the foot of the window, and so covers nothing.
 export function toast(text, { isError = false, action } = {}) {
