@@ -93,6 +93,27 @@ def test_a_study():
     study.undo(study.new(4))
 
 
+def test_a_released_study_says_what_it_said_then_and_can_get_a_second_observer():
+    """`said` has what the release that made it gave. Its stored matching is that release's too."""
+    shutil.copytree(Path(__file__).with_name("study-1-reviewed"), "project")
+    study = wildmatch.Study("project/study", "Ann")
+    tables = {"photos": study.to_frame, "individuals": study.individuals, "history": study.history}
+    for name, table in tables.items():
+        then = read_csv(f"project/said/{name}.csv").drop(columns=["guess", "text"], errors="ignore")
+        assert table()[then.columns].astype(str).to_dict("list") == then.to_dict("list")
+    assert study.to_frame().set_index("id")["guess"]["14"] == "Zoë"
+    wildmatch.export(study, "again.inp", to="mark")
+    assert Path("again.inp").read_bytes() == Path("project/said/histories.inp").read_bytes()
+    assert list(study.stations()["x"]) == [1000, 2000, 3000, 4000, 5000]
+
+    blind = wildmatch.Study(study, "Cid", blind=True)
+    assert list(blind.individuals()["identity"]) == [f"cat-0{n}" for n in range(1, 5)]
+    blind.name(13, "cat-01")
+    blind.name(21, "cat-02")
+    pairs = study.agreement().set_index(["observer", "other"])
+    assert list(pairs.loc[[("Ann", "Cid"), ("Bob", "Cid")], "agreement"]) == [1, 0]
+
+
 @pytest.fixture
 def first_format():
     shutil.copytree(Path(__file__).with_name("study-1"), "project")
