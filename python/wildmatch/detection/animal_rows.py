@@ -9,11 +9,10 @@ import pandas as pd
 
 from wildmatch.detection.best_frames import COAT
 from wildmatch.detection.finds import Find
-from wildmatch.detection.frames import read_frames
 from wildmatch.detection.sights import sights
 from wildmatch.detection.verdicts import Verdict
 from wildmatch.errors import InputError
-from wildmatch.io.clips import write_still
+from wildmatch.io.clips import read_stills, write_still
 from wildmatch.io.detections import with_animals
 from wildmatch.io.folder_levels import THE_FOLDERS, with_first_level_as_stations
 from wildmatch.io.images import Unreadable
@@ -89,11 +88,14 @@ def as_rows(
 
 
 def _write_stills(frames: pd.DataFrame, folder: Path) -> dict[int, Path]:
-    of_clips, files = frames["frame"][frames["path"].map(is_clip)], {}
-    for place, pixels in zip(of_clips.index, read_frames(of_clips.tolist(), None), strict=True):
-        if isinstance(pixels, Unreadable):
-            raise InputError(f"{of_clips[place].file} has changed: {pixels}. Run this again.")
-        files[place] = write_still(pixels, folder)
+    of_clips, files = frames[frames["path"].map(is_clip)], dict[int, Path]()
+    for _, own in of_clips.groupby("row")["frame"]:
+        clip = own.iloc[0].file
+        try:
+            stills = read_stills(clip, [one.second for one in own], None)
+            files |= dict(zip(own.index, (write_still(one, folder) for one in stills), strict=True))
+        except Unreadable as error:
+            raise InputError(f"{clip} has changed: {error}. Run this again.") from None
     return files
 
 

@@ -12,7 +12,7 @@ import pandas as pd
 from wildmatch.errors import require_extra
 from wildmatch.io.clips import Clip, read_clip, read_stills
 from wildmatch.io.columns import find_column
-from wildmatch.io.images import Animal, Unreadable, read_crop, read_size
+from wildmatch.io.images import GLANCE_SIDE, Animal, Unreadable, read_crop, read_glance, read_size
 from wildmatch.io.paths import is_clip
 from wildmatch.io.photos import Photos, column, locate
 from wildmatch.io.regions import Box
@@ -32,15 +32,16 @@ class Frame(NamedTuple):
     second: float | None  # Within a clip.
 
 
-def read_frames(frames: Sequence[Frame], side: int | None) -> Iterator[np.ndarray | Unreadable]:
-    """Only a clip's frames can be read with no `side`, which is at their full size."""
+def read_glances(frames: Sequence[Frame]) -> Iterator[np.ndarray | Unreadable]:
+    """Small and grey, as motion compares them."""
     for file, group in groupby(frames, lambda frame: frame.file):
         seconds: list[Any] = [frame.second for frame in group]
         try:
-            if side and seconds[0] is None:
-                yield from [read_crop(Animal(file), side, use_mask=False).pixels] * len(seconds)
+            if seconds[0] is None:
+                yield from [read_glance(file)] * len(seconds)
             else:
-                yield from read_stills(file, seconds, side)
+                stills = read_stills(file, seconds, GLANCE_SIDE)
+                yield from [cv2.cvtColor(one, cv2.COLOR_RGB2GRAY) for one in stills]
         except Unreadable as error:
             yield from [error] * len(seconds)
 

@@ -13,8 +13,7 @@ import numpy as np
 
 from wildmatch.io.images import logarithm
 
-SIDE = 320  # The longer one, of the pictures that are compared.
-_CELL = 4  # Pixels of such a picture, to one cell of a map.
+_CELL = 4  # Pixels of a glance at a frame, to one cell of a map.
 _WINDOW, _SMOOTHING = 1.25, 1.5  # In cells.
 _NOISE = 0.012**2  # The energy of a texture that means nothing.
 # Values of `likeness`. Frames of different places stay under 0.5.
@@ -56,9 +55,9 @@ class Texture:
         self.strength, self.has_texture = cv2.sqrt(self.energy + _NOISE), self.energy > 2 * _NOISE
 
     @staticmethod
-    def of(pixels: np.ndarray) -> "Texture":
-        size = [_CELL * max(8, round(side / _CELL)) for side in pixels.shape[1::-1]]
-        grey = cv2.resize(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), size)
+    def of(glance: np.ndarray) -> "Texture":
+        size = [_CELL * max(8, round(side / _CELL)) for side in glance.shape[::-1]]
+        grey = cv2.resize(glance, size)
         light = cv2.GaussianBlur(logarithm(grey), (0, 0), 0.8)
         shade = cv2.GaussianBlur(_cells(light), (0, 0), 0.9)
         band = light - cv2.resize(shade, size)

@@ -12,7 +12,7 @@ from scipy.ndimage import binary_fill_holes
 from wildmatch.cache import Arrays, Cache, Job
 from wildmatch.detection import motion
 from wildmatch.detection.finds import Find
-from wildmatch.detection.frames import UNTIMED, Frame, read_frames
+from wildmatch.detection.frames import UNTIMED, Frame, read_glances
 from wildmatch.io.images import Unreadable
 from wildmatch.io.regions import encode_mask
 from wildmatch.keys import row_keys
@@ -33,12 +33,12 @@ class Movement(NamedTuple):
 @dataclass(frozen=True)
 class _Comparing(Job):
     name, activity, per_shard = "motion", "Comparing stretches of frames", 4
-    revision = 2
+    revision = 3
 
     def __call__(self, task: tuple[list[Frame], np.ndarray], backend: Backend) -> list[Arrays]:
         frames, bursts = task
         textures, found = {}, dict[int, Any]()
-        for place, pixels in enumerate(read_frames(frames, motion.SIDE)):
+        for place, pixels in enumerate(read_glances(frames)):
             if isinstance(pixels, Unreadable):
                 found[place] = str(pixels)
             else:

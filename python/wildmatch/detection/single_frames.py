@@ -10,7 +10,7 @@ from wildmatch.cache import Arrays, Cache, Job
 from wildmatch.detection import motion
 from wildmatch.detection.best_frames import COAT
 from wildmatch.detection.finds import Find
-from wildmatch.detection.frames import LEAST_SIDE, Frame, cameras, list_frames, read_frames
+from wildmatch.detection.frames import LEAST_SIDE, Frame, cameras, list_frames, read_glances
 from wildmatch.detection.looks import looks_at, with_poses
 from wildmatch.detection.movements import finds_of
 from wildmatch.detection.networks import Networks, open_networks, recognitions
@@ -33,7 +33,7 @@ class _Sketching(Job):
     name, activity, per_shard = "scenes", "Reading the cameras' scenes", 512
 
     def __call__(self, task: Frame, backend: Backend) -> list[Arrays | Exception]:
-        (pixels,) = read_frames([task], motion.SIDE)
+        (pixels,) = read_glances([task])
         if isinstance(pixels, Unreadable):
             return [pixels]
         return [{"sketch": _sketch(motion.Texture.of(pixels)).astype(np.float16)}]
@@ -108,14 +108,14 @@ def _against_scenes(
     own = frame.iloc[0]
     is_alike = (scenes["width"] == own["width"]) & (scenes["height"] == own["height"])
     scenes = scenes[is_alike & (scenes["content"] != own["content"])]
-    (pixels,) = read_frames([own["frame"]], motion.SIDE)
+    (pixels,) = read_glances([own["frame"]])
     if isinstance(pixels, Unreadable) or not len(scenes):
         return 0, []
     texture, files = motion.Texture.of(pixels), scenes["frame"].tolist()
     entries = cache.get(_Sketching(), scenes["content"].to_numpy(), lambda at: files[at[0]])
     sketch = _sketch(texture)
     alike = [-1 if isinstance(one, Exception) else sketch @ one["sketch"] for one in entries]
-    nearest = read_frames([files[at] for at in np.argsort(alike)[-_COMPARED:]], motion.SIDE)
+    nearest = read_glances([files[at] for at in np.argsort(alike)[-_COMPARED:]])
     others = [motion.Texture.of(one) for one in nearest if not isinstance(one, Unreadable)]
     change = motion.change_against(texture, others)
     return change.likeness, finds_of(change, pixels.shape)

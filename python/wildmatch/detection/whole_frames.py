@@ -13,7 +13,7 @@ from wildmatch.detection.best_frames import COAT
 from wildmatch.detection.frames import LEAST_SIDE, cameras, list_frames
 from wildmatch.detection.networks import open_networks
 from wildmatch.detection.verdicts import decide
-from wildmatch.io.images import Animal, Unreadable, read_crop, read_size
+from wildmatch.io.images import Animal, Unreadable, read_glance, read_mask, read_size
 from wildmatch.io.loading import with_ids
 from wildmatch.io.people import PEOPLE
 from wildmatch.io.photos import Photos, column, locate, select
@@ -42,11 +42,12 @@ def _show_one_scene(one: Path | None, other: Path | None) -> bool:
             return False
         if max(size) < LEAST_SIDE or content_hash(one) == content_hash(other):
             return False
-        crops = [read_crop(Animal(file), motion.SIDE) for file in (one, other)]
+        if read_mask(Animal(one)):  # It is cut out already.
+            return False
+        first, second = (motion.Texture.of(read_glance(file)) for file in (one, other))
     except Unreadable:
         return False
-    first, second = (motion.Texture.of(crop.pixels) for crop in crops)
-    return crops[0].mask is None and first.compared(second).likeness > motion.SAME_LIGHT
+    return first.compared(second).likeness > motion.SAME_LIGHT
 
 
 def with_animals_found(

@@ -16,6 +16,9 @@ import numpy as np
 from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 from wildmatch.io.regions import Box, decode_mask
+from wildmatch.io.spool import Spool
+from wildmatch.shell import command_for_extra
+from wildmatch.storage import content_hash
 
 _LOGARITHM = np.log(np.arange(256, dtype=np.float32) + 16)
 MAX_PIXELS = 160_000_000  # Under the size at which Pillow refuses a file by itself.
@@ -27,6 +30,10 @@ _FEW_PIXELS = 128  # Along a side of a crop, for half a pixel to matter.
 STANDS_FOR = "wildmatch: reduced from {} x {}"
 _REDUCED = re.compile(STANDS_FOR.format(*[r"([1-9]\d{0,5})"] * 2))
 _LARGE_SIDE = 1024
+GLANCE_SIDE = 320
+# Most of the time for a large JPEG goes on unpacking it, however small a picture is wanted. While
+# this is open, `picture_hash` leaves in it what `read_glance` would unpack the file again for.
+GLANCES = Spool()
 
 
 class Unreadable(Exception):
@@ -64,6 +71,26 @@ def read_crop(
         return _crop(image, animal, side, use_mask, within, whole)
 
 
+def read_glance(file: Path) -> np.ndarray:
+    """The whole upright photo in grey, with its longer side at `GLANCE_SIDE`."""
+    with _reading(file) as image:
+        if GLANCES.is_open and (left := GLANCES.get(content_hash(file))) is not None:
+            return left
+        upright = _upright_size(image)
+        image.draft("L", _glance_size(image.size))
+        return _glance(image, upright)
+
+
+def _glance_size(size: tuple[int, int]) -> tuple[int, int]:
+    width, height = (max(1, round(side * GLANCE_SIDE / max(size))) for side in size)
+    return width, height
+
+
+def _glance(image: Image.Image, upright_size: tuple[int, int]) -> np.ndarray:
+    grey = np.asarray(_eight_bit(ImageOps.exif_transpose(image)).convert("L"))
+    return cv2.resize(grey, _glance_size(upright_size), interpolation=cv2.INTER_AREA)
+
+
 def read_size(file: Path) -> tuple[int, int]:
     """The upright photo's width and height, from its header."""
     with _reading(file) as image:
@@ -84,7 +111,10 @@ def picture_hash(file: Path) -> str:
     with _reading(file) as image:
         size, orientation = image.size, image.getexif().get(ExifTags.Base.Orientation)
         if min(size) >= _LARGE_SIDE:  # The mean of each block of a JPEG is quick to get.
-            image.draft("L", (image.width // 8, image.height // 8))
+            upright = _upright_size(image)
+            is_reduced = image.draft("L", (image.width // 8, image.height // 8))
+            if is_reduced and GLANCES.is_open and max(size) >= 8 * (GLANCE_SIDE + 2):
+                GLANCES.put(content_hash(file), _glance(image, upright))
         pixels = (image.convert("RGBA") if image.mode == "P" else image).tobytes()
     turn = str(orientation) if orientation in range(2, 9) else ""
     return hashlib.sha256(repr(size).encode() + pixels).hexdigest() + turn
@@ -129,7 +159,7 @@ def _why_unidentified(file: Path) -> str:
     if file.stat().st_size == 0:
         return "the file is empty"
     if file.suffix.lower() in (".heic", ".heif") and not _prepare_pillow():
-        return "HEIC needs an extra: in the wildmatch folder, run pip install '.[heic]'"
+        return f"HEIC needs an extra. Run: {command_for_extra('heic')}"
     return "it is not an image"
 
 
@@ -183,7 +213,8 @@ def _resized(layer: Image.Image, box: np.ndarray, size: tuple[int, int]) -> np.n
     edges = np.rint(box).astype(int)
     if (edges[2:] - edges[:2]).min() < _FEW_PIXELS:
         return np.asarray(layer.resize(size, Image.Resampling.BICUBIC, tuple(box), reducing_gap=3))
-    pixels = np.asarray(layer)[edges[1] : edges[3], edges[0] : edges[2]]
+    is_whole = tuple(edges) == (0, 0, *layer.size)
+    pixels = np.asarray(layer if is_whole else layer.crop(tuple(edges)))
     is_smaller = size[0] < 0.8 * pixels.shape[1]
     return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA if is_smaller else cv2.INTER_CUBIC)
 

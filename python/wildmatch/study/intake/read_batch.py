@@ -15,6 +15,7 @@ from wildmatch.detection.whole_frames import are_whole_frames
 from wildmatch.errors import InputError
 from wildmatch.io.column_uses import doubts_by_known
 from wildmatch.io.encounters import group_encounters
+from wildmatch.io.images import GLANCES
 from wildmatch.io.loading import with_ids
 from wildmatch.io.local_times import with_offsets
 from wildmatch.io.manifests import REJECTED, rejections_of
@@ -63,6 +64,7 @@ class BatchReader:
             if (value := getattr(self, name)) not in allowed:
                 raise InputError(f"--{name} is one of {', '.join(allowed)}, not {value!r}.")
 
+    @GLANCES.opened()
     def fill(
         self,
         batch: Batch,

@@ -5,6 +5,7 @@ A small file is kept as it is. Of a large one, the animals are kept sharp and th
 
 import hashlib
 import io
+import math
 import os
 import re
 from collections import defaultdict
@@ -128,10 +129,11 @@ def _copy_of(file: Path, boxes: Boxes) -> tuple[str, str, bytes]:
     corners = [np.reshape(upright_box(one) or (0, 0, *size), (2, 2)) for one in animals]
     smallest = min(np.ptp(one, axis=0).max() for one in corners)
     side = round(size.max() * min(1, max(_FRAME_SIDE / size.max(), _ANIMAL_SIDE / smallest)))
-    sharp = read_crop(Animal(file), side, use_mask=False).pixels
+    # A JPEG is quick to read at a half or a quarter, and what is left to do needs no averaging.
+    unpacked = math.ceil(size.max() / 2 ** int(math.log2(size.max() / side)))
+    sharp = _reduced(read_crop(Animal(file), unpacked, use_mask=False).pixels, side)
 
-    shrunk = cv2.resize(sharp, None, None, *[min(1, _SCENERY_SIDE / side)] * 2, cv2.INTER_AREA)
-    pixels = cv2.resize(shrunk, sharp.shape[1::-1])
+    pixels = cv2.resize(_reduced(sharp, min(side, _SCENERY_SIDE)), sharp.shape[1::-1])
     for box in corners:
         wider = box + _MARGIN * np.ptp(box, axis=0).max() * np.array([[-1], [1]])
         (left, top), (right, bottom) = np.rint(wider.clip(0, size) * side / size.max()).astype(int)
@@ -143,3 +145,11 @@ def _copy_of(file: Path, boxes: Boxes) -> tuple[str, str, bytes]:
         picture.putalpha(alpha.resize(picture.size))
     picture.save(content, "PNG" if alpha else "JPEG", exif=exif, quality=_QUALITY)
     return _key(boxes), ".png" if alpha else ".jpg", content.getvalue()
+
+
+def _reduced(pixels: np.ndarray, side: int) -> np.ndarray:
+    """By a half at most in each step, so that no pixel is skipped."""
+    while (now := max(pixels.shape[:2])) > side:
+        size = np.multiply(pixels.shape[1::-1], max(side / now, 0.5)).round().clip(1)
+        pixels = cv2.resize(pixels, size.astype(int).tolist())
+    return pixels
