@@ -35,6 +35,9 @@ class Options:
     leave_one_out: bool = option(
         False, SEARCH, "Match each photo against those of other encounters."
     )
+    together: bool = option(
+        False, SEARCH, "Let the queries help each other, as `identify` always does."
+    )
     strict: bool = option(False, SEARCH, "Stop at a photo that cannot be read.")
 
     backbone: Any = option(

@@ -12,7 +12,9 @@ from wildmatch.cli.flags import OF_SCORING, flag, passing_on
 from wildmatch.errors import InputError
 
 
-@passing_on("match", *OF_SCORING, "by", "candidates", "top", "leave_one_out", "scheduler")
+@passing_on(
+    "match", *OF_SCORING, "by", "candidates", "top", "leave_one_out", "together", "scheduler"
+)
 def match(inputs: flags.Inputs, output: flags.Output, **given: Any) -> None:
     """Rank the gallery's photos for each query."""
     from wildmatch.runs import folders

@@ -147,6 +147,8 @@ class MatchResult:
         )
         if (guesses := is_guess(self.photos["gallery"]).to_numpy()).any():
             frame["confirmed"] = np.where(guesses[self.candidates[query, place]], "no", "yes")
+        if self.ranking.through is not None:
+            frame["through"] = np.append(self.queries["id"], "")[self.ranking.through[query, place]]
         return frame
 
     def save(self, folder: str | PathLike[str], force: bool = False) -> None:
@@ -168,6 +170,8 @@ class MatchResult:
             arrays["probability"] = self.ranking.probability
         if self.ranking.angles is not None and self.ranking.angles.any():
             arrays["angles"] = self.ranking.angles
+        if self.ranking.through is not None:
+            arrays["through"] = self.ranking.through
         if self.exclusion:
             arrays["query_exclusion"] = self.exclusion.queries
             arrays["gallery_exclusion"] = self.exclusion.gallery
@@ -217,7 +221,7 @@ def open_matches(
             arrays["candidates"],
             arrays["score"],
             branches,
-            *map(arrays.get, ("probability", "angles")),
+            *map(arrays.get, ("probability", "angles", "through")),
         ),
         exclusion,
         photos,

@@ -1,7 +1,7 @@
 """Each query's candidates in order, and one answer for all the photos of an encounter."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,8 @@ class Ranking:
     branches: dict[str, np.ndarray]  # What the score was made from, and the shortlist's cosine.
     probability: np.ndarray | None = None
     angles: np.ndarray | None = None  # Which of the query's angles fitted the candidate best.
+    # Where queries helped each other: the query by way of which a candidate scored, or else -1.
+    through: np.ndarray | None = None
 
     def sorted(self) -> "Ranking":
         """By the score. Ties keep their order."""
@@ -31,9 +33,25 @@ class Ranking:
     def of_queries(self, rows: np.ndarray) -> "Ranking":
         return self._mapped(lambda values: values[rows])
 
+    def raised(self, candidates: np.ndarray, score: np.ndarray, through: np.ndarray) -> "Ranking":
+        """With these better scores, which are (queries, n). A new candidate displaces the last."""
+        width = self.score.shape[1]
+        wide = self._mapped(lambda values: np.pad(values, [(0, 0), (0, candidates.shape[1])]))
+        wide = replace(wide, probability=None, through=np.full_like(wide.candidates, -1))
+        assert wide.through is not None
+        wide.candidates[:, width:] = -1
+        for place, photos in enumerate(candidates.T):
+            rows = np.flatnonzero(photos >= 0)
+            is_listed = self.candidates[rows] == photos[rows, None]
+            at = rows, np.where(is_listed.any(axis=1), is_listed.argmax(axis=1), width + place)
+            wide.candidates[at], wide.through[at] = photos[rows], through[rows, place]
+            wide.score[at] = np.maximum(wide.score[at], score[rows, place])
+        return wide.sorted()._mapped(lambda values: values[:, :width])
+
     def _mapped(self, change: Callable[[np.ndarray], np.ndarray]) -> "Ranking":
         branches = {name: change(scores) for name, scores in self.branches.items()}
-        rest = (None if one is None else change(one) for one in (self.probability, self.angles))
+        optional = self.probability, self.angles, self.through
+        rest = (None if one is None else change(one) for one in optional)
         return Ranking(change(self.candidates), change(self.score), branches, *rest)
 
     @staticmethod
@@ -59,7 +77,12 @@ class Ranking:
             {name: whole([one.branches.get(name) for one in rankings]) for name in names},
             whole([one.probability for one in rankings], lacking=np.nan),
             whole([one.angles for one in rankings]),
+            whole([one.through_rows(rows) for rows, one in parts], -1, -1),
         )
+
+    def through_rows(self, rows: np.ndarray) -> np.ndarray | None:
+        """`through`, for queries that are these rows of a larger table."""
+        return None if self.through is None else np.append(rows, -1).astype(np.int32)[self.through]
 
     def best_per_group(self, groups: np.ndarray, count: int) -> np.ndarray:
         """(queries, count): the best score of each query's best groups, then zeros."""

@@ -130,11 +130,12 @@ class Index:
     def search(
         self, queries: Data | None = None, *, embeddings: Any = None, **options: Any
     ) -> MatchResult:
-        """What `wildmatch.match` gives. The options are `k`, `top`, `by` and `candidates`.
+        """What `wildmatch.match` gives. It takes `k`, `top`, `by`, `candidates` and `together`.
 
         With no `queries`, each gallery photo is matched against those of other encounters.
         """
-        asked = read_options(options | {"plan": self.plan}, ("k", "top", "by", "candidates"))
+        allowed = "k", "top", "by", "candidates", "together"
+        asked = read_options(options | {"plan": self.plan}, allowed)
         asked = replace(asked, leave_one_out=queries is None)
         table = self.gallery if queries is None else self._table(queries, embeddings, asked, True)
         self.store.restart()

@@ -82,6 +82,8 @@ def _checked(options: Options) -> Options:
     parse_branches(options.branches)
     if options.rotations and options.upright:
         raise InputError("--rotations and --upright contradict each other. Drop one.")
+    if options.together and options.candidates is not None:
+        raise InputError("--together may go beyond the pairs of --candidates. Drop one.")
     if options.preset == "global" and options.rotations:
         raise InputError("--preset global has no local features to turn. Drop --rotations.")
     return options

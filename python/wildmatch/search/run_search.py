@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from wildmatch.features.sets import FeatureSet
-from wildmatch.io.photos import Photos, animals, encounter_codes
+from wildmatch.io.photos import Photos, animals, codes, encounter_codes
 from wildmatch.messages import counted, log
 from wildmatch.options import Options
 from wildmatch.runs.match_result import ROW_COLUMNS, TRAINED_ON, MatchResult
@@ -23,6 +23,12 @@ from wildmatch.search.inputs import (
     require_bearable,
 )
 from wildmatch.search.shortlist import Shortlists
+from wildmatch.search.together import (
+    index_of_queries,
+    neighbours_of,
+    ranked_together,
+    with_neighbours,
+)
 
 if TYPE_CHECKING:
     from wildmatch.search.index import Index
@@ -49,6 +55,10 @@ class Search:
         if options.by == "encounter":
             self._rows["encounter"] = query_encounters(queries).to_numpy()
         self._encounters = encounter_codes(gallery) if options.leave_one_out else None
+        if options.together and options.leave_one_out:
+            log.info(
+                "--together changes nothing here, since every query is in the gallery already."
+            )
         animals(queries)  # It refuses a bad box.
 
     def run(self, index: "Index", calibrate: bool = True) -> list[MatchResult]:
@@ -70,7 +80,7 @@ class Search:
         parts = []
         for rows, own, photos in folds:
             lists = self._shortlists(own, photos, max(widths), barred, len(index))
-            parts.append((asked.rows[rows], _ranked(own, photos, lists, widths, calibrate)))
+            parts.append((asked.rows[rows], self._ranked(own, photos, lists, widths, calibrate)))
         rankings = {
             k: Ranking.joined([(rows, found[k][0]) for rows, found in parts], len(queries))
             for k in widths
@@ -81,7 +91,8 @@ class Search:
         for row, one in zip(asked.rows, asked.subjects, strict=True):
             hashes["query"][row] = one.hashes[0]
 
-        results, settings = [], self._options.values(["top", "by", "candidates", "leave_one_out"])
+        results = []
+        settings = self._options.values(["top", "by", "candidates", "leave_one_out", "together"])
         for k, ranking in rankings.items():
             # Of several folds, the record names the fit that used the most stages.
             fits = (found[k][1] for _, found in parts)
@@ -113,6 +124,36 @@ class Search:
         chosen = readable_candidates(self._given[photos.rows], index.features.rows, rows, barred)
         return index.given_lists(photos, chosen[:, :k])
 
+    def _ranked(
+        self,
+        index: "Index",
+        queries: FeatureSet,
+        lists: Shortlists,
+        widths: list[int],
+        calibrate: bool,
+    ) -> dict[int, tuple[Ranking, Fit | None]]:
+        """By k."""
+        is_together = self._options.together and self._encounters is None and len(queries) > 1
+        needs_fit = calibrate or is_together or index.needs_a_fit
+        fits, found = {k: index.fit(k) if needs_fit else None for k in widths}, {}
+        for (k, fit), alone in zip(fits.items(), index.rank(queries, lists, fits), strict=True):
+            stated = index.with_probability(alone, lists, fit if calibrate else None)
+            if is_together and fit and fit.calibration:
+                stated = self._together(index, queries, lists.first(k), alone, fit)
+            found[k] = (fit.as_stated(stated) if fit else stated), fit
+        return found
+
+    def _together(
+        self, index: "Index", queries: FeatureSet, lists: Shortlists, alone: Ranking, fit: Fit
+    ) -> Ranking:
+        rows = self._rows.iloc[queries.rows]
+        peers, pools = index_of_queries(index, queries), codes(rows.get("encounter", rows["id"]))
+        k = capped([self._options.k], len(queries))[0]
+        near = neighbours_of(peers, queries, codes(rows["path"]), k)
+        joined = with_neighbours(lists, near)
+        (both,) = index.rank(queries, joined, {joined.width: fit})
+        return ranked_together(index, fit, alone, both, joined, pools)
+
 
 def folds_of(index: "Index") -> Iterator[Fold]:
     """The gallery as its own queries.
@@ -127,16 +168,3 @@ def folds_of(index: "Index") -> Iterator[Fold]:
         features = focused(store, plain, others, index.plan.seed)
         own, rows = index.over(features, others, temporary=False), np.flatnonzero(folds == fold)
         yield rows, own, own.as_queries(features.take(rows))
-
-
-def _ranked(
-    index: "Index", queries: FeatureSet, lists: Shortlists, widths: list[int], calibrate: bool
-) -> dict[int, tuple[Ranking, Fit | None]]:
-    """By k."""
-    fits = {k: index.fit(k) if calibrate or index.needs_a_fit else None for k in widths}
-    found = {}
-    for (k, fit), ranking in zip(fits.items(), index.rank(queries, lists, fits), strict=True):
-        if calibrate and fit:
-            ranking = fit.as_stated(index.with_probability(ranking, lists, fit))
-        found[k] = ranking, fit
-    return found

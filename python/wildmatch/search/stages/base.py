@@ -109,6 +109,12 @@ class FirstStage(_AnyStage, ABC):
         """The scores, in the same order, on a scale that compares between queries."""
 
     @abstractmethod
+    def score_for(
+        self, evidence: np.ndarray, ranking: Ranking, lists: Shortlists, fit: Fit
+    ) -> np.ndarray:
+        """The scores that would give each query of the ranking this evidence."""
+
+    @abstractmethod
     def validation_size(self, pairs_a_query: int) -> int:
         """How many gallery photos it can afford to try."""
 

@@ -76,6 +76,11 @@ class Cosine(FirstStage):
     def evidence(self, ranking: Ranking, lists: Shortlists, fit: Fit) -> np.ndarray:
         return _root(ranking.score)
 
+    def score_for(
+        self, evidence: np.ndarray, ranking: Ranking, lists: Shortlists, fit: Fit
+    ) -> np.ndarray:
+        return evidence * np.abs(evidence)
+
     def validation_size(self, pairs_a_query: int) -> int:
         return _QUERIES_FOR_A_MATCHER if self.measures else _QUERIES
 

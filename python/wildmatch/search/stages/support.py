@@ -55,9 +55,12 @@ class Support(FirstStage):
 
     def evidence(self, ranking: Ranking, lists: Shortlists, fit: Fit) -> np.ndarray:
         """Against what the query's other candidates score, which is high for a busy coat."""
-        usual = usual_wrong_score(ranking, lists.groups)
-        floor = fit.units.get(_FLOOR) or np.where(usual > 0, usual / 4, FLOOR_FOR_FEW_GROUPS)
-        return np.log1p(ranking.score / (usual + floor)[:, None])
+        return np.log1p(ranking.score / _unit(ranking, lists, fit))
+
+    def score_for(
+        self, evidence: np.ndarray, ranking: Ranking, lists: Shortlists, fit: Fit
+    ) -> np.ndarray:
+        return np.expm1(evidence) * _unit(ranking, lists, fit)
 
     def validation_size(self, pairs_a_query: int) -> int:
         return int(np.clip(_VALIDATION_PAIRS // pairs_a_query, *_VALIDATION_QUERIES))
@@ -79,6 +82,12 @@ class Support(FirstStage):
 
     def shipped_null(self, fit: Fit) -> Null:
         return Null(1.3, 0.55 + 0.04 * sum(fit.weights.values()))  # Each later stage widens it.
+
+
+def _unit(ranking: Ranking, lists: Shortlists, fit: Fit) -> np.ndarray:
+    usual = usual_wrong_score(ranking, lists.groups)
+    floor = fit.units.get(_FLOOR) or np.where(usual > 0, usual / 4, FLOOR_FOR_FEW_GROUPS)
+    return (usual + floor)[:, None]
 
 
 def usual_wrong_score(ranking: Ranking, groups: np.ndarray) -> np.ndarray:
