@@ -222,6 +222,10 @@ def test_a_remark_among_nicknames_is_refused(remark):
         sheet({"identity": ["Luna", "Max", "Bella", remark]})
 
 
+def test_unseen_characters_make_no_second_animal():
+    assert set(sheet({"identity": ["F1", "F1\u200b", "\u200eF1"]}).table["identity"]) == {"F1"}
+
+
 def test_a_second_column_of_names_is_asked_about():
     with pytest.raises(InputError, match="`Individual 2` seems to hold the names"):
         sheet({"Individual": ["F1", "F2"], "Individual 2": ["", "M1"]}).account.require("name")

@@ -50,6 +50,13 @@ def cells(study, column):
     return list(study.to_frame()[column])
 
 
+def test_a_corrected_station_table_beside_the_same_sheet_is_reported(study, season, caplog):
+    for x in 1000, 1500:
+        add(study, season(2021), stations=at(x))
+    assert "S1 from x 1000" in caplog.text
+    assert "undo decision 2" in caplog.text
+
+
 def test_the_table_that_comes_with_a_grown_sheet_is_for_its_new_season(study, season):
     years = [season(year, session=str(year)) for year in (2021, 2022, 2023)]
     for count in (1, 2, 3, 3):

@@ -32,6 +32,7 @@ SPELLINGS = {
 COLUMNS = """path identity date station encounter species viewpoint bbox theta mask split dataset
     confirmed alias frame_identity sex session camera latitude longitude utc_offset confidence clip
     clip_second id rejected_matches""".split()  # noqa: SIM905
+_UNSEEN = "\0\u200b\u200e\u200f\u2060\ufeff"  # Pasting leaves these around a name.
 _PARTS = {"date": 3, "time": 2}
 
 GALLERY, QUERY = "database", "query"
@@ -96,7 +97,7 @@ def assign_columns(headers: list[str], named: Mapping[str, str], source: str) ->
 def identities_in(cells: pd.Series, unlabelled: Collection[str] = ()) -> pd.Series:
     """In one spelling each, and "" for those that name nobody."""
     extra = [unlabelled] if isinstance(unlabelled, str) else unlabelled
-    nameless = UNLABELLED | {name.casefold() for name in extra}
-    return cells.map(
-        lambda name: "" if name.casefold() in nameless else unicodedata.normalize("NFC", name)
-    ).astype(object)
+    nameless = UNLABELLED | {unicodedata.normalize("NFC", name).casefold() for name in extra}
+    names = (unicodedata.normalize("NFC", cell.strip(_UNSEEN)) for cell in cells)
+    kept = ["" if name.casefold() in nameless else name for name in names]
+    return pd.Series(kept, cells.index, object, cells.name)

@@ -16,6 +16,7 @@ _Details = Mapping[str, Any]
 _FIELDS = {
     "viewpoint": "flank",
     "bbox": "box",
+    "given_sex": "sex",
     "age_class": "age class",
     "born": "birth",
     "died": "death",

@@ -232,7 +232,9 @@ class _Entry:
             details = about | new.details() | cells | once
             self._book.record("add", **details, count=counts["photos"], stations=stations)
         elif stations:
-            self._book.record("stations", stations=stations)
+            made = self._book.record("stations", stations=stations)
+            if any(one["was"] for one in stations):
+                _announce(records, made)
         self._warn_of_overruled()
         self._warn_of_one_name_twice()
         if +counts:
