@@ -116,9 +116,11 @@ def test_only_unaided_answers_count(study, blind, ids):
     assert figures(study) == (3, 2)
 
     wildmatch.Study("study", "Cid").name(ids["1/4"], "cat-05")
+    assert figures(study) == (3, 2)
+    study.name(ids["5/4"], "cat-05")
+    wildmatch.Study("study", "Cid").name(ids["5/4"], "cat-06")
     table = study.agreement().set_index(["observer", "other"])
     assert table.loc[("tester", "Cid"), "encounters"] == 0
-    assert table.loc[("Bea", "Cid"), "encounters"] == 1
 
 
 @pytest.mark.usefixtures("without_matching")
@@ -164,6 +166,12 @@ def test_two_blind_observers_fill_the_catalogue_where_they_agree(study, blind, i
         *("Raja", "", "", "ID-001", "ID-001")
     ]
     assert figures(study) == (3, 2)
+
+    study.settle(None, ids["2/4"])
+    study.name(ids["2/4"], "cat-05")
+    study.unname(ids["1/4"])
+    assert study.disagreements().empty
+    assert (figures(study), study.accept_blind_answers()) == ((3, 2), 0)
 
 
 def test_a_share_is_reviewed_far_from_the_photos(run, study, ids, tmp_path_factory):

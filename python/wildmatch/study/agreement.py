@@ -78,13 +78,24 @@ class Agreement:
         if decision.action not in _VERDICTS:
             return
         for photo in filter(self._records.photos.__contains__, details["photos"]):
-            # An answer to a question that two copies had left open settles it too.
-            is_answer = photo in details.get("released", ()) and not decision.is_blind
-            if "upheld" in details or is_answer:
+            if self._settles(decision, photo):
                 self._settled[photo] = decision
             else:
                 own = self._said.setdefault(observer_of(decision), {})
                 own.setdefault(photo, []).append(decision)
+
+    def _settles(self, decision: Decision, photo: int) -> bool:
+        """An answer is no opinion of its own once two others could be seen side by side."""
+        if decision.is_blind:
+            return False
+        details, could_see, own = decision.details, self._log.could_see, observer_of(decision)
+        others = (said for one, said in self._said.items() if one != own and photo in said)
+        return (
+            "upheld" in details
+            or photo in details.get("released", ())
+            or (photo in self._settled and could_see(decision, self._settled[photo]))
+            or sum(could_see(decision, said[photo][0]) for said in others) > 1
+        )
 
     @property
     def observers(self) -> list[Observer]:
@@ -186,6 +197,7 @@ class Agreement:
         records, pools = self._records, self._records.rows.pools
         return not (
             any(photo in said for one, said in self._said.items() if not one.is_blind)
+            or photo in self._settled
             or records.catalogue.different.get(photo)
             or any(pools[other] != pools[photo] for other in records.groups[photo])
         )

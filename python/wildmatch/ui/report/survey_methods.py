@@ -92,8 +92,8 @@ def _agreement(found: Agreement) -> list[str]:
         sentences.append(
             f"{first} and {second} each classified {counted(encounters, 'encounter')}, {way}, and "
             f"agreed on {agreed:,} ({agreed / encounters:.1%}, 95% interval {low:.1%} to "
-            f"{high:.1%}); they saw {individuals[0]:,} and {counted(individuals[1], 'individual')} "
-            "in them."
+            f"{high:.1%}). In those, {first} saw {counted(individuals[0], 'individual')} and "
+            f"{second} saw {individuals[1]:,}."
         )
     if not sentences:
         return ["No encounter had been classified independently by a second observer."]

@@ -38,7 +38,7 @@ function agreement({ pairs, onlyBlind }) {
     pairs.length > 0 && table(headers, pairs.map(row)),
     note(
       pairs.length
-        ? "Only answers that were given without sight of the other's count. Settling a disagreement does not change these figures."
+        ? "An encounter counts if neither observer had seen the other's answer. Settling a disagreement does not change these figures."
         : "No two observers have decided an encounter without sight of each other's answer. Ask a second observer for a blind review.",
     ),
     onlyBlind > 0 &&
@@ -185,6 +185,7 @@ function outcome(name, job) {
 async function wholeStudy() {
   const [figures, list, given] = [element("div"), element("div"), element("div")];
   const outcomes = { share: element("div"), answers: element("div"), blind: element("div") };
+  let taken; // The last job that brought answers.
 
   async function draw() {
     const { job } = await get("status"); // First, so that the rest is no older than it.
@@ -193,7 +194,9 @@ async function wholeStudy() {
     fill(given, shares(found));
     for (const name in outcomes) fill(outcomes[name], outcome(name, job));
     // Disagreements do not move under the pointer unasked.
-    if (!list.querySelector(".difference")) fill(list, differences(found));
+    const brought = job?.name === "answers" && job.result ? job.number : taken;
+    if (brought !== taken || !list.querySelector(".difference")) fill(list, differences(found));
+    taken = brought;
     return found;
   }
 
@@ -227,7 +230,7 @@ async function wholeStudy() {
       ),
     ),
   );
-  const page = element("div", { className: "page" }, panel("Agreement", figures), list, tools);
+  const page = element("div", { className: "page" }, tools, panel("Agreement", figures), list);
   return { element: page, follow: draw };
 }
 
