@@ -25,7 +25,7 @@ class Step(NamedTuple):
 
 
 # It is told of each step of `progress`, and may raise in order to stop the work.
-watcher: ContextVar[Callable[[Step], None]] = ContextVar("watcher", default=lambda _: None)
+watcher: ContextVar[Callable[[Step], None] | None] = ContextVar("watcher", default=None)
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
@@ -62,15 +62,17 @@ def progress(description: str, total: int) -> Iterator[Callable[[int], None]]:
         display.advance(task, steps)
         now = time.monotonic()
         left = (now - started) * (total - done) / done if done else None
-        tell(Step(description, done, total, left))
-        if display.disable and left is not None and now - last_line > _SECONDS_BETWEEN_LINES:
+        if tell:
+            tell(Step(description, done, total, left))
+        elif display.disable and left is not None and now - last_line > _SECONDS_BETWEEN_LINES:
             last_line = now
             log.info(f"{description}: {done:,} of {total:,}, {timedelta(seconds=round(left))} left")
 
     with display:
         advance(0)
         yield advance
-    tell(Step(description, total, total, 0))
+    if tell:
+        tell(Step(description, total, total, 0))
 
 
 @dataclass

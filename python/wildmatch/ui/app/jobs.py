@@ -25,18 +25,8 @@ class _Listener(logging.Handler):
 
 
 @contextmanager
-def listening(hear: Callable[[logging.LogRecord], None]) -> Iterator[None]:
-    """To the notes and warnings of this thread."""
-    log.addHandler(listener := _Listener(hear))
-    try:
-        yield
-    finally:
-        log.removeHandler(listener)
-
-
-@contextmanager
 def taking_notes(study: Path, is_reading: bool = False) -> Iterator[list[dict[str, Any]]]:
-    """Yields a list that gets each of those once, in the app's words."""
+    """Yields a list that gets each note and warning of this thread once, in the app's words."""
     notes: list[dict[str, Any]] = []
 
     def hear(record: logging.LogRecord) -> None:
@@ -45,8 +35,11 @@ def taking_notes(study: Path, is_reading: bool = False) -> Iterator[list[dict[st
         if note not in notes:
             notes[:] = [*notes, note][-_MOST_NOTES:]
 
-    with listening(hear):
+    log.addHandler(listener := _Listener(hear))
+    try:
         yield notes
+    finally:
+        log.removeHandler(listener)
 
 
 class _Cancelled(BaseException):

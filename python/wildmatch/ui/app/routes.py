@@ -198,5 +198,5 @@ def routes_for(study: Study, scratch: Path, blind_address: Callable[[str], str])
         shown = pictures.boxed(photo, box) if box else photo
         return as_json(review_screens.who_is(study, pictures, shown))
 
-    app.include_router(survey_routes(study), dependencies=if_whole)
+    app.include_router(survey_routes(study, scratch), dependencies=if_whole)
     return app

@@ -62,6 +62,11 @@ def columns_of(
     return list(columns.values())
 
 
+def lacks(key: str, columns: list[dict[str, str]], error: str) -> bool:
+    """Whether the reader found no such column. It then asks for a header, which a page need not."""
+    return f"column {key}=" in error and bool(columns) and all(one["use"] != key for one in columns)
+
+
 def headers_by_use(chosen: Mapping[str, str]) -> dict[str, list[str]]:
     headers: dict[str, list[str]] = {}
     for header, use in chosen.items():

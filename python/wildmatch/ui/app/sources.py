@@ -31,6 +31,7 @@ from wildmatch.ui.app.sheet_columns import (
     columns_of,
     date_options,
     headers_by_use,
+    lacks,
     sheets_of,
     usual_uses,
 )
@@ -64,8 +65,8 @@ class Source(BaseModel):
 def preview(study: Study, source: Source) -> dict[str, Any]:
     """It can be added if it has no `problem`."""
     path = typed_path(source.path)
-    shown: dict[str, Any] = {"path": str(path), "isStudy": is_study(path), "problem": ""}
-    levels, account = list[dict[str, str]](), Account()
+    shown: dict[str, Any] = {"path": str(path), "isStudy": is_study(path)}
+    levels, account, problem = list[dict[str, str]](), Account(), ""
     with taking_notes(study.folder, is_reading=True) as notes:
         try:
             if not is_study(path):
@@ -74,9 +75,7 @@ def preview(study: Study, source: Source) -> dict[str, Any]:
                 shown |= _summary(photos)
                 _require_settled(photos, levels)
         except InputError as error:
-            shown["problem"] = in_app_words(
-                str(error).removeprefix(f"{path}: "), study.folder, True
-            )
+            problem = str(error).removeprefix(f"{path}: ")
     if not is_study(path) and (file := table_in(path) or path).is_file():
         named = headers_by_use(source.columns).get("path", [])
         sheets = sheets_of(file, [*SPELLINGS["path"], *named, *KEY_HEADERS])
@@ -85,6 +84,9 @@ def preview(study: Study, source: Source) -> dict[str, Any]:
         kept = [one for one in sheets if one.name not in source.without]
         shown["columns"] = columns_of(kept, used, source.columns, doubts)
         shown["sheets"] = [one.name for one in sheets] if sheets[1:] else []
+        if lacks("path", shown["columns"], problem):
+            problem = "Say which column holds each photo's file."
+    shown["problem"] = in_app_words(problem, study.folder, is_reading=True)
     others = [one for one in account.unused if not one.startswith(("`", "folder level"))]
     return shown | {"levels": levels, "notes": notes, "unused": others}
 

@@ -28,6 +28,7 @@ from wildmatch.ui.app.sheet_columns import (
     columns_of,
     date_options,
     headers_by_use,
+    lacks,
     sheets_of,
     usual_uses,
 )
@@ -86,7 +87,9 @@ def positions(records: Records, session: str) -> dict[str, tuple[float, float]]:
 def screen(records: Records, session: str | None) -> dict[str, Any]:
     """A session with no table of its own starts from the one that stands in for it."""
     given = natsorted({own for own, _ in records.stations.setups})
-    session = (given[-1] if given else "") if session is None else session
+    sessions = natsorted({*given, *(row.get("session", "") for row in records.photos.values()), ""})
+    if session is None:  # The latest, unless one table serves them all.
+        session = "" if given == [""] else sessions[-1]
     source = records.stations.stand_in(session) if session else ""
     rows, counts = _rows(records, source), photos_at(records, session)
     if not given:  # The photos' own table may have placed them.
@@ -96,9 +99,7 @@ def screen(records: Records, session: str | None) -> dict[str, Any]:
     fixed = ["station", *(METRES if is_metric else DEGREES[::-1]), *_DATES]
     return {
         "session": session,
-        "sessions": natsorted(
-            {*given, *(r.get("session", "") for r in records.photos.values()), ""}
-        ),
+        "sessions": sessions,
         "standIn": source if given and source != session else None,
         "version": _version(records),
         "columns": list(dict.fromkeys([*fixed, *(name for one in rows for name in one)])),
@@ -160,7 +161,7 @@ def _choices(file: StationFile) -> dict[str, list[str]]:
 
 def preview(study: Study, file: StationFile) -> dict[str, Any]:
     path, chosen = typed_path(file.path), _choices(file)
-    shown: dict[str, Any] = {"problem": ""}
+    shown: dict[str, Any] = {}
     sheets = sheets_of(path, [*chosen.get("station", ()), *SPELLINGS["station"], *CAMTRAP_DP_NAMES])
     used = usual_uses(sheets, SPELLINGS, chosen)
     problem = ""
@@ -171,11 +172,13 @@ def preview(study: Study, file: StationFile) -> dict[str, Any]:
             )
             used, shown["stations"] = found.account.used, found.rows["station"].nunique()
         except InputError as error:
-            problem = str(error)
-            shown["problem"] = in_app_words(problem.removeprefix(f"{path}: "), study.folder, True)
+            problem = str(error).removeprefix(f"{path}: ")
     kept = [one for one in sheets if one.name not in file.without]
     doubts = problem if "seems to hold" in problem else ""
     shown["columns"] = columns_of(kept, used, file.columns, doubts)
+    if lacks("station", shown["columns"], problem):
+        problem = "Say which column holds the stations' names."
+    shown["problem"] = in_app_words(problem, study.folder, is_reading=True)
     return shown | {"sheets": [one.name for one in sheets] if sheets[1:] else [], "notes": notes}
 
 

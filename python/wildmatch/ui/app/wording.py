@@ -9,14 +9,16 @@ from wildmatch.study.store.database import BACKUPS
 
 _Controls = dict[str, tuple[str, str | None]]
 _COLUMNS = "Say what each column holds."
+_NOT_USED = "To leave a column out, choose “Not used”."
 _LEVELS = "Say what each level of folders is named after."
 _STATIONS = "Give or correct the stations under Stations."
 _CORRECT = "Dates, stations and sessions can be corrected under Photos."
 # By flag or command: its control in the app, and what to do with that. None is "Fill in …".
 _CONTROLS: _Controls = {
     "--column": ("a column's use", _COLUMNS),
-    "--ignore": ("a column's use", _COLUMNS),
+    "--ignore": ("“Not used”", _NOT_USED),
     "--station-column": ("a column's use", _COLUMNS),
+    "--station-column ignore": ("“Not used”", _NOT_USED),
     "--station-column hemisphere": ("“Map zone”", "Give the “Map zone”, such as 37S."),
     "--station-column occasions": ("“Occasions”", "If they are effort, fill in “Occasions”."),
     "--layout": ("the folders' use", _LEVELS),
@@ -60,6 +62,11 @@ _PHRASES = {
     "the next `add` matches them": "Match again, in the Overview, matches them",
     "give them a --session": "give them a session",
     " See `empty_frames`.": "",
+    "Correct the dates in the table.": "Correct the dates or the clock under Photos.",
+    "use --detector detr": "choose that under “Find animals”",
+    "unless you add --time-zone": "unless you give the “Time zone”",
+    "Then give it again with `wildmatch add STUDY --stations TABLE --replace-stations`.": _STATIONS,
+    "Give the table again with `wildmatch add STUDY --stations TABLE`.": _STATIONS,
 }
 _TYPED = re.compile(r"(?<![^\s(`])(--[a-z][a-z-]*)( [a-z]+(?==))?|`(wildmatch \w+)[^`]*`|`add`")
 _CLAUSE = re.compile(r"[;:] |,? (?:or|unless) |, (?:and|which|as in|as with|since) ")
@@ -74,9 +81,11 @@ def in_app_words(message: str, study: Path | None = None, is_reading: bool = Fal
         own = "|".join(map(re.escape, {str(study), str(study.absolute()), str(study.resolve())}))
         insides = rf"(?:{own})[/\\](?:{re.escape(DATABASE)}|(?:{_INSIDES})\b(?:\S*\w)?)"
         message = re.sub(rf"(?<!\S){insides}", "the study", message)
-        message = re.sub(r"(^|\. )the study", r"\1The study", message)
+        message = re.sub(r"\. the study", ". The study", message)
     controls = _CONTROLS if is_reading else _AFTERWARDS
-    return "\n".join(_reworded(line, controls) for line in message.splitlines())
+    lines = (_reworded(line.strip(), controls) for line in message.splitlines())
+    lines = (re.sub(r"^the ", "The ", line) for line in lines)
+    return re.sub(r"`([^`]*)`", r"“\1”", "\n".join(lines))
 
 
 def _reworded(line: str, controls: _Controls) -> str:

@@ -1,9 +1,8 @@
 // The Overview's density, and the survey report.
 import { button, element, fill } from "shared/dom.js";
-import { panel } from "./parts.js";
+import { note, notesIn, panel, warning } from "./parts.js";
 import { post } from "./study.js";
 
-const note = (words) => element("p", { className: "note" }, words);
 let occasion = "7d";
 // A browser has few connections, so these long requests wait for each other here.
 let last = Promise.resolve();
@@ -16,9 +15,9 @@ function ask(address, place, waiting, show) {
     if (!shown.isConnected) return; // The screen was left, or drawn again.
     try {
       const found = await post(address, { occasion });
-      fill(place, ...show(found), found.notes.map(note));
+      fill(place, ...show(found), notesIn(found.notes));
     } catch (error) {
-      fill(place, element("p", { className: "warning" }, error.message));
+      fill(place, warning(error.message));
     }
   });
 }
@@ -29,9 +28,9 @@ const estimates = ({ sessions }) =>
     note(basis.join(" ")),
   ]);
 
-const download = ({ name, path }) => [
+const download = ({ name }) => [
   element("a", { href: `reports/${name}`, download: name }, "Download the report"),
-  note(`It shows no coordinates, and is also in ${path}`),
+  note("It shows no coordinates."),
 ];
 
 export function densityPanel({ hasStations }) {
@@ -50,7 +49,11 @@ export function densityPanel({ hasStations }) {
   else
     fill(
       result,
-      note("A density needs a table of the stations. Without one, you get an abundance."),
+      note(
+        "A density needs the ",
+        element("a", { href: "#stations" }, "stations' positions"),
+        ". Without them, you get an abundance.",
+      ),
     );
   return panel(
     hasStations ? "Density" : "Abundance",

@@ -55,7 +55,7 @@ export function exporting(about) {
     end: ["Until", input({ type: "date" }), [...MODELS, "camtrap-dp", "wildbook"]],
     flank: ["Flanks", menu(FLANKS), MODELS],
     utc_offset: ["UTC offset", input({ placeholder: "Of the clocks: +02:00" }), ["camtrap-dp"]],
-    location: ["Location", input({ placeholder: "For photos with no station" }), ["wildbook"]],
+    location: ["Location", input({ placeholder: "One that your Wildbook knows" }), ["wildbook"]],
   };
   const chosen = inTab.get("export", {});
   const fields = Object.entries(controls).map(([name, [label, control]]) =>

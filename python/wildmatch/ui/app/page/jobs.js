@@ -24,9 +24,9 @@ const lanes = {};
 
 function timeLeft(seconds) {
   if (seconds === null) return "";
-  if (seconds < 55) return `, ${counted(5 * Math.ceil(seconds / 5), "second")} left`;
-  if (seconds < 5400) return `, ${counted(Math.round(seconds / 60), "minute")} left`;
-  return `, ${(seconds / 3600).toFixed(1)} hours left`;
+  if (seconds < 55) return `, ${counted(5 * Math.ceil(seconds / 5), "second")} left in this step`;
+  if (seconds < 5400) return `, ${counted(Math.round(seconds / 60), "minute")} left in this step`;
+  return `, ${(seconds / 3600).toFixed(1)} hours left in this step`;
 }
 
 // `ended` is the number of the last job that is known to be over.

@@ -1,5 +1,5 @@
 // The stations of each session: a table to edit or to read from a sheet, and their map.
-import { button, counted, element, fill, number } from "shared/dom.js";
+import { button, counted, element, fill, find, number } from "shared/dom.js";
 import { browse } from "./browsing.js";
 import { inTab, inVisit } from "./kept.js";
 import { menu, note, notesIn, panel, plot, table, warning } from "./parts.js";
@@ -205,7 +205,7 @@ export async function stations() {
     async follow() {
       const now = await get("stations", { session: about.session });
       const isUntouched = main.querySelector(".editable") && main.querySelector(".main").disabled;
-      if (isUntouched && JSON.stringify(now) !== shown) announce("stale");
+      if (isUntouched && !find("dialog") && JSON.stringify(now) !== shown) announce("stale");
     },
   };
 }
