@@ -48,6 +48,8 @@ def estimate(
     "write_survey_report",
     "force",
     **_OF_THE_SURVEY,
+    session=flag(str | None, "Estimate only this session."),
+    species=flag(str | None, "Estimate only this species."),
     coordinates=flag(bool, "List the stations' positions, which help poachers.", "--coordinates"),
 )
 def report(

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from wildmatch.io.columns import UNLABELLED
-from wildmatch.messages import examples
+from wildmatch.messages import counted, examples
 from wildmatch.study.history import in_words
 from wildmatch.study.store.individuals import Individual
 from wildmatch.study.store.records import Records
@@ -53,6 +53,13 @@ def against_dating(records: Records, photos: Collection[int]) -> Iterator[str]:
     if len(dates := {records.cell(photo, "date") for photo in photos} - {""}) > 1:
         yield f"Their {len(dates):,} different dates and times all become this one."
         yield "To keep them apart, correct the clock instead."
+
+
+def against_discarding(records: Records, photos: Collection[int]) -> Iterator[str]:
+    owner = records.catalogue.owner
+    if names := [owner[photo].name for photo in photos if photo in owner]:
+        listed = examples(sorted(set(names)))
+        yield f"This takes {counted(len(names), 'confirmed photo')} away from {listed}."
 
 
 def against_undoing(records: Records, number: int) -> Iterator[str]:

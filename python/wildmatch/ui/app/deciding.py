@@ -10,6 +10,7 @@ from wildmatch.errors import InputError
 from wildmatch.study import name_lookup
 from wildmatch.study.cautions import (
     against_dating,
+    against_discarding,
     against_merging,
     against_shifting,
     against_undoing,
@@ -18,7 +19,7 @@ from wildmatch.study.history import in_words
 from wildmatch.study.store.records import Records
 from wildmatch.study.study import Study
 from wildmatch.ui.app.catalogue_screens import details_of
-from wildmatch.ui.app.photo_list import set_people
+from wildmatch.ui.app.photo_list import set_people, set_unusable
 from wildmatch.ui.app.replies import Stale, Unconfirmed
 from wildmatch.ui.app.review_screens import Card, picture_of, state_of
 
@@ -46,7 +47,9 @@ class Decider:
             *(study.settle, study.dismiss, study.undo, study.correct, study.shift_clock),
         ]
         self._methods = {one.__name__: validate_call(one) for one in methods}
-        self._methods["set_people"] = partial(validate_call(config=_ANY_TYPE)(set_people), study)
+        ours: list[Callable[..., int]] = [set_people, set_unusable]
+        for one in ours:
+            self._methods[one.__name__] = partial(validate_call(config=_ANY_TYPE)(one), study)
 
     def decide(self, action: str, wanted: Wanted, answering: bool) -> Card:
         """One who is `answering` a question changes no name."""
@@ -104,6 +107,8 @@ def _cautions(records: Records, action: str, arguments: Card) -> list[str]:
         photos = _PHOTOS.validate_python(arguments.get("photos")) & records.rows.cells.keys()
         against = against_shifting if action == "shift_clock" else against_dating
         return list(against(records, photos))
+    if action == "set_unusable":
+        return list(against_discarding(records, _PHOTOS.validate_python(arguments.get("photos"))))
     one = other = None
     if action == "merge":
         one, other = (name_lookup.find(catalogue, arguments.get(n, "")) for n in ("name", "into"))

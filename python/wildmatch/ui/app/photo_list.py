@@ -13,7 +13,7 @@ from wildmatch.study.study import Study
 from wildmatch.ui.app.review_screens import picture_of
 
 _PAGE = 48
-_SHOWN = "date", "station", "session", "clock"
+_SHOWN = "date", "station", "session", "species", "clock"
 _KINDS = {
     "photos": lambda row: not row.get(EMPTY),
     "empty": lambda row: row.get(EMPTY),
@@ -69,8 +69,15 @@ def card_of(records: Records, photo: int) -> dict[str, Any]:
         picture_of(records, photo)
         | {name: row.get(name, "") for name in _SHOWN}
         | {"path": records.path_of(photo), "name": one.name if one else ""}
+        | {"isUnusable": photo in records.catalogue.unusable}
         | {"isEmpty": bool(row.get(EMPTY)), "mayShowPeople": _KINDS["people"](row)}
     )
+
+
+def set_unusable(study: Study, photos: list[int]) -> int:
+    """The empty frames among them stay as they are."""
+    with study.writing() as records:
+        return study.discard([one for one in photos if one not in records.rows.empty] or photos)
 
 
 def set_people(study: Study, photos: list[int], shown: bool) -> int:

@@ -68,13 +68,9 @@ def _version(records: Records) -> int:
 
 
 def photos_at(records: Records, session: str) -> Counter[str]:
-    """Of the sessions that this one's table serves."""
-    pairs = Counter((row.get("session", ""), row.get("station")) for row in records.photos.values())
-    counts = Counter[str]()
-    for (own, station), count in pairs.items():
-        if station and (not session or session in (own, records.stations.stand_in(own))):
-            counts[station] += count
-    return counts
+    """The session "" has those of all."""
+    rows = (row for row in records.photos.values() if session in ("", row.get("session")))
+    return Counter(row["station"] for row in rows if row.get("station"))
 
 
 def positions(records: Records, session: str) -> dict[str, tuple[float, float]]:

@@ -61,6 +61,10 @@ _PHRASES = {
     "repeat this command": "add them again",
     "the next `add` matches them": "Match again, in the Overview, matches them",
     "give them a --session": "give them a session",
+    "....": "…",
+    "since `wildmatch estimate` says:": "because of this:",
+    "Add a column `date`.": _CORRECT,
+    "Correct one of the two. The same": "Correct that under Photos or Stations. The same",
     " See `empty_frames`.": "",
     "Correct the dates in the table.": "Correct the dates or the clock under Photos.",
     "use --detector detr": "choose that under “Find animals”",
@@ -81,6 +85,8 @@ def in_app_words(message: str, study: Path | None = None, is_reading: bool = Fal
         own = "|".join(map(re.escape, {str(study), str(study.absolute()), str(study.resolve())}))
         insides = rf"(?:{own})[/\\](?:{re.escape(DATABASE)}|(?:{_INSIDES})\b(?:\S*\w)?)"
         message = re.sub(rf"(?<!\S){insides}", "the study", message)
+        message = re.sub(rf"(?<!\S)(?:{own})(?=$|['\s,:]|\.(?!\S))", "the study", message)
+        message = re.sub(r"(?i)the study, row \d+: ", "", message)  # No screen shows its rows.
         message = re.sub(r"\. the study", ". The study", message)
     controls = _CONTROLS if is_reading else _AFTERWARDS
     lines = (_reworded(line.strip(), controls) for line in message.splitlines())

@@ -15,6 +15,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from natsort import natsort_key, natsorted
 
 from wildmatch.errors import InputError
+from wildmatch.io.loading import load
 from wildmatch.io.people import PEOPLE
 from wildmatch.messages import counted, log
 from wildmatch.population.estimates import figure, in_words
@@ -42,20 +43,24 @@ def write_survey_report(
     start: str | date | None = None,
     end: str | date | None = None,
     sessions: str | None = None,
+    session: str | None = None,
+    species: str | None = None,
     coordinates: bool = False,
     force: bool = False,
 ) -> Path:
     """Write the counts, densities, map, methods and catalogue. The options are `estimate`'s.
 
-    The stations' positions are listed only with `coordinates`.
+    A `session` or `species` is the only one to be estimated. The stations' positions are listed
+    only with `coordinates`.
     """
     check_output(path := Path(out), _SIGN.encode(), force)
     with ExitStack() as stack:
         if not isinstance(study, Study):
             study = stack.enter_context(closing(Study(study)))
         study.keep_pictures()
+        where = {"session": session, "species": species}
         estimation = Estimation(
-            study,
+            load(study, where={name: str(value) for name, value in where.items() if value}),
             habitat=habitat,
             occasion=occasion,
             detection=detection,

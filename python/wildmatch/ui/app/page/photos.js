@@ -2,44 +2,50 @@
 import { ask } from "shared/asking.js";
 import { button, counted, element, fill, number } from "shared/dom.js";
 import { inVisit } from "./kept.js";
-import { enlarge, field, joined, menu, note, thumbnail, when } from "./parts.js";
-import { decide, post, start } from "./study.js";
+import { enlarge, field, joined, menu, note, thumbnail, warning, when } from "./parts.js";
+import { decide, post, STALE, start } from "./study.js";
 
 const KINDS = [
   ["", "All frames"],
   ["photos", "With an animal"],
   ["empty", "Called empty"],
-  ["undated", "With no date, or a doubtful one"],
+  ["undated", "No date, or doubtful"],
   ["people", "May show a person"],
 ];
 const HINT =
   "Click photos to choose them. Shift-click chooses a run of them, and a double click enlarges one.";
 const ANY = "any";
 
-// Each of the `fields` is a label and its input's properties. Gives their values, or null.
-function askFor(title, words, fields) {
+// Each of the `fields` is a label and its input's properties. The dialog stays, with what was
+// typed, for as long as `use` refuses their values.
+function askFor(title, words, fields, use) {
   return ask(title, (answer) => {
     const inputs = fields.map(([, properties]) => element("input", properties));
+    const problem = element("div");
     function onsubmit(event) {
       event.preventDefault();
-      answer(inputs.map((one) => one.value));
+      use(inputs.map((one) => one.value)).then(answer, (error) => {
+        if (error.status === STALE) answer(Promise.reject(error));
+        else fill(problem, warning(error.message));
+      });
     }
     const labelled = fields.map(([label], place) => field(label, inputs[place]));
     const save = element("button", { className: "main" }, "Save");
-    return [note(words), element("form", { className: "settings", onsubmit }, labelled, save)];
+    const form = element("form", { className: "settings", onsubmit }, labelled, problem, save);
+    return [note(words), form];
   });
 }
 
 // `first` is the one to take examples from.
 function corrections(photos, first) {
   const these = counted(photos.length, "photo");
-  const set = (name, words, properties) => async () => {
+  const set = (name, words, properties) => () => {
     const fields = [[`The ${name}`, { value: first?.[name] ?? "", ...properties }]];
-    const typed = await askFor(`Correct the ${name} of ${these}`, words, fields);
-    if (typed) await decide("correct", { photos, [name]: typed[0] });
+    const use = ([value]) => decide("correct", { photos, [name]: value });
+    return askFor(`Correct the ${name} of ${these}`, words, fields, use);
   };
   const date = { placeholder: "2026-04-02 22:10", required: true };
-  async function correctClock() {
+  function correctClock() {
     const words =
       "Give one moment both ways, such as that of the photo of the camera's set-up. All the chosen dates move by the difference.";
     const time = { ...date, value: first?.date ?? "" };
@@ -47,15 +53,16 @@ function corrections(photos, first) {
       ["Clock showed", time],
       ["It really was", { ...time, autofocus: true }],
     ];
-    const typed = await askFor(`Correct the clock for ${these}`, words, fields);
     const dates = first?.date ? { [first.id]: first.date } : {};
-    if (typed) await decide("shift_clock", { photos, by: typed.join("="), dates });
+    const use = (typed) => decide("shift_clock", { photos, by: typed.join("="), dates });
+    return askFor(`Correct the clock for ${these}`, words, fields, use);
   }
   return [
     button("Clock…", correctClock),
     button("Date…", set("date", "They all get this date and time.", date)),
     button("Station…", set("station", "Its position is given under Stations.")),
     button("Session…", set("session", "A season or a survey, such as 2026.")),
+    button("Species…", set("species", "Photos are compared only with those of their own species.")),
   ];
 }
 
@@ -84,6 +91,10 @@ export async function photos() {
       seen.some((one) => one.isEmpty) &&
         button("Restore: there is an animal", restore, { className: "main" }),
       corrections(photos, seen.find((one) => one.date) ?? seen[0]),
+      seen.some((one) => !one.isEmpty && !one.isUnusable) &&
+        button("Unusable", () => decide("set_unusable", { photos }), {
+          title: "They are no longer matched, counted or exported",
+        }),
       button(mayShow ? "No person here" : "Shows a person", people, {
         title: "A frame that may show a person is kept out of reports and exports",
       }),
@@ -103,14 +114,20 @@ export async function photos() {
       last = photo.id;
     }
     const lines = [
-      joined(when(photo.date) || "No date", photo.clock && `clock: ${photo.clock}`),
-      joined(photo.station, photo.session, photo.isEmpty ? "called empty" : photo.name),
+      joined(when(photo.date) || "No date", photo.clock && "doubtful"),
+      joined(
+        photo.station,
+        photo.session,
+        photo.isEmpty ? "called empty" : photo.isUnusable ? "unusable" : photo.name,
+      ),
     ];
     return element(
       "button",
       { className: "tile", onclick, ondblclick: () => enlarge([photo], photo.path) },
       thumbnail(photo),
-      lines.map((line) => element("small", {}, line)),
+      lines.map((line) =>
+        element("small", { title: photo.clock && `The clock ${photo.clock}` }, line),
+      ),
     );
   }
 

@@ -5,7 +5,12 @@ import { button, fill, find } from "shared/dom.js";
 export const STALE = 409;
 const UNCONFIRMED = 428;
 const STOPPED = "wildmatch is not running, so nothing was saved. Run `wildmatch open` again.";
-const ANYWAY = { undo: "Undo all of it", correct: "Set it anyway", shift_clock: "Move them all" };
+const ANYWAY = {
+  undo: "Undo all of it",
+  correct: "Set it anyway",
+  shift_clock: "Move them all",
+  set_unusable: "Mark them anyway",
+};
 let isDeciding = false;
 
 // "decided" follows each change to the study, "started" each job's start, and "stale" asks for the
@@ -73,7 +78,7 @@ export async function save(action, content, { answering = false, ...options } = 
 // Says what was saved, offers to undo it, and draws the screen again.
 export function showSaved({ decision, text }, mayUndo = true) {
   const action = mayUndo && decision && button("Undo", () => decide("undo", { decision }));
-  toast(`${text}.`, { action });
+  toast(text.endsWith(".") ? text : `${text}.`, { action });
   announce("stale");
 }
 
