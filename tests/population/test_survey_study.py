@@ -94,6 +94,7 @@ def test_the_report_shows_the_sharp_photo_of_each_side_and_nothing_private(drawn
 
 
 def test_the_overview_has_the_density_and_the_report(study, browser, tmp_path):
+    study.correct(study.to_frame()["id"][:1], date="1999-01-01", session="1999")  # No survey.
     page = browser.new_page()
     with serving(study) as address:
         page.goto(f"{address}#overview")

@@ -56,12 +56,13 @@ def test_a_study_is_made_and_filled_from_a_sheet_whose_columns_are_corrected(
         page.get_by_label("Name").fill("lynx")
         page.click("text=Make the study")
         choose_path(page, "Choose a folder or a sheet", "odd.csv")
-        expect(page.locator(".warning")).to_contain_text("Say what each column holds")
+        expect(page.locator(".warning")).to_contain_text("Say which column holds each photo's file")
         page.get_by_label("Aaa").select_option("path")
         expect(page.locator(".page")).to_have_attribute("aria-busy", "false")
         page.get_by_label("Bbb").select_option("identity")
         page.fill("[name=root]", "disk")
         fill_in(page, "Session", "2024")
+        page.fill("[name=species]", "Lynx lynx")
         page.get_by_label("Dates").select_option("day")
         expect(page.locator("main")).to_contain_text("2 Mar 2024")
         page.click("text=Add these photos")
@@ -72,6 +73,7 @@ def test_a_study_is_made_and_filled_from_a_sheet_whose_columns_are_corrected(
     page.close()
     table = wildmatch.load("lynx").table
     assert list(table.iloc[1][["identity", "session", "date"]]) == ["K2", "2024", "2024-03-02"]
+    assert set(table["species"]) == {"Lynx lynx"}
 
 
 def test_folders_are_not_taken_for_animals_until_a_person_says_so(study, send, without_matching):  # noqa: F811
@@ -81,6 +83,18 @@ def test_folders_are_not_taken_for_animals_until_a_person_says_so(study, send, w
     assert found["problem"] == "Say what each level of folders is named after."
     found = send("sources/preview", path="cards", levels={0: "station"})[1]
     assert [found[name] for name in ("problem", "stations", "named")] == ["", 2, 0]
+
+
+def test_a_workbook_with_a_sheet_for_each_animal_is_asked_about(study, send):  # noqa: F811
+    with pd.ExcelWriter("book.xlsx") as book:
+        for n, name in (1, "F1"), (2, "M2"):
+            rows = pd.DataFrame({"path": [f"photos/cat-0{n}/1.jpg"], "Aaa": "wet season"})
+            rows.to_excel(book, sheet_name=name, index=False)
+    assert send("sources/preview", path="book.xlsx")[1]["problem"].endswith("“Sheet names”.")
+    for titles, named in ("identity", 2), ("unused", 0):
+        found = send("sources/preview", path="book.xlsx", titles=titles, columns={"Aaa": "session"})
+        assert (found[1]["problem"], found[1]["named"]) == ("", named)
+        assert found[1]["sample"][0]["session"] == "wet season"
 
 
 def test_stations_are_typed_checked_and_mapped(study, tab):  # noqa: F811
@@ -113,6 +127,9 @@ def test_a_clock_and_a_session_are_corrected_for_many_photos(study, tab):  # noq
     page.click("text=Choose all 8")
     page.click("text=Clock…")
     page.get_by_label("Clock showed").fill("2025-06-01 00:00")
+    page.get_by_label("It really was").fill("later")
+    page.keyboard.press("Enter")
+    expect(page.locator("dialog .warning")).to_contain_text("later")
     page.get_by_label("It really was").fill("2025-06-03 00:00")
     page.keyboard.press("Enter")
     expect(page.locator(".tile").first).to_contain_text("3 Jun 2025")
@@ -125,6 +142,14 @@ def test_a_clock_and_a_session_are_corrected_for_many_photos(study, tab):  # noq
     table = wildmatch.load(study).table
     days = table["date"].str[:10].groupby(table["station"]).unique()
     assert [list(days[name]) for name in ("S4", "S5")] == [["2025-06-03"], ["2025-06-08"]]
+
+
+def test_confirmed_photos_are_set_aside_only_after_a_warning(study, ids, send):  # noqa: F811
+    photos = [int(ids[name]) for name in ("1/1", "2/4", "3/4")]
+    assert send("decisions/set_unusable", photos=photos[1:])[0] == 200
+    status, reply = send("decisions/set_unusable", photos=photos)
+    assert (status, reply["detail"]) == (428, "This takes 1 confirmed photo away from Raja.")
+    assert actions(study) == ["unusable"]
 
 
 def test_a_frame_that_was_called_empty_is_seen_and_restored(browser, tmp_path):

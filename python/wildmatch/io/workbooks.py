@@ -21,6 +21,7 @@ _UNTITLED = re.compile(
     r"|batch|week|day|trip|round|season|session|survey|year|card|check|visit)[-_ ]?\d+"
 )
 TITLE = "sheet"  # In `--column`, it stands for the name of each row's sheet.
+TITLES = "the list of sheets"  # As a doubt names them.
 
 
 class SheetRow(int):
@@ -84,7 +85,7 @@ def doubt_about_titles(titles: list[str], need: str) -> Doubt | None:
         f"Say what the sheets are named after, with --column identity={TITLE} or --column "
         f"station={TITLE}. If neither, add --column {name}=none."
     )
-    return Doubt(need, "the list of sheets", examples(titles, 2), cure)
+    return Doubt(need, TITLES, examples(titles, 2), cure)
 
 
 def _files_in(table: pd.DataFrame) -> set[str]:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 from pydantic import BaseModel
@@ -18,6 +18,7 @@ from wildmatch.io.loading import load, table_in
 from wildmatch.io.paths import is_clip, walk_photos
 from wildmatch.io.photos import Photos, animals, column, select
 from wildmatch.io.times import iso_dates, moments
+from wildmatch.io.workbooks import TITLE, TITLES
 from wildmatch.messages import examples
 from wildmatch.study.history import in_words
 from wildmatch.study.store.database import is_study
@@ -48,12 +49,14 @@ class Source(BaseModel):
     columns: dict[str, str] = {}  # The use of each header that a person has chosen one for.
     levels: dict[int, str] = {}  # The same, for each level of folders from 0.
     without: list[str] = []  # Sheets of a workbook.
+    titles: Literal["", "identity", "station", "unused"] = ""  # What those are named after.
     root: str = ""
     dates: DateOrder = ""
     time_zone: str = ""
     keep_names: str = ""  # With commas between them, like the next.
     unlabelled: str = ""
-    station: str = ""  # For the photos that have none.
+    station: str = ""  # For the photos that have none, like the next.
+    species: str = ""
     # These are the options of `add`.
     session: str = ""
     detector: str = "auto"
@@ -116,6 +119,8 @@ def _read(study: Study, source: Source, levels: list[dict[str, str]]) -> Photos:
             columns[use] = "+".join(headers[part][-1] for part in parts)
         elif lacking := [part for part in parts if part not in headers and headers.keys() & parts]:
             raise InputError(f"Say which column holds the {lacking[0]}.")
+    if source.titles not in ("", UNUSED):
+        columns[source.titles] = TITLE
     options: dict[str, Any] = date_options(source.dates) | {
         "root": typed_folder(source.root) if source.root.strip() else None,
         "columns": columns,
@@ -129,10 +134,11 @@ def _read(study: Study, source: Source, levels: list[dict[str, str]]) -> Photos:
         levels += _levels(study, path, source.levels)
     uses = [_IN_A_LAYOUT.get(one["use"], one["use"]) or "any" for one in levels]
     photos = load(path, layout="/".join(uses) or None, **options)
-    cells = {use: column(photos, headers[use][-1]) for use in headers.keys() & {"session", "sex"}}
-    if station := source.station.strip():
-        cells["station"] = column(photos, "station").replace("", station)
-    return replace(photos, table=photos.table.assign(**cells))
+    given = {"station": source.station.strip(), "species": source.species.strip()}
+    cells = {name: column(photos, name).replace("", one) for name, one in given.items() if one}
+    doubts = [one for one in photos.account.doubts if not (source.titles and one.part == TITLES)]
+    account = replace(photos.account, doubts=doubts)
+    return replace(photos, table=photos.table.assign(**cells), account=account)
 
 
 def _listed(text: str) -> list[str]:

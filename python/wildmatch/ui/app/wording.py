@@ -5,11 +5,12 @@ from pathlib import Path
 
 from wildmatch.io.paths import DATABASE, KEPT, STILLS
 from wildmatch.io.station_sheets import IN_MEMORY
+from wildmatch.io.workbooks import TITLE
 from wildmatch.study.store.database import BACKUPS
 
 _Controls = dict[str, tuple[str, str | None]]
 _COLUMNS = "Say what each column holds."
-_NOT_USED = "To leave a column out, choose “Not used”."
+_NOT_USED = "To leave a column out, choose “Not used”, and for a sheet, untick it."
 _LEVELS = "Say what each level of folders is named after."
 _STATIONS = "Give or correct the stations under Stations."
 _CORRECT = "Dates, stations and sessions can be corrected under Photos."
@@ -27,11 +28,17 @@ _CONTROLS: _Controls = {
     "--root": ("“Photos are in”", "Say which folder the photos are in."),
     "--day-first": ("“Dates”", "Choose how the “Dates” are written."),
     "--month-first": ("“Dates”", "Choose how the “Dates” are written."),
-    "--keep-name": ("“Real names”", "If it is a name, list it under “Real names”."),
-    "--unlabelled": ("“Not names”", "If it names nobody, list it under “Not names”."),
-    "--names": ("“Names”", "Say whose “Names” these are."),
+    "--keep-name": (
+        "“Real names”",
+        "If it is a name, list it under “Real names”, in More settings.",
+    ),
+    "--unlabelled": (
+        "“Not names”",
+        "If it names nobody, list it under “Not names”, in More settings.",
+    ),
+    "--names": ("“Names”", "Say whose “Names” these are, in More settings."),
     "--detector": ("“Find animals”", "Choose another way to “Find animals”."),
-    "--time-zone": ("“Time zone”", "Give the “Time zone”, such as Africa/Nairobi."),
+    "--time-zone": ("“Time zone”", "Give the “Time zone”, in More settings."),
     "--session": ("“Session”", None),
     "--gap": ("“Pause”", None),
     "--clock": ("the clock's offset", ""),
@@ -54,6 +61,7 @@ _AFTERWARDS = _CONTROLS | {
     "--column": ("a column's use", _CORRECT),
     "--column viewpoint": ("the flank", "Flanks are set in Review and in the Catalogue."),
     "--station-column": ("a column's use", _STATIONS),
+    "--time-zone": ("the time zone", ""),
     "--root": ("the photos' folder", "The Overview can look for files that have moved."),
 }
 _PHRASES = {
@@ -65,6 +73,7 @@ _PHRASES = {
     "since `wildmatch estimate` says:": "because of this:",
     "Add a column `date`.": _CORRECT,
     "Correct one of the two. The same": "Correct that under Photos or Stations. The same",
+    "Fill in Encounter.specificEpithet.": "Give those photos theirs, under Photos.",
     " See `empty_frames`.": "",
     "Correct the dates in the table.": "Correct the dates or the clock under Photos.",
     "use --detector detr": "choose that under “Find animals”",
@@ -73,6 +82,7 @@ _PHRASES = {
     "Give the table again with `wildmatch add STUDY --stations TABLE`.": _STATIONS,
 }
 _TYPED = re.compile(r"(?<![^\s(`])(--[a-z][a-z-]*)( [a-z]+(?==))?|`(wildmatch \w+)[^`]*`|`add`")
+_OF_TITLES = re.compile(rf", with --column identity={TITLE} .*")
 _CLAUSE = re.compile(r"[;:] |,? (?:or|unless) |, (?:and|which|as in|as with|since) ")
 _INSIDES = "|".join([KEPT, STILLS, BACKUPS, "detections", "matching", "models"])
 
@@ -81,6 +91,7 @@ def in_app_words(message: str, study: Path | None = None, is_reading: bool = Fal
     """Advice to type something gives way to the control that does the same."""
     for phrase, ours in _PHRASES.items():
         message = message.replace(phrase, ours)
+    message = _OF_TITLES.sub(", under “Sheet names”.", message)
     if study:
         own = "|".join(map(re.escape, {str(study), str(study.absolute()), str(study.resolve())}))
         insides = rf"(?:{own})[/\\](?:{re.escape(DATABASE)}|(?:{_INSIDES})\b(?:\S*\w)?)"

@@ -13,8 +13,9 @@ const OF_BOTH = {
   encounter: "Encounter",
   species: "Species",
   viewpoint: "Flank",
+  camera: "Camera",
 };
-const LEVELS = { ...OF_BOTH, camera: "Camera", unused: "Something else" };
+const LEVELS = { ...OF_BOTH, unused: "Something else" };
 const COLUMNS = {
   path: "Photo's file",
   folder: "Photo's folder",
@@ -30,6 +31,12 @@ const COLUMNS = {
   bbox: "Box",
   unused: "Not used",
 };
+const TITLES = [
+  ["", "Ask if they look like names"],
+  ["identity", "Individuals"],
+  ["station", "Stations"],
+  ["unused", "Something else"],
+];
 const DETECTORS = [
   ["auto", "If they are from fixed cameras"],
   ["detr", "Yes: hand-held photos of small animals"],
@@ -96,12 +103,15 @@ function form(wanted, page, onStart) {
     reading.setting("Photos are in", "root", input("The sheet's folder"), { as: folderField }),
     reading.setting("Dates", "dates", menu(DATES)),
   ];
+  const titles = reading.setting("Sheet names", "titles", menu(TITLES));
   const settings = element(
     "div",
     { className: "settings" },
     reading.setting("Session", "session", input("The season or survey, such as 2026")),
     reading.setting("Station", "station", input("If all are from one, and name none")),
+    reading.setting("Species", "species", input("If they name none: Lynx lynx"), quiet),
     ofSheets,
+    titles,
     reading.setting("Find animals", "detector", menu(DETECTORS), quiet),
     element(
       "details",
@@ -120,6 +130,7 @@ function form(wanted, page, onStart) {
     inTab.set("adding", wanted);
     settings.hidden = Boolean(found.isStudy);
     for (const one of ofSheets) one.hidden = !found.columns;
+    titles.hidden = !found.sheets?.length;
     submit.disabled = Boolean(found.problem);
     submit.textContent = found.isStudy ? "Add this study" : "Add these photos";
     fill(

@@ -23,6 +23,7 @@ const DIVISIONS = [
   ["year", "By year"],
   ["none", "Not at all"],
 ];
+const NARROWER = "If that concerns an earlier season, choose one “Session”.";
 const MODELS = ["mark", "secr", "camtrapr"];
 
 function outcome({ isRunning, error, result, notes }) {
@@ -110,7 +111,8 @@ export function exporting(about) {
     }
     showFields();
     const state = job && `${job.number} ${job.isRunning}`;
-    if (job && state !== shown) fill(result, outcome(job));
+    const mayNarrow = job?.error && about.sessions.length > 1 && !form.elements.session.value;
+    if (job && state !== shown) fill(result, outcome(job), mayNarrow && note(NARROWER));
     shown = state;
   }
 
