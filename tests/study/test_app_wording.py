@@ -42,8 +42,8 @@ def test_no_message_of_the_library_keeps_a_flag(is_reading):
             "There are several species: a, b. Histories are of one. Choose one “Species”.",
         ),
         (
-            "It has no station. Add --location, with an ID.",
-            "It has no station. Fill in “Location”.",
+            "No station. Add --location, with an ID.",
+            "No station. Fill in “Location”.",
         ),
         ("{study}, row 3: a--b.jpg has no `date`.", "a--b.jpg has no “date”."),
         ("{database} is locked.", "The study is locked."),

@@ -30,11 +30,11 @@ _CONTROLS: _Controls = {
     "--month-first": ("“Dates”", "Choose how the “Dates” are written."),
     "--keep-name": (
         "“Real names”",
-        "If it is a name, list it under “Real names”, in More settings.",
+        "If it is a name, add it to “Real names” in More settings.",
     ),
     "--unlabelled": (
         "“Not names”",
-        "If it names nobody, list it under “Not names”, in More settings.",
+        "If it is nobody, add it to “Not names” in More settings.",
     ),
     "--names": ("“Names”", "Say whose “Names” these are, in More settings."),
     "--detector": ("“Find animals”", "Choose another way to “Find animals”."),
@@ -83,7 +83,7 @@ _PHRASES = {
 }
 _TYPED = re.compile(r"(?<![^\s(`])(--[a-z][a-z-]*)( [a-z]+(?==))?|`(wildmatch \w+)[^`]*`|`add`")
 _OF_TITLES = re.compile(rf", with --column identity={TITLE} .*")
-_CLAUSE = re.compile(r"[;:] |,? (?:or|unless) |, (?:and|which|as in|as with|since) ")
+_CLAUSE = re.compile(r"[;:] |,? (?:or|unless) |, (?:and|so|which|as in|as with|since) ")
 _INSIDES = "|".join([KEPT, STILLS, BACKUPS, "detections", "matching", "models"])
 
 
