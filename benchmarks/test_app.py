@@ -34,16 +34,18 @@ SCREENS = {
     "review": ".answers",
     "catalogue": ".card",
     "individual/1": ".tile",
+    "photos": ".listing .tile",
+    "stations": ".editable",
     "checks": ".finding",
     "overview": ".plot",
     "history": ".history",
 }
 # Gives the seconds from a key to the first frame that is painted with the next question.
+# Its title is written once its pictures are ready.
 ANSWER = """(key) => new Promise((resolve) => {
-    const [started, review] = [performance.now(), document.querySelector(".review")];
+    const [started, title] = [performance.now(), document.querySelector(".review header")];
     const done = () => resolve((performance.now() - started) / 1000);
-    const painted = () => review.ariaBusy === "false" && requestAnimationFrame(done);
-    new MutationObserver(painted).observe(review, { attributes: true });
+    new MutationObserver(() => requestAnimationFrame(done)).observe(title, { childList: true });
     document.body.dispatchEvent(new KeyboardEvent("keydown", { key, bubbles: true }));
 })"""
 
@@ -155,6 +157,9 @@ def test_screens_and_answers(report, study, browser):  # noqa: F811
         report(
             ", ".join(f"{name} {taken:.2f} s" for name, taken in seconds.items()) + " (target: 1 s)"
         )
+        source = {"path": str(study.folder.parent / "photos")}
+        taken = timed(lambda: page.request.post(f"{address}api/sources/preview", data=source))[1]
+        report(f"showing how a folder of {PHOTOS:,} photos is read: {taken:.1f} s")
         page.goto(f"{address}#review")
         page.wait_for_selector(".answers")
         waits = []

@@ -61,10 +61,12 @@ def test_a_study_is_made_and_filled_from_a_sheet_whose_columns_are_corrected(
         expect(page.locator(".page")).to_have_attribute("aria-busy", "false")
         page.get_by_label("Bbb").select_option("identity")
         page.fill("[name=root]", "disk")
-        fill_in(page, "Session", "2024")
         page.fill("[name=species]", "Lynx lynx")
         page.get_by_label("Dates").select_option("day")
         expect(page.locator("main")).to_contain_text("2 Mar 2024")
+        fill_in(page, "Session", "wet")
+        expect(page.locator("[data-session]")).to_have_text(["wet"] * 3)
+        page.fill("[name=session]", "2024")
         page.click("text=Add these photos")
         expect(page.locator(".added")).to_contain_text("Added 3 photos")
         page.click("#study")
@@ -200,7 +202,7 @@ def test_an_add_from_the_command_line_shows_without_a_reload(run, study, tab, wi
     expect(page.locator(".card").last).to_contain_text("Zed")
 
 
-def test_each_export_is_one_file_and_says_what_it_lacks(study, ids, tab):  # noqa: F811
+def test_each_export_is_one_file_and_says_what_it_lacks(study, ids, tab, send):  # noqa: F811
     study.correct(ids["1/1"], station="")
     rows = [(f"S{n}", -1 - n / 100, 36.8, "2024-01-01", "2025-12-31") for n in range(1, 6)]
     study.set_stations(pd.DataFrame(rows, columns=["station", "lat", "lon", "start", "end"]), 2024)
@@ -212,6 +214,9 @@ def test_each_export_is_one_file_and_says_what_it_lacks(study, ids, tab):  # noq
     packed = downloaded(page, "wildbook")
     assert sum(name.endswith(".jpg") for name in packed.namelist()) == 18
     assert set(pd.read_excel(packed.open("wildbook.xlsx"))["Encounter.locationID"]) == {"Kenya"}
+    packed.extractall("back")
+    uses = {one["name"]: one["use"] for one in send("sources/preview", path="back")[1]["columns"]}
+    assert (uses["Encounter.year"], uses["Encounter.state"]) == ("As its format says", "unused")
 
     page.select_option("[name=to]", "camtrap-dp")
     fill_in(page, "UTC offset", "+03:00")

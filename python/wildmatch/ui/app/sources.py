@@ -86,6 +86,10 @@ def preview(study: Study, source: Source) -> dict[str, Any]:
         doubts = " ".join(one.part for one in account.doubts if one.need in _NEEDS)
         kept = [one for one in sheets if one.name not in source.without]
         shown["columns"] = columns_of(kept, used, source.columns, doubts)
+        for one in shown["columns"] if account.used else ():  # As of another program's sheet.
+            is_read = one["name"] not in source.columns and f"`{one['name']}`" not in account.unused
+            if is_read and one["use"] == UNUSED:
+                one["use"] = "As its format says"
         shown["sheets"] = [one.name for one in sheets] if sheets[1:] else []
         if lacks("path", shown["columns"], problem):
             problem = "Say which column holds each photo's file."

@@ -58,12 +58,18 @@ const INTRODUCTION =
 const CUT_OFF =
   "It was cancelled. Add it again to go on where it stopped: nothing is added twice, and what was computed is kept.";
 
+function sessionCell(own, given) {
+  const cell = element("span", {}, given || own);
+  cell.dataset.session = own;
+  return cell;
+}
+
 function summary({ files, clips, named, individuals, stations, sample }, session) {
   const row = (one) => [
     one.isFound ? one.path : element("span", { className: "wrong" }, `${one.path} (not found)`),
     one.identity || "To identify",
     one.station,
-    session || one.session,
+    sessionCell(one.session, session),
     when(one.date),
   ];
   const counts = joined(
@@ -107,7 +113,7 @@ function form(wanted, page, onStart) {
   const settings = element(
     "div",
     { className: "settings" },
-    reading.setting("Session", "session", input("The season or survey, such as 2026")),
+    reading.setting("Session", "session", input("The season or survey, such as 2026"), quiet),
     reading.setting("Station", "station", input("If all are from one, and name none")),
     reading.setting("Species", "species", input("If they name none: Lynx lynx"), quiet),
     ofSheets,
@@ -125,6 +131,14 @@ function form(wanted, page, onStart) {
       reading.setting("Not names", "unlabelled", input("That stand for nobody: cub, new")),
     ),
   );
+
+  // A large folder is slow to read, and its session can be shown without that.
+  settings.onchange = ({ target }) => {
+    inTab.set("adding", wanted);
+    if (target.name !== "session") return;
+    for (const cell of result.querySelectorAll("[data-session]"))
+      cell.textContent = wanted.session || cell.dataset.session;
+  };
 
   function draw(found) {
     inTab.set("adding", wanted);
