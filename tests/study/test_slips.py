@@ -180,10 +180,13 @@ def test_names_and_searches_mean_what_was_typed(study, tab):
         expect(page.locator("main")).to_have_js_property("scrollTop", scrolled)
 
 
-def test_a_narrow_window_hides_no_control(study, tab):
+def test_a_narrow_window_hides_no_control(study, ids, tab):
     for name in study.individuals()["identity"]:
         study.rename(name, f"{name}, the old female from the upper valley")
+    study.answer(ids["2/4"], ids["2/5"], "yes")
     page = tab()
+    page.goto(f"{page.url}/{ids['2/4']}")
+    expect(page.locator(".own-side")).to_contain_text("Leave out")
     page.set_viewport_size({"width": 640, "height": 700})
     keys(page, "l")
     hidden = """all => all.filter((one) => {
