@@ -1,6 +1,9 @@
 """From whole camera-trap frames to animals, on the snow leopards."""
 
 import json
+import shutil
+import time
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -10,6 +13,7 @@ import pytest
 from PIL import Image
 
 import wildmatch
+from benchmarks.large_frames import mostly_empty, one_encounter
 from benchmarks.measuring import peak_memory, timed
 from tests.helpers import read_csv
 from wildmatch.io.regions import parse_box
@@ -56,7 +60,8 @@ def median(camera):
     return np.median(pictures, axis=0).astype(np.uint8) if len(pictures) >= 6 else None
 
 
-def test_empty_frames(report, frames, tmp_path):
+@pytest.mark.parametrize("detector", ["motion", "auto"])
+def test_empty_frames(report, frames, tmp_path, detector):
     listed = []
     for make in (painted_out, median):
         made, out = [], tmp_path / make.__name__
@@ -64,7 +69,7 @@ def test_empty_frames(report, frames, tmp_path):
             if (pixels := make(group[["path", "motion_box"]].to_numpy())) is not None:
                 cv2.imwrite(path := f"{out}-{len(made)}.jpg", pixels)
                 made.append({**group.iloc[-1], "path": path, "motion_box": ""})
-        wildmatch.detect(pd.concat([frames, pd.DataFrame(made)]), out, detector="motion")
+        wildmatch.detect(pd.concat([frames, pd.DataFrame(made)]), out, detector=detector)
         empty = set(read_csv(out / "empty.csv")["path"])
         listed += (own := [one["path"] in empty for one in made])
         report(
@@ -74,11 +79,49 @@ def test_empty_frames(report, frames, tmp_path):
     assert np.mean(listed) >= 0.9
 
 
-def test_time(report, frames, empty_cache):
-    def decode(path):
-        with Image.open(path) as image:
-            image.load()
+@pytest.mark.parametrize("detector", ["motion", "auto"])
+def test_birds_and_real_empty_frames(report, real_data, detector):
+    table = read_csv(real_data / "trail/metadata.csv")
+    given = wildmatch.load(table.drop(columns=["empty", "detector_box"]), root=real_data / "trail")
+    is_kept = table["path"].isin(wildmatch.detect(given, detector=detector).table["path"])
+    animals, empty = (is_kept[table["empty"] == value] for value in "01")
+    report(f"kept {animals.sum()} of {len(animals)} animals, {empty.sum()} of {len(empty)} empty")
+    assert animals.mean() >= 0.95
+    assert empty.mean() <= 0.1
 
+
+def decode(path):
+    with Image.open(path) as image:
+        image.load()
+
+
+def cpu_seconds(function):
+    started = time.process_time()
+    function()
+    return time.process_time() - started
+
+
+def test_adding_large_frames(report, frames, empty_cache, tmp_path):
+    card, study = mostly_empty(frames, tmp_path / "card"), wildmatch.Study(tmp_path / "study")
+    decoding = cpu_seconds(lambda: list(map(decode, card["path"])))
+    taken = cpu_seconds(lambda: study.add(card, threads=1))
+    report(f"{taken:.0f} CPU s for {len(card)} frames, {taken / decoding:.1f} times decoding (1)")
+    assert taken <= decoding
+
+
+def test_adding_a_long_encounter(report, frames, empty_cache, tmp_path):
+    """The first round loads the networks."""
+    seconds = {}
+    for count in (10, 30, 300):
+        card = one_encounter(frames, tmp_path / f"card-{count}", count)
+        add = partial(wildmatch.Study(tmp_path / f"study-{count}").add, card, threads=1)
+        shutil.rmtree(empty_cache, ignore_errors=True)
+        seconds[count] = cpu_seconds(add)
+    report(f"{seconds[30]:.1f} CPU s for 30 frames, and {seconds[300]:.1f} for 300")
+    assert seconds[300] < 10 * seconds[30]
+
+
+def test_time(report, frames, empty_cache):
     detect = wildmatch.detect
     decoding = min(timed(lambda: map_in_threads(decode, frames["path"], 2))[1] for _ in range(3))
     _, taken = timed(lambda: detect(frames, detector="motion", threads=2))
@@ -103,6 +146,16 @@ def test_memory(report, frames, empty_cache, tmp_path):
         peaks.append(peak[0] / 1e6)
     report(f"{peaks[0]:.0f} MB, and {peaks[1]:.0f} MB for ten times the frames")
     assert peaks[1] < 1.25 * peaks[0]
+
+
+def test_encounters_of_the_rarer_cats(report, frames):
+    result = wildmatch.match(frames, leave_one_out=True, by="encounter", backbone="dinov2-small")
+    truth = frames.groupby("encounter")["identity"].first()
+    truth = truth[(truth != frames["identity"].mode()[0]) & truth.duplicated(keep=False)]
+    best = result.encounters.query("rank == 1").set_index("encounter")["identity"]
+    right = (best.reindex(truth.index) == truth).sum()
+    report(f"{right} of {len(truth)} encounters (at least 17)")
+    assert right >= 17
 
 
 def test_matching_from_raw_frames(report, frames):

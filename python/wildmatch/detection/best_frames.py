@@ -18,8 +18,9 @@ def are_best(table: pd.DataFrame, encounters: Sequence[Any]) -> np.ndarray:
     Frames in a row are alike, so each flank's are cut into stretches, and each gives its best.
     """
     cells = table.reindex(columns=[COAT, "flank", "date"], fill_value="").reset_index(drop=True)
-    cells = cells.assign(coat=numbers(cells[COAT]), encounter=list(encounters))
-    is_best = cells["coat"].isna().to_numpy(copy=True)
+    codes = pd.factorize(pd.Series(list(encounters), dtype=object))[0]
+    cells = cells.assign(coat=numbers(cells[COAT]), encounter=codes)
+    is_best = cells["coat"].isna().to_numpy() | (np.bincount(codes)[codes] <= _MOST)
     for _, rows in cells[~is_best].sort_values("date", kind="stable").groupby("encounter"):
         views = sorted((view for _, view in rows.groupby("flank")), key=len)
         room = _MOST
