@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from wildmatch import InputError
-from wildmatch.training.holdout import hold_out, merge_near_duplicates, surest_gain
+from wildmatch.training.holdout import best_blend, hold_out, merge_near_duplicates, surest_gain
 from wildmatch.vectors import unit
 
 
@@ -66,7 +66,22 @@ def test_animals_of_one_frame_are_held_out_together(open_set):
 @pytest.mark.parametrize(
     ("gained", "lost", "share"), [(15, 2, 1), (4, 3, 0), (0, 0, 0), (2, 15, 0)]
 )
-def test_the_learned_score_is_used_only_for_a_gain_beyond_chance(gained, lost, share):
+def test_a_tuned_model_is_used_only_for_a_gain_beyond_chance(gained, lost, share):
     before, after = np.ones(100), np.ones(100)
     before[:gained], after[100 - lost :] = np.inf, np.inf
     assert surest_gain({0.0: before, 1.0: after}, np.arange(100), np.reciprocal) == share
+
+
+@pytest.mark.parametrize(
+    ("sift", "blend", "share"),
+    [
+        ([0.6] * 40, [0.7] * 40, 0.5),  # No rank changes, but every lead grows.
+        ([0.7] * 40, [0.7] * 40, 0.5),  # The evidence is silent, and the prior decides.
+        ([0.7] * 40, [0.65] * 40, 0),
+        ([0.99] * 40, [0.99] * 40, 0),  # There is nothing to gain.
+        ([0.6] * 40, [0.9] * 36 + [0.4] * 4, 0),  # Four animals are lost, and none is won.
+    ],
+)
+def test_a_blend_is_used_unless_it_harms_or_cannot_help(sift, blend, share):
+    leads = {0.0: np.array(sift), 0.5: np.array(blend)}
+    assert best_blend({key: 1 + (one < 0.5) for key, one in leads.items()}, leads) == share

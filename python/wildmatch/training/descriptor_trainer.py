@@ -21,6 +21,7 @@ from wildmatch.parallel import map_in_threads
 from wildmatch.training.augmentation import another_day
 from wildmatch.training.descriptor_pairs import Batch, Pairs, Sampler, mine_pairs
 from wildmatch.training.gallery import Describe, TrainingGallery
+from wildmatch.training.holdout import best_blend
 from wildmatch.training.loop import Arrays, History, Ranks, Round, Task, Trainer, torch_seed
 from wildmatch.training.losses import coat_loss
 from wildmatch.training.model_folder import Checkpoint
@@ -44,6 +45,7 @@ class DescriptorTask(Task):
     steps: Sequence[int] | None  # Per round. Without them, each round takes what fits the time.
 
     def __post_init__(self) -> None:
+        self._leads: dict[float, np.ndarray] = {}
         if self.holdout.warped:  # Each photo can give many warps.
             rows = self.holdout.queries
             self.holdout = replace(
@@ -124,13 +126,16 @@ class DescriptorTask(Task):
         else:
             gallery = gallery.take(~self.holdout.held)
 
-        def ranks(share: float) -> np.ndarray:
+        ranks = {}
+        for share in (0.0, *self._shares_to_try()):
             weights = {name: weight for name, weight in _weights(share).items() if weight > 0}
             found = gallery.search(queries, _K, weights, barred)
-            hits = (gallery.individuals[found] == queries.individuals[:, None]) & (found >= 0)
-            return np.where(hits.any(axis=1), 1 + hits.argmax(axis=1), np.inf)
-
-        return {share: ranks(share) for share in (0.0, *self._shares_to_try())}
+            hits = gallery.individuals[found.candidates] == queries.individuals[:, None]
+            hits &= found.candidates >= 0
+            ranks[share] = np.where(hits.any(axis=1), 1 + hits.argmax(axis=1), np.inf)
+            own, rival = ((found.score * one).max(axis=1) for one in (hits, ~hits))
+            self._leads[share] = own / np.maximum(own + rival, 1e-12)
+        return ranks
 
     def _shares_to_try(self) -> tuple[float, ...]:
         """The weaker the evidence, the more of SIFT is kept whatever it says."""
@@ -139,8 +144,8 @@ class DescriptorTask(Task):
         is_enough = len(self.holdout.queries) >= _ENOUGH_EVIDENCE
         return (0.25, 0.5, 0.75, 1.0) if is_enough else (0.25, 0.5)
 
-    def merit(self, ranks: np.ndarray) -> np.ndarray:
-        return 1 / ranks
+    def best_candidate(self, history: History) -> float:
+        return best_blend(history.ranks, self._leads)
 
     def result(self, history: History, best: Arrays) -> tuple[Arrays, dict[str, Any]]:
         steps = [one.steps for one in history.rounds]

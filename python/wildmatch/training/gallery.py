@@ -28,7 +28,7 @@ from wildmatch.ops.backends import Backend
 from wildmatch.ops.bank import Bank, Features, pack
 from wildmatch.options import OF_DESCRIBING, Options, Plan
 from wildmatch.parallel import map_in_threads
-from wildmatch.runs.ranking import Exclusion
+from wildmatch.runs.ranking import Exclusion, Ranking
 from wildmatch.search.angles import pose_scores
 from wildmatch.search.embeddings import Embedder
 from wildmatch.search.fitting import fit_first_stage, trial_of, validation_of
@@ -195,12 +195,12 @@ class TrainingGallery:
         k: int,
         weights: dict[str, float],
         barred: np.ndarray | None,
-    ) -> np.ndarray:
+    ) -> Ranking:
         """Each query's best `k` rows, without the one that `barred` names for it."""
         index, rows = self._index(weights), np.arange(len(self))[:, None]
         exclusion = None if barred is None else Exclusion(barred[:, None], rows)
         lists = index.shortlists(queries.features, min(k, len(self)), exclusion)
-        return index.rank(queries.features, lists, {lists.width: None})[0].candidates
+        return index.rank(queries.features, lists, {lists.width: None})[0]
 
     def digest(self) -> str:
         """Tells this gallery from any other, labels included."""

@@ -15,6 +15,10 @@ _ALIKE = 0.45
 _SHARE, _LARGEST_SHARE = 0.1, 0.25  # Of a species' photos.
 _ENOUGH_PHOTOS, _MOST_PHOTOS, _ENOUGH_ENCOUNTERS = 40, 200, 12
 _WARPED_SHARE = 0.2  # Of the individuals.
+# Before any evidence, an even blend is expected to make up this share of what SIFT lacks. That
+# counts as so many held-out photos.
+_EXPECTED_GAIN, _PRIOR_PHOTOS = 0.1, 40
+_WORTH_RUNNING = 0.005  # The least gain in the mean lead for which a network is run.
 
 
 @dataclass(frozen=True)
@@ -140,3 +144,23 @@ def surest_gain(
 
     no_worse = [key for key in ranks if (ranks[key] == 1).sum() >= (ranks[0] == 1).sum()]
     return max(sorted(no_worse), key=sure_gain)
+
+
+def best_blend(ranks: Mapping[float, np.ndarray], leads: Mapping[float, np.ndarray]) -> float:
+    """The learned score's share that is expected to gain most over share 0, which is SIFT alone.
+
+    A query's lead is its animal's score as a share of that and the best wrong one. Few held-out
+    photos change their rank, but every one changes its lead. A share that loses more first places
+    than chance explains is never chosen.
+    """
+
+    def expected_gain(share: float) -> float:
+        right, was_right = ranks[share] == 1, ranks[0] == 1
+        if was_right.sum() - right.sum() > np.sqrt((right != was_right).sum()):
+            return -np.inf
+        prior = _EXPECTED_GAIN * (1 - leads[0].mean()) * 4 * share * (1 - share)
+        gains = leads[share] - leads[0]
+        return (gains.sum() + _PRIOR_PHOTOS * prior) / (len(gains) + _PRIOR_PHOTOS)
+
+    best = max(ranks, key=expected_gain)
+    return best if expected_gain(best) >= _WORTH_RUNNING else 0.0

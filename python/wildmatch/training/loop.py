@@ -140,8 +140,8 @@ class Task(ABC):
         """The candidates that the latest round has given, if any."""
 
     @abstractmethod
-    def merit(self, ranks: np.ndarray) -> np.ndarray:
-        """What a candidate must gain in."""
+    def best_candidate(self, history: History) -> float:
+        """Of those that were tried. It is 0 if training should be thrown away."""
 
     @abstractmethod
     def result(self, history: History, best: Arrays) -> tuple[Arrays, dict[str, Any]]:
@@ -176,9 +176,10 @@ class PretrainedTask(Task):
     def validate(self, trainer: Any, history: History) -> Ranks:
         return {len(history.losses): trainer.ranks()}
 
-    def merit(self, ranks: np.ndarray) -> np.ndarray:
+    def best_candidate(self, history: History) -> float:
         """A rise from 100th to 20th counts too, so that a few hard photos can show a gain."""
-        return -np.log(ranks)
+        individuals = self.gallery.individuals[self.holdout.queries]
+        return surest_gain(history.ranks, individuals, lambda ranks: -np.log(ranks))
 
     def result(self, history: History, best: Arrays) -> tuple[Arrays, dict[str, Any]]:
         individuals = self.gallery.individuals
@@ -221,8 +222,7 @@ def train(task: Task, out: Path, minutes: float, arguments: dict[str, Any]) -> d
                 history.losses.append(_step(task, trainer, batch, history))
         if candidates := task.validate(trainer, history):
             history.tried += [(key, ranks.tolist()) for key, ranks in candidates.items()]
-            individuals = gallery.individuals[task.holdout.queries]
-            history.kept = surest_gain(history.ranks, individuals, task.merit)
+            history.kept = task.best_candidate(history)
             best = arrays_of(trainer.network) if history.kept in candidates else best
 
     history.seconds = time.monotonic() - started
