@@ -163,6 +163,9 @@ class Wheel(Download):
 
 
 def _cause(error: Exception) -> str:
+    # Each HTTP library has classes of its own for this, whose messages are long and technical.
+    if any(kind.__name__.startswith("Connect") for kind in type(error).__mro__):
+        return "no connection"
     return str(error).strip().partition("\n")[0][:200] or type(error).__name__
 
 
