@@ -41,7 +41,8 @@ _LEAST_MATCHES, _LEAST_SHARE = 8, 0.1  # Matches, with this share of the pair's 
 _TRIAL_PHOTOS = 30, 128  # The least and the most.
 # The share of photos that a slower backbone, or the later stages, must be able to put right.
 _WORTH_TRYING = 0.03
-_LEAST_UNTRIED = 40  # Photos, to tell what wrong candidates score at each stage.
+# Photos, to tell what wrong candidates score at each stage: the least, and enough.
+_LEAST_UNTRIED, _ENOUGH_UNTRIED = 40, 72
 _PHOTOS_FOR_ANGLES = 20, 64  # So many at least are counted, and at most tried.
 _TURNED_SHARE = 0.25  # Of those, for a gallery to count as lying at any angle.
 # In times the cost of scoring upright. It counts for less where later stages are weighed, since
@@ -198,8 +199,8 @@ def turning_of(index: "Index") -> Turning:
         share = index.remembered(_turned_share)
     if share >= _TURNED_SHARE and not index.is_temporary:
         log.info(
-            f"The animals lie at any angle: {share:.0%} of a sample are turned by 45° or more "
-            "against the others. So every query is turned too, unless you add --upright."
+            f"The animals may lie at any angle: {share:.0%} of a sample look most like the others "
+            "when turned. So every query is also tried turned, unless you add --upright."
         )
     return "always" if share >= _TURNED_SHARE else "if unclear"
 
@@ -247,6 +248,9 @@ def _first_stage(index: "Index", k: int) -> dict[str, Any]:
 def _all_stages(index: "Index", k: int, needs_gain: bool) -> dict[str, Any]:
     store, on = index.store, _affordable_validation(index, k, _COST_WHEN_WEIGHING)
     fit, ranking = index.first.validate(store, on, index.plan)
+    if not fusion.has_pairs(on, ranking):
+        rows = np.random.default_rng(index.plan.seed).permutation(len(on.rows))[:_ENOUGH_UNTRIED]
+        on, ranking = on.take(rows), ranking.of_queries(rows)
     if trial := trial_of(index):
         fit.choices.update({stage.name: stage.choose(store, trial) for stage in index.later})
     stages = stages_given(index.later, fit.choices)
