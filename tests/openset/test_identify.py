@@ -79,7 +79,7 @@ def test_blank_and_missing_photos_and_an_animal_catalogued_twice(herd, table, tm
         Image.new("RGB", (99, 99)).save(tmp_path / name)
     extra = pd.DataFrame({"path": [str(tmp_path / f"{n}.png") for n in "abc"], "split": "query"})
     shutil.copy(herd / table["path"][0], tmp_path / "twin.jpg")
-    twin = table[:1].assign(path=str(tmp_path / "twin.jpg"), identity="twin")
+    twin = table[:1].assign(path=str(tmp_path / "twin.jpg"), identity="double")
     answers = identify(pd.concat([extra, twin, table.drop([1, 2])]), herd).to_frame()
     assert list(answers["status"][:6]) == ["unidentifiable"] * 3 + ["uncertain"] * 2 + ["known"]
     assert answers["identity"][3] == answers["identity"][4] != "cat-01"

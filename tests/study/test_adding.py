@@ -90,10 +90,10 @@ def test_frames_become_animals_in_encounters(run):
     table = study.to_frame()
     assert is_around(table["bbox"][0], 20, 200)
     assert list(table.groupby("encounter").size()) == [3, 3, 3]
-    assert set(study.questions()["photos"].map(len)) == {3}
+    assert {len(one) % 3 for one in study.questions()["photos"]} == {0}
 
     study.answer([1, 2], 4, "no")
-    assert {len(one) for one in study.questions()["photos"] if {"1", "3"} & {*one}} == {1, 2}
+    assert not any({"1", "3"} <= {*one} for one in study.questions()["photos"])
 
 
 @pytest.mark.usefixtures("without_matching")

@@ -192,7 +192,7 @@ def test_a_job_shows_its_progress_lets_the_review_go_on_and_is_cancelled(study, 
     expect(page.locator("#jobs")).to_contain_text("Stopping")
     may_go_on.set()
     expect(page.locator("#toast")).to_contain_text("Matching was cancelled")
-    assert actions(study) == ["different"]
+    assert actions(study) == ["mixed"]
 
 
 def test_an_add_from_the_command_line_shows_without_a_reload(run, study, tab, without_matching):  # noqa: F811

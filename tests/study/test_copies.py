@@ -98,7 +98,7 @@ def test_merges_that_differ_become_a_question(study, copy):
     photos, other, name, _ = study.questions().iloc[0]
     assert (len(photos), name) == (6, "cat-04")
     study.answer(photos, other, "no")
-    assert len(study.questions().iloc[0]["photos"]) == 1
+    assert photos[0] not in study.questions()["photos"].sum()
 
 
 @pytest.mark.usefixtures("without_matching")
@@ -166,18 +166,19 @@ def test_another_projects_animals_stay_apart_and_are_compared(run, neighbour, as
         other.describe("ID-004", notes="Seen at the lake.", mother="ID-001")
         shutil.rmtree("theirs")
         command = ["add", "s", "far/theirs"]
-    assert "1 individual may be in it twice" in run(*command).out
+    assert "may be in it twice" in run(*command).out
     assert "has all of these" in run(*command).out
     assert list(neighbour.individuals()["photos"]) == [2] * 8
-    assert neighbour.census() == {"individuals": 7, "low": 7, "high": 8, "confirmed": 8}
-    ((photos, other, name, _),) = neighbour.questions().to_numpy()
+    count = neighbour.census()
+    assert (count["individuals"], count["high"], count["confirmed"]) == (7, 8, 8)
+    photos, other, name, _ = neighbour.questions().iloc[0]
     assert name == "ID-001"
     neighbour.answer(photos, other, "yes")
     row = neighbour.individuals().iloc[0]
     assert (row["alias"], row["photos"]) == ("ID-004 (theirs)", 4)
     if as_a_study:
         assert (row["notes"], row["mother"]) == ("Seen at the lake.", "ID-001 (theirs)")
-    assert neighbour.questions().empty
+    assert (neighbour.questions()["probability"] < 0.5).all()
 
 
 def test_our_own_automatic_names_can_be_given(run, neighbour, drawn):

@@ -4,6 +4,7 @@ import sys
 from contextlib import closing
 
 import pytest
+from PIL import Image
 
 import wildmatch
 from wildmatch import InputError
@@ -32,25 +33,62 @@ def test_answering_every_question_gives_the_truth(study, ids):
         if (questions := study.questions(1)).empty:
             break
         photos, other, *_ = questions.iloc[0]
-        if other and cat[other] == cat[photos[0]]:
-            study.answer(photos, other, "yes")
-        elif any(name and key[0] == cat[photos[0]] for key, name in names(study).items()):
-            study.answer(photos, other, "no")
-        else:
-            study.new(photos)
+        animals = {cat[one] for one in [*photos, other] if one}
+        study.answer(photos, other, "yes" if len(animals) == 1 else "no")
     assert len({(key[0], name) for key, name in names(study).items()}) == 8
-    assert study.census() == dict.fromkeys(["individuals", "low", "high", "confirmed"], 8)
+    count = study.census()
+    assert (count["individuals"], count["high"], count["confirmed"]) == (8, 8, 8)
+    assert study.progress()["left"] == 0
+    assert len(study.history()) - 2 <= 16
+    study.match()
+    assert study.census() == count
+    assert study.questions().empty
 
 
-def test_an_answer_is_not_asked_again(study, ids):
+def test_sure_photos_come_first_and_a_refusal_parts_them(study, ids):
+    photos, other, name, chance = study.questions(1).iloc[0]
+    assert (len(photos), chance > 0.9) == (2, True)
+    study.answer(photos, other, "no")
+    asked = (questions := study.questions())[questions["other_identity"] == name]
+    assert sorted(one for one in asked["photos"] if one[0] in photos) == [
+        [n] for n in sorted(photos)
+    ]
+
+
+def test_a_no_against_strong_evidence_is_asked_once_more(study, ids):
+    def asked():
+        rows = study.questions().to_numpy()
+        return {(*photos, name): other for photos, other, name, _ in rows}
+
     study.answer(ids["1/4"], ids["1/1"], "no")
     study.answer(ids["2/4"], ids["2/1"], "unsure")
-    study.answer(ids["7/4"], ids["7/5"], "yes")
-    asked = {(*photos, name) for photos, _, name, _ in study.questions().to_numpy()}
-    assert not asked & {(ids["1/4"], "Raja"), (ids["2/4"], "cat-02")}
-    assert {len(one) for one in asked if ids["7/4"] in one} == {3}
+    assert (ids["2/4"], "cat-02") not in asked()
+    again = asked()[ids["1/4"], "Raja"]
+    assert again != ids["1/1"]
+    study.answer(ids["1/4"], again, "no")
+    assert (ids["1/4"], "Raja") not in asked()
     assert study.to_frame().set_index("id")["guess"][ids["1/4"]] != "Raja"
-    assert names(study)["7/4"] == ""
+
+
+def test_plausible_catalogues_keep_what_is_confirmed_and_vary_the_rest(study, ids):
+    study.name(ids["1/4"], "Raja")
+    draws = study.plausible_catalogues(50)
+    assert (draws.loc[ids["1/4"]] == draws.loc[ids["1/1"]]).all()
+    assert (draws.loc[ids["1/1"]] != draws.loc[ids["2/1"]]).all()
+    assert (draws.loc[ids["2/4"]] == draws.loc[ids["2/1"]]).mean() > 0.9
+    assert draws.nunique().max() >= 8 > draws.nunique().min()
+
+
+def test_who_is_gives_chances_that_add_up(study, drawn, tmp_path):
+    known, stranger = (study.who_is(drawn / f"cat-0{n}/4.jpg") for n in (2, 7))
+    for found in (known, stranger):
+        assert found["probability"].sum() + found["none_of_them"][0] == pytest.approx(1)
+    assert (known["identity"][0], known["probability"][0] > 0.9) == ("cat-02", True)
+    assert stranger["probability"].max() < 0.5
+    Image.new("RGB", (300, 200), "grey").save(tmp_path / "blank.jpg")
+    blank = study.who_is(tmp_path / "blank.jpg")
+    assert not blank["probability"].any()
+    assert set(blank["obstacle"]) <= {"no coat to see"}
 
 
 def test_any_decision_can_be_undone_later(study, ids):
@@ -98,7 +136,7 @@ def test_corrections_reach_the_table(study, ids):
         (lambda study: study.new(20, "RAJA"), "in the catalogue already"),
         (lambda study: study.rename("cat-02", "raja"), "is taken"),
         (lambda study: study.merge("nobody", "Raja"), "No individual is called"),
-        (lambda study: study.answer(1, 4, "yes"), "is Raja already"),
+        (lambda study: study.answer(1, 20, "yes"), "is Raja already"),
         (lambda study: study.answer(20, 4, "maybe"), "yes, no or unsure"),
         (lambda study: study.discard([20, 999]), "no photo 999"),
         (lambda study: study.correct_box(1, [600, 0, 50, 50]), "does not fit"),

@@ -70,7 +70,7 @@ def test_hurried_keys_are_neither_lost_nor_misread(study, tab):
     assert keys(page, "xu") == first
     assert actions(study) == ["unusable", "undo"]
     keys(page, "ddd", apart=300)
-    assert actions(study)[2:] == ["different"]
+    assert actions(study)[2:] == ["mixed"]
     keys(page, "2s")
     expect(page.locator("#toast")).to_contain_text("was not counted")
     keys(page, "ltSusi\n")
@@ -82,7 +82,7 @@ def test_the_screen_stays_as_it_was_left(study, ids, tab):
     study.answer(ids["2/4"], ids["2/5"], "yes")
     page = tab()
     page.goto(f"{page.url}/{ids['2/4']}")
-    expect(page.locator(".own-side")).to_contain_text("2 of 2")
+    expect(page.locator("h1")).to_have_text("Is this cat-02?")
     keys(page, "+bq")
     zoomed = page.locator(".pane img").first.evaluate("one => one.style.transform")
     chosen = keys(page, "3o")
@@ -206,7 +206,7 @@ def test_verdicts_and_forms_follow_the_study(study, ids, tab):
     expect(page.locator("#toast")).to_contain_text("Matching is done")
     assert [page.input_value(f"[name={name}]") for name in ("to", "occasion")] == ["secr", "2w"]
 
-    study.name(ids["4/4"], "cat-05")
+    slip = study.name(ids["4/4"], "cat-05")
     cure = study.name(ids["4/4"], "cat-04")
     last = study.discard([n for name, n in ids.items() if name[2] > "3" and name != "4/4"])
     page.click("nav a[href='#checks']")
@@ -214,6 +214,10 @@ def test_verdicts_and_forms_follow_the_study(study, ids, tab):
     study.undo(cure)
     expect(page.locator(".wrong_name")).to_be_visible()
     page.click("nav a[href='#review']")
+    expect(page.locator("h1")).to_contain_text("the same animal as")
+    study.undo(slip)
+    study.discard(ids["4/4"])
+    page.reload()
     expect(page.locator("h1")).to_have_text("Nothing is left to review")
     study.undo(last)
     expect(page.locator(".answers")).to_be_visible()

@@ -192,7 +192,7 @@ def test_a_share_is_reviewed_far_from_the_photos(run, study, ids, tmp_path_facto
     assert share.questions()["other"].notna().all()
     for key in sorted(waiting):
         share.name(ids[key], f"cat-0{key[0]}")
-    assert share.questions().empty
+    assert all(names(share).values())
     assert unpack_share(made["file"], laptop) == share.folder
     study.name(ids["1/1"], "Tom")
     answers = share.save_answers(laptop)

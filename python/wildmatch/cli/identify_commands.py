@@ -19,7 +19,7 @@ Submission = Annotated[
     str | None, Option(help="Also write submission.csv for animalclef2025 or animalclef2026.")
 ]
 _FEW_QUERIES = 20
-_MANY_STRAYS = 0.1
+_MANY_FAILURES = 0.4
 _SWALLOWED_SHARE, _SWALLOWED_PHOTOS = 0.5, 10
 
 
@@ -159,10 +159,10 @@ def _finish(result: "IdentifyResult", out: Path, force: bool, submission: str | 
 
 
 def _suggest_learning(record: dict[str, Any]) -> None:
-    rates = [one["model"]["strays"] for one in record.get("species", {}).values() if "model" in one]
-    if max(rates, default=0) > _MANY_STRAYS and not record["settings"]["tuned"]:
+    rates = [1 - one.get("hit_rate", 1) for one in record.get("species", {}).values()]
+    if max(rates, default=0) > _MANY_FAILURES and not record["settings"]["tuned"]:
         print(
-            f"Within the gallery, {max(rates):.0%} of the photos fail to match their own animal. "
+            f"About {max(rates):.0%} of the pairs of photos of one animal fail to match. "
             "Adding --learn 10 may find more of them."
         )
 

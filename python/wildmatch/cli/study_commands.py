@@ -104,7 +104,8 @@ def add(
     if learn:
         kept.learn()
     with kept.reviewing() as review:
-        count, waiting, pairs = review.census(), len(review.group_of), len(review.pair_questions)
+        waiting, pairs = len(review.group_of), len(review.strangers)
+    count = kept.census()
     print(
         f"{study} has {counted(count['confirmed'], 'confirmed individual')}, and "
         f"{counted(waiting, 'photo')} to review."

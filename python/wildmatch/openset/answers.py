@@ -1,7 +1,7 @@
 """Reading a person's answers to whether two photos show one animal."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from functools import partial
 from os import PathLike
 from pathlib import Path
@@ -38,9 +38,15 @@ class PairAnswers:
     same: np.ndarray = field(default_factory=partial(np.zeros, 0, str))  # YES, NO or UNSURE.
     # A photo of each animal that is certain not to be in the gallery.
     new: np.ndarray = field(default_factory=partial(np.zeros, 0, int))
+    # A photo of each that was given a name for want of a match, and may yet be another.
+    founded: np.ndarray = field(default_factory=partial(np.zeros, 0, int))
+    named: np.ndarray = field(default_factory=partial(np.zeros, 0, int))  # Queries, by a person.
+    unusable: np.ndarray = field(default_factory=partial(np.zeros, 0, int))
+    # (2, n) photos that are one animal as those of a `yes` are, but were not compared as a pair.
+    joined: np.ndarray = field(default_factory=partial(np.zeros, (2, 0), int))
 
     def __len__(self) -> int:
-        return len(self.same) + len(self.new)
+        return sum(getattr(self, one.name).size for one in fields(self)[1:])
 
     def that_say(self, word: str) -> np.ndarray:
         return self.pairs[:, self.same == word]

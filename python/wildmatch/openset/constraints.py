@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 from scipy.sparse.csgraph import breadth_first_order
 
@@ -16,6 +17,7 @@ class Constraints:
     groups: np.ndarray  # Per photo. A group is one animal for certain; -1 takes no part.
     # Per photo: it is of a known individual, or was called new. No two such groups are one animal.
     anchored: np.ndarray
+    confirmed: np.ndarray  # Per photo: it is anchored, or of an individual that a review founded.
     # By each `yes` that was set aside, the answers that it contradicts. With none, it contradicts
     # the gallery's names.
     set_aside: dict[int, list[int]]
@@ -32,6 +34,8 @@ def constrain(evidence: Evidence, answers: PairAnswers) -> Constraints:
     sets.anchors = {one: one for one in range(count, len(sets.leader))}
     sets.is_new = set(answers.new.tolist())
 
+    for one, other in vertex[answers.joined].T.tolist():
+        sets.join(one, other)
     kept, conflicts = [], {}
     for answer in np.flatnonzero(answers.same == YES).tolist():
         if (obstacle := sets.join(*pairs[:, answer].tolist())) is None:
@@ -41,18 +45,21 @@ def constrain(evidence: Evidence, answers: PairAnswers) -> Constraints:
     set_aside = _trace_conflicts(conflicts, pairs, kept, len(sets.leader))
 
     sets.anchors |= {sets.find(one): one for one in sets.is_new}
-    usable = np.flatnonzero(evidence.nodes >= 0)
-    leaders = usable[np.unique(evidence.nodes[usable], return_index=True)[1]]
-    for photo, leader in zip(
-        usable.tolist(), leaders[evidence.nodes[usable]].tolist(), strict=True
-    ):
-        sets.join(photo, leader)  # A burst, unless the answers part it.
+    usable = np.setdiff1d(np.flatnonzero(evidence.nodes >= 0), answers.unusable)
+    founded = {sets.find(one) for one in answers.founded.tolist()} - sets.anchors.keys()
+    anchors, sets.anchors = list(sets.anchors), sets.anchors | {one: one for one in founded}
+    leaders: dict[int, int] = {}
+    for photo, node in zip(usable.tolist(), evidence.nodes[usable].tolist(), strict=True):
+        sets.join(photo, leaders.setdefault(node, photo))  # A burst, unless the answers part it.
 
     groups = np.array([sets.find(one) for one in range(len(sets.leader))], int)[vertex]
-    anchored = np.isin(groups, list(sets.anchors))
-    is_placed = np.isin(groups, groups[usable]) | anchored
-    is_placed[answers.pairs[:, kept]] = True
-    return Constraints(np.where(is_placed, groups, -1), anchored, set_aside)
+    anchored = np.isin(groups, list(map(sets.find, anchors)))
+    confirmed = np.isin(groups, list(sets.anchors))
+    is_placed = np.isin(groups, groups[usable]) | confirmed
+    is_placed[np.hstack([answers.pairs[:, kept], answers.joined])] = True
+    is_placed[answers.unusable] = False
+    groups[is_placed], groups[~is_placed] = pd.factorize(groups[is_placed])[0], -1
+    return Constraints(groups, anchored & is_placed, confirmed & is_placed, set_aside)
 
 
 class _DisjointSets:

@@ -11,7 +11,7 @@ from wildmatch.openset.places import Places
 
 LEFT, RIGHT = 1, 2
 NO_LIKENESS, _STRONGEST = -6.0, 14.0
-_CLEAR_MATCH, USUAL_MATCH = 3, 7
+_CLEAR_MATCH = 3
 _CANDIDATES = 30  # Kept for each query, of the gallery and again of the other queries.
 _ONE_WAY = -2.0  # What a pair of queries is taken to score in a direction that did not keep it.
 _no_pairs = partial(np.zeros, (2, 0), int)
@@ -31,6 +31,7 @@ class Evidence:
     pairs: np.ndarray  # Strongest first.
     # Their standardised scores. The best wrong candidate of a query has about 0, give or take 1.
     strengths: np.ndarray
+    stations: np.ndarray  # Per photo, or -1.
     same_frame: np.ndarray = field(default_factory=_no_pairs)
     too_far: np.ndarray = field(default_factory=_no_pairs)
     same_encounter: np.ndarray = field(default_factory=_no_pairs)
@@ -45,25 +46,29 @@ class Evidence:
         return np.arange(len(self.flanks)) < self.queries
 
     @cached_property
+    def is_usable(self) -> np.ndarray:
+        """Per photo."""
+        return np.append(self.nodes, self.individuals) >= 0
+
+    @cached_property
     def is_comparable(self) -> np.ndarray:
         """Per pair: whether a person could tell from its two photos."""
-        usable = np.append(self.nodes, self.individuals) >= 0
-        return ~_are_opposite(self.flanks, self.pairs) & usable[self.pairs].all(axis=0)
+        return ~are_opposite(self.flanks, self.pairs) & self.is_usable[self.pairs].all(axis=0)
 
     @cached_property
-    def match_odds(self) -> float:
-        """The log odds that a burst has a clear match among the other queries."""
-        is_clear = (self.strengths > _CLEAR_MATCH) & (self.pairs[1] < self.queries)
-        ends = self.nodes[self.pairs[:, is_clear]]
-        hits = len(np.unique(ends[:, ends[0] != ends[1]]))
-        return float(np.log((hits + 1) / (len(np.unique(self.nodes)) - hits + 1)))
+    def sightings(self) -> np.ndarray:
+        """Per photo. Those of a node, or of a burst in the gallery, add up to 1."""
+        asked = (self.nodes >= 0) / np.bincount(self.nodes + 1)[self.nodes + 1]
+        return np.append(asked, self.shares[self.queries :])
 
     @cached_property
-    def usual_match(self) -> float:
-        """The mean strength of the clear matches."""
-        return float(
-            np.append(self.strengths[self.strengths > _CLEAR_MATCH], [USUAL_MATCH] * 5).mean()
-        )
+    def clarity(self) -> np.ndarray:
+        """Per photo: how many others it matches clearly."""
+        clear = self.pairs[:, self.strengths > _CLEAR_MATCH]
+        return np.bincount(clear.ravel(), minlength=len(self.flanks))
+
+    def at_one_station(self, pairs: np.ndarray) -> np.ndarray:
+        return np.equal(*self.stations[pairs]) & (self.stations[pairs[0]] >= 0)
 
     @staticmethod
     def of(
@@ -85,9 +90,10 @@ class Evidence:
         mean = np.bincount(place, strengths[kept].clip(NO_LIKENESS, _STRONGEST)) / ways
         is_one_way = (ways == 1) & (pairs[1] < len(nodes))
         mean = np.where(is_one_way, np.minimum(mean, (mean + _ONE_WAY) / 2), mean)
-        mean[_are_opposite(flanks, pairs)] = NO_LIKENESS
+        mean[are_opposite(flanks, pairs)] = NO_LIKENESS
         shares = 1 / np.bincount(bursts)[bursts]
-        return Evidence(nodes, individuals, shares, flanks, pairs, mean)._sorted()
+        nowhere = np.full(count, -1)
+        return Evidence(nodes, individuals, shares, flanks, pairs, mean, nowhere)._sorted()
 
     def _sorted(self) -> "Evidence":
         order = np.argsort(-self.strengths, kind="stable")
@@ -103,6 +109,21 @@ class Evidence:
         is_link = (chain[0] >= 0) & ~np.isin(encounters, encounters[shared])
         return replace(self, same_frame=shared, same_encounter=chain[:, is_link])
 
+    def with_gallery(self, is_kept: np.ndarray, individuals: np.ndarray) -> "Evidence":
+        """With only these of the gallery's photos, which show those individuals."""
+        is_kept = np.append(np.ones(self.queries, bool), is_kept)
+        place, stays = is_kept.cumsum(dtype=np.int32) - 1, is_kept[self.pairs[1]]
+        return replace(
+            self,
+            individuals=individuals,
+            shares=self.shares[is_kept],
+            flanks=self.flanks[is_kept],
+            stations=self.stations[is_kept],
+            pairs=place[self.pairs[:, stays]],
+            strengths=self.strengths[stays],
+            too_far=place[self.too_far[:, is_kept[self.too_far[1]]]],
+        )
+
     def with_caution(self, among_queries: float, in_naming: float) -> "Evidence":
         caution = np.where(self.pairs[1] < self.queries, among_queries, in_naming)
         return replace(self, strengths=self.strengths - caution)._sorted()
@@ -117,14 +138,17 @@ class Evidence:
 
     @staticmethod
     def from_arrays(arrays: Mapping[str, np.ndarray], prefix: str) -> "Evidence":
-        return Evidence(*(arrays[prefix + one.name] for one in fields(Evidence)))
+        found = {one.name: arrays.get(prefix + one.name) for one in fields(Evidence)}
+        if found["stations"] is None:  # Format 1.
+            found["stations"] = np.full(len(arrays[prefix + "flanks"]), -1)
+        return Evidence(**found)  # type: ignore[arg-type]
 
 
 def flank_codes(sides: pd.Series) -> np.ndarray:
     return (LEFT * (sides == "left") + RIGHT * (sides == "right")).to_numpy(np.int8)
 
 
-def _are_opposite(flanks: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+def are_opposite(flanks: np.ndarray, pairs: np.ndarray) -> np.ndarray:
     return flanks[pairs[0]] * flanks[pairs[1]] == LEFT * RIGHT
 
 

@@ -15,14 +15,15 @@ def sightings(index: Index) -> pd.DataFrame:
 
 
 def held_out(photos: pd.DataFrame, random: np.random.Generator, third: int = 0) -> pd.DataFrame:
-    """Adds `is_held`, for a third of the individuals and a third of the others' encounters."""
+    """`is_later` marks a third of each one's encounters. `is_held` adds a third of all animals."""
     # Only photos that no model was trained on may be queries, so those are held out first.
     draw = random.random(photos["encounter"].max() + 1)[photos["encounter"]] + ~photos["unseen"]
     place = draw.groupby(photos["individual"]).rank(method="dense")
     encounters = place.groupby(photos["individual"]).transform("max")
     turn = random.permutation(photos["individual"].max() + 1)[photos["individual"]]
-    is_held = (turn % 3 == third) | (place <= np.floor(encounters / 3).clip(1) * (encounters > 1))
-    return photos.assign(draw=draw, turn=turn, is_held=is_held)
+    is_later = place <= np.floor(encounters / 3).clip(1)
+    is_held = (turn % 3 == third) | (is_later & (encounters > 1))
+    return photos.assign(draw=draw, turn=turn, is_held=is_held, is_later=is_later)
 
 
 def seen_twice(photos: pd.DataFrame) -> int:

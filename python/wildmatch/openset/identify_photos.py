@@ -11,7 +11,7 @@ from wildmatch.distributed import spreading
 from wildmatch.errors import InputError
 from wildmatch.features.sets import FeatureSet
 from wildmatch.io.loading import Data
-from wildmatch.io.photos import Photos, codes, select
+from wildmatch.io.photos import Photos, select
 from wildmatch.messages import Stopwatch, counted, log
 from wildmatch.openset.answers import AnswerTables, read_answers
 from wildmatch.openset.identify_result import IdentifyResult
@@ -27,7 +27,7 @@ from wildmatch.openset.paper.thresholds import (
 )
 from wildmatch.openset.places import Places, read_places
 from wildmatch.openset.result_tables import SpeciesRun
-from wildmatch.openset.similarities import LEAST_INDIVIDUALS, Batch, ScoredBatch, score_batch
+from wildmatch.openset.similarities import ScoredBatch, score_queries
 from wildmatch.openset.species import Species, split_by_species
 from wildmatch.options import IDENTIFY, Options, option_names
 from wildmatch.runs.match_result import ROW_COLUMNS, TRAINED_ON, MatchResult
@@ -161,7 +161,7 @@ def _fit_species(species: Species, request: _Request) -> tuple[_FittedSpecies | 
     if not len(asked):
         return None, skipped
     index.warn_of_shared_photos(queries, asked)
-    scored = _score(index, asked, queries, len(gallery), settings)
+    scored = score_queries(index, asked, queries, settings)
     run = _with_method(species, request, index, asked, scored, paper.thresholds if paper else None)
     ranking = _ranking_in_whole_gallery(scored, species.gallery[index.features.rows])
     record = index.record("identify", queries, scored.fit)
@@ -173,19 +173,6 @@ def _fit_species(species: Species, request: _Request) -> tuple[_FittedSpecies | 
     fit = scored.fit.summary() if ranking else None
     record["species"] = {species.name: used | run.method.details() | {"fit": fit}}
     return _FittedSpecies(run, species.queries[asked.rows], ranking, record), skipped
-
-
-def _score(
-    index: Index, asked: FeatureSet, queries: Photos, gallery_size: int, settings: Options
-) -> ScoredBatch:
-    k = capped([settings.k], max(gallery_size, len(queries)))[0]
-    is_large = len(set(index.labels.confirmed) - {-1}) >= LEAST_INDIVIDUALS
-    fit = index.fit(min(k, len(index.features))) if is_large else None
-    pools = np.arange(len(asked))
-    if settings.by == "encounter":
-        pools = codes(query_encounters(queries, strict=False).iloc[asked.rows])
-    frames = codes(queries.table["path"].iloc[asked.rows])
-    return score_batch(index, fit, Batch(index.as_queries(asked), frames, pools), k)
 
 
 def _with_method(
@@ -209,7 +196,7 @@ def _with_method(
         method = PaperMethod(scored, thresholds, index.store.backend, request.settings.seed)
     else:
         places = request.places.take(rows) if request.places else None
-        method = fit_link_method(index, scored, queries, gallery, places)
+        method = fit_link_method(index, scored, asked, queries, gallery, places)
     return SpeciesRun(species.name, method, rows, names)
 
 
@@ -219,7 +206,7 @@ def _ranking_in_whole_gallery(scored: ScoredBatch, gallery_rows: np.ndarray) -> 
     scored.fit.note()
     candidates = np.append(gallery_rows, -1).astype(np.int32)[scored.ranking.candidates]
     stated = scored.fit.as_stated(scored.ranking).probability
-    return Ranking(candidates, scored.ranking.score, {}, stated)
+    return Ranking(candidates, scored.ranking.score, {}, stated, None, scored.ranking.through)
 
 
 def _require_readable_photos(skipped: pd.DataFrame, gallery: Photos, queries: Photos) -> None:

@@ -35,7 +35,7 @@ from wildmatch.storage import write_json
 
 SUBMISSIONS = ("animalclef2025", "animalclef2026")
 _COLUMNS = ["identity", "status", "score", "species", "candidate", "probability"]
-_EVIDENCE, _EVIDENCE_FORMAT = "evidence", 1
+_EVIDENCE, _EVIDENCE_FORMAT = "evidence", 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -296,7 +296,7 @@ def _evidence_to_arrays(species: Sequence[SpeciesRun[LinkMethod]]) -> dict[str, 
 def _evidence_from_arrays(arrays: dict[str, np.ndarray]) -> list[SpeciesRun[LinkMethod]]:
     """Empty for a run that stores no evidence, or stores it in another format."""
     stored = json.loads(arrays[_EVIDENCE].item()) if _EVIDENCE in arrays else {}
-    if stored.get("format") != _EVIDENCE_FORMAT:
+    if stored.get("format") not in (1, _EVIDENCE_FORMAT):
         return []
     species = []
     for number, (name, model, seed, names) in enumerate(stored["parts"]):

@@ -8,12 +8,15 @@ import numpy as np
 import pandas as pd
 from scipy.special import logit
 
+from wildmatch.features.sets import FeatureSet
 from wildmatch.io.photos import Photos, codes, column, flanks
 from wildmatch.openset.evidence import Evidence, flank_codes
 from wildmatch.openset.gallery_split import held_out, seen_twice, sightings
+from wildmatch.openset.lessons import lesson_of_names
 from wildmatch.openset.link_method import LinkMethod
-from wildmatch.openset.linking import Links, link_unaided
+from wildmatch.openset.linking import link_unaided
 from wildmatch.openset.odds import LinkModel
+from wildmatch.openset.other_species import are_of_other_species, likeness_to_gallery
 from wildmatch.openset.places import Places
 from wildmatch.openset.similarities import ScoredBatch, standardised_scores
 from wildmatch.runs.ranking import Exclusion
@@ -26,33 +29,35 @@ _LEAST_ENCOUNTERS, _MOST_TOGETHER = 20, 0.98
 
 _PHOTOS, _PHOTOS_PER_INDIVIDUAL = 400, 24
 _LEAST_SEEN_TWICE = 5
-_DRAWS, _PASSES = 6, 2
-_HOPELESS = 0.003  # Links with a lower chance teach nothing.
-_NEXT_SEASON = 0.35  # How far the logarithm of the rate of strays may differ from the gallery's.
+_DRAWS, _REPEATS = 6, 3  # Each photo is held out in about half of the draws.
+_NEXT_SEASON = 0.7  # The correlation between the weights that fit a gallery and its next season.
 
 
 def fit_link_method(
     index: Index,
     scored: ScoredBatch,
+    asked: FeatureSet,
     queries: Photos,
     gallery: Photos,
     places: Places | None,
 ) -> LinkMethod:
     """Both tables hold the photos that could be read. `places` are those of the evidence's."""
-    rehearsed = None
+    start, rehearsed = LinkModel(), None
     if scored.is_gallery_fit:
         with index.store.stopwatch.stage("thresholds"):
             sides = flank_codes(flanks(gallery))[: len(index.settled.features)]
-            rehearsed = index.remembered(_rehearse, scored.fit, scored.k, sides, LinkModel())
+            rehearsed = index.remembered(_rehearse, scored.fit, scored.k, sides, start.to_json())
     if rehearsed:
         model, chosen_by, caution = LinkModel.from_json(rehearsed), "held-out individuals", 0.0
     else:
-        model, chosen_by, caution = LinkModel(), "false-match rate", scored.caution
+        model, chosen_by, caution = start, "false-match rate", scored.caution
     model = replace(model, encounter=_encounter_odds(gallery, index.labels.confirmed))
 
     stricter = standardised_score_for(index.plan.false_match_rate) - standardised_score_for(_RATE)
     evidence = _gather_evidence(index, scored, queries, gallery, np.isfinite(model.encounter))
     evidence = evidence.with_caution(_MORE_AMONG_QUERIES * caution, caution + stricter)
+    is_other = are_of_other_species(evidence, likeness_to_gallery(index, asked.embeddings))
+    evidence = replace(evidence, nodes=np.where(is_other, -1, evidence.nodes))
     if places:
         evidence = evidence.with_places(places)
     return LinkMethod(evidence, model, index.plan.seed, chosen_by)
@@ -74,6 +79,8 @@ def _gather_evidence(
         place[scored.candidates],
         scored.strengths,
     )
+    stations = pd.concat([column(queries, "station"), column(gallery, "station").iloc[known]])
+    evidence = replace(evidence, stations=pd.factorize(stations.mask(stations == ""))[0])
     encounters = codes(column(queries, "encounter")) if trusts_encounters else np.arange(count)
     return evidence.with_frames(scored.similarities.frames, encounters)
 
@@ -88,7 +95,7 @@ def _encounter_odds(gallery: Photos, individuals: np.ndarray) -> float:
 
 
 def _rehearse(
-    index: Index, fit: Fit, k: int, sides: np.ndarray, start: LinkModel
+    index: Index, fit: Fit, k: int, sides: np.ndarray, start: dict[str, Any]
 ) -> dict[str, Any] | None:
     """A `LinkModel` as JSON, or None if too few individuals were seen twice."""
     seed, photos = index.plan.seed, sightings(index)
@@ -103,7 +110,8 @@ def _rehearse(
     strengths = standardised_scores(index, ranking, lists, fit)
     rehearsal = _Rehearsal(photos, sides, rows, ranking.candidates, strengths)
     draws = [rehearsal.draw(seed + number // 3, number % 3) for number in range(_DRAWS)]
-    return fit_model([draw for draw in draws if draw.evidence.queries], start).to_json()
+    draws = [draw for draw in draws if draw.evidence.queries]
+    return fit_model(draws, LinkModel.from_json(start)).to_json()
 
 
 def _sample_rows(photos: pd.DataFrame, seed: int) -> np.ndarray:
@@ -129,7 +137,8 @@ class _Rehearsal:
         """A third of the individuals are new, and the others are seen again."""
         photos = self.photos.assign(unseen=self.photos.index.isin(self.rows))
         photos = held_out(photos, np.random.default_rng([seed, 4]), third)
-        asked = photos[photos["is_held"] & photos["unseen"]]
+        # A new animal is seen no more often than a known one, or every small cluster were a miss.
+        asked = photos[photos["is_held"] & photos["is_later"] & photos["unseen"]]
         known = photos[~(photos["is_held"] & photos["individual"].isin(asked["individual"]))]
         both, place = pd.concat([asked, known]), np.full(len(self.flanks) + 1, -1)
         place[both.index] = np.arange(len(both))
@@ -153,38 +162,5 @@ class Draw(NamedTuple):
 
 
 def fit_model(draws: Sequence[Draw], start: LinkModel) -> LinkModel:
-    """Each pass learns from the links that the last one weighed."""
-    model, repeats = start, max(len(draws) / 2, 1)
-    for _ in range(_PASSES):
-        found = [_link_examples(draw, model) for draw in draws]
-        features, is_same = map(np.concatenate, zip(*found, strict=True))
-        model = start.updated(features, is_same, features, repeats)
-    sizes = np.concatenate([_stray_sizes(draw, model) for draw in draws])
-    bursts = sum(draw.evidence.shares[: draw.evidence.queries].sum() for draw in draws)
-    count = len(sizes) / repeats + 1
-    larger = ((sizes > 1.5).sum() / repeats + 5 * 2 ** (1 - start.stray_decay)) / (count + 4)
-    return replace(
-        model,
-        strays=round(float(count * repeats / bursts), 4),
-        stray_spread=round(float(np.hypot(_NEXT_SEASON, count**-0.5)), 3),
-        stray_decay=round(float(1 - np.log2(min(larger, 0.9))), 3),
-    )
-
-
-def _link_examples(draw: Draw, model: LinkModel) -> tuple[np.ndarray, np.ndarray]:
-    """The features of links, and whether their best pair of photos is one animal."""
-    clusters = link_unaided(draw.evidence, model)
-    links = Links.joined([clusters.made, clusters.left])
-    links = links.take((links.shown >= 0) & (links.chances > _HOPELESS))
-    return links.features, np.equal(*draw.truth[draw.evidence.pairs[:, links.shown]])
-
-
-def _stray_sizes(draw: Draw, model: LinkModel) -> np.ndarray:
-    """The sizes of the clusters whose animal has a larger or known one of the same flank."""
-    clusters = link_unaided(draw.evidence, model)
-    photos = pd.DataFrame({"who": draw.truth, "flank": draw.evidence.flanks, "at": clusters.labels})
-    photos["rank"] = np.where(clusters.anchored, np.inf, clusters.sizes)[clusters.labels]
-    photos = photos[photos["who"] == photos.groupby("at")["who"].transform("last")]
-    photos = photos.sort_values(["rank", "at"], ascending=False)
-    heads = photos.groupby(["who", "flank"])["at"].first()
-    return clusters.sizes[np.setdiff1d(clusters.labels, heads)]
+    lessons = [lesson_of_names(one, link_unaided(one, start), truth) for one, truth in draws]
+    return start.towards(start.updated(lessons, _REPEATS), _NEXT_SEASON)

@@ -37,6 +37,7 @@ class Count:
     individuals: np.ndarray  # Per sample.
     new: np.ndarray  # Per sample: those of them that the gallery lacks.
     doubtful: int = 0  # New animals that the low end of the range leaves out.
+    duplicates: np.ndarray | int = 0  # Per sample: the gallery's names that are another's animal.
 
 
 @dataclass(frozen=True)

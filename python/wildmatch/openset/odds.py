@@ -1,100 +1,129 @@
-"""The odds that two clusters of photos are one animal, and how they are learned."""
+"""The weights of the link model, how sure they are, and how they are learned."""
 
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Self
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
-from scipy.special import expit
 
-from wildmatch.openset.evidence import USUAL_MATCH, Evidence
+from wildmatch.openset.choices import Choices, Weights
 
-# The weight of each feature of two clusters. docs/methods.md has their origin.
-_SHIPPED = {
-    "constant": -1.21,
-    "best match": 1.04,
-    "matches": 0.5,
-    "comparable pairs": -0.44,
-    "smaller size": -0.65,
-    "known": -2.79,
-    "best match, if known": 0.47,
-    "matched among queries": 1.07,
-    "comparable pairs, where matches are strong": -0.35,
+# Each feature's weight, and how far it differs between collections. `link_features` has the
+# features, and benchmarks/fit_links.py fits the weights.
+MATCH = {
+    "constant": (-0.79, 0.7),
+    "best match": (0.67, 0.15),
+    "matches": (1.03, 0.2),
+    "faint matches": (1.03, 0.1),
+    "comparable pairs": (-1.24, 0.15),
+    "smaller bursts": (-0.22, 0.1),
+    "smaller sightings": (-0.64, 0.1),
+    "known": (-0.02, 0.6),
+    "comparable pairs, by hit rate": (-2.14, 0.1),
+    "strength of clear matches": (-0.15, 0.05),
+    "at one station": (0.09, 0.7),
+    "faintness": (0.22, 0.4),
+    "faintness, by failures": (-0.44, 0.1),
+    "faintness, by weak matches": (0.20, 0.1),
 }
-FAINT = -1.5  # A standardised score that says next to nothing.
-_MISTAKES = 0.01  # The share of a gallery's names, or of a person's answers, taken to be wrong.
-_PRIOR_EXAMPLES = 30  # What the weights so far count for against new examples.
+MISS = {
+    "missed": (0.10, 1.9),
+    "smallness": (0.27, 1.5),
+    "sightings": (-1.24, 0.3),
+    "sightings, by hit rate": (-0.72, 0.15),
+    "share that came before": (0.95, 0.2),
+    "was linked": (1.62, 0.3),
+    "weak matches": (0.82, 0.1),
+    "room for strays": (0.84, 0.15),
+    "share that is known": (-0.52, 0.7),
+    "failures within pieces": (-0.23, 0.1),
+    "size of pieces": (0.35, 0.1),
+}
+LIKENESS = {
+    "faint match": (0.57, 0.2),
+    "sightings of the animal": (-1.05, 0.4),
+    "shares a station": (2.11, 0.7),
+    "not yet seen": (0.00, 0.7),
+    "unscored": (-0.16, 0.4),
+    "rank": (-0.64, 0.15),
+}
+_SHIPPED = MATCH | MISS | LIKENESS
+_CENTRE, _SPREAD = np.transpose(list(_SHIPPED.values()))
+_ROOT = np.diag(_SPREAD)
+# Where photos of one animal often fail to match, a faint score is also more often a true one.
+_ROOT[list(_SHIPPED).index("faintness"), list(_SHIPPED).index("missed")] = 1.3
+_STEP = 0.05  # In standard deviations, for the curvature.
 
 
-@dataclass(frozen=True)
+class Lesson(NamedTuple):
+    """Choices whose outcome is partly known. Each `fits` is the likelihood of one outcome."""
+
+    choices: Choices
+    fits: np.ndarray  # Per row.
+    fits_new: np.ndarray  # Per chooser.
+
+
+@dataclass(frozen=True, eq=False)
 class LinkModel:
-    """What the gallery shows of this species. The defaults serve where it cannot."""
+    """A normal distribution over the weights. By default it is that of any collection."""
 
-    weights: tuple[float, ...] = tuple(_SHIPPED.values())
+    mean: np.ndarray = field(default_factory=_CENTRE.copy)
+    root: np.ndarray = field(default_factory=_ROOT.copy)  # Of the covariance.
     encounter: float = -np.inf  # The log odds that two photos of an encounter are one animal.
-    # A stray is a cluster that failed to join its animal. Their number per burst, how far its
-    # logarithm may be off, and the power by which they get rarer with size.
-    strays: float = 0.04
-    stray_spread: float = 1.2
-    stray_decay: float = 2.5
 
-    def updated(
-        self, features: np.ndarray, is_same: np.ndarray, typical: np.ndarray, repeats: float = 1
-    ) -> Self:
-        """The model after learning from these examples.
+    @property
+    def weights(self) -> Weights:
+        return _split(self.mean)
 
-        The odds of `typical` features are held back from changing. `repeats` says how many of the
-        examples rest on the same photos.
-        """
+    def draws(self, normals: np.ndarray) -> Weights:
+        """From (draws, features) standard normal numbers."""
+        return _split(self.mean + normals @ self.root.T)
+
+    def updated(self, lessons: Sequence[Lesson], repeats: float = 1) -> Self:
+        """The posterior, by Laplace's approximation. `repeats` lessons rest on the same photos."""
         from scipy.optimize import minimize
 
-        if not len(is_same):
+        if not (lessons := [one for one in lessons if len(one.fits)]):
             return self
-        start, signs = np.array(self.weights), 2.0 * is_same - 1
-        # The prior is as if typical examples, all in doubt, had agreed with the weights so far.
-        stiffness = _PRIOR_EXAMPLES / 4 * typical.T @ typical / len(typical) + np.eye(len(start))
 
         def loss(step: np.ndarray) -> tuple[float, np.ndarray]:
-            right = expit(signs * (features @ (start + step)))
-            seen = _MISTAKES + (1 - 2 * _MISTAKES) * right
-            slope = signs * (1 - 2 * _MISTAKES) * right * (1 - right) / seen
-            return (
-                step @ stiffness @ step / 2 - np.log(seen).sum() / repeats,
-                stiffness @ step - slope @ features / repeats,
+            weights = self.draws(step)
+            values, slopes = zip(
+                *(choices.likelihood(weights, *seen) for choices, *seen in lessons), strict=True
             )
+            slope = sum(map(np.concatenate, slopes)) @ self.root
+            return step @ step / 2 - sum(values) / repeats, step - slope / repeats
 
-        step = minimize(loss, np.zeros(len(start)), jac=True).x
-        return replace(self, weights=tuple((start + step).round(3).tolist()))
+        best = minimize(loss, np.zeros(len(self.mean)), jac=True, method="L-BFGS-B", tol=1e-6)
+        nearby = np.array([loss(one)[1] for one in best.x + _STEP * np.eye(len(best.x))])
+        curvature = (nearby - best.jac) / _STEP
+        precisions, axes = np.linalg.eigh((curvature + curvature.T) / 2)
+        # The symmetric root changes smoothly, so that the count does not jump between answers.
+        shrink = axes / np.sqrt(precisions.clip(1)) @ axes.T
+        return replace(self, mean=self.mean + self.root @ best.x, root=self.root @ shrink)
+
+    def towards(self, other: "LinkModel", correlation: float) -> Self:
+        """What is known of a collection whose weights go with those of the `other` to a degree."""
+        own, theirs = (one.root @ one.root.T for one in (self, other))
+        root = np.linalg.cholesky(own + correlation**2 * (theirs - own))
+        return replace(self, mean=self.mean + correlation * (other.mean - self.mean), root=root)
 
     def to_json(self) -> dict[str, Any]:
-        encounter = self.encounter if np.isfinite(self.encounter) else None
-        weights = dict(zip(_SHIPPED, self.weights, strict=True))
-        return asdict(self) | {"weights": weights, "encounter": encounter}
+        return {
+            "weights": dict(zip(_SHIPPED, self.mean.tolist(), strict=True)),
+            "root": self.root.tolist(),
+            "encounter": self.encounter if np.isfinite(self.encounter) else None,
+        }
 
     @staticmethod
     def from_json(stored: dict[str, Any]) -> "LinkModel":
-        weights = tuple(float(stored["weights"][name]) for name in _SHIPPED)
-        encounter = -np.inf if stored["encounter"] is None else stored["encounter"]
-        return replace(LinkModel(**stored), weights=weights, encounter=encounter)
+        """Weights of other features than today's give way to the shipped ones."""
+        model = LinkModel(encounter=-np.inf if stored["encounter"] is None else stored["encounter"])
+        if list(stored["weights"]) != list(_SHIPPED):
+            return model
+        mean = np.array(list(stored["weights"].values()))
+        return replace(model, mean=mean, root=np.array(stored["root"]))
 
 
-def pair_terms(strengths: np.ndarray) -> np.ndarray:
-    """(2, pairs): what each pair of photos adds to the sums between their clusters."""
-    return np.stack([np.exp(strengths), np.interp(strengths, [FAINT, 1], [0, 1])])
-
-
-def link_features(
-    sums: np.ndarray,
-    comparable: np.ndarray,
-    smaller: np.ndarray,
-    is_known: np.ndarray,
-    evidence: Evidence,
-) -> np.ndarray:
-    """(n, features). Pairs of one flank that do not match count against two clusters."""
-    # A soft maximum of the scores, which levels off since some animals look alike.
-    best = 4 * np.arcsinh(np.log(sums[0]) / 4)
-    counts = np.log([1 + sums[1], comparable.clip(1), smaller.clip(1)])
-    # Where most photos have a match, a lone one probably has too. A cluster has found its own.
-    lonely = np.minimum(evidence.match_odds, evidence.match_odds / smaller.clip(1)) * ~is_known
-    # A mismatch means more where true matches are strong. It must never come to count in favour.
-    batch = lonely, max(evidence.usual_match - USUAL_MATCH, 0) * counts[1]
-    return np.stack([np.ones(len(best)), best, *counts, is_known, best * is_known, *batch], axis=1)
+def _split(values: np.ndarray) -> Weights:
+    return Weights(*np.split(values, [len(MATCH), len(MATCH) + len(MISS)], axis=-1))

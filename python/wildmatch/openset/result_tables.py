@@ -10,11 +10,11 @@ import pandas as pd
 from wildmatch.io.photos import Photos
 from wildmatch.messages import counted, examples, log
 from wildmatch.openset.answers import YES, PairAnswers
+from wildmatch.openset.count import INTERVAL
 from wildmatch.openset.method import KNOWN, Count, Identification, Method
 
 QUESTION_COLUMNS = ["query", "other", "probability", "query_id", "other_id", "other_identity"]
 CONTRADICTION_COLUMNS = ["query", "other", "query_id", "other_id", "where", "contradicts"]
-_INTERVAL = 0.05, 0.5, 0.95
 _Method = TypeVar("_Method", bound=Method, covariant=True)
 
 
@@ -91,7 +91,7 @@ def _census(counts: Mapping[str, Count]) -> dict[str, Any]:
 
 def _total(counts: Sequence[Count]) -> dict[str, Any]:
     samples = sum(np.stack([one.individuals, one.new]) for one in counts)
-    low, middle, high = np.quantile(samples, _INTERVAL, axis=1, method="nearest").astype(int)
+    low, middle, high = np.quantile(samples, INTERVAL, axis=1, method="nearest").astype(int)
     low -= sum(one.doubtful for one in counts)
     everyone, new = np.transpose([middle, low, high]).tolist()
     names = "individuals", "low", "high", "new", "new_low", "new_high"

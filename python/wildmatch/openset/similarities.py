@@ -10,13 +10,21 @@ from scipy.sparse.csgraph import connected_components
 from wildmatch import ops
 from wildmatch.errors import InputError
 from wildmatch.features.sets import FeatureSet
-from wildmatch.runs.ranking import Exclusion, Ranking
+from wildmatch.io.photos import Photos, codes
+from wildmatch.options import Options
+from wildmatch.runs.ranking import Ranking, query_encounters
 from wildmatch.search.calibration import Calibration, Fit
 from wildmatch.search.index import Index
+from wildmatch.search.inputs import capped
 from wildmatch.search.labels import Labels
 from wildmatch.search.shortlist import Shortlists
+from wildmatch.search.together import (
+    index_of_queries,
+    neighbours_of,
+    ranked_together,
+    with_neighbours,
+)
 
-_QUERY_NEIGHBOURS = 50
 LEAST_INDIVIDUALS = 9  # For a gallery to show by itself how strangers score.
 _LEAST_CLUSTERS = 7  # The kernel's baseline needs five besides the query's own.
 _LEAST_KEYPOINTS = 8
@@ -91,15 +99,30 @@ class ScoredBatch:
         return float(np.interp(self.cohort, list(_CAUTION), list(_CAUTION.values())))
 
 
+def score_queries(
+    index: Index, asked: FeatureSet, queries: Photos, settings: Options
+) -> ScoredBatch:
+    k = capped([settings.k], max(len(index), len(queries)))[0]
+    is_large = len(set(index.labels.confirmed) - {-1}) >= LEAST_INDIVIDUALS
+    fit = index.fit(min(k, len(index.features))) if is_large else None
+    pools = np.arange(len(asked))
+    if settings.by == "encounter":
+        pools = codes(query_encounters(queries, strict=False).iloc[asked.rows])
+    frames = codes(queries.table["path"].iloc[asked.rows])
+    return score_batch(index, fit, Batch(index.as_queries(asked), frames, pools), k)
+
+
 def score_batch(index: Index, fit: Fit | None, batch: Batch, k: int) -> ScoredBatch:
     """`fit` is the gallery's. With None, one is made on the gallery and the queries together."""
     queries, gallery, count = batch.features, index.features, len(batch.features)
-    peers = index.over(
-        replace(queries, turned=()), Labels.numbered(np.full(count, -1), np.arange(count))
-    )
-    neighbours = _symmetric_lists(peers, batch, min(k, _QUERY_NEIGHBOURS))
+    peers = index_of_queries(index, queries)
+    if fit is None:  # The gallery is too small to show whether photos must be turned.
+        peers.find_angles()
+        if peers.turning == "always":
+            batch = replace(batch, features=(queries := replace(queries, turning="always")))
+    neighbours = neighbours_of(peers, batch.features, batch.frames, k)
     lists = index.shortlists(queries, min(k, len(gallery))) if len(gallery) else None
-    joined = _join_lists(lists, neighbours) if lists else neighbours
+    joined = with_neighbours(lists, neighbours) if lists else neighbours
 
     ranking: Ranking | None
     is_gallery_fit = fit is not None
@@ -135,6 +158,8 @@ def score_batch(index: Index, fit: Fit | None, batch: Batch, k: int) -> ScoredBa
         index.labels.individuals,
         batch.frames,
     )
+    if ranking:  # The strengths stay direct, or the links would count a chain of matches twice.
+        ranking = ranked_together(index, fit, ranking, both, joined, batch.pools)
     return ScoredBatch(
         found, ranking, k, fit, is_gallery_fit, cohort, candidates, strengths, bursts
     )
@@ -153,34 +178,6 @@ def _calibration(fit: Fit) -> Calibration:
             "--preset, since the default has a shipped calibration."
         )
     return fit.calibration
-
-
-def _symmetric_lists(peers: Index, batch: Batch, k: int) -> Shortlists:
-    """Each photo's nearest in other frames, and those to which it is among the nearest."""
-    count, frames = len(batch.features), batch.frames[:, None]
-    lists = peers.shortlists(batch.features, min(k, count), Exclusion(frames, frames))
-    row, place = np.nonzero(lists.candidates >= 0)
-    near = sparse.csr_array(
-        (2 + lists.cosines[row, place], (row, lists.candidates[row, place])), (count, count)
-    )
-    backend = peers.store.backend
-    both = ops.mutual_graph(near.maximum(near.T), 0, 2 * k, backend=backend.name).tocoo()
-    place = pd.Series(both.row).groupby(both.row).cumcount().to_numpy()
-    candidates = np.full((count, place.max(initial=0) + 1), -1, np.int32)
-    cosines = np.zeros(candidates.shape, np.float32)
-    candidates[both.row, place], cosines[both.row, place] = both.col, both.data - 2
-    # As one group, many photos of one animal cannot raise each other's baseline.
-    return Shortlists(candidates, cosines, lists.photos, np.zeros(count, int))
-
-
-def _join_lists(lists: Shortlists, neighbours: Shortlists) -> Shortlists:
-    shifted = np.where(neighbours.candidates >= 0, neighbours.candidates + len(lists.photos), -1)
-    return Shortlists(
-        np.hstack([lists.candidates, shifted]),
-        np.hstack([lists.cosines, neighbours.cosines]),
-        lists.photos.followed_by(neighbours.photos),
-        np.concatenate([lists.groups, neighbours.groups + lists.groups.max() + 1]),
-    )
 
 
 def _rough_clusters(peers: Index, queries: FeatureSet, lists: Shortlists) -> np.ndarray:
@@ -215,7 +212,6 @@ def _rank_among_clusters(
     """Ranks and calibrates as if the groups of `lists` were the individuals of a gallery."""
     labels, width = lists.groups, lists.width
     index = peers.over(lists.photos, Labels.numbered(labels, labels))
-    index.find_angles()
     fit = index.fit(width)
     calibration, ranking = _calibration(fit), index.rank(queries, lists, {width: fit})[0]
     if usual := index.first.shipped_null(fit):

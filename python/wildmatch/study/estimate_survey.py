@@ -1,5 +1,6 @@
 """`wildmatch.estimate`: a density for each session of a study or a table."""
 
+from contextlib import closing
 from datetime import date, timedelta
 from os import PathLike
 from pathlib import Path
@@ -22,6 +23,7 @@ from wildmatch.population.sessions import Window
 from wildmatch.population.survey import Survey, plan_survey, require_one_species
 from wildmatch.storage import check_output, write_json
 from wildmatch.study.store.database import is_study
+from wildmatch.study.study import Study
 from wildmatch.study.survey_stations import stations_of
 from wildmatch.version import __version__
 
@@ -126,8 +128,8 @@ class Estimation:
         return about | {"has_habitat": bool(self._habitat), "sessions": sessions}, survey
 
     def _plausible_catalogues(self) -> pd.DataFrame:
-        names = self.photos.table["identity"]
-        return pd.DataFrame(pd.factorize(names.mask(names == ""))[0], self.photos.table["id"])
+        with closing(Study(Path(self.photos.source))) as study:
+            return study.plausible_catalogues(self._draws, self._seed)
 
 
 def _confirmed_names(records: Records) -> pd.DataFrame:

@@ -1,21 +1,25 @@
 """What the matcher guesses of the unnamed photos, given the decisions so far."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from functools import cached_property
+from itertools import chain
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 import pandas as pd
 
 from wildmatch.io.photos import Photos
+from wildmatch.openset.agenda import Item, Kind
 from wildmatch.openset.identify_photos import identify
 from wildmatch.openset.identify_result import IdentifyResult
-from wildmatch.openset.method import KNOWN
+from wildmatch.openset.link_method import Linked
+from wildmatch.study.run_answers import Told, tell
 from wildmatch.study.store.individuals import Individual
 from wildmatch.study.store.records import Records
 
 _WORTH_ASKING, _MOST_EACH, _LOOKALIKES = 0.05, 3, 50
+_DOUBTFUL, _MOST_STAYING = 0.02, 500
 
 
 class Matching:
@@ -27,7 +31,8 @@ class Matching:
         known = result.gallery.table[["id", "identity"]].to_numpy(int)
         self.gallery: dict[int, int] = dict(known.tolist())
         pairs, strengths = result.scored_pairs()
-        ends = np.array([*self.queries, *self.gallery])[pairs]
+        self._photos = np.array([*self.queries, *self.gallery])
+        ends = self._photos[pairs]
         # Each pair stands both ways, in order of its first photo.
         ends, strengths = np.hstack([ends, ends[::-1]]), np.tile(strengths, 2)
         order = np.lexsort((-strengths, ends[0]))
@@ -41,40 +46,36 @@ class Matching:
         rows = rows[np.argsort(-self._strengths[rows], kind="stable")]
         return list(zip(*self._pairs[:, rows].tolist(), strict=True))
 
+    def told(self, records: Records) -> list[Told]:
+        runs = self.result.species_runs
+        return [tell(records, run.method, self._photos[run.rows]) for run in runs]
 
-class RunAnswers(NamedTuple):
-    """The decisions, in the terms of a run."""
+    def staying_queries(self, records: Records) -> set[int]:
+        """The named photos that the next matching must ask about again.
 
-    answers: pd.DataFrame
-    new: list[int]  # A query of each individual that the run's gallery lacks.
+        In a gallery their names would be certain, and the count would lose its doubt. So all stay
+        until more photos come, and then those of the individuals that may well be another.
+        """
+        catalogue = records.catalogue
+        named = (catalogue.owner.keys() & self.queries) - catalogue.listed.keys()
+        if not named or records.groups.keys() <= {*self.queries}:
+            return named
+        doubts: dict[Individual, float] = {}
+        for method, answers, photos, _ in self.told(records):
+            agenda = method.linked(answers).agenda
+            chances = 1 - agenda.chances.new[agenda.clusters.given.groups[answers.founded]]
+            founded = (catalogue.owner[photo] for photo in photos[answers.founded].tolist())
+            doubts |= zip(founded, chances, strict=True)
+        staying: set[int] = set()
+        for one in sorted(doubts, key=doubts.__getitem__, reverse=True):
+            if doubts[one] >= _DOUBTFUL and len(staying) + len(one.photos) <= _MOST_STAYING:
+                staying |= one.photos
+        return staying & named
 
 
-def answers_for(records: Records, matching: Matching) -> RunAnswers:
-    catalogue, queries = records.catalogue, set(matching.queries)
-    anchors: dict[Individual | None, int] = {}
-    for photo, individual in matching.gallery.items():
-        if catalogue.owner.get(photo) is (one := catalogue.now(individual)):
-            anchors.setdefault(one, photo)
-    in_gallery, rows = set(anchors), []
-    for photo in matching.queries:
-        if (owner := catalogue.owner.get(photo)) and anchors.setdefault(owner, photo) != photo:
-            rows.append((photo, anchors[owner], "yes"))
-    groups = records.groups
-    for photo in sorted(
-        (queries & groups.keys() & catalogue.regrouped.keys()) - catalogue.disputes.keys()
-    ):
-        if photo != (first := next(one for one in groups[photo] if one in queries)):
-            rows.append((photo, first, "yes"))
-
-    for word, pairs in (("no", catalogue.different), ("unsure", catalogue.unsure)):
-        for photo in sorted(queries & pairs.keys() & groups.keys()):
-            for other in (
-                () if photo in catalogue.disputes else sorted(pairs[photo] - {*groups[photo]})
-            ):
-                stand_in = other if other in queries else anchors.get(catalogue.owner.get(other))
-                rows += [] if stand_in is None else [(photo, stand_in, word)]
-    answers = pd.DataFrame(rows, columns=["query_id", "other_id", "same"]).astype(str)
-    return RunAnswers(answers, [photo for one, photo in anchors.items() if one not in in_gallery])
+class SpeciesGuesses(NamedTuple):
+    told: Told
+    linked: Linked
 
 
 @dataclass(frozen=True)
@@ -83,46 +84,43 @@ class Guesses:
 
     decisions: int = 0  # How many it knows of.
     matching: Matching | None = None
-    cluster: dict[int, int] = field(default_factory=dict)  # By photo.
-    members: dict[int, list[int]] = field(default_factory=dict)  # By cluster.
-    known: dict[int, int] = field(default_factory=dict)  # A cluster's individual in the gallery.
-    certainty: dict[int, float] = field(default_factory=dict)  # That a photo is in its cluster.
-    # By photo: its likeliest individual in the gallery, and the chance of that.
-    likeliest: dict[int, tuple[int, float]] = field(default_factory=dict)
-    questions: list[tuple[int, int]] = field(default_factory=list)
-    chances: dict[int, dict[int, float]] = field(default_factory=dict)  # Of those, both ways.
-    # The fewest, the likeliest number and the most of the queries' animals that the gallery lacks.
-    new: tuple[int, ...] = (0, 0, 0)
+    species: list[SpeciesGuesses] = field(default_factory=list)
+    individuals: int = 0  # How many the catalogue had then.
+    items: list[Item] = field(default_factory=list)  # With the study's numbers, or 0 for none.
+    cluster: dict[int, int] = field(default_factory=dict)  # By photo, the photo at its head.
 
     @staticmethod
-    def of(matching: Matching, given: RunAnswers, decisions: int) -> "Guesses":
-        result = matching.result.answered(given.answers, new=list(map(str, given.new)))
-        frame, members = result.to_frame(), defaultdict(list)
-        cluster = dict(zip(matching.queries, result.clusters.tolist(), strict=True))
-        for photo, number in cluster.items():
-            members[number].append(photo)
-        known = frame[frame["status"] == KNOWN][["query_id", "identity"]].to_numpy(int).tolist()
-        candidates = zip(
-            matching.queries, frame["candidate"], frame["probability"].tolist(), strict=True
+    def of(matching: Matching, told: list[Told], decisions: int, individuals: int) -> "Guesses":
+        species = [SpeciesGuesses(one, one.method.linked(one.answers)) for one in told]
+        items, cluster = list[Item](), dict[int, int]()
+        for (_, _, photos, _), linked in species:
+            numbers, agenda = [*photos.tolist(), 0], linked.agenda
+            items += [
+                Item(kind, [numbers[one] for one in own], numbers[other], float(chance))
+                for kind, own, other, chance in agenda.items()
+            ]
+            labels = agenda.clusters.labels
+            is_placed = labels >= 0
+            heads = photos[agenda.faces[labels[is_placed]]]
+            cluster |= dict(zip(photos[is_placed].tolist(), heads.tolist(), strict=True))
+        items.sort(key=lambda one: get_args(Kind).index(one.kind))
+        return Guesses(decisions, matching, species, individuals, items, cluster)
+
+    @cached_property
+    def places(self) -> dict[int, tuple[SpeciesGuesses, int]]:
+        """Of each photo that was matched."""
+        each = (
+            [(photo, (one, at)) for at, photo in enumerate(one.told.photos.tolist())]
+            for one in self.species
         )
-        asked = result.questions[["query_id", "other_id"]].to_numpy(int).tolist()
-        chances: dict[int, dict[int, float]] = defaultdict(dict)
-        for (photo, other), chance in zip(
-            asked, result.questions["probability"].tolist(), strict=True
-        ):
-            chances[photo][other] = chances[other][photo] = chance
-        return Guesses(
-            decisions,
-            matching,
-            cluster,
-            dict(members),
-            {cluster[photo]: individual for photo, individual in known},
-            dict(zip(matching.queries, frame["score"].tolist(), strict=True)),
-            {photo: (int(one), chance) for photo, one, chance in candidates if one},
-            asked,
-            dict(chances),
-            tuple(result.census[key] for key in ("new_low", "new", "new_high")),
-        )
+        return dict(chain.from_iterable(each))
+
+    def chances(self, photos: Sequence[int]) -> list[tuple[int, float]]:
+        """A photo of each animal that these could be, the likeliest first. The rest is none."""
+        if not (found := next(filter(None, map(self.places.get, photos)), None)):
+            return []
+        (told, linked), at = found
+        return [(told.photos.item(one), chance) for one, chance in linked.agenda.chances_of(at)]
 
 
 class LikelyPair(NamedTuple):

@@ -72,6 +72,10 @@ def in_words(records: Records, decision: Decision) -> str:
             return f"Told {first} from {second}"
         case "different":
             return f"Ruled out {other} for {photos}"
+        case "mixed":
+            return f"Could not confirm {photos} at one look, so they are asked about in parts"
+        case "uphold":
+            return f"Looked again at {photos}, and kept them as {other}"
         case "unsure":
             return f"Was unsure of {photos}" + (f" and {other}" if details["other"] else "")
         case "unusable":

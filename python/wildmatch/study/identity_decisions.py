@@ -16,13 +16,18 @@ from wildmatch.study.store.records import Records
 
 # One or several values of the study's column `id`.
 Which: TypeAlias = int | str | Iterable[int | str]
+_ACTIONS = {"no": "different", "unsure": "unsure"}
 
 
 class IdentityDecisions(Logbook):
     def answer(self, photos: Which, other: int | str | None, same: str) -> int:
-        """Whether the photos of a question show the animal of another: "yes", "no" or "unsure"."""
-        if same not in ("yes", "no", "unsure") or (other is None and same != "unsure"):
-            raise InputError(f"An answer is yes, no or unsure, about another photo; not {same!r}.")
+        """Whether the photos of a question show the animal of another: "yes", "no" or "unsure".
+
+        With no `other`, it is whether they are one new animal. A "no" about several encounters
+        means that not all of them are, and they are then asked about in parts.
+        """
+        if same not in ("yes", "no", "unsure"):
+            raise InputError(f"An answer is yes, no or unsure; not {same!r}.")
         with self.writing() as records:
             own, catalogue = numbers_of(records, photos), records.catalogue
             theirs = None if other is None else numbers_of(records, other)[0]
@@ -32,25 +37,42 @@ class IdentityDecisions(Logbook):
                 )
             if theirs in own:
                 raise InputError("A photo cannot be compared with itself. Choose another.")
-            action = "different" if same == "no" else "unsure"
-            for photo in catalogue.owner.keys() & own:
-                one, known = catalogue.owner[photo], catalogue.owner.get(theirs or 0)
-                if not (known and one.photos >= {*own} and catalogue.may_be_one(one, known)):
-                    raise InputError(
-                        f"{records.path_of(photo)} is {one.name} already. To change that, move it, "
-                        "or undo that decision."
-                    )
-                if same == "yes":
-                    return self.merge_individuals(records, one, known)
-                return self.record(action, photos=own, other=theirs, individuals=[one.id, known.id])
-            if theirs is None or same != "yes":
-                return self._on_group(records, action, own, other=theirs)
+            if not catalogue.owner.keys().isdisjoint(own):
+                return self._answer_on_named(records, own, theirs, same)
+            groups = len({id(records.animal(photo)) for photo in own})
+            if same != "yes" and groups > 1:
+                return self.record("mixed", photos=own, other=theirs, groups=groups)
+            if same == "yes" and theirs is None:
+                return self.new(own)
+            if theirs is None:  # It is not known to be new, and nothing says who else it is.
+                return self._on_group(records, "unsure", own, other=None)
+            if same != "yes":
+                return self._on_group(records, _ACTIONS[same], own, other=theirs)
             if theirs in catalogue.owner:
                 # So that the photos go with the other one, should a merge be undone.
                 return self._give(records, own, catalogue.given_to[theirs], other=theirs)
             others = [one for one in records.groups[theirs] if one not in own]
             _require_one_animal(records, own, others, _kind(records, others))
             return self._on_group(records, "same", own, others=others, other=theirs)
+
+    def _answer_on_named(
+        self, records: Records, own: list[int], theirs: int | None, same: str
+    ) -> int:
+        """Whether they are rightly named, or whether their individual is another."""
+        owner = records.catalogue.owner
+        photo = next(filter(owner.__contains__, own))
+        one, known = owner[photo], owner.get(theirs or 0)
+        if not known or not one.photos.issuperset(own):
+            raise InputError(
+                f"{records.path_of(photo)} is {one.name} already. To change that, move it, or undo "
+                "that decision."
+            )
+        if one is known:
+            action = {"yes": "uphold", "no": "unname"}.get(same, same)
+            return self.record(action, photos=own, other=theirs)
+        if same == "yes":
+            return self.merge_individuals(records, one, known, photos=own[:1], other=theirs)
+        return self.record(_ACTIONS[same], photos=own, other=theirs, individuals=[one.id, known.id])
 
     def name(self, photos: Which, name: str) -> int:
         """Confirm photos as this individual, or move them to it. It is made if it is new."""
@@ -139,11 +161,14 @@ class IdentityDecisions(Logbook):
                 raise InputError(f"{name} and {into} are one individual already.")
             return self.merge_individuals(records, old, new)
 
-    def merge_individuals(self, records: Records, old: Individual, new: Individual) -> int:
+    def merge_individuals(
+        self, records: Records, old: Individual, new: Individual, **compared: Any
+    ) -> int:
         _require_one_animal(records, sorted(old.photos), new.photos, new.full_name)
         if cautions := " ".join(against_merging(records, old, new)):
             log.warning(f"{old.name} and {new.name} are merged, but may be two animals. {cautions}")
-        return self.record("merge", individual=old.id, into=new.id, called=[old.name, new.name])
+        names = [old.name, new.name]
+        return self.record("merge", individual=old.id, into=new.id, called=names, **compared)
 
     def dismiss(self, kind: str, photos: list[int], individuals: list[int]) -> int:
         with self.writing() as records:
@@ -163,7 +188,8 @@ class IdentityDecisions(Logbook):
         return self._on_group(records, "name", photos, individual=individual, **rest)
 
     def _on_group(self, records: Records, action: str, photos: list[int], **details: Any) -> int:
-        if left_out := sorted(set(records.groups.get(photos[0], ())) - set(photos)):
+        groups = {id(group): group for group in filter(None, map(records.groups.get, photos))}
+        if left_out := sorted({one for group in groups.values() for one in group} - set(photos)):
             details["left_out"] = left_out
         if disputed := records.catalogue.disputes.keys() & {*photos, *details.get("others", ())}:
             details["released"] = sorted(disputed)

@@ -11,11 +11,12 @@ from typing import Any
 
 import pandas as pd
 
+from wildmatch.detection.single_frames import with_animal_located
 from wildmatch.errors import InputError
 from wildmatch.features.store import FeatureStore
 from wildmatch.io.loading import Data, as_photos
 from wildmatch.io.names import KINDS
-from wildmatch.io.photos import Photos, is_own
+from wildmatch.io.photos import Photos, is_own, select
 from wildmatch.messages import counted, examples, log
 from wildmatch.models.resolving import Models, open_models, tuned_folders
 from wildmatch.models.tuned import CARD, DESCRIPTOR, WEIGHTS, read_models
@@ -41,10 +42,11 @@ from wildmatch.storage import locked
 from wildmatch.study import name_lookup
 from wildmatch.study.checks import check, findings_in
 from wildmatch.study.corrections import Corrections
-from wildmatch.study.guesses import Guesses, LikelyPair, Matching, answers_for, likely_pairs
+from wildmatch.study.guesses import Guesses, LikelyPair, Matching, likely_pairs
 from wildmatch.study.store.kept_pictures import KeptPictures
 from wildmatch.study.store.photo_rows import FRAME, MASK_FRAME, SHARED
 from wildmatch.study.store.records import Records
+from wildmatch.study.who_is import likeliest_individuals
 from wildmatch.training.finetune_model import finetune_descriptor
 from wildmatch.training.gallery import LEAST_INDIVIDUALS
 
@@ -101,15 +103,22 @@ class Matcher(Corrections):
         self._indexes: dict[int, Index] = {}
 
     def match(self) -> None:
-        """Identify the unnamed photos against the catalogue as it is now. `add` does this."""
+        """Identify the unnamed photos, with the boxes and options as they are. `add` does this."""
         with locked(self.folder):
             kept = self.keep_pictures()
             self._compare_strangers(kept)
+            last = self._last_matching()
             with self.reading() as records:
-                gallery, groups = references(records, kept), records.groups
-                queries = for_matching(records, kept, sorted(groups))
-                # Photos that a person joined are told to `identify` as answers instead.
-                pools = {n: f"{records.rows.pools[n]} {groups[n][0]}" for n in queries.table.index}
+                staying = last.staying_queries(records) if last else set()
+                gallery = references(records, kept)
+                gallery = select(gallery, ~gallery.table.index.isin(staying))
+                queries = for_matching(records, kept, sorted({*records.groups, *staying}))
+                # Names, and photos that a person joined, are told to the run as answers instead.
+                queries.table["identity"] = ""
+                pools = {
+                    n: f"{records.rows.pools[n]} {min(records.animal(n))}"
+                    for n in queries.table.index
+                }
                 places = [(name, *place) for name, place in records.stations.positions.items()]
                 if len(queries):
                     _warn_of_hidden(records, kept)
@@ -213,7 +222,10 @@ class Matcher(Corrections):
         return card
 
     def who_is(self, photo: Data, top: int = 5) -> pd.DataFrame:
-        """Each photo's likeliest confirmed individuals, as in matches.csv. Nothing is added."""
+        """Each photo's likeliest confirmed individuals, as in matches.csv. Nothing is added.
+
+        Their probabilities and `none_of_them` add up to 1. An `obstacle` says why all are 0.
+        """
         kept = self.keep_pictures()
         with self.reading() as records:
             catalogue = records.catalogue
@@ -225,12 +237,13 @@ class Matcher(Corrections):
                     f"{self.folder} has no pictures. Connect the disk with its photos."
                 )
             index = self._index(gallery)
-        pairs = index.search(as_photos(photo)).to_frame(len(index))
-        best = pairs.drop_duplicates(["query_id", "identity"]).groupby("query_id").head(top)
-        ranks = best.groupby("query_id").cumcount() + 1
+            frames = records.as_photos(records.table(()))
+        photos = with_animal_located(
+            as_photos(photo), frames, index.store.backend, index.plan.device
+        )
+        best = likeliest_individuals(index, photos, top)
         paths = best["candidate_id"].map(int).map(records.path_of)
-        best = best.assign(rank=ranks, identity=best["identity"].map(names), candidate=paths)
-        return best.reset_index(drop=True)
+        return best.assign(identity=best["identity"].map(names), candidate=paths)
 
     def _index(self, photos: Photos) -> Index:
         plan, _, store = self.open_plan()
@@ -295,12 +308,21 @@ class Matcher(Corrections):
         guesses = Guesses(count)
         if matching:
             with self.reading() as records:
-                told, count = answers_for(records, matching), len(records.log)
-            guesses = Guesses.of(matching, told, count)
+                told, count = matching.told(records), len(records.log)
+                individuals = len(records.catalogue.individuals)
+            guesses = Guesses.of(matching, told, count, individuals)
         with self._lock:
             if self._guesses is before:
                 self._guesses = guesses
         return guesses
+
+    def _last_matching(self) -> Matching | None:
+        name, loaded = self.setting("matching"), self._guesses.matching
+        if loaded and loaded.name == name:
+            return loaded
+        with suppress(InputError, OSError):
+            return Matching(name, open_identified(self.folder / name)) if name else None
+        return None
 
     def _stored_matching(self, name: str) -> Matching | None:
         """It is made again if it is lost. Where that fails, its photos count as not yet matched."""

@@ -1,27 +1,31 @@
-"""What is left to decide in a study: its questions, their candidates, and its count."""
+"""What is left to decide in a study: its questions and their candidates."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple
 
+from wildmatch.openset.agenda import Item, Kind
 from wildmatch.study.guesses import Guesses, LikelyPair
 from wildmatch.study.store.individuals import FullName, Individual
 from wildmatch.study.store.records import Records
 
 LIKELY = 0.5
 _CANDIDATES = 5
+_AT_ONE_LOOK = 24  # Groups of photos.
 
 
 class Candidate(NamedTuple):
     photo: int  # The photo in question that fits it best,
     other: int  # and its own.
-    probability: float | None
+    probability: float | None  # None if it is too small to tell.
 
 
 class Question(NamedTuple):
     photos: list[int]
-    candidates: list[Candidate]  # The first is asked about. There may be none.
+    candidates: list[Candidate]  # The first is asked about, unless the animal is proposed as new.
+    kind: Kind
+    new: float | None = None  # The chance of that.
 
 
 class Review:
@@ -31,18 +35,127 @@ class Review:
         """`alike` are the likely pairs among individuals that were named apart."""
         self._alike = alike
         self.records, self.catalogue, self.guesses = records, records.catalogue, guesses
-        self.group_of = records.groups
-        self.groups = [group for photo, group in self.group_of.items() if photo == group[0]]
+        self.group_of, self.animal = records.groups, records.animal
 
-    @property
-    def waiting(self) -> int:
-        """How many groups of photos, and individuals that may be another, are left to review."""
-        return len(self.groups) + len(self.pair_questions)
+    @cached_property
+    def groups(self) -> list[list[int]]:
+        return [group for photo, group in self.group_of.items() if photo == group[0]]
 
-    def animal(self, photo: int) -> Collection[int]:
-        """All the photos that are known to show it. None if the photo is not in use."""
-        one = self.catalogue.owner.get(photo)
-        return one.photos if one else self.group_of.get(photo, ())
+    @cached_property
+    def unmatched(self) -> list[list[int]]:
+        """The groups that the last matching did not ask about."""
+        return [group for group in self.groups if self.guesses.places.keys().isdisjoint(group)]
+
+    @cached_property
+    def left(self) -> int:
+        """About how many answers the review will still take."""
+        items, species = self._open_items, self.guesses.species
+        looks = sum(1 + (len(one.photos) - 1) // _AT_ONE_LOOK for one in items)
+        asked = sum(one.kind in ("ask", "pair") for one in self.guesses.items)
+        follow_ups = sum(one.linked.agenda.answers_left for one in species) - asked
+        follow_ups += sum(one.kind == "ask" for one in items)
+        others = len(self.unmatched) + len(self.strangers) + len(self._disputed)
+        return looks + others + (round(max(follow_ups, 0)) if items else 0)
+
+    def questions(self) -> Iterator[Question]:
+        """What a colleague has taken away comes last, so that nobody does it twice."""
+        lent, later = self.catalogue.lent, []
+        for one in self._in_order():
+            photo = one.photos[0]
+            if photo in lent and photo in self.group_of and photo not in self.catalogue.disputes:
+                later.append(one)
+            else:
+                yield one
+        yield from later
+
+    def _in_order(self) -> Iterator[Question]:
+        """Disagreements and doubted answers, then what is sure, and last the pairs of names."""
+        yield from map(self.question, self._disputed)
+        yield from self.strangers
+        for item in self._open_items:
+            yield from self._questions_of(item)
+        for group in self.unmatched:
+            if group[0] not in self.catalogue.disputes and not self.catalogue.unsure.keys() & group:
+                yield self.question(group[0])
+
+    def about(self, photo: int, other: int | None) -> Question | None:
+        """The one that holds this photo, if it is still open or has no name."""
+        animal = self.animal(photo)
+        items = (one for one in self._open_items if any(n in animal for n in one.photos))
+        for asked in chain(self.strangers, *map(self._questions_of, items)):
+            offered = {None, *(n for one in asked.candidates for n in self.animal(one.other))}
+            if photo in asked.photos and other in offered:
+                return asked
+        return self.question(photo, other, again=True) if photo in self.group_of else None
+
+    @cached_property
+    def _disputed(self) -> list[int]:
+        return sorted({self.group_of[photo][0] for photo in self.catalogue.disputes})
+
+    @cached_property
+    def _open_items(self) -> list[Item]:
+        """Less those that a decision has touched since they were worked out."""
+        touched = set(self.catalogue.disputes)
+        for decision in self.records.log.decisions[self.guesses.decisions :]:
+            touched.update(decision.details.get("photos", ()))
+            touched.update(decision.details.get("others", ()))
+
+        asked = {
+            frozenset(id(self.animal(photo)) for photo in pair[:2])
+            for one in self.strangers
+            for pair in one.candidates
+        }
+
+        def still(item: Item) -> Item:
+            photos, other = [one for one in item.photos if one not in touched], item.other
+            is_gone = other and (not self.animal(other) or other in self.catalogue.disputes)
+            if item.kind in ("sure", "new"):
+                photos = [one for one in photos if one in self.group_of]
+            elif photos and item.kind != "check":
+                animals = {id(self.animal(one)) for one in (photos[0], other)}
+                is_gone = is_gone or len(animals) == 1 or animals in asked
+            is_stale = item.kind == "new" and len(photos) < len(item.photos)
+            return item._replace(photos=[] if is_gone or is_stale else photos)
+
+        return [one for one in map(still, self.guesses.items) if one.photos]
+
+    def _questions_of(self, item: Item) -> Iterator[Question]:
+        kind, (photo, *_), other, chance = item
+        owner = self.catalogue.owner
+        if kind in ("sure", "new"):
+            for photos in self._bundles(item.photos):
+                candidates = self.question(photos[0], other or None).candidates
+                if kind == "new":  # The rest are sure to be this animal once it has a name.
+                    yield Question(photos, candidates, kind, chance)
+                    break
+                share = len(photos) / len(item.photos)
+                candidates[0] = candidates[0]._replace(probability=chance**share)
+                yield Question(photos, candidates, kind)
+        elif other in (animal := self.animal(photo)):
+            pools = self.records.rows.pools
+            own = sorted(one for one in animal if pools[one] == pools[photo] and one != other)
+            yield Question(_led_by(photo, own), [Candidate(photo, other, chance)], "check")
+        elif photo in self.group_of:
+            yield self.question(photo, other, chance)
+        elif other in self.group_of:
+            yield self.question(other, photo, chance)
+        elif photo in owner and other in owner:
+            own = _led_by(photo, sorted(animal))
+            yield Question(own, [Candidate(photo, other, chance)], "pair")
+
+    def _bundles(self, photos: list[int]) -> Iterator[list[int]]:
+        """Whole groups. Those that were refused together are halved."""
+        mixed, bundle, room = self.catalogue.mixed, list[list[int]](), _AT_ONE_LOOK
+        firsts: dict[int, int] = {}
+        for photo in photos:
+            firsts.setdefault(id(self.group_of[photo]), photo)
+        for group in firsts.values():
+            most = (mixed[group] + 1) // 2 if group in mixed else _AT_ONE_LOOK
+            if len(bundle) >= (room := min(room, most)):
+                yield [one for part in bundle for one in part]
+                bundle, room = [], most
+            bundle.append(_led_by(group, self.group_of[group]))
+        yield [one for part in bundle for one in part]
 
     def could_be(self, photos: list[int], other: int, again: bool = False) -> bool:
         """Whether it is still worth asking. With `again`, an earlier "unsure" does not count."""
@@ -64,33 +177,48 @@ class Review:
     def _rejects(self, photos: list[int], one: Individual) -> bool:
         return bool(self.catalogue.rejected) and any(self.records.rules_out(n, one) for n in photos)
 
-    def question(self, photo: int, other: int | None = None, again: bool = False) -> Question:
-        """About this photo's group: whether it is `other`, or else its likeliest candidate."""
-        photos, matching = self.group_of[photo], self.guesses.matching
-        pairs = matching.alike(photos) if matching else []
-        if isinstance(guess := self.guess(photos), Individual):
-            best = (pair for pair in pairs if pair[1] in guess.photos)
-            pairs.insert(0, next(best, (photos[0], min(guess.photos))))
-        claimed = self._claimed(photos[0])
-        for theirs in reversed(claimed):
-            best = (pair for pair in pairs if pair[1] in self.animal(theirs))
-            pairs.insert(0, next(best, (photos[0], theirs)))
-        if other is not None:
-            pairs.insert(0, (photo, other))
-        candidates: list[Candidate] = []
-        seen: set[int] = set()
-        for own, theirs in pairs:
-            animal = id(self.animal(theirs))
-            if animal not in seen and self.could_be(photos, theirs, again):
-                candidates.append(Candidate(own, theirs, self._chance(photos, theirs)))
-            seen.add(animal)
+    def question(
+        self, photo: int, other: int | None = None, chance: float | None = None, again: bool = False
+    ) -> Question:
+        """About this photo's group: whether it is `other`, or else its likeliest candidate.
+
+        No two candidates are likely to be one animal, so their chances add up to 1 at most.
+        """
+        photos, guesses = _led_by(photo, self.group_of[photo]), self.guesses
+        pairs = guesses.matching.alike(photos) if guesses.matching else []
+        likely = guesses.chances(photos)
+        chances = {self._cluster(theirs): value for theirs, value in reversed(likely)}
+
+        def best_pair(theirs: int) -> tuple[int, int]:
+            animal = self.animal(theirs)
+            return next((pair for pair in pairs if pair[1] in animal), (photo, theirs))
+
+        given = self._given_guess(photos)
+        wanted = sorted(self._claimed(photo), key=lambda one: -chances.get(self._cluster(one), 0))
+        wanted += [theirs for theirs, _ in likely]
+        wanted += [min(given.photos)] if given and given.photos else []
+        candidates, seen = [], {self._cluster(other)}
+        if other:
+            candidates.append(Candidate(photo, other, chances.get(self._cluster(other), chance)))
+        own = self._cluster(photo)
+        rest = (pair for pair in pairs if self._cluster(pair[1]) != own)
+        for pair in (*map(best_pair, wanted[: 4 * _CANDIDATES]), *rest):
             if len(candidates) == _CANDIDATES:
                 break
-        first = {photo for theirs in claimed for photo in self.animal(theirs)}
-        candidates.sort(
-            key=lambda one: (one.other != other, one.other not in first, -(one.probability or 0))
-        )
-        return Question(photos, candidates)
+            cluster = self._cluster(pair[1])
+            is_claimed = photo in self.catalogue.disputes and pair[1] in self.catalogue.owner
+            if is_claimed:
+                cluster = self.catalogue.owner[pair[1]]
+            if cluster not in seen and self.could_be(photos, pair[1], again):
+                candidates.append(Candidate(*pair, chances.get(self._cluster(pair[1]))))
+                seen.add(cluster)
+        return Question(photos, candidates, "ask" if candidates else "new")
+
+    def _cluster(self, photo: int | None) -> Any:
+        """Its individual, or the photo at the head of its cluster."""
+        owner, cluster = self.catalogue.owner, self.guesses.cluster
+        head = cluster.get(photo or 0, photo)
+        return owner.get(photo or 0) or owner.get(head or 0) or head
 
     def _claimed(self, photo: int) -> list[int]:
         """A photo of each animal that a copy of the study took it for."""
@@ -101,8 +229,8 @@ class Review:
         return list(filter(None, photos))
 
     @cached_property
-    def pair_questions(self) -> list[Question]:
-        """Whether two individuals are one. Each is about all photos of the first."""
+    def strangers(self) -> list[Question]:
+        """Whether two individuals that were named with no sight of each other are one."""
         catalogue, candidates = self.catalogue, dict[Individual, dict[Individual, Candidate]]()
         doubted = (
             [min(catalogue.now(one).photos, default=0) for one in pair] for pair in catalogue.doubts
@@ -112,65 +240,28 @@ class Review:
             is_open = one and other and self.could_be(sorted(one.photos), pair[1])
             if one and other and is_open and catalogue.may_be_one(one, other):
                 candidates.setdefault(one, {}).setdefault(other, Candidate(*pair))
-        return [Question(sorted(one.photos), list(own.values())) for one, own in candidates.items()]
-
-    def _chance(self, photos: list[int], other: int) -> float | None:
-        """That they are one animal. None where the matcher does not think it worth a figure."""
-        guesses, theirs = self.guesses, self.animal(other)
-        asked = (pair for photo in photos for pair in guesses.chances.get(photo, {}).items())
-        if chances := [chance for one, chance in asked if one in theirs]:
-            return max(chances)
-        for photo in photos:
-            individual, chance = guesses.likeliest.get(photo, (0, 0))
-            if individual and other in self.catalogue.now(individual).photos:
-                chances.append(chance)
-            elif guesses.cluster.get(photo, -1) == guesses.cluster.get(other):
-                chances.append(min(guesses.certainty[photo], guesses.certainty[other]))
-        return max(chances, default=None)
-
-    def questions(self) -> Iterator[Question]:
-        """Disagreements, then those that settle the most. Then each guess, animal by animal."""
-        clusters = self.guesses.cluster
-        asked = {self.group_of[photo][0] for photo in self.catalogue.disputes}
-        yield from map(self.question, sorted(asked))
-        yield from self.pair_questions
-        for pair in self.guesses.questions:
-            photo, other = pair if pair[0] in self.group_of else pair[::-1]
-            is_open = photo in self.group_of and photo not in self.catalogue.disputes
-            if is_open and self.could_be(self.group_of[photo], other):
-                asked.add(self.group_of[photo][0])
-                yield self.question(photo, other)
-        for group in sorted(self.groups, key=lambda group: clusters.get(group[0], len(clusters))):
-            if group[0] not in asked and not self.is_set_aside(group):
-                yield self.question(group[0])
-
-    def is_set_aside(self, photos: list[int]) -> bool:
-        """Someone was unsure of it, and it is not likely to be any other animal."""
-        if not any(photo in self.catalogue.unsure for photo in photos):
-            return False
-        best = self.question(photos[0]).candidates[:1]
-        return not any((one.probability or 0) >= LIKELY for one in best)
+        return [
+            Question(sorted(one.photos), list(own.values()), "pair")
+            for one, own in candidates.items()
+        ]
 
     def guess(self, photos: list[int]) -> Individual | str:
         """An individual of the catalogue; a name for an animal that seems new; "" if unmatched."""
-        given, cluster = self._given_guess(photos), self.guesses.cluster.get(photos[0])
-        for one in (given, self._individuals_of_clusters.get(cluster)):
+        given, cluster = self._given_guess(photos), self.guesses.cluster
+        head = next(filter(None, map(cluster.get, photos)), 0)
+        for one in (given, self.catalogue.owner.get(head)):
             if one and one.photos and self.could_be(photos, next(iter(one.photos)), again=True):
                 return one
         if given and given.is_dormant and not self._rejects(photos, given):
             return given.name
-        if not any(photo in self.guesses.cluster for photo in photos):
-            return ""
-        first = photos[0] if cluster is None else self.guesses.members[cluster][0]
-        return f"new-{first if first in self.group_of else photos[0]}"
+        return f"new-{head if head in self.group_of else photos[0]}" if head else ""
 
     def guessed_as(self, one: Individual) -> list[list[int]]:
         """The groups. Only those that could be are looked at closely, since there are many."""
-        clusters, of_photo = self._individuals_of_clusters, self.guesses.cluster
         return [
             group
             for group in self.groups
-            if one in (clusters.get(of_photo.get(group[0])), self._given_guess(group))
+            if one in (self._cluster(group[0]), self._given_guess(group))
             and self.guess(group) is one
         ]
 
@@ -178,56 +269,6 @@ class Review:
         number = self.catalogue.guessed.get(photos[0])
         return self.catalogue.now(number) if number else None
 
-    @cached_property
-    def _individuals_of_clusters(self) -> dict[int | None, Individual]:
-        catalogue, cluster = self.catalogue, self.guesses.cluster
-        named: dict[Any, Any] = {
-            cluster[photo]: catalogue.owner[photo]
-            for photo in cluster.keys() & catalogue.owner.keys()
-        }
-        return named | {key: catalogue.now(one) for key, one in self.guesses.known.items()}
 
-    @cached_property
-    def unmatched(self) -> list[list[int]]:
-        """The groups that the last matching did not ask about."""
-        return [
-            group for group in self.groups if not any(one in self.guesses.cluster for one in group)
-        ]
-
-    @cached_property
-    def one_sided(self) -> list[int]:
-        """How many individuals have only photos of the left flank, and only of the right."""
-        owner = self.catalogue.owner
-        seen = set(zip(owner.values(), map(self.records.flank_of, owner), strict=True))
-        kinds = Counter(one for one, _ in seen)
-        sides = Counter(side for one, side in seen if kinds[one] == 1)
-        return [sides["left"], sides["right"]]
-
-    def census(self) -> dict[str, int]:
-        """The catalogue's individuals, and those that the unnamed photos add to them."""
-        catalogue, guesses = self.catalogue, self.guesses
-        gallery = guesses.matching.gallery if guesses.matching else {}
-        everyone = catalogue.individuals
-        # The matcher's new animals include those that have since been named or found unusable.
-        owners = filter(None, {catalogue.owner.get(photo) for photo in guesses.cluster})
-        founded = {one for one in owners if one.photos.isdisjoint(gallery)}
-        touched = {guesses.cluster[one] for one in catalogue.unusable & guesses.cluster.keys()}
-        unusable = sum(
-            catalogue.unusable.issuperset(guesses.members[cluster])
-            for cluster in touched - guesses.known.keys()
-        )
-        waiting = len(self.groups) - len(self.unmatched)
-        low, more, high = (min(max(n - len(founded) - unusable, 0), waiting) for n in guesses.new)
-
-        # An individual with no picture may be any of the animals that seem new.
-        seen = {*gallery, *guesses.cluster}
-        hidden = sum(one.photos.isdisjoint(seen) for one in everyone)
-        share_seen_again = (len(guesses.known) + 1) / (len(everyone) - hidden + 2)
-        low, more = max(low - hidden, 0), max(more - round(hidden * share_seen_again), 0)
-        chances = [one.candidates[0].probability or 0 for one in self.pair_questions]
-        return {
-            "individuals": len(everyone) + more - sum(chance >= LIKELY for chance in chances),
-            "low": len(everyone) - min(self.one_sided) + low - len(chances),
-            "high": len(everyone) + high + len(self.unmatched),
-            "confirmed": len(everyone),
-        }
+def _led_by(photo: int, photos: Collection[int]) -> list[int]:
+    return [photo, *(one for one in photos if one != photo)]

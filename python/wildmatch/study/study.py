@@ -13,7 +13,7 @@ from typing import Any
 
 import pandas as pd
 
-from wildmatch.errors import InputError
+from wildmatch.errors import InputError, require_whole_number
 from wildmatch.io.loading import Data, load
 from wildmatch.io.local_times import in_local_time
 from wildmatch.io.paths import DATABASE, KEPT
@@ -23,6 +23,7 @@ from wildmatch.io.stations import StationTable
 from wildmatch.messages import counted, log
 from wildmatch.storage import locked
 from wildmatch.study import name_lookup
+from wildmatch.study.census import census, plausible_catalogues, progress
 from wildmatch.study.corrections import Where
 from wildmatch.study.disagreements import disagreements_in
 from wildmatch.study.history import in_words
@@ -34,7 +35,7 @@ from wildmatch.study.intake.enter_batch import enter
 from wildmatch.study.intake.other_projects import fill_from
 from wildmatch.study.intake.read_batch import BatchReader
 from wildmatch.study.merge_copies import is_copy, merge_copy
-from wildmatch.study.review import Question, Review
+from wildmatch.study.review import Review
 from wildmatch.study.share_files import is_packed, unpacked_answers
 from wildmatch.study.store.database import BACKUPS, is_study
 from wildmatch.study.store.individuals import BETWEEN_ALIASES, Individual
@@ -46,19 +47,6 @@ from wildmatch.study.teamwork import Teamwork
 _ALWAYS_COUNTED = "photos", "confirmed", "moved", "completed"
 _OF_DETECTION = {"threads", "device"}
 _DETAILS = "age_class", "born", "died"
-
-
-class _TeamReview(Review):
-    def questions(self) -> Iterator[Question]:
-        """What a colleague has taken away comes last, so that nobody does it twice."""
-        lent, waiting, later = self.catalogue.lent, self.records.groups, []
-        for one in super().questions():
-            photo = one.photos[0]
-            if photo in lent and photo in waiting and photo not in self.catalogue.disputes:
-                later.append(one)
-            else:
-                yield one
-        yield from later
 
 
 class Study(Teamwork):
@@ -151,7 +139,7 @@ class Study(Teamwork):
         """Unless it is to `wait`, the guesses may not reflect the latest decisions."""
         guesses = self.updated_guesses() if wait else self._guesses
         with self.reading() as records:
-            yield _TeamReview(records, guesses, self._likely_pairs(records))
+            yield Review(records, guesses, self._likely_pairs(records))
 
     def to_frame(self) -> pd.DataFrame:
         """A row per usable photo. `identity` is confirmed; a photo without one has a `guess`."""
@@ -190,11 +178,11 @@ class Study(Teamwork):
         return pd.DataFrame(rows, columns=columns)
 
     def questions(self, most: int = 100) -> pd.DataFrame:
-        """The next ones, the most useful first. `other` is None if no candidate is left."""
+        """The next ones, or none when the review is done. With no `other`, the animal seems new."""
         with self.reviewing() as review:
             names, rows = name_lookup.full_names(review.catalogue), []
-            for photos, candidates in islice(review.questions(), most):
-                _, other, chance = candidates[0] if candidates else (None, None, None)
+            for photos, candidates, kind, new in islice(review.questions(), most):
+                _, other, chance = (None, None, new) if kind == "new" else candidates[0]
                 one = review.catalogue.owner.get(other or 0)
                 name = names[one] if one else ""
                 rows.append((list(map(str, photos)), other and str(other), name, chance))
@@ -204,7 +192,18 @@ class Study(Teamwork):
     def census(self) -> dict[str, int]:
         """How many `individuals` it holds, from `low` to `high`, and how many are `confirmed`."""
         with self.reviewing() as review:
-            return review.census()
+            return census(review)
+
+    def progress(self) -> dict[str, int]:
+        """About how many answers are `left`, and how many of the `matches` so far were `missed`."""
+        with self.reviewing() as review:
+            return progress(review)
+
+    def plausible_catalogues(self, count: int = 100, seed: int = 0) -> pd.DataFrame:
+        """A row per photo and a column per draw, with one number for each animal or -1 for none."""
+        require_whole_number("count", count, 1)
+        with self.reviewing() as review:
+            return plausible_catalogues(review, count, seed)
 
     @contextmanager
     def _made_if_new(self) -> Iterator[None]:

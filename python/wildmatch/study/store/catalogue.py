@@ -31,6 +31,8 @@ class Catalogue:
         self.regrouped: dict[int, int] = {}
         self.different: dict[int, set[int]] = defaultdict(set)
         self.unsure: dict[int, set[int]] = defaultdict(set)
+        # By photo, how many groups it was last shown with that were not all one animal.
+        self.mixed: dict[int, int] = {}
         self.rejected: dict[str, set[int]] = defaultdict(set)  # Individuals, by frame.
         self.dismissed: list[_Details] = []
         self.lent: dict[int, str] = {}  # By photo, the colleague who was given it to review.
@@ -194,6 +196,9 @@ class Catalogue:
         _link(self.different, photos, other)
         if self._log.has_branches:
             self._denials += [(self._deciding, photo, other) for photo in photos]
+
+    def _on_mixed(self, details: _Details) -> None:
+        self.mixed.update(dict.fromkeys(details["photos"], details["groups"]))
 
     def _on_unsure(self, details: _Details) -> None:
         _link(self.unsure, details["photos"], details["other"] or details["photos"][0])

@@ -118,6 +118,11 @@ class Records:
             self._grouped = len(self.log), groups
         return self._grouped[1]
 
+    def animal(self, photo: int) -> Collection[int]:
+        """All the photos that are known to show it. None if the photo is not in use."""
+        one = self.catalogue.owner.get(photo)
+        return one.photos if one else self.groups.get(photo, ())
+
     def cell(self, photo: int, name: str) -> str:
         if name == "encounter":
             return self.rows.encounters.get(photo, "")

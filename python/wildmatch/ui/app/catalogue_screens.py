@@ -9,6 +9,7 @@ from natsort import natsorted
 
 from wildmatch.errors import InputError
 from wildmatch.study import name_lookup
+from wildmatch.study.census import census, one_sided
 from wildmatch.study.checks import Finding, standing
 from wildmatch.study.disagreements import Disagreement, disagreements_in
 from wildmatch.study.history import history_of
@@ -22,6 +23,8 @@ from wildmatch.study.study import Study
 from wildmatch.ui.app.review_screens import Card, cards_of, lines_of, picture_of
 
 _LINES, _FINDINGS, _NAMESAKES = 50, 12, 4  # The most that a screen shows.
+
+_NAMING_NOTHING = "describe", "rename", "dismiss", "same", "different", "unsure", "mixed", "uphold"
 
 
 def _about(one: Individual, name: str) -> Card:
@@ -121,7 +124,7 @@ def checks(study: Study) -> Card:
 def _may_raise_a_doubt(records: Records, decision: Decision) -> bool:
     while decision.action == "undo":
         decision = records.log.numbered[decision.details["decision"]]
-    return decision.action not in ("describe", "rename", "dismiss", "same", "different", "unsure")
+    return decision.action not in _NAMING_NOTHING
 
 
 def _disagreement(one: Disagreement) -> Card:
@@ -133,15 +136,15 @@ def overview(study: Study) -> Card:
     with study.reviewing(wait=False) as review:
         records, catalogue, learned = review.records, review.catalogue, study.last_learning()
         return {
-            "census": review.census(),
-            "oneSided": review.one_sided,
+            "census": census(review),
+            "oneSided": one_sided(records),
             "photos": {
                 "confirmed": len(catalogue.owner),
                 "waiting": len(review.group_of),
                 "unusable": len(catalogue.unusable),
             },
             "groups": len(review.groups),
-            "pairs": len(review.pair_questions),
+            "left": review.left,
             "unmatched": len(review.unmatched),
             "sessions": _sessions(review, _in_order_of_time(records)),
             "species": sorted({one.species for one in catalogue.individuals} - {""}),

@@ -61,8 +61,9 @@ class Decider:
                 raise Stale(_ELSEWHERE)
             if action == "undo" and arguments.get("decision") in [*records.log.undone]:
                 raise Stale("That decision has been undone already.")
-            if answering:
-                _require_open(records, action, arguments)
+            # `answer` itself knows what may be asked of a name.
+            if answering and action != "answer" and not _are_unnamed(records, arguments):
+                raise InputError(_ELSEWHERE)
             if not wanted.sure and (cautions := _cautions(records, action, arguments)):
                 raise Unconfirmed(" ".join(cautions))
             made = records.log.numbered[self._methods[action](**arguments)]
@@ -86,17 +87,8 @@ def _is_stale(records: Records, wanted: Wanted, arguments: Card) -> bool:
     return any(now.get(name) not in (was, arguments.get(name)) for name, was in wanted.was.items())
 
 
-def _require_open(records: Records, action: str, arguments: Card) -> None:
-    photos, catalogue = _PHOTOS.validate_python(arguments.get("photos")), records.catalogue
-    # `answer` itself knows which named animals may be asked about.
-    if action != "answer" and not photos <= records.groups.keys():
-        raise InputError(_ELSEWHERE)
-    if arguments.get("same") == "yes" and isinstance(other := arguments.get("other"), int):
-        one = catalogue.owner.get(other)
-        theirs = one.photos if one else set(records.groups.get(other, ()))
-        undisputed = photos - catalogue.disputes.keys()
-        if any(not theirs.isdisjoint(catalogue.different.get(n, ())) for n in undisputed):
-            raise Stale(_ELSEWHERE)
+def _are_unnamed(records: Records, arguments: Card) -> bool:
+    return _PHOTOS.validate_python(arguments.get("photos")) <= records.groups.keys()
 
 
 def _cautions(records: Records, action: str, arguments: Card) -> list[str]:

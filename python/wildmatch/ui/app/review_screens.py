@@ -5,8 +5,6 @@ from itertools import chain, islice
 from typing import Any
 from zlib import crc32
 
-import pandas as pd
-
 from wildmatch.study import name_lookup
 from wildmatch.study.disagreements import dispute_in_words
 from wildmatch.study.history import in_words
@@ -15,6 +13,7 @@ from wildmatch.study.store.individuals import Individual
 from wildmatch.study.store.log import Decision
 from wildmatch.study.store.records import Records
 from wildmatch.study.study import Study
+from wildmatch.study.who_is import NO_COAT
 from wildmatch.ui.app.scored_marks import turning_in
 from wildmatch.ui.app.served_pictures import Pictures
 
@@ -29,9 +28,10 @@ def picture_of(records: Records, photo: int) -> Card:
 
 
 def state_of(records: Records, photo: int) -> int:
-    """It changes with who the photo shows, so a page that is out of date can be told."""
+    """It changes with who the photo shows or does not, so a page that is out of date is told."""
     one, group = records.catalogue.owner.get(photo), records.groups.get(photo, ())
-    return crc32(ascii((one.id, one.name) if one else (group[:1], len(group))).encode())
+    who = (one.id, one.name) if one else (group[:1], len(group))
+    return crc32(ascii((who, len(records.catalogue.different.get(photo, ())))).encode())
 
 
 def cards_of(records: Records, photos: Iterable[int]) -> list[Card]:
@@ -64,7 +64,9 @@ def lines_of(records: Records, decisions: Iterable[Decision]) -> list[Card]:
             "photos": [
                 picture_of(records, photo)
                 for photo in (*one.details.get("photos", ())[:1], one.details.get("other"))
-                if photo in records.photos and one.action != "add"
+                if photo in records.photos
+                and one.action != "add"
+                and (records.log.observer or not one.is_blind)
             ],
         }
         for one in decisions
@@ -74,11 +76,7 @@ def lines_of(records: Records, decisions: Iterable[Decision]) -> list[Card]:
 
 def question(review: Review, photo: int | None, other: int | None) -> Card:
     """The next question, or the one about `photo` if that is still open."""
-    records, asked = review.records, None
-    if photo in review.group_of:
-        asked = review.question(photo, other, again=True)
-    elif photo:
-        asked = next((one for one in review.pair_questions if photo in one.photos), None)
+    records, asked = review.records, review.about(photo, other) if photo else None
     if (asked := asked or next(review.questions(), None)) is None:
         firsts = [group[0] for group in review.groups]
         return {
@@ -91,6 +89,8 @@ def question(review: Review, photo: int | None, other: int | None) -> Card:
     named = review.catalogue.owner.get(asked.photos[0])
     own_first = dict.fromkeys([*(one.photo for one in asked.candidates), *asked.photos])
     photos = cards_of(records, list(own_first)[:_PHOTOS_OF_A_CANDIDATE] if named else asked.photos)
+    for card in photos:
+        card["group"] = 0 if named else review.group_of[card["id"]][0]
     places = {card["place"] for card in chain(photos, *(one["photos"] for one in candidates))}
     return {
         "photos": photos,
@@ -99,7 +99,9 @@ def question(review: Review, photo: int | None, other: int | None) -> Card:
         "dispute": dispute_in_words(records, asked.photos[0]),
         "isMatched": bool(named) or any(one in review.guesses.cluster for one in asked.photos),
         "places": {name: records.positions[name] for name in places & records.positions.keys()},
-        "waiting": review.waiting,
+        "kind": asked.kind,
+        "new": asked.new,
+        "left": review.left,
         "mayBeTurned": bool(turning_in(review.guesses.matching)),
     }
 
@@ -137,11 +139,16 @@ def who_is(study: Study, pictures: Pictures, photo: int) -> Card:
     found = study.who_is(pictures.table_of(photo))
     with study.reading() as records:
         cards = cards_of(records, map(int, found["candidate_id"]))
-        chances = [None if pd.isna(one) else one for one in found["probability"].tolist()]
+        chances = found["probability"].tolist()
         candidates = [
             {"individual": one.id, "name": name, "probability": chance, "photo": card}
             for card, name, chance in zip(cards, found["identity"], chances, strict=True)
             if (one := records.catalogue.owner.get(card["id"]))
         ]
-    shown = candidates if found["score"].any() else []
-    return {"photo": {"id": photo, "version": 0}, "candidates": shown}
+    none, obstacle = found[["none_of_them", "obstacle"]].iloc[0] if len(found) else (1, NO_COAT)
+    return {
+        "photo": {"id": photo, "version": 0},
+        "candidates": [] if obstacle else candidates,
+        "none": none,
+        "obstacle": obstacle,
+    }

@@ -70,7 +70,7 @@ def routes_for(study: Study, scratch: Path, blind_address: Callable[[str], str])
             findings = catalogue_screens.open_findings(study, review.catalogue)
             doubts = len(findings) + len(disagreements_in(review.records))
             about["version"] = f"{len(review.records.log)} {study.setting('matching')}"
-            return as_json(about | {"waiting": review.waiting, "doubts": doubts})
+            return as_json(about | {"waiting": review.left, "doubts": doubts})
 
     @app.post("/api/who")
     def sign_as(who: Text) -> Response:

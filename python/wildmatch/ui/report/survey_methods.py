@@ -11,12 +11,23 @@ from wildmatch.study.store.records import Records
 from wildmatch.study.study import Study
 from wildmatch.version import __version__
 
-_OF_REVIEW = {"name", "unname", "same", "different", "unsure", "unusable", "merge"}
+_OF_REVIEW = {
+    "name",
+    "unname",
+    "same",
+    "different",
+    "unsure",
+    "unusable",
+    "merge",
+    "mixed",
+    "uphold",
+}
 
 
 def methods_of(study: Study, estimates: list[dict[str, Any]], has_habitat: bool) -> str:
+    misses = _misses(**study.progress())
     with study.reading() as records:
-        sentences = [*_photos(records), _matching(study), *_observers(records)]
+        sentences = [*_photos(records), _matching(study), *_observers(records), *misses]
         sentences += _agreement(Agreement(records))
     return " ".join([*sentences, *_estimation(estimates, has_habitat)])
 
@@ -75,6 +86,17 @@ def _observers(records: Records) -> list[str]:
         *sentences,
         f"{counted(len(made), 'observer')} reviewed the proposals, in "
         f"{counted(made.total(), 'decision')} ({each}).",
+    ]
+
+
+def _misses(matches: int, missed: int, left: int) -> list[str]:
+    if not matches:
+        return []
+    return [
+        f"Of the {counted(matches, 'match', 'matches')} confirmed among the photos that were last "
+        f"added, the program had missed {_share(missed, matches)}."
+        + " The review was not finished."
+        * bool(left)
     ]
 
 

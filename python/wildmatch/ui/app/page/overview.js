@@ -6,16 +6,19 @@ import { exporting } from "./exporting.js";
 import { note, panel, plot, table } from "./parts.js";
 import { announce, get, post, startJob, toast } from "./study.js";
 
-function count({ census, oneSided: [left, right], groups, pairs }) {
+function count({ census, oneSided: [left, right], groups, left: answers }) {
   const flanks =
     left > 0 &&
     right > 0 &&
     `${number(left)} are known only from the left and ${number(right)} only from the right, so some may have two names. The lower figure allows for that.`;
   const interval =
     census.low < census.high && ` between ${number(census.low)} and ${number(census.high)}`;
-  const basis = groups
-    ? `${number(census.confirmed)} are confirmed. The rest is an estimate from the photos that are left, with a 90% interval.`
-    : "All are confirmed.";
+  const basis = interval
+    ? `At least ${number(census.low)} are almost surely different animals. Photos that match nothing may show more, up to ${number(census.high)}, or may have failed to match. This is a 90% interval.`
+    : groups
+      ? "The photos that are left will hardly change this."
+      : "All are confirmed.";
+  const outlook = interval && !answers && "More answers would not narrow it. Only more photos can.";
   return [
     element(
       "p",
@@ -24,21 +27,19 @@ function count({ census, oneSided: [left, right], groups, pairs }) {
       interval,
     ),
     element("p", {}, basis),
-    pairs > 0 && note(`${number(pairs)} may be here under two names. Review asks about them.`),
+    (interval || groups > 0) && note(`${number(census.confirmed)} have a name. `, outlook),
     flanks && note(flanks),
   ];
 }
 
-function work({ photos, groups, pairs, unmatched, shouldLearn, learned }, isBusy, start) {
+function work({ photos, groups, left, unmatched, shouldLearn, learned }, isBusy, start) {
   const job = (label, name, isDue) =>
     button(label, () => start(name), { disabled: isBusy, className: isDue ? "main" : "" });
-  const left = groups
-    ? [
-        element("a", { href: "#review" }, `${counted(photos.waiting, "photo")} to review`),
-        `, in ${counted(groups, "group")}.`,
-      ]
-    : pairs
-      ? element("a", { href: "#review" }, `${counted(pairs, "individual")} to compare.`)
+  const link = element("a", { href: "#review" }, `About ${counted(left, "answer")}`);
+  const open = left
+    ? [link, groups ? ` for ${counted(photos.waiting, "photo")}.` : " on names that are in doubt."]
+    : groups
+      ? `The review is done, but ${counted(photos.waiting, "photo")} could not be told.`
       : "Nothing is left to review.";
   const learnt =
     learned &&
@@ -52,7 +53,7 @@ function work({ photos, groups, pairs, unmatched, shouldLearn, learned }, isBusy
     element(
       "p",
       {},
-      left,
+      open,
       ` ${number(photos.confirmed)} are confirmed, and ${number(photos.unusable)} unusable.`,
     ),
     groups > 0 &&

@@ -18,10 +18,10 @@ import {
   thumbnail,
   whenAndWhere,
 } from "./parts.js";
+import { adviceOn, titleOf } from "./question_words.js";
 import { get, save, shownIn, STALE, toast } from "./study.js";
 
 const UNDOABLE = 40;
-const UNLIKELY = 0.1;
 const comparison = new Comparison();
 let preparing = 0; // How often it was asked for since it last began.
 
@@ -68,6 +68,8 @@ const viewOf = (question) => ({ question, ...placesIn(question, 0), leftOut: [],
 
 export class Review {
   #top = element("header");
+  #bundle = element("div", { className: "bundle", ariaLabel: "One photo of each encounter" });
+  #middle = element("div", { className: "middle" });
   #under = element("div", { className: "halves" });
   #answers = element("div", { className: "answers" });
   // The `question`; the places of the `own` photo, the `candidate` and `theirs`, its photo; the
@@ -130,6 +132,18 @@ export class Review {
 
   get #other() {
     return this.#question.candidates?.[this.#view.candidate];
+  }
+
+  // The first photo of each encounter, if several are decided at one look.
+  get #leaders() {
+    const leaders = this.#question.photos.filter(
+      (one, place, all) => one.group !== all[place - 1]?.group,
+    );
+    return leaders.length > 1 ? leaders : [];
+  }
+
+  get #encounter() {
+    return this.#question.photos.filter((one) => one.group === this.#photo.group);
   }
 
   #showReadiness() {
@@ -199,15 +213,19 @@ export class Review {
   }
 
   #leaveOut() {
-    const [{ leftOut }, { id }] = [this.#view, this.#photo];
-    if (leftOut.includes(id)) leftOut.splice(leftOut.indexOf(id), 1);
-    else if (!this.#question.name && leftOut.length < this.#question.photos.length - 1)
-      leftOut.push(id);
+    const view = this.#view;
+    const ids = (this.#leaders.length ? this.#encounter : [this.#photo]).map((one) => one.id);
+    if (view.leftOut.includes(ids[0])) view.leftOut = view.leftOut.filter((n) => !ids.includes(n));
+    else if (!this.#question.name && view.leftOut.length + ids.length < view.question.photos.length)
+      view.leftOut.push(...ids);
   }
 
   #answer(same) {
     const content = () =>
-      (this.#other || same === "unsure") && { other: this.#pair.other ?? null, same };
+      (this.#other || same === "unsure" || (same === "no" && this.#leaders.length)) && {
+        other: this.#pair.other ?? null,
+        same,
+      };
     return this.#decide("answer", content);
   }
 
@@ -225,7 +243,7 @@ export class Review {
       // Of two named animals, the only question is whether they are one.
       if (!this.#photo || (this.#question.name && action !== "answer") || !contentOf()) return;
       if (!this.#sight.allows(pressed)) return toast(UNSEEN);
-      const photos = this.#question.photos
+      const photos = (action === "discard" ? this.#encounter : this.#question.photos)
         .map((one) => one.id)
         .filter((id) => !this.#view.leftOut.includes(id));
       const shown = shownIn(this.#question, action === "answer" ? this.#other : null);
@@ -287,33 +305,29 @@ export class Review {
   }
 
   async #draw(keepView) {
-    const { photos, candidates, places, name, dispute } = this.#question;
+    const { photos, candidates, places, name, kind } = this.#question;
     const [view, other] = [this.#view, this.#other];
     view.own = within(view.own, 0, photos.length - 1);
     view.theirs = within(view.theirs, 0, (other?.photos.length ?? 1) - 1);
     const pair = [this.#photo, other?.photos[view.theirs]].filter(Boolean);
     const isTurned = other && this.#question.mayBeTurned && view.size === "large";
+    // An answer counts for every photo of a bundle, so all must be there to see.
+    const leaders = this.#leaders;
+    await this.#drawBundle(leaders);
     await comparison.show(
       pair.map((one) => pictureOf(one, view.size)),
       other && marksOf(...pair, view.size),
       { keepView, angle: isTurned ? angleOf(...pair) : null },
     );
 
-    const isUnlikely = candidates.every((one) => one.probability < UNLIKELY);
-    const title = other
-      ? other.name
-        ? `Is ${name ?? "this"} ${name ? "the same animal as " : ""}${other.name}?`
-        : "Are these the same animal?"
-      : "Is this a new animal?";
-    const advice = this.#question.isMatched
-      ? dispute || (name ? "They were named apart" : isUnlikely && "No close match")
-      : "Not matched yet: see the Overview";
+    const title = titleOf(this.#question, other, leaders.length);
+    const advice = adviceOn(this.#question);
     const chips = candidates.map((one, place) =>
       this.#button(candidateLabel(one.name ?? "Unnamed", one.probability), `${place + 1}`, {
         ariaPressed: one === other,
       }),
     );
-    const facts = element("span", { className: "note" }, advice);
+    const facts = element("span", { className: "note", title: advice }, advice);
     fill(
       this.#top,
       element("h1", { title }, title),
@@ -328,9 +342,13 @@ export class Review {
     fill(
       this.#answers,
       this.#button("Same", "S", { className: "same", disabled: !other }),
-      this.#button("Different", "D", { className: "different", disabled: !other }),
+      this.#button(leaders.length ? "Not all" : "Different", "D", {
+        className: "different",
+        disabled: !other && !leaders.length,
+      }),
       this.#button("Unsure", "?"),
       this.#button("New animal", "N", {
+        className: kind === "new" ? "main" : "",
         title: "The one on the left is not in the catalogue",
         disabled: Boolean(name),
       }),
@@ -341,26 +359,44 @@ export class Review {
       }),
       this.#button("Undo", "U", { className: "undo" }),
     );
-    if (comparison.element.parentElement !== this.element)
-      fill(this.element, this.#top, comparison.element, this.#under, this.#answers);
+    if (comparison.element.parentElement !== this.#middle)
+      fill(this.#middle, this.#bundle, comparison.element);
+    if (this.#middle.parentElement !== this.element)
+      fill(this.element, this.#top, this.#middle, this.#under, this.#answers);
     for (const shown of this.#under.querySelectorAll(".shown"))
       shown.scrollIntoView({ block: "nearest", inline: "nearest" });
   }
 
-  #strip(photos, shown, keys, select) {
+  async #drawBundle(leaders) {
+    const shown = leaders.find((one) => one.group === this.#photo.group);
+    const select = (place) => (this.#view.own = this.#question.photos.indexOf(leaders[place]));
+    const images = this.#marked(leaders, shown, select).map(([photo, properties]) =>
+      element("img", { ...properties, alt: "", src: pictureOf(photo, "small") }),
+    );
+    await Promise.allSettled(images.map((one) => one.decode()));
+    this.#bundle.hidden = !leaders.length;
+    this.#bundle.style.setProperty("--columns", Math.ceil(Math.sqrt(leaders.length)));
+    fill(this.#bundle, images);
+  }
+
+  // Each photo with the properties of its thumbnail.
+  #marked(photos, shown, select) {
     const question = this.#question; // A click may wait for its turn until after an answer.
-    const frames = photos.map((photo, place) => {
-      const className = `thumbnail${photo === shown ? " shown" : ""}${this.#view.leftOut.includes(photo.id) ? " out" : ""}`;
-      return thumbnail(photo, {
-        className,
+    return photos.map((photo, place) => [
+      photo,
+      {
+        className: `thumbnail${photo === shown ? " shown" : ""}${this.#view.leftOut.includes(photo.id) ? " out" : ""}`,
         onclick: () => this.#look(() => question === this.#question && select(place)),
-      });
-    });
+      },
+    ]);
+  }
+
+  #strip(photos, shown, keys, select) {
     return element(
       "div",
       { className: "strip" },
       photos.length > 1 && element("kbd", {}, keys),
-      frames,
+      this.#marked(photos, shown, select).map((one) => thumbnail(...one)),
     );
   }
 
@@ -438,7 +474,7 @@ export class Review {
     const { setAside, waiting } = this.#question;
     const again = (photo) =>
       thumbnail(photo, { onclick: () => this.#inTurn(() => this.#ask({ photo: photo.id })) });
-    const rest = `You were unsure of ${counted(waiting, "animal")}, which stay out of the exports. Click one to look again.`;
+    const rest = `${counted(waiting, "encounter")} could not be told. They stay out of the exports, and the count allows for them. Click one to look again.`;
     const done = element(
       "div",
       { className: "finished" },
@@ -449,7 +485,9 @@ export class Review {
         "Next, ",
         element("a", { href: "#checks" }, "check the catalogue"),
         ", or ",
-        element("a", { href: "#overview" }, "see the count and export it"),
+        document.querySelector("#part").textContent
+          ? element("a", { href: "#team" }, "see what is next under Team")
+          : element("a", { href: "#overview" }, "see the count and export it"),
         ".",
       ),
       element("p", {}, this.#button("Undo", "U")),

@@ -2,10 +2,22 @@
 import { Comparison } from "shared/comparison.js";
 import { button, element, fill } from "shared/dom.js";
 import { drawBox } from "./box.js";
-import { angleOf, candidateLabel, linkTo, marksOf, pictureOf, whenAndWhere } from "./parts.js";
+import {
+  angleOf,
+  candidateLabel,
+  chance,
+  linkTo,
+  marksOf,
+  pictureOf,
+  whenAndWhere,
+} from "./parts.js";
 import { post, upload } from "./study.js";
 
 const LIKELY = 0.5;
+const OBSTACLES = {
+  "no coat to see": "No coat can be seen",
+  "another species": "This looks like another species",
+};
 const page = element("div", { className: "review who" });
 const comparison = new Comparison();
 let latest;
@@ -45,7 +57,7 @@ async function search(finding) {
 }
 
 async function show(found, place, keepView) {
-  const { photo, candidates } = found;
+  const { photo, candidates, none, obstacle } = found;
   const other = candidates[place];
   const pair = [photo, other?.photo].filter(Boolean);
   await comparison.show(
@@ -54,7 +66,11 @@ async function show(found, place, keepView) {
     { keepView, angle: other && angleOf(...pair) },
   );
   const title =
-    candidates[0]?.probability >= LIKELY ? `Probably ${candidates[0].name}` : "No match is likely";
+    OBSTACLES[obstacle] ??
+    (candidates[0]?.probability >= LIKELY
+      ? `Probably ${candidates[0].name}`
+      : "No match is likely");
+  const rest = !obstacle && element("span", { className: "note" }, `None of them: ${chance(none)}`);
   const chips = candidates.map((one, n) =>
     button(candidateLabel(one.name, one.probability), () => show(found, n, true), {
       ariaPressed: one === other,
@@ -85,6 +101,7 @@ async function show(found, place, keepView) {
       element("h1", {}, title),
       guess,
       element("div", { className: "candidates" }, chips),
+      rest,
     ),
     comparison.element,
     element(
