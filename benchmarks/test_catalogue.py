@@ -29,6 +29,21 @@ def test_planted_faults_in_zebra(report, real_data, seed):
     assert min(hits) >= 9
 
 
+@pytest.mark.parametrize("seed", [2, 3])
+@pytest.mark.parametrize("species", ["zebra", "cattle"])
+def test_two_animals_under_one_name(report, real_data, species, seed):
+    table = wildmatch.load(real_data / species).to_frame().groupby("identity").head(6)
+    sizes = table["identity"].value_counts().sort_index()
+    names = np.random.default_rng(seed).permutation(sizes.index[sizes == 6])
+    table["identity"] = table["identity"].replace(dict(zip(names[8:16], names[:8], strict=True)))
+    found = wildmatch.check(
+        wildmatch.load(table, root=real_data / species), backbone="dinov2-small"
+    )
+    is_planted = found["identity"][found["kind"] == "two_animals"].isin(names[:8])
+    report(f"{is_planted.sum()} of 8 found, and {(~is_planted).sum()} other names listed")
+    assert is_planted.sum() >= 6
+
+
 def test_adding_500_photos_to_20000(report, tmp_path, empty_cache, monkeypatch):
     """The photos are strips of noise, which are quick to describe."""
     random, pairs, score = np.random.default_rng(0), [], support.score_pairs

@@ -1,8 +1,13 @@
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
+import pytest
+
 import wildmatch
 from tests.browsing import saved_decisions
 from tests.helpers import NO_WEIGHTS, NO_WEIGHTS_FLAGS, read_csv
+from wildmatch.study.checks import mixed_names
 
 
 def test_planted_faults_are_found_shown_and_merged(run, drawn, open_page):
@@ -68,3 +73,21 @@ def test_two_animals_under_one_name_are_found_and_split(run, drawn, open_page):
     sides = table["path"].str.startswith("cat-02").map({True: "left", False: "right"})
     as_flanks = wildmatch.load(table.assign(viewpoint=sides), root=drawn)
     assert wildmatch.check(as_flanks, **NO_WEIGHTS).empty
+
+
+@pytest.mark.parametrize(("slips", "found"), [(0, 1), (3, 1), (36, 0)])
+def test_a_few_chance_matches_do_not_hide_a_second_animal(slips, found):
+    """Five animals have six photos each, and the first two share a name."""
+    animals = np.arange(30) // 6
+    photo = pd.DataFrame({"individual": animals.clip(1), "encounter": range(30), "flank": ""})
+    scores = np.where(animals[:, None] == animals, 5, 0.4)
+    across = np.arange(slips) % 6, 6 + np.arange(slips) // 6
+    scores[across] = 3.2
+    scores[across[::-1]] = 3.2 if slips > 3 else 1.5
+    own, other = np.nonzero(~np.eye(30, dtype=bool))
+    names = photo["individual"].to_numpy()
+    pairs = pd.DataFrame({"photo": own, "other": other, "own": names[own], "theirs": names[other]})
+    pairs = pairs.assign(together=False, score=scores[own, other])
+    mixed = mixed_names(pairs.sort_values("score", ascending=False), photo)
+    assert (mixed["score"] >= 4).sum() == found
+    assert all(len(set(animals[rows])) == 1 and len(rows) == 6 for rows in mixed["apart"])

@@ -8,8 +8,6 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from wildmatch.errors import InputError
 from wildmatch.io.loading import Data, as_photos, source_of
@@ -17,18 +15,21 @@ from wildmatch.io.names import full_names
 from wildmatch.io.photos import codes, flanks, individuals, select, skipped_table, with_embeddings
 from wildmatch.io.tables import write_table
 from wildmatch.messages import log
+from wildmatch.openset.evidence import Evidence, flank_codes
+from wildmatch.openset.linking import link_unaided
+from wildmatch.openset.odds import LinkModel
 from wildmatch.runs.folders import check_run_folder, files_of, writing_run
 from wildmatch.runs.ranking import Exclusion, Ranking
+from wildmatch.search.calibration import Fit
 from wildmatch.search.index import Index
 from wildmatch.search.inputs import capped, require_bearable
 from wildmatch.search.planning import choose_plan, read_options
 from wildmatch.search.presets import scores_keypoints
-from wildmatch.search.stages.support import FLOOR_FOR_FEW_GROUPS, usual_wrong_score
+from wildmatch.search.stages.support import FLOOR_FOR_FEW_GROUPS, Support, usual_wrong_score
 from wildmatch.study.store.catalogue import Catalogue
 
 _FEW = 3
 _MATCH = 2.0  # In the scores of `check`.
-_SLIPS = 0.02  # The share of the pairs across two sets that may match by chance.
 
 SAME_ANIMAL, WRONG_NAME, TWO_ANIMALS = KINDS = "same_animal", "wrong_name", "two_animals"
 # In the logarithm of a score over its photo's usual wrong one. A best wrong one is about 1.3.
@@ -40,28 +41,29 @@ _ENOUGH_INDIVIDUALS = 10
 def mixed_names(pairs: pd.DataFrame, photo: pd.DataFrame) -> pd.DataFrame:
     """`photo` and `other` stand for the smaller set and the larger. `apart` is all of the smaller.
 
-    Two flanks never match, so each is judged alone, and an encounter holds together. The score is
-    the surprise that no sighting of one set matches the other, given how often a photo of this
-    catalogue matches another sighting of its name at all.
+    The sets are those into which `identify` would link a name's photos. Two flanks never match, so
+    each is judged alone. The score is the surprise that so many sightings of the smaller set fail
+    to match the larger, given how often a photo of this catalogue matches its name at all.
     """
     own = pairs[pairs["own"] == pairs["theirs"]]
-    matched = own[own["score"] >= _MATCH]
-    could = photo.groupby(["individual", "flank"])["encounter"].transform("nunique") > 1
-    did = photo.index.isin(matched["photo"][~matched["together"]])
+    photo = photo.assign(cluster=_linked(own, photo))
+    matched, clusters = own[own["score"] >= _MATCH], photo["cluster"].to_numpy()
+    sightings = photo.groupby(["individual", "flank"])["encounter"].transform("nunique")
+    could, did = sightings > 1, photo.index.isin(matched["photo"][~matched["together"]])
     rate = (did & could).sum() / (could.sum() + 2)
-    links, found, judged = dict(list(matched.groupby("own"))), [], 0
-    for (individual, _), rows in photo.groupby(["individual", "flank"]):
-        if individual not in links or rows["encounter"].nunique() < 4:
-            continue
-        judged += 1
-        within = links[individual]
-        within = within[within["photo"].isin(rows.index) & within["other"].isin(rows.index)]
-        if sets := _two_sets(rows, within):
-            strength = within.groupby("photo")["score"].sum().reindex(rows.index).fillna(0)
-            sightings = min(rows["encounter"][one].nunique() for one in sets)
-            score = -sightings * np.log1p(-rate)
-            found.append([*(strength[one].idxmax() for one in sets), score, sets[0].tolist()])
-    if len(found) > max(_FEW, judged / 2) and not photo["flank"].any():
+    strength = matched.groupby("photo")["score"].sum().reindex(photo.index).fillna(0)
+    ends = matched[["photo", "other"]].to_numpy().T
+    reached = set(zip(ends.ravel(), clusters[ends[::-1]].ravel(), strict=True))
+    found, names = [], photo[sightings >= 4].groupby(["individual", "flank"])
+    for _, rows in names:
+        sizes = rows.groupby("cluster")["encounter"].nunique().nlargest(2)
+        if len(sizes) == 2 and sizes.min() > 1:
+            larger, smaller = (rows[rows["cluster"] == one] for one in sizes.index)
+            does = pd.Series([(one, sizes.index[0]) in reached for one in smaller.index])
+            failed = (~does.groupby(smaller["encounter"].to_numpy()).any()).sum()
+            shown = (strength[one.index].idxmax() for one in (smaller, larger))
+            found.append([*shown, -failed * np.log1p(-rate), smaller.index.tolist()])
+    if len(found) > max(_FEW, len(names) / 2) and not photo["flank"].any():
         log.warning(
             "Most names have two sets of photos that do not match, which are probably their two "
             "flanks. To find two animals under one name, add a column `viewpoint`."
@@ -72,21 +74,22 @@ def mixed_names(pairs: pd.DataFrame, photo: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def _two_sets(rows: pd.DataFrame, links: pd.DataFrame) -> list[pd.Index]:
-    """The second largest and the largest, once the few weakest matches are cut if need be."""
-    encounters, names = pd.factorize(rows["encounter"])
-    ends = encounters[[rows.index.get_indexer(links[end]) for end in ("photo", "other")]]
-    for least in (_MATCH, 1.25 * _MATCH, 1.5 * _MATCH):
-        kept = ends[:, links["score"].to_numpy() >= least]
-        graph = coo_array((np.ones(kept.shape[1]), tuple(kept)), (len(names),) * 2)
-        parts = connected_components(graph, directed=False)[1]
-        sizes = np.bincount(parts)
-        two = np.argsort(sizes, kind="stable")[-2:]
-        if len(two) == 2 and sizes[two[0]] > 1:
-            across = (np.sort(parts[ends], axis=0) == np.sort(two)[:, None]).all(axis=0).sum()
-            sets = [rows.index[parts[encounters] == part] for part in two]
-            return sets if across <= _SLIPS * 2 * len(sets[0]) * len(sets[1]) else []
-    return []
+def _linked(pairs: pd.DataFrame, photo: pd.DataFrame) -> np.ndarray:
+    """Each photo's cluster, by these pairs alone. An encounter holds together."""
+    places = pairs["photo"].to_numpy(), pairs.groupby("photo").cumcount().to_numpy(int)
+    candidates = np.full((len(photo), places[1].max(initial=0) + 1), -1)
+    strengths, null = np.zeros(candidates.shape), Support().shipped_null(Fit())
+    candidates[places] = pairs["other"]
+    strengths[places] = (pairs["score"] - null.location) / null.scale
+    evidence = Evidence.of(
+        photo.groupby(["individual", "encounter"]).ngroup().to_numpy(),
+        np.zeros(0, int),
+        np.arange(len(photo)),
+        flank_codes(photo["flank"]),
+        candidates,
+        strengths,
+    )
+    return link_unaided(evidence, LinkModel()).labels
 
 
 def check(
