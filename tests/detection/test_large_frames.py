@@ -1,7 +1,8 @@
-"""Large frames are unpacked as seldom as can be, and give the same results for it."""
+"""Large frames and long encounters cost no more work than they need."""
 
 import cv2
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import ExifTags, Image
 from PIL.JpegImagePlugin import JpegImageFile
@@ -51,3 +52,21 @@ def test_adding_unpacks_an_empty_frame_once(tmp_path, unpacked, empty_cache):
     counts = study.add(frames, detector="motion", preset="fast", backbone="vlad")
     assert (counts["photos"], counts["empty"]) == (3, 3)
     assert [unpacked.count(path) for path in frames["path"][3:]] == [1, 1, 1]
+
+
+def test_a_study_matches_a_long_encounter_by_its_best_frames(tmp_path, drawn):
+    """All of its frames get the guess."""
+    rows = []
+    for number in range(40):
+        with Image.open(drawn / "cat-01/4.jpg") as picture:
+            picture.rotate(number / 2 - 10).save(path := tmp_path / f"{number}.jpg")
+        rows.append((str(path), f"2020-01-01 10:00:{number:02}", "A", 0.5 + 0.4 * (number % 2)))
+    study = wildmatch.Study(tmp_path / "study")
+    known = wildmatch.load(drawn).to_frame().query("split == 'database'")
+    study.add(wildmatch.load(known, root=drawn), preset="fast", backbone="vlad")
+    study.add(pd.DataFrame(rows, columns=["path", "date", "station", "coat"]), by="encounter")
+    assert list(study.to_frame()["guess"][-40:]) == ["cat-01"] * 40
+    with study.reviewing() as review:
+        asked = review.guesses.matching.queries
+        assert [review.records.cell(one, "coat") for one in asked] == ["0.9"] * 12
+        assert not review.unmatched

@@ -14,6 +14,7 @@ from wildmatch.openset.agenda import Item, Kind
 from wildmatch.openset.identify_photos import identify
 from wildmatch.openset.identify_result import IdentifyResult
 from wildmatch.openset.link_method import Linked
+from wildmatch.study.best_photos import best_photos
 from wildmatch.study.run_answers import Told, tell
 from wildmatch.study.store.individuals import Individual
 from wildmatch.study.store.records import Records
@@ -58,7 +59,7 @@ class Matching:
         """
         catalogue = records.catalogue
         named = (catalogue.owner.keys() & self.queries) - catalogue.listed.keys()
-        if not named or records.groups.keys() <= {*self.queries}:
+        if not named or {*best_photos(records, sorted(records.groups))} <= {*self.queries}:
             return named
         doubts: dict[Individual, float] = {}
         for method, answers, photos, _ in self.told(records):

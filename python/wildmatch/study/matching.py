@@ -40,6 +40,7 @@ from wildmatch.search.planning import choose_plan, open_store, read_options
 from wildmatch.search.presets import scores_keypoints
 from wildmatch.storage import locked
 from wildmatch.study import name_lookup
+from wildmatch.study.best_photos import best_photos
 from wildmatch.study.checks import check, findings_in
 from wildmatch.study.corrections import Corrections
 from wildmatch.study.guesses import Guesses, LikelyPair, Matching, likely_pairs
@@ -59,11 +60,11 @@ _ENOUGH_PHOTOS, _GROWTH = 50, 1.5  # Confirmed, before learning is offered; and 
 
 
 def references(records: Records, kept: KeptPictures) -> Photos:
-    """The confirmed photos in the order of their naming, less the frames with several names."""
+    """The best confirmed photos in the order of naming, less the frames with several names."""
     owner, cells = records.catalogue.owner, records.photos
     named = (photo for photo in records.catalogue.given_to if photo in owner)
     clear = (one for one in named if not cells[one].get(SHARED) or cells[one].get("bbox"))
-    return for_matching(records, kept, clear)
+    return for_matching(records, kept, best_photos(records, clear))
 
 
 def for_matching(records: Records, kept: KeptPictures, photos: Iterable[int]) -> Photos:
@@ -112,7 +113,8 @@ class Matcher(Corrections):
                 staying = last.staying_queries(records) if last else set()
                 gallery = references(records, kept)
                 gallery = select(gallery, ~gallery.table.index.isin(staying))
-                queries = for_matching(records, kept, sorted({*records.groups, *staying}))
+                waiting = best_photos(records, sorted(records.groups))
+                queries = for_matching(records, kept, sorted({*waiting, *staying}))
                 # Names, and photos that a person joined, are told to the run as answers instead.
                 queries.table["identity"] = ""
                 pools = {
