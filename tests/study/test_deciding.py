@@ -85,6 +85,8 @@ def test_who_is_gives_chances_that_add_up(study, drawn, tmp_path):
         assert found["probability"].sum() + found["none_of_them"][0] == pytest.approx(1)
     assert (known["identity"][0], known["probability"][0] > 0.9) == ("cat-02", True)
     assert stranger["probability"].max() < 0.5
+    best = study.who_is(drawn / "cat-02", top=1)
+    assert list(best["identity"]) == ["cat-02"] * 5
     Image.new("RGB", (300, 200), "grey").save(tmp_path / "blank.jpg")
     blank = study.who_is(tmp_path / "blank.jpg")
     assert not blank["probability"].any()

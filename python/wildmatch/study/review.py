@@ -128,8 +128,10 @@ class Review:
                 if kind == "new":  # The rest are sure to be this animal once it has a name.
                     yield Question(photos, candidates, kind, chance)
                     break
-                share = len(photos) / len(item.photos)
-                candidates[0] = candidates[0]._replace(probability=chance**share)
+                own = chance ** (len(photos) / len(item.photos))
+                if not self.catalogue.mixed.keys().isdisjoint(photos):
+                    own = min(own, LIKELY)  # A stranger is in this half or in the other.
+                candidates[0] = candidates[0]._replace(probability=own)
                 yield Question(photos, candidates, kind)
         elif other in (animal := self.animal(photo)):
             pools = self.records.rows.pools

@@ -1,5 +1,7 @@
 """Who is in a photo that is not added to the study."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -21,7 +23,8 @@ def likeliest_individuals(index: Index, photos: Photos, top: int) -> pd.DataFram
         raise none_readable("query", photos, index.skipped(photos, asked).iloc[0])
     gallery, rows = index.readable.table, []
     for place, row in enumerate(asked.rows):
-        photo, features = select(photos, np.array([row])), asked.take([place])
+        photo = select(photos, np.array([row]))
+        features = replace(asked.take([place]), rows=np.zeros(1, int))
         scored = score_queries(index, features, photo, index.plan)
         method = fit_link_method(index, scored, features, photo, index.readable, None)
         obstacle = OTHER_SPECIES * bool(method.evidence.nodes[0] < 0)
