@@ -17,6 +17,7 @@ from wildmatch.openset.odds import LinkModel
 
 INTERVAL = 0.05, 0.5, 0.95
 _DRAWS = 200
+_MAY_BE_NEW = 0.25
 _CELLS = 2**21  # Of the arrays of one block of draws.
 _MOST_FLANKS = 20  # Known animals are only a rough guide to new ones, however many there are.
 
@@ -67,10 +68,10 @@ def estimate_count(
         sums.append([one.sum(axis=0) for one in chances])
     means = Chances(*(np.sum(one, axis=0) / _DRAWS for one in zip(*sums, strict=True)))
     individuals, new, duplicates = np.hstack(parts)
-    # Many small doubts make the likeliest catalogue a rare draw, but the interval must hold it.
-    likeliest = ((means.new > 0.5) & ~is_known)[asked].sum()
+    # Many small doubts make the catalogue as it stands a rare draw, but the interval must hold it.
+    standing = ((means.new > _MAY_BE_NEW) & (clusters.links < 0) & ~is_known)[asked].sum()
     highest = np.argsort(new - duplicates)[int(_DRAWS * INTERVAL[-1]) - 2 :]
-    short = (likeliest - new[highest]).clip(0)
+    short = (standing - new[highest]).clip(0)
     individuals[highest], new[highest] = individuals[highest] + short, new[highest] + short
     return Count(individuals, new, duplicates=duplicates), means
 

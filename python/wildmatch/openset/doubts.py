@@ -52,7 +52,7 @@ def loosen_for_surprises(
     """One surprising `yes` may be a slip, so it moves a single node and not its whole cluster.
 
     Gives the evidence without that node's ties to its cluster, and (2, n) pairs that would confirm
-    those answers: the same photo, and another of the animal that it was taken for.
+    those answers: the same photo, and if possible another of the animal that it was taken for.
     """
     labels, rows, yes = unaided.labels, unaided.choices.rows, answers.that_say(YES)
     matched, missed, _ = unaided.choices.chances(model.weights)
@@ -70,9 +70,9 @@ def loosen_for_surprises(
         others = np.flatnonzero((labels == labels[other]) & evidence.is_usable)
         pairs = np.stack([np.full(len(others), photo), others])
         is_fresh = ~np.isin(pair_keys(pairs), answered) & ~are_opposite(evidence.flanks, pairs)
-        # With no other pair to ask about, or after a second opinion, the answers have to do.
-        if is_fresh.any() and np.isin(pair_keys(pairs), answered).sum() < 2:
-            checks.append((photo, others[is_fresh][evidence.clarity[others[is_fresh]].argmax()]))
+        if np.isin(pair_keys(pairs), answered).sum() < 2:  # A second opinion has to do.
+            others = others[is_fresh] if is_fresh.any() else np.array([other])
+            checks.append((photo, others[evidence.clarity[others].argmax()]))
     found = np.array(checks, int).reshape(-1, 2).T
     moves = np.zeros(len(labels), bool)
     moves[: evidence.queries] = np.isin(evidence.nodes, evidence.nodes[found[0]])

@@ -199,10 +199,12 @@ class Review:
         wanted = sorted(self._claimed(photo), key=lambda one: -chances.get(self._cluster(one), 0))
         wanted += [theirs for theirs, _ in likely]
         wanted += [min(given.photos)] if given and given.photos else []
-        candidates, seen = [], {self._cluster(other)}
+        candidates, own = [], self._cluster(photo)
+        # Where its whole cluster is asked about, the cluster's own photos are no alternative.
+        seen = {self._cluster(other), own} if other else set()
         if other:
-            candidates.append(Candidate(photo, other, chances.get(self._cluster(other), chance)))
-        own = self._cluster(photo)
+            found = filter(None, [chances.get(self._cluster(other)), chance])
+            candidates.append(Candidate(photo, other, max(found, default=None)))
         rest = (pair for pair in pairs if self._cluster(pair[1]) != own)
         for pair in (*map(best_pair, wanted[: 4 * _CANDIDATES]), *rest):
             if len(candidates) == _CANDIDATES:
