@@ -158,7 +158,8 @@ def test_screens_and_answers(report, study, browser):  # noqa: F811
             ", ".join(f"{name} {taken:.2f} s" for name, taken in seconds.items()) + " (target: 1 s)"
         )
         source = {"path": str(study.folder.parent / "photos")}
-        taken = timed(lambda: page.request.post(f"{address}api/sources/preview", data=source))[1]
+        route = f"{address}api/sources/preview"
+        taken = timed(lambda: page.request.post(route, data=source, timeout=0))[1]
         report(f"showing how a folder of {PHOTOS:,} photos is read: {taken:.1f} s")
         page.goto(f"{address}#review")
         page.wait_for_selector(".answers")
