@@ -1,5 +1,4 @@
 import os
-import signal
 import socket
 import time
 from contextlib import ExitStack
@@ -76,7 +75,7 @@ def test_a_killed_worker_loses_nothing_and_finished_shards_are_not_redone(client
         time.sleep(0.2)
         if shard == 5 and not (tmp_path / "killed").exists():
             (tmp_path / "killed").touch()
-            os.kill(os.getpid(), signal.SIGKILL)
+            os._exit(1)
         return shard**2
 
     with distributed.spreading(client, "cpu", None):

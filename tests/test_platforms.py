@@ -3,15 +3,20 @@
 import json
 import os
 import shlex
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import psutil
 import pytest
 
+import wildmatch
+from tests.helpers import NO_WEIGHTS_FLAGS
 from wildmatch import shell, storage
+from wildmatch.io.photos import locate
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="Windows has no such limit")
@@ -31,6 +36,23 @@ def test_more_files_are_mapped_than_macos_lets_a_process_open(tmp_path):
         assert mapped() == 300
         del views[1:]
         assert mapped() == 1
+
+
+def test_photos_on_another_drive(run, drawn, tmp_path):
+    if (checkout := Path(__file__).parents[1]).drive == tmp_path.drive:
+        pytest.skip("needs the checkout and the temporary folder on different Windows drives")
+    flags = "--preset", "fast", *NO_WEIGHTS_FLAGS
+    with TemporaryDirectory(dir=checkout) as card:
+        known = shutil.copytree(drawn, Path(card, "K"), ignore=lambda *_: ["5.jpg", "metadata.csv"])
+        Path("new").mkdir()
+        shutil.copy(drawn / "cat-03/5.jpg", "new")
+        run("identify", known, "--query", "new", "--out", "run", *flags)
+        run("enrol", "run", "--out", "gallery.csv")
+        for folder in (known, "new"):
+            run("add", "study", folder, *flags)
+        for data in ("gallery.csv", "study"):
+            files = locate(wildmatch.load(data))
+            assert len(files) >= 32 and all(file and file.is_file() for file in files)
 
 
 def test_a_pipe_gets_every_letter_of_a_name(tmp_path):
@@ -82,8 +104,7 @@ def test_an_extra_comes_from_where_wildmatch_came_from(tmp_path, monkeypatch):
 
     (tmp_path / "uv-receipt.toml").write_text(
         '[tool]\nrequirements = [{name = "wildmatch", extras = ["video"]}]\n'
-        '[tool.options]\ntorch-backend = "cpu"\n'
     )
     *command, wanted = shlex.split(shell.command_for_extra("heic"))
-    assert command == ["uv", "tool", "install", "--torch-backend", "cpu"]
+    assert command == ["uv", "tool", "install", "--torch-backend", "auto"]
     assert wanted == f"wildmatch[heic,video]{source}"

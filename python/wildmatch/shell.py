@@ -27,10 +27,9 @@ def command_for_extra(extra: str) -> str:
     import tomllib
 
     # uv makes a tool's environment anew, so the extras that it has must be named again.
-    tool = tomllib.loads(receipt.read_text("utf-8"))["tool"]
-    extras = ",".join(sorted({extra, *tool["requirements"][0].get("extras", ())}))
-    torch = tool.get("options", {}).get("torch-backend", "auto")
-    return f"uv tool install --torch-backend {torch} {quoted(f'wildmatch[{extras}] @ {_origin()}')}"
+    installed = tomllib.loads(receipt.read_text("utf-8"))["tool"]["requirements"][0]
+    extras = ",".join(sorted({extra, *installed.get("extras", ())}))
+    return f"uv tool install --torch-backend auto {quoted(f'wildmatch[{extras}] @ {_origin()}')}"
 
 
 def _origin() -> str:

@@ -1,7 +1,6 @@
 """Whatever goes wrong, the next run gives the clean answer, and the input is as it was."""
 
 import os
-import resource
 import subprocess
 import sys
 import time
@@ -18,8 +17,9 @@ from wildmatch.io import tables
 
 
 def start(*arguments, limit=None):
+    resource = limit and pytest.importorskip("resource", reason="Windows sets no such limits")
     command = [sys.executable, "-m", "wildmatch", *map(str, arguments)]
-    limited = limit and (lambda: resource.setrlimit(limit[0], (limit[1],) * 2))
+    limited = limit and (lambda: resource.setrlimit(getattr(resource, limit[0]), (limit[1],) * 2))
     one_thread = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     return subprocess.Popen(
         command, stdout=-3, stderr=-1, text=True, preexec_fn=limited, env=one_thread
@@ -60,7 +60,7 @@ def test_stopping_between_any_two_files(run, drawn, monkeypatch, command, answer
 
 def test_a_full_disk_and_then_two_commands_on_one_cache(run, drawn, empty_cache):
     flags = drawn, "--preset", "fast", *NO_WEIGHTS_FLAGS, "--out"
-    full = resource.RLIMIT_FSIZE, 4000
+    full = "RLIMIT_FSIZE", 4000
     said = start("match", *flags, "a", limit=full).communicate()[1]
     assert "WILDMATCH_CACHE" in said
     assert "Traceback" not in said
@@ -99,7 +99,7 @@ def test_input_past_a_limit_is_refused_in_little_memory(run, empty_cache):
         workbook.filelist[0].file_size = tables.MAX_TABLE_BYTES + 1
     rows = (f"{n}.jpg,{n},{'query' if n % 2 else 'database'}\n" for n in range(30_000))
     Path("wide.csv").write_text("path,identity,split\n" + "".join(rows))
-    cap = resource.RLIMIT_DATA, 600_000_000
+    cap = "RLIMIT_DATA", 600_000_000
     for name in ("huge.csv", "long.csv", "mac.csv", "bomb.xlsx", "wide.csv"):
         process = start("match", name, "--k", "all", limit=cap)
         assert "limit" in process.communicate()[1]

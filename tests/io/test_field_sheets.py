@@ -81,7 +81,7 @@ def photo(path, taken=None, colour=0):
 )
 def test_a_column_under_an_unknown_header_is_asked_about(header, cells, name):
     columns = {header: cells * 2}
-    with pytest.raises(InputError, match=f"--column '?{name}={header}"):
+    with pytest.raises(InputError, match=f"--column ['\"]?{name}={header}"):
         sheet(columns).account.require(*NEEDS)
     assigned = sheet(columns, columns={name: header})
     assigned.account.require(*NEEDS)

@@ -12,6 +12,7 @@ from PIL import ExifTags, Image
 import wildmatch
 from wildmatch import InputError
 from wildmatch.io.photos import animals, dates, locate
+from wildmatch.shell import quoted
 
 BOX = "[10, 20, 50, 40]"
 
@@ -318,8 +319,8 @@ def test_a_box_in_four_columns_is_used_or_warned_of(caplog, header, numbers, box
 def test_an_unused_folder_or_name_is_warned_of(caplog):
     photos_at("A/1.jpg")
     photos = load("file,Card folder,Animal ID\n1.jpg,A,x\n1.jpg,B,y")
-    assert "--column 'folder=Card folder'" in caplog.text
-    with pytest.raises(InputError, match="--column 'identity=Animal ID'"):
+    assert f"--column {quoted('folder=Card folder')}" in caplog.text
+    with pytest.raises(InputError, match=f"--column {quoted('identity=Animal ID')}"):
         photos.account.require("name")
     caplog.clear()
     photos = wildmatch.load("t.csv", columns={"folder": "Card folder", "identity": "Animal ID"})

@@ -34,7 +34,8 @@ def test_names_and_blanks_are_filled_in_later(study, drawn):
 
 def test_photos_are_found_again_by_their_content(run, drawn):
     shutil.copytree(drawn, "known", ignore=shutil.ignore_patterns("*.csv"))
-    wildmatch.Study("s").add("known")
+    with closing(wildmatch.Study("s")) as study:  # Windows moves no file that is open.
+        study.add("known")
     study = wildmatch.Study(shutil.move("s", Path("deeper/down")))
     assert wildmatch.load(study).root == Path("known").absolute()
     Path("known").rename("moved")

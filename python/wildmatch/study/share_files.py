@@ -18,7 +18,7 @@ from typing import Any
 from wildmatch.errors import InputError
 from wildmatch.io.paths import DATABASE, KEPT
 from wildmatch.messages import progress
-from wildmatch.storage import in_the_way, require_writable, writing
+from wildmatch.storage import in_the_way, move, require_writable, scratch_folder, writing
 from wildmatch.study.store.database import is_study
 from wildmatch.study.store.migration import reading_study
 from wildmatch.study.store.records import Share
@@ -64,21 +64,20 @@ def pack(folder: Path, kind: str, out: Path) -> None:
 def unpack_share(file: Path, into: Path, called: str = "") -> Path:
     """Returns the share's folder. If that is there already, it is kept with its answers."""
     require_writable(into)
-    into.mkdir(parents=True, exist_ok=True)
     with (
         _opened(file, called or str(file)) as (archive, card),
-        TemporaryDirectory(prefix=".share-", dir=into) as scratch,
+        scratch_folder(into) as scratch,
     ):
         if card["kind"] != SHARE:
             raise InputError(
                 f"{called or file} holds a colleague's answers. Open the study that they are for, "
                 "and take them in under Team."
             )
-        archive.extract(DATABASE, unpacked := Path(scratch, "share"))
+        archive.extract(DATABASE, unpacked := scratch / "share")
         share = _share_in(unpacked)
         if not os.path.lexists(folder := into / name_of(share)):
             _extract(archive, filter(_MEMBER.fullmatch, archive.namelist()), unpacked)
-            unpacked.rename(folder)
+            move(unpacked, folder)
         elif not is_study(folder):
             raise in_the_way(folder)
     return folder
