@@ -96,7 +96,8 @@ def test_every_flag_that_the_manual_shows_exists():
     manual = [page for page in PAGES if page.stem not in ("architecture", "CHANGELOG")]
     text = "".join(page.read_text("utf-8") for page in manual)
     shown = set(re.findall(r"--[a-z][a-z-]*", re.sub(r"`python benchmarks/.*?`", "", text)))
-    assert shown - flags_of(get_command(app)) - {"--help"} == set()
+    of_installers = {"--python", "--torch-backend", "--upgrade", "--install"}
+    assert shown - flags_of(get_command(app)) - {"--help"} - of_installers == set()
 
 
 def test_every_command_and_public_name_is_documented():
