@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
-from itertools import chain
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
@@ -89,6 +87,7 @@ class Guesses:
     individuals: int = 0  # How many the catalogue had then.
     items: list[Item] = field(default_factory=list)  # With the study's numbers, or 0 for none.
     cluster: dict[int, int] = field(default_factory=dict)  # By photo, the photo at its head.
+    places: dict[int, tuple[SpeciesGuesses, int]] = field(default_factory=dict)  # By photo.
 
     @staticmethod
     def of(matching: Matching, told: list[Told], decisions: int, individuals: int) -> "Guesses":
@@ -105,16 +104,10 @@ class Guesses:
             heads = photos[agenda.faces[labels[is_placed]]]
             cluster |= dict(zip(photos[is_placed].tolist(), heads.tolist(), strict=True))
         items.sort(key=lambda one: get_args(Kind).index(one.kind))
-        return Guesses(decisions, matching, species, individuals, items, cluster)
-
-    @cached_property
-    def places(self) -> dict[int, tuple[SpeciesGuesses, int]]:
-        """Of each photo that was matched."""
-        each = (
-            [(photo, (one, at)) for at, photo in enumerate(one.told.photos.tolist())]
-            for one in self.species
-        )
-        return dict(chain.from_iterable(each))
+        places = {
+            photo: (one, at) for one in species for at, photo in enumerate(one.told.photos.tolist())
+        }
+        return Guesses(decisions, matching, species, individuals, items, cluster, places)
 
     def chances(self, photos: Sequence[int]) -> list[tuple[int, float]]:
         """A photo of each animal that these could be, the likeliest first. The rest is none."""
