@@ -23,7 +23,7 @@ _WORTH = 0.2
 _LEAST_CHANCE, _MOST_CHANCE = 0.01, 0.12
 _NARROW, _MOST_WHILE_WIDE = 0.17, 0.025
 # Answers for each sighting, and in all, after which only likely pairs are due.
-_BUDGET, _LEAST_BUDGET = 1.9, 30
+_BUDGET, _LEAST_BUDGET, _LIKELY = 1.85, 45, 0.12
 _NEW = 0.35  # The least chance at which an animal is proposed as new. Others are set aside.
 # Of the others, a random few are asked as well, each in proportion to its chance.
 _SAMPLED = 0.05
@@ -100,7 +100,7 @@ class Agenda:
         least = self._least_chance()
         # Each pair has its own lot, so that the sample stays the same from answer to answer.
         lots = pd.util.hash_array(pair_keys(np.stack([first, second]))) / 2.0**64
-        is_due = (chance >= least) | (lots < _SAMPLED * chance / least) & (least < 0.5)
+        is_due = (chance >= least) | (lots < _SAMPLED * chance / least) & (least < _LIKELY)
         is_due &= ~self._shows_too_little[groups[first]]
 
         photos = total(self.clusters.labels, self.evidence.is_query, len(self.clusters.links))
@@ -113,15 +113,21 @@ class Agenda:
         table = pd.DataFrame(columns | {"is_due": is_due, "worth": worth})
         return table.sort_values("probability", ascending=False, kind="stable")
 
-    def _least_chance(self) -> float:
-        queries = self.evidence.queries
-        sightings = max(self.evidence.sightings[:queries].sum(), 1)
+    @cached_property
+    def _sightings(self) -> float:
+        return max(self.evidence.sightings[: self.evidence.queries].sum(), 1)
+
+    @cached_property
+    def _budget_left(self) -> float:
         # Each piece costs an answer, whether or not it has had it.
-        spent = len(self.answers.same) + len(np.unique(self.pieces[:queries]))
-        if spent > max(_BUDGET * sightings, _LEAST_BUDGET):
-            return 0.5
+        spent = len(self.answers.same) + len(np.unique(self.pieces[: self.evidence.queries]))
+        return max(_BUDGET * self._sightings, _LEAST_BUDGET) - spent
+
+    def _least_chance(self) -> float:
+        if self._budget_left < 0:
+            return _LIKELY
         most = _MOST_WHILE_WIDE if self.width > _NARROW else _MOST_CHANCE
-        return float(np.clip(_WORTH * self.animals / sightings, _LEAST_CHANCE, most))
+        return float(np.clip(_WORTH * self.animals / self._sightings, _LEAST_CHANCE, most))
 
     @cached_property
     def _shows_too_little(self) -> np.ndarray:
@@ -194,7 +200,9 @@ class Agenda:
         """How many the open pieces are expected to take, besides the last of each."""
         due = self.leads[self.leads["is_due"]]
         settled = due.groupby("piece")["probability"].cumsum() - due["probability"]
-        return float((1 - settled).clip(lower=0).sum())
+        expected = (1 - settled).clip(lower=0)
+        likely = expected[due["probability"] >= _LIKELY].sum()
+        return float(min(expected.sum(), max(self._budget_left, 0) + likely))
 
     def chances_of(self, photo: int) -> list[tuple[int, float]]:
         """A photo of each animal that this one could be, the likeliest first. The rest is none."""

@@ -50,12 +50,14 @@ class Review:
     def left(self) -> int:
         """About how many answers the review will still take."""
         items, species = self._open_items, self.guesses.species
-        looks = sum(1 + (len(one.photos) - 1) // _AT_ONE_LOOK for one in items)
-        asked = sum(one.kind in ("ask", "pair") for one in self.guesses.items)
-        follow_ups = sum(one.linked.agenda.answers_left for one in species) - asked
-        follow_ups += sum(one.kind == "ask" for one in items)
+        # A piece that is asked about needs a last answer too, which confirms it.
+        looks = sum(
+            1 + (len(one.photos) - 1) // _AT_ONE_LOOK for one in items if one.kind != "pair"
+        )
+        pairs = sum(one.linked.agenda.answers_left for one in species)
+        has_pairs = any(one.kind in ("ask", "pair") for one in items)
         others = len(self.unmatched) + len(self.strangers) + len(self._disputed)
-        return looks + others + (round(max(follow_ups, 0)) if items else 0)
+        return looks + has_pairs * max(round(pairs), 1) + others
 
     def questions(self) -> Iterator[Question]:
         """What a colleague has taken away comes last, so that nobody does it twice."""

@@ -18,7 +18,10 @@ function count({ census, oneSided: [left, right], groups, left: answers }) {
     : groups
       ? "The photos that are left will hardly change this."
       : "All are confirmed.";
-  const outlook = interval && !answers && "More answers would not narrow it. Only more photos can.";
+  const outlook =
+    interval &&
+    !answers &&
+    "No pair is left that is likely enough to ask about. If you know two names to be one animal, merge them in the Catalogue.";
   return [
     element(
       "p",
