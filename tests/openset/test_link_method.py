@@ -9,9 +9,12 @@ from sklearn.metrics import adjusted_rand_score
 
 from wildmatch.openset.answers import PairAnswers
 from wildmatch.openset.evidence import LEFT, RIGHT, Evidence
+from wildmatch.openset.lessons import lesson_of_names
 from wildmatch.openset.link_fitting import Draw, fit_model
 from wildmatch.openset.link_method import LinkMethod
+from wildmatch.openset.linking import link_unaided
 from wildmatch.openset.odds import LinkModel
+from wildmatch.openset.other_species import are_of_other_species
 
 
 def evidence_of(scores, queries, individuals=(), flanks=None):
@@ -186,3 +189,44 @@ def test_where_matches_are_weak_clusters_do_not_snowball():
     is_found = np.triu(truth[:, None] == truth) & (random.random((300, 300)) < 0.6)
     scores = np.triu(np.where(is_found, 3.5, random.gumbel(-7, 1, is_found.shape)), 1)
     assert adjusted_rand_score(truth, groups(identify(evidence_of(scores + scores.T, 300)))) > 0.7
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_each_groups_chances_add_up_to_one(seed):
+    agenda = LinkMethod(population(seed).evidence).linked(PairAnswers()).agenda
+    matched, missed, new = agenda.chances
+    assert agenda.clusters.choices.total(matched + missed) + new == pytest.approx(1)
+    assert max(sum(chance for _, chance in agenda.chances_of(n)) for n in range(100)) < 1 + 1e-6
+
+
+def test_the_likelihoods_slopes_are_its_own():
+    (evidence, truth), model = population(0), LinkModel()
+    choices, *seen = lesson_of_names(evidence, link_unaided(evidence, model), truth)
+    slopes = np.concatenate(choices.likelihood(model.weights, *seen)[1])
+
+    def at(step):
+        return choices.likelihood(replace(model, mean=model.mean + step).weights, *seen)[0]
+
+    steps = 1e-5 * np.eye(len(slopes))
+    assert [(at(one) - at(-one)) / 2e-5 for one in steps] == pytest.approx(slopes, abs=1e-4)
+
+
+def test_answers_teach_how_often_matches_are_missed():
+    """Forty photos match nothing. Their best candidates are all different, or half are right."""
+    scores = np.random.default_rng(0).gumbel(-3, 0.6, (40, 40))
+    evidence = evidence_of((scores + scores.T) / 2, 40)
+    pairs = asked(before := identify(evidence))[:24]
+    none, half = (
+        identify(evidence, *((*pair, words[n % 2]) for n, pair in enumerate(pairs)))
+        for words in (["no", "no"], ["yes", "no"])
+    )
+    low, middle, high = np.quantile(before.count.individuals, [0.05, 0.5, 0.95])
+    assert (low < 20, high) == (True, 40)
+    assert np.quantile(none.count.individuals, 0.05) > 25
+    assert np.median(half.count.individuals) < min(middle, 20)
+
+
+def test_another_species_is_told_apart_unless_it_matches_or_shares_a_burst():
+    evidence = replace(few({(0, 4): 3, (1, 4): 12}, 4, [0]), nodes=np.array([0, 1, 2, 2]))
+    likeness = np.array([0.3, 0.3, 0.3, 0.9])
+    assert list(are_of_other_species(evidence, likeness)) == [True, False, False, False]
