@@ -84,9 +84,10 @@ def test_a_long_encounter(report, photos, tmp_path, empty_cache):
     gallery, seconds = sides(photos(300))[0], []
     wildmatch.Index(gallery, **OPTIONS).fit()
     for animal, frames in enumerate((5, 30, 300)):  # The first warms the gallery's caches.
-        paths = [f"{animal}/{frame}.jpg" for frame in range(frames)]
+        paths = [f"{animal}/{frame}.jpg" for frame in range(EACH + frames)]
         draw_sightings(tmp_path, dict.fromkeys(paths, animal), seed=0)
-        burst = wildmatch.load(pd.DataFrame({"path": paths, "encounter": "one"}), root=tmp_path)
+        table = pd.DataFrame({"path": paths[EACH:], "encounter": "one"})  # Not the gallery's.
+        burst = wildmatch.load(table, root=tmp_path)
         started = time.process_time()
         wildmatch.identify(gallery, burst, by="encounter", **OPTIONS)
         seconds.append(time.process_time() - started)
