@@ -138,3 +138,17 @@ def test_with_no_gallery_identify_learns_from_its_own_matches(run, drawn, tmp_pa
     assert json.loads((tmp_path / "r/run.json").read_text())["settings"]["tuned"] == [
         str(Path("r/model").absolute())
     ]
+
+
+def test_a_result_teaches_its_gallery_and_its_links_and_is_judged_on_warps(
+    drawn, monkeypatch, tmp_path
+):
+    monkeypatch.setattr("wildmatch.training.loop.train", lambda task, *_: task)
+    table = wildmatch.load(drawn).to_frame()
+    is_query = table["split"] == "query"
+    misnamed = table.assign(identity=table["identity"].mask(is_query, "cat-99"))
+    result = wildmatch.identify(wildmatch.load(misnamed, root=drawn), preset="fast", **NO_WEIGHTS)
+    task = wildmatch.finetune_descriptor(result, tmp_path, **NO_WEIGHTS)
+    taught = task.gallery.table
+    assert len(taught) > (~is_query).sum() and task.holdout.warped
+    assert (taught["identity"] == taught["path"].map(lambda path: Path(path).parent.name)).all()

@@ -66,7 +66,7 @@ def descriptor(
     card = wildmatch.finetune_descriptor(input.photos(), out, steps=counts, **given)
     validation, learned = card["validation"], card["weights"]["learned"]
     _print_effort(card, sum(card["settings"]["steps"]))
-    if validation["held_out"] == "encounters":
+    if not validation["warped"]:
         print(f"Top-1 on {validation['queries']} gallery photos from held-out encounters:")
     else:
         print(

@@ -149,9 +149,12 @@ class DescriptorTask(Task):
 
     def result(self, history: History, best: Arrays) -> tuple[Arrays, dict[str, Any]]:
         steps = [one.steps for one in history.rounds]
+        who = self.gallery.individuals
+        asked = set(who[self.holdout.queries])
         held_out = {
-            "held_out": "individuals" if self.holdout.warped else "encounters",
-            "individuals": len(set(self.gallery.individuals[self.holdout.queries])),
+            "held_out": "encounters" if asked & set(who[~self.holdout.held]) else "individuals",
+            "warped": self.holdout.warped,
+            "individuals": len(asked),
         }
         return best, {
             "weights": _weights(history.kept),

@@ -16,6 +16,7 @@ import numpy as np
 from wildmatch.errors import InputError, require_whole_number
 from wildmatch.io.loading import Data, as_photos
 from wildmatch.io.photos import Photos
+from wildmatch.io.rebasing import followed_by
 from wildmatch.messages import log
 from wildmatch.models.backbones import Backbone
 from wildmatch.models.devices import torch_device
@@ -51,7 +52,7 @@ def finetune_descriptor(
 ) -> dict[str, Any]:
     """Write a model for `match(tuned=out)`, and return its card. Queries are never read.
 
-    Given a result of `identify`, it learns instead from the animals that were found there.
+    Given a result of `identify`, it learns from its gallery and from the links that it found.
 
     `minutes` becomes a count of steps for each round, which the card keeps. Pass those as `steps`
     to repeat a run. A run that was killed resumes when it is started again. The options are
@@ -62,27 +63,33 @@ def finetune_descriptor(
     for count in [] if steps is None else list(steps) or [0]:
         require_whole_number("Each count of steps", count, 1)
     check_model_folder(out, force, [settings.backbone, *tuned_folders(settings.tuned)])
-    data = _as_gallery(data) if isinstance(data, IdentifyResult) else data
-    gallery = read_gallery(data, choose_plan(settings), *_DESCRIPTOR_PHOTOS)
+    photos = _as_gallery(data) if isinstance(data, IdentifyResult) else data
+    gallery = read_gallery(photos, choose_plan(settings), *_DESCRIPTOR_PHOTOS)
+    holdout = gallery.hold_out(open_set=False)
+    if isinstance(data, IdentifyResult):  # SIFT found these links, so it is right on all of them.
+        holdout = replace(holdout, warped=True)
 
     from wildmatch.training.descriptor_trainer import DescriptorTask
     from wildmatch.training.loop import train
 
     steps = None if steps is None else [int(count) for count in steps]
     device = torch_device(settings.device, gallery.backend.threads)
-    task = DescriptorTask(gallery, gallery.hold_out(open_set=False), device, steps)
+    task = DescriptorTask(gallery, holdout, device, steps)
     return train(task, out, minutes, {"steps": steps})
 
 
 def _as_gallery(result: IdentifyResult) -> Photos:
-    """Its queries, under the names that it gave them. Any names of their own are dropped.
+    """Its gallery, and its queries under the names that it gave them.
 
-    A wrong name does little harm, since a pair is trained on only if its marks match.
+    Any names of their own are dropped. A wrong name does little harm, since a pair is trained on
+    only if its marks match.
     """
     answers, table = result.to_frame(), result.queries.table
     names = np.where(answers["status"].isin([KNOWN, NEW]), answers["identity"], "")
     table = table.drop(columns=["split", "confirmed"], errors="ignore").assign(identity=names)
-    return replace(result.queries, table=table.astype(object))
+    linked, gallery = replace(result.queries, table=table.astype(object)), result.gallery
+    gallery = replace(gallery, table=gallery.table.drop(columns="split", errors="ignore"))
+    return followed_by(gallery, linked) if len(gallery) else linked
 
 
 def finetune_matcher(
