@@ -27,7 +27,6 @@ def reviews(real_data, tmp_path_factory):
                 if has_flanks or "needs_flank" not in reviewer:
                     study = wildmatch.Study(shutil.copytree(made.folder, folder / name))
                     rows[name, species, season] = study_review.figures(study, truth, **reviewer)
-                    print(name, species, season, rows[name, species, season], flush=True)
                     study.close()
     return pd.DataFrame.from_dict(rows, "index").rename_axis(["reviewer", "species", "season"])
 
