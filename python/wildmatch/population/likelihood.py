@@ -73,17 +73,25 @@ class _Likelihood:
         self.model, self.totals = model, histories.effort.sum(axis=1)
         # Captures at one station with equal effort are equally likely, so they are counted up.
         efforts = histories.effort[histories.station, histories.occasion]
-        (sureness, stations, efforts), which = np.unique(
-            [histories.sureness, histories.station, efforts], axis=1, return_inverse=True
+        (stations, efforts), place = np.unique(
+            [histories.station, efforts], axis=1, return_inverse=True
         )
         self.stations, self.efforts = stations.astype(int), efforts[:, None]
-        self.sureness = sureness[sureness < 1, None]  # Of the first so many.
         self.station_occasions = np.count_nonzero(histories.effort)
-        self.counts = sparse.csr_array((np.ones(len(which)), (histories.animal, which.ravel())))
+        place, is_sure, animals = place.ravel(), histories.sureness >= 1, histories.individuals
+        self.sure = _counts(histories.animal[is_sure], place[is_sure], (animals, len(stations)))
+        (sureness, place), which = np.unique(
+            [histories.sureness[~is_sure], place[~is_sure]], axis=1, return_inverse=True
+        )
+        self.doubtful = _counts(histories.animal[~is_sure], which.ravel(), (animals, len(place)))
+        # A doubtful capture is at its own place or, in the last column, anywhere.
+        own = sureness[:, None] * (place[:, None] == np.arange(len(stations)))
+        self.mixture = sparse.csr_array(np.column_stack([own, 1 - sureness]))
+        self._transposed = [one.T.tocsr() for one in (self.sure, self.doubtful, self.mixture)]
 
     def at(self, parameters: np.ndarray) -> tuple[float, np.ndarray, float, np.ndarray]:
         """Minus the log-likelihood and its gradient; `exposed` and the gradient of its log."""
-        weights, animals = self.model.weights, self.counts.shape[0]
+        weights, animals = self.model.weights, self.sure.shape[0]
         log_chance, slopes = self.model.log_chance(parameters)
         bounded = log_chance.clip(-100, -1e-12)
         chance = np.exp(bounded)
@@ -95,22 +103,21 @@ class _Likelihood:
         own = self.efforts * hazard[self.stations]
         seen = -np.expm1(-own)
         log_odds = np.log(seen) + own + np.minimum(log_chance - bounded, 0)[self.stations]
-        doubtful = slice(len(self.sureness))
-        anywhere = (1 - self.sureness) * total / self.station_occasions
-        either = self.sureness * np.exp(log_odds[doubtful].clip(max=500)) + anywhere
-        log_odds[doubtful] = np.log(either)
-        joint = self.counts @ log_odds + (np.log(weights) - total)
-        peak = joint.max(axis=1, keepdims=True)
-        kinds = np.exp((joint - peak).clip(-100))
+        parts = np.vstack([np.exp(log_odds.clip(-500, 500)), total / self.station_occasions])
+        either = self.mixture @ parts
+        kinds = self.sure @ log_odds + (np.log(weights) - total)
+        kinds += self.doubtful @ np.log(either)
+        peak = kinds.max(axis=1, keepdims=True)
+        kinds -= peak
+        np.exp(kinds.clip(-100, out=kinds), out=kinds)
         sums = kinds.sum(axis=1, keepdims=True)
         kinds /= sums
         value = (peak + np.log(sums)).sum() - animals * np.log(exposed)
 
-        placed = self.counts.T @ kinds
-        unplaced = placed[doubtful] * anywhere / either
-        placed[doubtful] -= unplaced
-        by_capture = placed * self.efforts * odds[self.stations] / seen
-        by_total = unplaced.sum(axis=0) / total - kinds.sum(axis=0)
+        sure, doubtful, mixture = self._transposed
+        parts *= mixture @ np.divide(doubtful @ kinds, either, out=either)
+        by_capture = (sure @ kinds + parts[:-1]) * self.efforts * odds[self.stations] / seen
+        by_total = parts[-1] / total - kinds.sum(axis=0)
         gradient, of_exposed = [], []
         for slope in slopes:
             of_total = self.totals @ (odds * slope)
@@ -119,6 +126,10 @@ class _Likelihood:
             gained = np.einsum("sk,sk", by_capture, own_slope) + by_total @ of_total
             gradient.append(gained - animals * of_exposed[-1])
         return -value, -np.array(gradient), exposed, np.array(of_exposed)
+
+
+def _counts(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> sparse.csr_array:
+    return sparse.csr_array((np.ones(len(rows)), (rows, columns)), shape)
 
 
 def maximise(model: Model, histories: Histories, start: np.ndarray | Fit) -> Fit:
@@ -136,7 +147,7 @@ def maximise(model: Model, histories: Histories, start: np.ndarray | Fit) -> Fit
             start,
             jac=True,
             method="BFGS",
-            options={"gtol": 1e-3, "maxiter": 100, "hess_inv0": guess},
+            options={"gtol": _FLAT / 2, "maxiter": 100, "hess_inv0": guess},
         ).x
         value, gradient, exposed, slope = likelihood.at(best)
         moved = [likelihood.at(best + step)[1] for step in _STEP * np.eye(len(best))]
