@@ -9,6 +9,8 @@ from pyproj import Transformer
 import wildmatch
 from wildmatch.datasets.synthetic_survey import SimulatedSurvey
 from wildmatch.population.estimates import estimate_session
+from wildmatch.population.likelihood import NoEstimate
+from wildmatch.population.pooling import Estimate, pool
 from wildmatch.study.estimate_survey import Estimation
 
 DESIGN = SimulatedSurvey(density=60, rows=6)
@@ -156,6 +158,12 @@ def test_doubt_widens_the_interval_and_links_by_chance_do_not_widen_the_ranges(p
     assert pooled["density"] == pytest.approx(plain["density"], rel=0.1)
     assert pooled["high"] / pooled["low"] > 1.15 * plain["high"] / plain["low"]
     assert pooled["from_identities"] > 0.2
+
+
+@pytest.mark.parametrize(("variance", "cure"), [(0.05, "review more"), (5, "more recaptures")])
+def test_too_wide_an_interval_names_what_would_narrow_it(variance, cure):
+    with pytest.raises(NoEstimate, match=cure):
+        pool([Estimate(0, density, variance, None) for density in (2, 60)])
 
 
 def test_an_earlier_estimate_is_replaced_only_by_force(run):

@@ -57,11 +57,12 @@ def fit_all(
 def pool(estimates: Sequence[Estimate]) -> Pooled:
     """The median and the central 95% of their mixture."""
     low, value, high = (_quantile(estimates, share) for share in (_TAIL, 0.5, 1 - _TAIL))
-    if not high < _WIDEST * low:
-        raise NoEstimate(
-            f"The interval would span more than a factor of {_WIDEST}. It takes more recaptures."
-        )
     alone = np.mean([np.log(_quantile([e], 1 - _TAIL) / _quantile([e], _TAIL)) for e in estimates])
+    if not high < _WIDEST * low:
+        cure = "It takes more recaptures."
+        if alone < np.log(_WIDEST):
+            cure = "That is owed to the doubt about who is who, so review more photos."
+        raise NoEstimate(f"The interval would span more than a factor of {_WIDEST}. {cure}")
     share = max(1 - alone / max(np.log(high / low), 1e-9), 0)
     parameters = np.median([one.fit.parameters for one in estimates], axis=0)
     return Pooled(value, low, high, float(share) if high > low * 1.000001 else 0, parameters)
