@@ -57,7 +57,7 @@ def test_the_report_has_the_figures_and_no_positions(study, run, tmp_path):
     individuals = study.individuals()
     assert page.count("<article>") == len(pictures_in(page)) == len(individuals)
     assert density in page and "&lt;b&gt;Raja" in page and "<b>" not in page
-    assert re.search(r"1 \(1\.\d%\) could not be classified", page) and "Ana: 1" in page
+    assert re.search(r"1 \(1\.\d%\) were unclassifiable", page) and "Ana: 1" in page
     assert all(day in page for day in individuals["last_seen"])
     assert not re.search(r'(src|href)="(?!data:|#)', page)
     secrets = ["501600", "4001600", "old mine", str(tmp_path)]

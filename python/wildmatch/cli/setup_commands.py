@@ -70,6 +70,7 @@ def _survey_in(out: Path, seed: int, **options: Any) -> None:
         f"The true density is {design.density:g}, and the true names are in {photos / 'truth.csv'}"
     )
     print(f"Next: wildmatch open {folder}")
+    print("Answer the questions in Review. The Overview then has the density and the report.")
 
 
 def _drawn_in(out: Path, draw: Callable[[Path], Path]) -> Path:

@@ -33,7 +33,7 @@ def methods_of(study: Study, estimates: list[dict[str, Any]], has_habitat: bool)
 
 
 def _share(count: int, total: int) -> str:
-    return f"{count:,} ({count / max(total, 1):.1%})"
+    return f"{count:,} ({count / total:.1%})" if count else "none"
 
 
 def _photos(records: Records) -> list[str]:
@@ -42,9 +42,9 @@ def _photos(records: Records) -> list[str]:
     return [
         f"The study holds {counted(frames, 'frame')}, of which {_share(empty, frames)} were empty.",
         f"Of the {counted(photos, 'photo')} of animals, {_share(len(catalogue.unusable), photos)} "
-        f"could not be classified, {_share(len(catalogue.owner), photos)} were assigned to "
+        f"were unclassifiable, {_share(len(catalogue.owner), photos)} were assigned to "
         f"{counted(len(catalogue.individuals), 'individual')}, and "
-        f"{_share(len(records.groups), photos)} had not been decided.",
+        f"{_share(len(records.groups), photos)} were undecided.",
     ]
 
 
@@ -84,7 +84,7 @@ def _observers(records: Records) -> list[str]:
     each = ", ".join(f"{who}: {count:,}" for who, count in made.most_common())
     return [
         *sentences,
-        f"{counted(len(made), 'observer')} reviewed the proposals, in "
+        f"The proposals were reviewed by {counted(len(made), 'observer')}, in "
         f"{counted(made.total(), 'decision')} ({each}).",
     ]
 
