@@ -10,6 +10,7 @@ export function titleOf({ kind, name }, other, encounters) {
   if (kind === "check" && name) return `Is this really ${name}?`;
   if (!other.name) return "Are these the same animal?";
   if (name) return `Is ${name} the same animal as ${other.name}?`;
+  if (encounters === 2) return `Are both ${other.name}?`;
   return encounters ? `Are ${these} all ${other.name}?` : `Is this ${other.name}?`;
 }
 

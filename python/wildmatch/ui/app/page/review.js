@@ -487,7 +487,7 @@ export class Review {
         ", or ",
         document.querySelector("#part").textContent
           ? element("a", { href: "#team" }, "see what is next under Team")
-          : element("a", { href: "#overview" }, "see the count and export it"),
+          : element("a", { href: "#overview" }, "see the count, density and exports"),
         ".",
       ),
       element("p", {}, this.#button("Undo", "U")),
