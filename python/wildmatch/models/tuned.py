@@ -86,7 +86,10 @@ def read_model(folder: Path) -> TunedModel:
             "`wildmatch finetune` wrote, or run that again to finish it."
         )
     card = read_json(folder / CARD, _KIND, _FORMAT)
-    tensors = map_arrays(folder / WEIGHTS, _KIND, _FORMAT)
+    # Copied, since Windows can neither replace nor remove a file that is mapped.
+    tensors = {
+        name: one.copy() for name, one in map_arrays(folder / WEIGHTS, _KIND, _FORMAT).items()
+    }
     model = TunedModel(folder, card, tensors, tensors.pop(_TRAINED_ON, np.zeros(0, np.int64)))
     if card.get("type") not in TYPES or content_hash(folder / WEIGHTS) != card.get("sha256"):
         raise model.damaged()
