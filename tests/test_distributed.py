@@ -14,6 +14,7 @@ import wildmatch
 from tests.helpers import NO_WEIGHTS, NO_WEIGHTS_FLAGS, read_csv
 from wildmatch import InputError, distributed
 from wildmatch import distributed as schedulers
+from wildmatch.keys import all_edits
 from wildmatch.ops.backends import choose_backend
 
 FAST = {"preset": "fast", **NO_WEIGHTS}
@@ -99,7 +100,7 @@ def test_what_a_worker_cannot_do_is_done_here(client, drawn, caplog):
 def test_workers_that_lack_an_edited_constant_do_no_work(
     client, drawn, empty_cache, monkeypatch, caplog
 ):
-    monkeypatch.setattr("wildmatch.cache.all_edits", lambda: ["_CLIP = 0.1"])
+    monkeypatch.setattr("wildmatch.cache.all_edits", lambda: [*all_edits(), "_CLIP = 0.1"])
     wildmatch.match(drawn, scheduler=client, k=2, **FAST)
     assert "differs in `_CLIP = 0.1`" in caplog.text
 

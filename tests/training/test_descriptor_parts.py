@@ -104,7 +104,7 @@ def test_synthetic_queries_need_no_embedding(drawn):
     embeddings = np.random.default_rng(0).standard_normal((len(gallery), 16), np.float32)
     embedded = replace(gallery, features=replace(gallery.features, embeddings=embeddings))
     found = embedded.search(gallery, 5, {"sift": 1}, None)
-    assert list(found[:, 0]) == list(range(len(gallery)))
+    assert list(found.candidates[:, 0]) == list(range(len(gallery)))
 
 
 def test_a_blank_photo_has_no_learned_keypoints():

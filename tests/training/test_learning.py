@@ -31,6 +31,7 @@ def often_seen(tmp_path_factory):
 @pytest.fixture
 def keeps_the_last(monkeypatch):
     monkeypatch.setattr(loop, "surest_gain", lambda ranks, *_: max(ranks))
+    monkeypatch.setattr("wildmatch.training.descriptor_trainer.best_blend", lambda r, _: max(r))
 
 
 @pytest.fixture
