@@ -164,7 +164,7 @@ def test_screens_and_answers(report, study, browser):  # noqa: F811
         page.goto(f"{address}#review")
         page.wait_for_selector(".answers")
         waits = []
-        for key in "ssdn" * (ANSWERS // 4):
+        for key in "sssd" * (ANSWERS // 4):  # N does nothing where a name is asked about again.
             time.sleep(SECONDS_TO_LOOK)
             waits.append(page.evaluate(ANSWER, key))
         median, undo = statistics.median(waits), page.evaluate(ANSWER, "u")
