@@ -322,14 +322,17 @@ class Matcher(Corrections):
         name, loaded = self.setting("matching"), self._guesses.matching
         if loaded and loaded.name == name:
             return loaded
+        return self._opened_matching(name) if name else None
+
+    def _opened_matching(self, name: str) -> Matching | None:
         with suppress(InputError, OSError):
-            return Matching(name, open_identified(self.folder / name)) if name else None
+            return Matching(name, open_identified(self.folder / name))
         return None
 
     def _stored_matching(self, name: str) -> Matching | None:
         """It is made again if it is lost. Where that fails, its photos count as not yet matched."""
-        with suppress(InputError, OSError):
-            return Matching(name, open_identified(self.folder / name))
+        if opened := self._opened_matching(name):
+            return opened
         if (latest := self.setting("matching")) != name:  # Another process has matched meanwhile.
             return self._stored_matching(latest) if latest else None
         log.info(f"The last matching of {self.folder} is gone, and is made again.")

@@ -212,11 +212,8 @@ class Review:
             if len(candidates) == _CANDIDATES:
                 break
             cluster = self._cluster(pair[1])
-            is_claimed = photo in self.catalogue.disputes and pair[1] in self.catalogue.owner
-            if is_claimed:
-                cluster = self.catalogue.owner[pair[1]]
             if cluster not in seen and self.could_be(photos, pair[1], again):
-                candidates.append(Candidate(*pair, chances.get(self._cluster(pair[1]))))
+                candidates.append(Candidate(*pair, chances.get(cluster)))
                 seen.add(cluster)
         return Question(photos, candidates, "ask" if candidates else "new")
 
