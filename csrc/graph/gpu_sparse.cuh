@@ -8,6 +8,10 @@ namespace wildmatch {
 
 constexpr size_t kScratchBytesPerEntry = sizeof(Entry) + kNumbersPerEntry * sizeof(int32_t);
 
+// Only one of them works. A warp's lanes wait for each other at every branch, and rows take
+// different ones, so a warp finishes sooner with a few rows than with 32.
+constexpr int kLanesPerRow = 8;
+
 // Scratch for many rows at once.
 struct ScratchPool {
   Entry* entries;
@@ -54,8 +58,9 @@ GpuSparse build_rows(int32_t size, const Stage& stage, const Gpu&) {
     const ScratchPool pool{entries.data(), numbers.data()};
     for (int32_t first = 0, end = 0; first < size; first = end) {
       while (end < size && ends[end + 1] - ends[first] <= room) ++end;
-      for_each_index(end - first, [=] __device__(int64_t index) {
-        const auto row = static_cast<int32_t>(first + index);
+      for_each_index(int64_t{end - first} * kLanesPerRow, [=] __device__(int64_t lane) {
+        if (lane % kLanesPerRow) return;
+        const auto row = static_cast<int32_t>(first + lane / kLanesPerRow);
         const int64_t base = offset[first];
         length[row] = stage(row, pool.part(offset[row] - base, offset[row + 1] - base));
         if (length[row] == kNotFinite) *fault = 1;

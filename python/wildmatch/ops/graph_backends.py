@@ -126,8 +126,7 @@ class CudaKernels(Kernels):
         )
 
     def call(self, operation: str, matrix: Any, *settings: Any) -> Any:
-        if isinstance(matrix, Rows):
-            matrix = tuple(self._gpu.array(part, part.dtype) for part in matrix)
+        matrix = self._sent(matrix) if isinstance(matrix, Rows) else matrix
         return getattr(cuda.extension(), operation)(matrix, *settings, self._gpu.place)
 
     def rows(self, dtype: Any = np.float32, may_be_negative: bool = True) -> Any:
@@ -138,7 +137,10 @@ class CudaKernels(Kernels):
                 rows = tuple(map(self._gpu.array, parts, (np.int64, np.int32, dtype)))
                 if self.call("is_sound", rows, may_be_negative):
                     return rows
-        return super().rows(dtype, may_be_negative)
+        return self._sent(super().rows(dtype, may_be_negative))
+
+    def _sent(self, rows: Rows) -> tuple[Any, ...]:
+        return tuple(self._gpu.array(part, part.dtype) for part in rows)
 
     def dense(self, dtype: Any) -> Any:
         return self._gpu.array(self._given if self._is_here else super().dense(dtype), dtype)

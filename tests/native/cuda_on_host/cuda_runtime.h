@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
 #include <cstring>
 #include <functional>
 
@@ -20,7 +21,7 @@ struct alignas(16) int4 {
 struct Index {
   unsigned x;
 };
-extern thread_local Index threadIdx, blockIdx;
+extern thread_local Index threadIdx, blockIdx, blockDim;
 
 namespace on_host {
 
@@ -36,7 +37,12 @@ void mma_m8n8k16(int& left, int& right, int row, int column);
 void __syncthreads();
 unsigned __ballot_sync(unsigned lanes, bool vote);
 inline int __popc(unsigned bits) { return __builtin_popcount(bits); }
-int4 __ldg(const int4* address);
+
+template <typename T>
+T __ldg(const T* address) {
+  if (reinterpret_cast<uintptr_t>(address) % sizeof(T)) std::abort();
+  return *address;
+}
 
 template <typename To, typename From>
 To same_bits(From from) {

@@ -66,8 +66,3 @@ cudaError_t cudaMemcpyAsync(void* target, const void* source, size_t bytes, cuda
   std::memcpy(target, source, bytes);
   return cudaSuccess;
 }
-
-int4 __ldg(const int4* address) {
-  if (reinterpret_cast<uintptr_t>(address) % sizeof(int4)) std::abort();
-  return *address;
-}

@@ -7,7 +7,7 @@
 #include <stdexcept>
 #include <vector>
 
-thread_local Index threadIdx, blockIdx;
+thread_local Index threadIdx, blockIdx, blockDim;
 
 namespace {
 
@@ -87,6 +87,7 @@ void run_to_the_end() {
 void on_host::run_blocks(int64_t blocks, int threads, size_t shared_bytes,
                          const std::function<void()>& kernel) {
   if (shared_bytes > 64 * 1024 || threads > 1024) throw std::runtime_error("too large for Turing");
+  blockDim.x = threads;
   if (shared_bytes == 0) {  // These never wait, and need no coroutines.
     for (blockIdx.x = blocks; blockIdx.x-- > 0;) {
       for (threadIdx.x = threads; threadIdx.x-- > 0;) kernel();
