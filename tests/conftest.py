@@ -27,6 +27,13 @@ def empty_cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
+@pytest.fixture
+def on_a_laptop(monkeypatch):
+    """`auto` chooses other models and stages where there is a GPU."""
+    monkeypatch.setattr("wildmatch.models.devices.has_gpu_driver", lambda: False)
+    monkeypatch.setattr("torch.cuda.is_available", lambda: False)
+
+
 @pytest.fixture(scope="session")
 def drawn(tmp_path_factory):
     """A folder of 8 drawn individuals, each with 3 gallery photos and 2 queries."""

@@ -3,6 +3,7 @@ import socket
 import time
 from contextlib import ExitStack
 
+import dask
 import numpy as np
 import pandas as pd
 import psutil
@@ -132,7 +133,7 @@ def test_local_workers_start_on_a_gpu_each_even_without_our_cuda_kernels(monkeyp
     monkeypatch.setattr(schedulers, "has_gpu_driver", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
-    with ExitStack() as stack:
+    with dask.config.set({"distributed.diagnostics.nvml": False}), ExitStack() as stack:
         workers = schedulers.connect("local", 1, stack).run(os.getpid).values()
         at_start = [psutil.Process(pid).environ()["CUDA_VISIBLE_DEVICES"] for pid in workers]
     assert sorted(at_start) == ["3", "5"]

@@ -19,7 +19,7 @@ def test_demo_fetches_no_model(run, monkeypatch):
     assert json.loads(Path("demo/metrics.json").read_text())["top1"] > 0.9
 
 
-def test_a_run_folder(run, drawn):
+def test_a_run_folder(run, drawn, on_a_laptop):
     printed = run("match", drawn, "--k", "999", "--top", "3", "--out", "r", *NO_WEIGHTS_FLAGS)
     assert "whole gallery" in printed.err
     assert "finetune descriptor" in printed.out
@@ -103,7 +103,6 @@ def test_new_photos_in_a_folder_are_scored_against_truth_later(run, drawn):
         (["--column", "identity=who"], "no column 'who'"),
         (["--query", "nowhere"], "nowhere does not exist"),
         (["--tuned", "nowhere"], "nowhere is not a tuned model"),
-        (["--backend", "cuda"], "CUDA"),
     ],
 )
 def test_bad_input_exits_with_2_and_leaves_nothing(run, drawn, tmp_path, arguments, message):

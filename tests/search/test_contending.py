@@ -39,7 +39,7 @@ def table(tmp_path):
 
 
 @pytest.fixture
-def hub(monkeypatch, empty_cache):
+def hub(monkeypatch, empty_cache, on_a_laptop):
     """It counts the `requests` for MiewID, and gives its `miewid` if it has one."""
     hub = SimpleNamespace(miewid=None, requests=0, has_fetched=False)
 

@@ -127,7 +127,7 @@ def test_auto_chooses_accurate_where_it_gains(drawn, table, monkeypatch, later, 
 
 
 def test_auto_looks_closer_where_the_gallery_cannot_show_what_that_is_worth(
-    drawn, table, monkeypatch
+    drawn, table, monkeypatch, on_a_laptop
 ):
     monkeypatch.setattr("wildmatch.search.fitting._LEAST_UNTRIED", 8)
     result = match(table.groupby(["identity", "split"]).head(1), drawn, preset="auto")

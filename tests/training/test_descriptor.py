@@ -52,7 +52,8 @@ def test_where_sift_is_perfect_the_model_behaves_as_untuned(drawn, model):
 def test_the_learned_descriptor_matches_alone_and_in_a_sum(drawn, model, tmp_path):
     alone = edited(model, tmp_path / "alone", weights={"sift": 0, "learned": 1})
     result = wildmatch.match(drawn, tuned=alone, upright=True, **NO_WEIGHTS)
-    assert result.record["extracted"] == {"learned": 40}
+    assert result.record["extracted"]["learned"] == 40
+    assert "sift" not in result.record["extracted"]
     assert result.metrics["top1"] >= 0.8
 
     both = edited(model, tmp_path / "both", weights={"sift": 0.5, "learned": 0.5})

@@ -77,6 +77,8 @@ def torch_device(name: str, threads: int) -> "torch.device":
     import torch
 
     torch.set_num_threads(threads)
+    # cuDNN's attention compiles a kernel for each new shape, and nearly every pair has its own.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     return torch.device("cuda" if name != "cpu" and _torch_can_use_gpu(name) else "cpu")
 
 

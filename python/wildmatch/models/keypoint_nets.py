@@ -140,8 +140,9 @@ class Aliked:
             parts = [_sampled(level, shares * (_sizes(level) - 1)) for level in levels]
             found = functional.normalize(torch.cat(parts, 1))
             last = places.new_tensor([width - 1, height - 1])
-            inside = (1 + torch.minimum(places, last - places)).clamp(0, 1).prod(2, keepdim=True)
-            return inside * found.unflatten(0, places.shape[:2])
+            # On a GPU, `prod` would first spend seconds on compiling itself.
+            across, down = (1 + torch.minimum(places, last - places)).clamp(0, 1).split(1, 2)
+            return across * down * found.unflatten(0, places.shape[:2])
 
         head, places = net.desc_head, torch.from_numpy(keypoints).to(self._device)
         window = torch.cartesian_prod(*[torch.arange(3).to(places)] * 2).flip(1)

@@ -58,7 +58,7 @@ class Detect(_Layer):
             rows, columns = (torch.arange(n, device=level.device) for n in level.shape[2:])
             cells = torch.stack(torch.meshgrid(columns, rows, indexing="xy"), -1)
             centres = (2 * values[..., :2] - 0.5 + cells) * stride
-            sizes = (2 * values[..., 2:4]) ** 2 * anchors[:, None, None] * stride
+            sizes = (2 * values[..., 2:4]) ** 2 * anchors.to(level)[:, None, None] * stride
             found.append(torch.cat([centres, sizes, values[..., 4:]], -1).flatten(1, 3))
         return torch.cat(found, 1)
 
