@@ -1,12 +1,14 @@
 """Whole runs on drawn photos that all differ, ten of each animal. Nothing is cached beforehand.
 
 WILDMATCH_PHOTOS gives the smaller and the larger collection, and is by default 10000,100000.
+Drawing takes most of an hour, so WILDMATCH_DRAWN may name a folder in which to keep the photos.
 """
 
 import math
 import os
 import statistics
 import time
+from pathlib import Path
 
 import pandas as pd
 import psutil
@@ -19,6 +21,7 @@ from wildmatch.datasets.synthetic import draw_sightings
 from wildmatch.io.photos import select, sides
 
 FEW, MANY = map(int, os.environ.get("WILDMATCH_PHOTOS", "10000,100000").split(","))
+DRAWN = os.environ.get("WILDMATCH_DRAWN")
 EACH, NEW = 10, 2
 OPTIONS = {"preset": "fast", **NO_WEIGHTS}
 
@@ -31,10 +34,12 @@ def on_the_processor(function):
 
 @pytest.fixture(scope="module")
 def photos(tmp_path_factory):
-    folder, numbers = tmp_path_factory.mktemp("animals"), pd.RangeIndex(MANY)
+    folder, numbers = Path(DRAWN or tmp_path_factory.mktemp("animals")), pd.RangeIndex(MANY)
     animals = numbers // EACH
     paths = [f"{animal}/{number}.jpg" for number, animal in enumerate(animals)]
-    draw_sightings(folder, dict(zip(paths, animals, strict=True)), seed=0)
+    for animal, own in pd.Series(paths).groupby(animals):
+        if not (folder / own.iloc[-1]).exists():
+            draw_sightings(folder, dict.fromkeys(own, animal), seed=0)
     split = ["query" if number % EACH < NEW else "database" for number in numbers]
     table = pd.DataFrame({"path": paths, "identity": "cat-" + animals.astype(str), "split": split})
     return lambda count: wildmatch.load(table[:count], root=folder)

@@ -9,6 +9,7 @@ import wildmatch
 from benchmarks import study_review
 from benchmarks.fit_links import SPECIES
 from benchmarks.study_review import REVIEWERS, SEASONS
+from wildmatch.ui.app.learning import STEPS
 
 EASY = "zebra", "newt", "cattle"
 
@@ -57,3 +58,21 @@ def test_the_interval_ends_narrow(reviews):
 def test_sure_questions_are_right(reviews):
     sums = reviews.loc["right"].groupby("species")[["sure", "sure right"]].sum()
     assert (sums["sure right"] >= 0.9 * sums["sure"]).all()
+
+
+@pytest.mark.parametrize("season", SEASONS)
+@pytest.mark.parametrize("species", SPECIES)
+def test_learning_does_no_harm(report, real_data, tmp_path, species, season):
+    plain = study_review.make_study(tmp_path / "plain", real_data / species, season, seed=1)
+    truth = study_review.true_names(plain, real_data / species)
+    if not plain.should_learn:
+        pytest.skip("the review is too short for learning to pay")
+    plain.close()
+    learned = wildmatch.Study(shutil.copytree(plain.folder, tmp_path / "learned"))
+    weights = learned.learn(steps=STEPS)["weights"]
+    before, after = (
+        study_review.figures(one, truth) for one in (wildmatch.Study(plain.folder), learned)
+    )
+    report(f"{weights}\n{pd.DataFrame([before, after], ['before', 'after']).round(2).to_string()}")
+    assert after["ari"] >= before["ari"] - 0.02
+    assert after["holds"] >= min(before["holds"], 0.7)

@@ -53,11 +53,11 @@ def type_name(page, name):
 
 
 @contextmanager
-def serving(study):
+def serving(study, learns=False):
     """Yields the app's address."""
     from wildmatch.ui.app.server import server_for
 
-    with server_for(study) as (server, listener, address):
+    with server_for(study, learns=learns) as (server, listener, address):
         thread = threading.Thread(target=server.run, args=[[listener]])
         thread.start()
         try:

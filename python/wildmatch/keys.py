@@ -10,10 +10,11 @@ that would give changed code its old keys again.
 
 import ast
 import hashlib
-from collections.abc import Iterable, Mapping
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import field, fields, is_dataclass
-from functools import cache
+from functools import cache, partial
 from inspect import isfunction
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,7 +23,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from wildmatch.ops.backends import Backend
-from wildmatch.storage import content_hash
+from wildmatch.storage import content_hash, write_bytes
 
 
 def _module_of(file: Path) -> str:
@@ -45,6 +46,7 @@ _SOURCES = {
 }
 _LOCK_TEXT = LOCK.read_text("utf-8")
 _LOCKED = [set(paragraph.splitlines()) for paragraph in _LOCK_TEXT.split("\n\n")]
+_NOTES = LOCK.parent / "__pycache__" / "edited-constants.json"
 # These classes work on the cached results of others, which their code does not name.
 _RESTS_ON = {"Foreground": "FirstLook", "Focus": "SpareKeypoints"}
 
@@ -105,29 +107,36 @@ def row_keys(*columns: Iterable[ArrayLike]) -> np.ndarray:
     return np.frombuffer(b"".join(hashlib.sha256(row.data).digest()[:8] for row in rows), "<i8")
 
 
-@cache
 def all_edits() -> list[str]:
-    """Parsing takes half a second, so a source that has no edit is noted beside its bytecode."""
-    note = LOCK.parent / "__pycache__" / "unedited-source"
-    digest = hashlib.sha256(b"".join([_LOCK_TEXT.encode(), *_SOURCES.values()])).digest()
-    with suppress(OSError):
-        if note.read_bytes() == digest:
-            return []
-    if edits := sorted(set().union(*map(_edited_in, _SOURCES))):
-        return edits
-    with suppress(OSError):
-        note.write_bytes(digest)
-    return []
+    return _noted("", lambda: set().union(*map(_edited_in, _SOURCES)))
 
 
-def _edits_reached_by(code: Any) -> frozenset[str]:
+def _edits_reached_by(code: Any) -> Iterator[str]:
     """What a class or function can reach, through calls, base classes and annotations."""
-    names = ((one.__module__, one.__qualname__) for one in getattr(code, "__mro__", [code]))
-    return frozenset().union(*(_edited_from(module, name.split(".")[0]) for module, name in names))
+    for one in getattr(code, "__mro__", [code]):
+        if (start := (one.__module__, one.__qualname__.split(".")[0]))[0] in _SOURCES:
+            yield from _noted(" ".join(start), partial(_edited_from, start))
+
+
+def _noted(question: str, answer: Callable[[], set[str]]) -> list[str]:
+    """Parsing takes most of a second, so each answer is noted beside the source's bytecode."""
+    if question not in (notes := _notes())["answers"]:
+        notes["answers"][question] = sorted(answer())
+        with suppress(OSError):
+            write_bytes(_NOTES, json.dumps(notes).encode(), or_beside=False)
+    return notes["answers"][question]
 
 
 @cache
-def _edited_from(*start: str) -> frozenset[str]:
+def _notes() -> dict[str, Any]:
+    source = hashlib.sha256(b"".join([_LOCK_TEXT.encode(), *_SOURCES.values()])).hexdigest()
+    with suppress(OSError, ValueError):
+        if (notes := json.loads(_NOTES.read_bytes()))["source"] == source:
+            return notes
+    return {"source": source, "answers": {}}
+
+
+def _edited_from(start: _Name) -> set[str]:
     waiting, seen, edited = [start], {start}, set()
     while waiting:
         module, name = waiting.pop()
@@ -135,7 +144,7 @@ def _edited_from(*start: str) -> frozenset[str]:
             edited |= _edited_in(module).intersection(_constants(statement))
             waiting += _uses(module, name) - seen
             seen |= _uses(module, name)
-    return frozenset(edited)
+    return edited
 
 
 @cache

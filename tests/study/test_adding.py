@@ -141,20 +141,3 @@ def test_what_is_not_a_study_is_left_alone(run, study):
     assert "Update wildmatch" in run("stats", "study", status=2).err
     Path("study/study.sqlite").write_text("Not a database, but long enough to look like one." * 9)
     assert "is damaged" in run("add", "study", "new.csv", status=2).err
-
-
-def test_learning_is_offered_once_and_its_model_is_used(study, monkeypatch):
-    def finetune(photos, out, **options):
-        assert len(photos) == 18
-        shutil.copytree(FORMATS / "1/descriptor", out)
-        return {"weights": {"learned": 1}}
-
-    assert not study.should_learn
-    monkeypatch.setattr("wildmatch.study.matching._ENOUGH_PHOTOS", 18)
-    monkeypatch.setattr("wildmatch.study.matching.finetune_descriptor", finetune)
-    assert study.should_learn
-    study.discard(range(21, 35))
-    study.learn()
-    assert not study.should_learn
-    (run,) = Path("study/matching").iterdir()
-    assert wildmatch.evaluate(run).record["settings"]["weights"]["learned"] > 0

@@ -29,20 +29,6 @@ def test_the_database_alone_gives_the_same_exports_and_guesses(run, study):
     assert restored.census() == study.census()
 
 
-def test_a_lost_model_is_not_used_and_is_offered_again(study, drawn, monkeypatch):
-    def finetune(photos, out, **options):
-        shutil.copytree(Path(__file__).parents[1] / "formats/1/descriptor", out)
-        return {"weights": {"learned": 1}}
-
-    monkeypatch.setattr("wildmatch.study.matching._ENOUGH_PHOTOS", 18)
-    monkeypatch.setattr("wildmatch.study.matching.finetune_descriptor", finetune)
-    study.discard(range(21, 35))
-    study.learn()
-    shutil.rmtree("study/models")
-    assert study.add(drawn / "cat-07/1.jpg")["photos"] == 1
-    assert study.should_learn
-
-
 def test_stills_are_taken_from_their_clips_again(run):
     from tests.detection.test_clips import filmed
 

@@ -115,7 +115,7 @@ def add(
     if waiting or pairs:
         print("In all it probably holds {individuals:,} ({low:,} to {high:,}).".format(**count))
     if waiting and kept.should_learn:
-        print("Enough is confirmed to learn the coat, which is often more accurate: add --learn.")
+        print("The app will learn the coat while you review, which often finds more matches.")
     print(f"Next: wildmatch open {printing.quoted(study)}")
 
 
@@ -221,6 +221,7 @@ def open(
     blind: Annotated[
         bool, Option("--blind", help="Be a second observer, who sees no one else's decisions.")
     ] = False,
+    learn: Annotated[bool, Option(help="Learn the coat in the background when it is due.")] = True,
 ) -> None:
     """Keep a study in your browser. The app runs on this computer alone."""
     import threading
@@ -233,7 +234,7 @@ def open(
     if blind and not study:
         raise InputError("Name the study to review blind: wildmatch open STUDY --who NAME --blind")
     opened = study_of(study, who, blind) if study else None
-    with server_for(opened, port, None if blind else who) as (server, listener, address):
+    with server_for(opened, port, None if blind else who, learn) as (server, listener, address):
         print(f"The app is at {address}")
         print("Each decision is saved at once. Press Ctrl-C here to stop.", flush=True)
         if browser:

@@ -1,4 +1,4 @@
-"""The long jobs of a study: identifying its photos, checking its catalogue, and learning."""
+"""The long jobs of a study: identifying its photos, and checking its catalogue."""
 
 import shutil
 from collections.abc import Iterable
@@ -20,14 +20,12 @@ from wildmatch.io.photos import Photos, is_own, select
 from wildmatch.messages import counted, examples, log
 from wildmatch.models.resolving import Models, open_models, tuned_folders
 from wildmatch.models.tuned import CARD, DESCRIPTOR, WEIGHTS, read_models
-from wildmatch.models.tuned_descriptor import LEARNED
 from wildmatch.openset.identify_photos import identify
 from wildmatch.openset.identify_result import IdentifyResult, open_identified
 from wildmatch.options import (
     IDENTIFY,
     MACHINE,
     MODELS,
-    OF_DESCRIBING,
     SCORING,
     Options,
     Plan,
@@ -48,15 +46,12 @@ from wildmatch.study.store.kept_pictures import KeptPictures
 from wildmatch.study.store.photo_rows import FRAME, MASK_FRAME, SHARED
 from wildmatch.study.store.records import Records
 from wildmatch.study.who_is import likeliest_individuals
-from wildmatch.training.finetune_model import finetune_descriptor
-from wildmatch.training.gallery import LEAST_INDIVIDUALS
 
 _COLUMNS = "path id identity dataset species station encounter date viewpoint bbox theta mask"
 
 _OF_THIS_MACHINE = "strict", *option_names(MACHINE)
 _OF_IDENTIFY = option_names(IDENTIFY)
 REMEMBERED = "k", *option_names(MODELS, SCORING, IDENTIFY)
-_ENOUGH_PHOTOS, _GROWTH = 50, 1.5  # Confirmed, before learning is offered; and before it is again.
 
 
 def references(records: Records, kept: KeptPictures) -> Photos:
@@ -185,43 +180,6 @@ class Matcher(Corrections):
             found[f"{side}identity"] = found[f"{side}identity"].map(names)
             found[f"{side}path"] = found[f"{side}id"].map(int).map(records.path_of)
         return found
-
-    @property
-    def should_learn(self) -> bool:
-        """Whether enough has been confirmed since the coat was last learned."""
-        with self.reading() as records:
-            catalogue, before = records.catalogue, self.last_learning().get("photos", 0)
-            repeated = sum(len(one.photos) > 1 for one in catalogue.individuals)
-            enough = max(_ENOUGH_PHOTOS, _GROWTH * before)
-            return repeated >= LEAST_INDIVIDUALS and len(catalogue.owner) >= enough
-
-    def learn(self, minutes: float = 15, **options: Any) -> dict[str, Any]:
-        """Learn the coat from the confirmed photos, and match with it if it helps.
-
-        Takes and returns what `wildmatch.finetune_descriptor` does.
-        """
-        with locked(self.folder):
-            kept = self.keep_pictures()
-            with self.reading() as records:
-                photos = references(records, kept)
-            last = self.last_learning()
-            name = f"models/{last.get('times', 0) + 1}"
-            own = {key: value for key, value in self._options().items() if key in OF_DESCRIBING}
-            card = finetune_descriptor(
-                photos, self.folder / name, minutes=minutes, force=True, **own | options
-            )
-            model = name if card["weights"][LEARNED] > 0 else last.get("model", "")
-            learned = {"model": model, "photos": len(photos), "times": last.get("times", 0) + 1}
-            with self.writing():
-                self.database.set("learned", learned)
-            self._remove_earlier("models", model)
-            if model == name:
-                self.match()
-        outcome = (
-            "helps, and is now used" if model == name else "does not help yet, and is not used"
-        )
-        log.info(f"What was learned from {len(photos):,} photos {outcome}.")
-        return card
 
     def who_is(self, photo: Data, top: int = 5) -> pd.DataFrame:
         """Each photo's likeliest confirmed individuals, as in matches.csv. Nothing is added.

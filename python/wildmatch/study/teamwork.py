@@ -16,7 +16,7 @@ from wildmatch.study.agreement import Agreement, Opinion, interval
 from wildmatch.study.disagreements import disagreements_in
 from wildmatch.study.guesses import Guesses
 from wildmatch.study.identity_decisions import Which, numbers_of
-from wildmatch.study.matching import Matcher
+from wildmatch.study.learning import Learner
 from wildmatch.study.store.catalogue import UNUSABLE
 from wildmatch.study.store.individuals import FullName
 from wildmatch.study.store.log import Decision
@@ -26,7 +26,7 @@ from wildmatch.study.store.records import Records, Share
 _OF_A_PAIR = "observer other encounters agreed agreement low high individuals other_individuals"
 
 
-class Teamwork(Matcher):
+class Teamwork(Learner):
     def __init__(
         self, folder: str | PathLike[str], who: str | None = None, *, blind: bool = False
     ) -> None:
@@ -55,6 +55,10 @@ class Teamwork(Matcher):
                     self.database.set("matched", photos)
             self._has_caught_up = True
         return super().updated_guesses()
+
+    @property
+    def should_learn(self) -> bool:
+        return not (self.share or self.is_blind) and super().should_learn
 
     def learn(self, minutes: float = 15, **options: Any) -> dict[str, Any]:
         self.require_whole_study("The coat is learned")

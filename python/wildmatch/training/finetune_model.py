@@ -9,7 +9,7 @@ from dataclasses import replace
 from numbers import Real
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -41,8 +41,14 @@ _MOST_MATCHER_QUERIES = {"cpu": 200, "cuda": 1000}
 _DESCRIPTOR_PHOTOS, _BACKBONE_PHOTOS = (2000, 30), (50_000, 1000)
 
 
+class LinkedPhotos(NamedTuple):
+    """A gallery, some of whose names are only what the matching found."""
+
+    photos: Photos
+
+
 def finetune_descriptor(
-    data: Data | IdentifyResult,
+    data: Data | IdentifyResult | LinkedPhotos,
     out: str | PathLike[str],
     *,
     minutes: float = 15,
@@ -63,10 +69,11 @@ def finetune_descriptor(
     for count in [] if steps is None else list(steps) or [0]:
         require_whole_number("Each count of steps", count, 1)
     check_model_folder(out, force, [settings.backbone, *tuned_folders(settings.tuned)])
-    photos = _as_gallery(data) if isinstance(data, IdentifyResult) else data
+    source = _as_gallery(data) if isinstance(data, IdentifyResult) else data
+    photos = source.photos if isinstance(source, LinkedPhotos) else source
     gallery = read_gallery(photos, choose_plan(settings), *_DESCRIPTOR_PHOTOS)
     holdout = gallery.hold_out(open_set=False)
-    if isinstance(data, IdentifyResult):  # SIFT found these links, so it is right on all of them.
+    if isinstance(source, LinkedPhotos):  # SIFT found these links, so it is right on all of them.
         holdout = replace(holdout, warped=True)
 
     from wildmatch.training.descriptor_trainer import DescriptorTask
@@ -78,7 +85,7 @@ def finetune_descriptor(
     return train(task, out, minutes, {"steps": steps})
 
 
-def _as_gallery(result: IdentifyResult) -> Photos:
+def _as_gallery(result: IdentifyResult) -> LinkedPhotos:
     """Its gallery, and its queries under the names that it gave them.
 
     Any names of their own are dropped. A wrong name does little harm, since a pair is trained on
@@ -89,7 +96,7 @@ def _as_gallery(result: IdentifyResult) -> Photos:
     table = table.drop(columns=["split", "confirmed"], errors="ignore").assign(identity=names)
     linked, gallery = replace(result.queries, table=table.astype(object)), result.gallery
     gallery = replace(gallery, table=gallery.table.drop(columns="split", errors="ignore"))
-    return followed_by(gallery, linked) if len(gallery) else linked
+    return LinkedPhotos(followed_by(gallery, linked) if len(gallery) else linked)
 
 
 def finetune_matcher(

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -20,6 +21,7 @@ from wildmatch.ui.app.deciding import Decider, Wanted
 from wildmatch.ui.app.disk import disk_routes, typed_folder
 from wildmatch.ui.app.downloads import Downloads, Export
 from wildmatch.ui.app.jobs import Jobs
+from wildmatch.ui.app.learning import learn_apart
 from wildmatch.ui.app.replies import Text, as_json, as_svg, new_app
 from wildmatch.ui.app.scored_marks import Marks
 from wildmatch.ui.app.served_pictures import Pictures, Size
@@ -30,10 +32,14 @@ from wildmatch.ui.app.upkeep_routes import upkeep_routes
 _FOR_GOOD = {"cache-control": "private, max-age=31536000, immutable"}
 
 
-def routes_for(study: Study, scratch: Path, blind_address: Callable[[str], str]) -> FastAPI:
+def routes_for(
+    study: Study, scratch: Path, blind_address: Callable[[str], str], learns: bool
+) -> FastAPI:
+    """If it `learns`, it does so whenever that is due, without being asked."""
     app, pictures, updating = new_app(study.folder), Pictures(study, scratch), threading.Lock()
     decider, scored, downloads = Decider(study), Marks(study, pictures), Downloads(study, scratch)
-    jobs, exports = Jobs(study.folder), Jobs(study.folder)  # An export need not wait for the rest.
+    jobs, exports, learning = (Jobs(study.folder) for _ in range(3))  # None waits for another.
+    weighed = ""  # The matching for which it was last seen whether learning is due.
     app.include_router(disk_routes)
     app.include_router(upkeep_routes(study, jobs))
     app.include_router(team_routes(study, jobs, scratch, blind_address))
@@ -55,8 +61,19 @@ def routes_for(study: Study, scratch: Path, blind_address: Callable[[str], str])
         for first in chain(*review_screens.upcoming(review)[:1]):  # The first screen needs them.
             pictures.jpeg(first["id"], "large")
 
+    def learn_if_due() -> None:
+        """After each matching. What was cancelled or has failed is not started again."""
+        nonlocal weighed
+        last, matching = learning.state, study.setting("matching", "")
+        if learns and matching != weighed and not (last and not last["result"]):
+            weighed = matching
+            if study.should_learn:
+                with suppress(InputError):  # Another request has just started it.
+                    learning.start("learn", partial(learn_apart, study))
+
     @app.get("/api/status")
     def status() -> Response:
+        learn_if_due()
         with study.reviewing(wait=False) as review:
             about: dict[str, Any] = {
                 "study": study.folder.resolve().name,
@@ -65,6 +82,7 @@ def routes_for(study: Study, scratch: Path, blind_address: Callable[[str], str])
                 "isBlind": study.is_blind,
                 "job": jobs.state,
                 "export": exports.state,
+                "learning": learning.state,
                 "isEmpty": not review.records.rows.cells,
             }
             findings = catalogue_screens.open_findings(study, review.catalogue)
@@ -151,12 +169,18 @@ def routes_for(study: Study, scratch: Path, blind_address: Callable[[str], str])
         return as_json({"found": study.find_photos(typed_folder(folder))})
 
     @app.post("/api/cancel/{kind}/{number}")
-    def cancel(kind: Literal["job", "export"], number: int) -> Response:
-        (jobs if kind == "job" else exports).cancel(number)
+    def cancel(kind: Literal["job", "export", "learning"], number: int) -> Response:
+        {"job": jobs, "export": exports, "learning": learning}[kind].cancel(number)
+        return status()
+
+    @app.post("/api/jobs/learn")
+    def learn() -> Response:
+        study.require_whole_study("The coat is learned")
+        learning.start("learn", partial(learn_apart, study))
         return status()
 
     @app.post("/api/jobs/{name}")
-    def start(name: Literal["match", "check", "learn"]) -> Response:
+    def start(name: Literal["match", "check"]) -> Response:
         def work() -> None:
             getattr(study, name)()
             study.updated_guesses()

@@ -74,17 +74,17 @@ class _Guard:
 class _Studies:
     """Each has an address of its own, so a tab that is left open can never decide in another."""
 
-    def __init__(self, token: str, scratch: Path, who: str | None) -> None:
+    def __init__(self, token: str, scratch: Path, who: str | None, learns: bool) -> None:
         self.app, self._token, self._scratch = FastAPI(openapi_url=None), token, scratch
         self._who, self._addresses = who, dict[tuple[Path, str], str]()
-        self._numbers = count(1)
+        self._numbers, self._learns = count(1), learns
         choosing = routes_for_choosing(self._address_of, scratch)
         choosing.get("/")(lambda: FileResponse(PAGE / "studies.html"))
         self._serve(choosing, "/studies")
 
     def show(self, study: Study, place: str) -> str:
         scratch, observer = Path(mkdtemp(dir=self._scratch)), study.who * study.is_blind
-        routes = routes_for(study, scratch, partial(self._address_of, study.folder))
+        routes = routes_for(study, scratch, partial(self._address_of, study.folder), self._learns)
         key = study.folder.resolve(), "" if study.share else observer
         self._addresses[key] = address = self._serve(routes, place)
         remember(study)
@@ -107,7 +107,7 @@ class _Studies:
 
 @contextmanager
 def server_for(
-    study: Study | None, port: int = 0, who: str | None = None
+    study: Study | None, port: int = 0, who: str | None = None, learns: bool = False
 ) -> Iterator[tuple[uvicorn.Server, socket.socket, str]]:
     """The server, the socket to run it on, and the app's address. Port 0 is any that is free.
 
@@ -120,7 +120,7 @@ def server_for(
         port, token = listener.getsockname()[1], secrets.token_urlsafe(24)
         # Working an answer in takes a thread for a while, and the next answer must get past it.
         sys.setswitchinterval(0.0005)
-        studies = _Studies(token, Path(scratch), who)
+        studies = _Studies(token, Path(scratch), who, learns)
         start = studies.show(study, "") if study else f"/{token}/studies/"
         config = uvicorn.Config(
             _Guard(studies.app, port, token),

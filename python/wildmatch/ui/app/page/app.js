@@ -6,7 +6,7 @@ import { catalogue } from "./catalogue.js";
 import { checks } from "./checks.js";
 import { decisions } from "./history.js";
 import { individual } from "./individual.js";
-import { showJobs } from "./jobs.js";
+import { isAnyRunning, showJobs } from "./jobs.js";
 import { inVisit } from "./kept.js";
 import { overview } from "./overview.js";
 import { photos } from "./photos.js";
@@ -84,14 +84,14 @@ function updateBarIn(milliseconds) {
 async function updateBar() {
   updateBarIn(MILLISECONDS_BETWEEN_LOOKS.idle);
   const status = await get("status");
-  const { study, who, waiting, doubts, version, job } = status;
+  const { study, who, waiting, doubts, version } = status;
   document.title = `${study} · wildmatch`;
   find("#study").textContent = study;
   find("#signer").textContent = who;
   find("#waiting").textContent = waiting ? number(waiting) : "";
   find("#doubts").textContent = doubts ? number(doubts) : "";
   const hasEnded = showJobs(status);
-  if (job?.isRunning || status.export?.isRunning) updateBarIn(MILLISECONDS_BETWEEN_LOOKS.busy);
+  if (isAnyRunning(status)) updateBarIn(MILLISECONDS_BETWEEN_LOOKS.busy);
   const hasChanged = version !== (versionSeen ?? version);
   versionSeen = version;
   if (hasEnded || hasChanged) await screen.follow?.();

@@ -20,7 +20,10 @@ const RESULTS_IN = {
   answers: ["#team", "See what came"],
   blind: ["#team", "Go to it"],
 };
+const KINDS = ["job", "export", "learning"];
 const lanes = {};
+
+export const isAnyRunning = (status) => KINDS.some((kind) => status[kind]?.isRunning);
 
 function timeLeft(seconds) {
   if (seconds === null) return "";
@@ -66,7 +69,7 @@ function tellEnd({ name, error, isCancelled, notes }) {
 // Says whether one has just ended.
 export function showJobs(status) {
   let hasEnded = false;
-  for (const kind of ["job", "export"]) {
+  for (const kind of KINDS) {
     const job = status[kind];
     const lane = (lanes[kind] ??= newLane(kind, job));
     lane.line.hidden = !job?.isRunning;

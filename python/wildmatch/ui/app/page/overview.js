@@ -35,9 +35,9 @@ function count({ census, oneSided: [left, right], groups, left: answers }) {
   ];
 }
 
-function work({ photos, groups, left, unmatched, shouldLearn, learned }, isBusy, start) {
-  const job = (label, name, isDue) =>
-    button(label, () => start(name), { disabled: isBusy, className: isDue ? "main" : "" });
+function work({ photos, groups, left, unmatched, shouldLearn, learned }, status, start) {
+  const job = (label, name, isDue, lane = status.job) =>
+    button(label, () => start(name), { disabled: lane?.isRunning, className: isDue ? "main" : "" });
   const link = element("a", { href: "#review" }, `About ${counted(left, "answer")}`);
   const open = left
     ? [link, groups ? ` for ${counted(photos.waiting, "photo")}.` : " on names that are in doubt."]
@@ -74,10 +74,8 @@ function work({ photos, groups, left, unmatched, shouldLearn, learned }, isBusy,
       element(
         "p",
         {},
-        job("Learn the coat", "learn", true),
-        note(
-          "Enough is confirmed for this. It takes about 15 minutes, and you can review meanwhile.",
-        ),
+        job("Learn the coat", "learn", true, status.learning),
+        note("It takes about 5 minutes, and then matches again. You can review meanwhile."),
       ),
     learnt && note(learnt),
   );
@@ -123,11 +121,7 @@ export async function overview() {
   async function draw() {
     const [about, status] = await Promise.all([get("overview"), get("status")]);
     const start = (name) => startJob(name).then(draw);
-    fill(
-      panels,
-      panel("Individuals", count(about)),
-      work(about, Boolean(status.job?.isRunning), start),
-    );
+    fill(panels, panel("Individuals", count(about)), work(about, status, start));
     fill(sessions, sessionTable(about.sessions));
     if (plotted !== about.decisions) fill(curve, discovery(about));
     plotted = about.decisions;
