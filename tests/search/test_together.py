@@ -69,3 +69,9 @@ def test_a_query_that_shares_nothing_with_the_gallery_is_named_through_another(h
 def test_own_pairs_cannot_be_ranked_together(drawn):
     with pytest.raises(InputError, match="--candidates"):
         wildmatch.match(drawn, together=True, candidates=np.zeros((16, 1), int), **NO_WEIGHTS)
+
+
+def test_a_clear_match_is_not_turned_because_another_query_matches_too(drawn, empty_cache):
+    wildmatch.match(drawn, preset="fast", **NO_WEIGHTS)
+    together = wildmatch.match(drawn, preset="fast", together=True, **NO_WEIGHTS)
+    assert not together.record["extracted"].get("miniature")

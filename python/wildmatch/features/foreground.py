@@ -1,6 +1,7 @@
 """Where the animal is, and how deep inside it each pixel lies."""
 
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal
 
 import cv2
@@ -183,7 +184,10 @@ def depth_in(inside: np.ndarray) -> np.ndarray:
     return distance[1:-1, 1:-1] / max(distance.max(), 1)
 
 
+@lru_cache(8)  # Most collections have only a few shapes.
 def _central_depth(shape: tuple[int, ...]) -> np.ndarray:
     y = np.linspace(-1, 1, shape[0], dtype=np.float32)[:, None] / (1 - 2 * _INFO_BAR)
     x = np.linspace(-1, 1, shape[1], dtype=np.float32)
-    return (1 - np.hypot(x, y)).clip(0)
+    depth = (1 - np.hypot(x, y)).clip(0)
+    depth.flags.writeable = False
+    return depth

@@ -124,6 +124,8 @@ def promising_angles(
     rows, gain = np.arange(len(queries)), 0
     if queries.turning == "if unclear":
         is_open = ~upright.is_clear(lists.groups, CLEAR, NOISE)
+        if lists.peers:  # Another query of the same animal is no rival to its match in the gallery.
+            is_open &= ~lists.without_peers(upright).is_clear(lists.groups, CLEAR, NOISE)
         rows = np.flatnonzero(
             is_open if queries.leaning is None else is_open & (queries.leaning > 0)
         )

@@ -27,6 +27,7 @@ class Shortlists:
     cosines: np.ndarray
     photos: FeatureSet
     groups: np.ndarray  # Per photo.
+    peers: int = 0  # So many of the last photos are other queries.
 
     @property
     def width(self) -> int:
@@ -48,6 +49,10 @@ class Shortlists:
         return Ranking(
             self.candidates, score, {"global": self.cosines, **branches}, None, angles
         ).sorted()
+
+    def without_peers(self, ranking: Ranking) -> Ranking:
+        is_peer = ranking.candidates >= len(self.photos) - self.peers
+        return Ranking(np.where(is_peer, -1, ranking.candidates), ranking.score, {}).sorted()
 
     def keys(self, queries: FeatureSet, *more: np.ndarray) -> np.ndarray:
         """Per query, for a score that depends on all of its candidates and their groups."""

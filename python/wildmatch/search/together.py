@@ -59,6 +59,7 @@ def with_neighbours(lists: Shortlists, neighbours: Shortlists) -> Shortlists:
         np.hstack([lists.cosines, neighbours.cosines]),
         lists.photos.followed_by(neighbours.photos),
         np.concatenate([lists.groups, neighbours.groups + lists.groups.max() + 1]),
+        len(neighbours.photos),
     )
 
 
