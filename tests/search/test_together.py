@@ -7,7 +7,7 @@ from scipy.sparse.csgraph import shortest_path
 import wildmatch
 from tests.helpers import NO_WEIGHTS
 from wildmatch import InputError
-from wildmatch.search.together import Pairs, strongest_chains
+from wildmatch.search.together import Pairs, discount_of_links, strongest_chains
 
 
 def pairs_of(strengths):
@@ -75,3 +75,13 @@ def test_a_clear_match_is_not_turned_because_another_query_matches_too(drawn, em
     wildmatch.match(drawn, preset="fast", **NO_WEIGHTS)
     together = wildmatch.match(drawn, preset="fast", together=True, **NO_WEIGHTS)
     assert not together.record["extracted"].get("miniature")
+
+
+@pytest.mark.parametrize(("strangers", "discount"), [(-1.0, 0), (2.0, 2), (9.0, 3)])
+def test_links_count_for_less_where_sure_strangers_are_linked(strangers, discount):
+    who = np.arange(6) // 2
+    direct = pairs_of(np.where(who[:, None] == np.arange(3), 8.0, 0))
+    among = np.where(who[:, None] == who, 12, strangers)
+    np.fill_diagonal(among, np.nan)
+    assert discount_of_links(direct, pairs_of(among), np.arange(3), 6) == discount
+    assert discount_of_links(direct, pairs_of(among), np.full(3, -1), 6) == 0

@@ -23,6 +23,7 @@ _NEIGHBOURS = 50
 _SHARPNESS = 4
 _STRONGEST = 40  # A standardised score. It keeps every cost above 0.
 _PASSED_ON = 10  # Of each query's best gallery photos.
+_SURE = 3  # The standardised score from which a match names a query.
 _MOST_LINKS = 8  # Between queries, in one chain.
 
 
@@ -82,7 +83,10 @@ def ranked_together(
 
     among = pairs_of(both)
     among = among._replace(other=among.other - first_query).only(among.other >= first_query)
-    found, through = strongest_chains(pairs_of(alone), among, pools)
+    direct = pairs_of(alone)
+    discount = discount_of_links(direct, among, index.labels.confirmed, len(pools))
+    among = among._replace(strength=among.strength - discount)
+    found, through = strongest_chains(direct, among, pools)
     shape = len(pools), _PASSED_ON
     candidates, strengths, steps = np.full(shape, -1), np.zeros(shape), np.full(shape, -1)
     places = found.query, _place_in_run(found.query)
@@ -106,6 +110,23 @@ class Pairs(NamedTuple):
 
     def only(self, chosen: np.ndarray) -> "Pairs":
         return Pairs(*(values[chosen] for values in self))
+
+
+def discount_of_links(direct: Pairs, among: Pairs, individuals: np.ndarray, count: int) -> float:
+    """The score from which on a link between two queries is more often right than wrong.
+
+    Strangers of one season may look more alike than those of two. It is measured on the queries
+    that the gallery names surely.
+    """
+    sure, who = direct.only(direct.strength > _SURE), np.full(count, -1)
+    best = pd.Series(sure.strength).groupby(sure.query).idxmax().to_numpy(int)
+    who[sure.query[best]] = individuals[sure.other[best]]
+    links = _both_ways(among, count)
+    links = links.only((links.strength > 0) & (who[links.query] >= 0) & (who[links.other] >= 0))
+    links = links.only(np.argsort(links.strength))
+    errors_saved = np.cumsum(np.where(who[links.query] == who[links.other], -1, 1))
+    even = np.append(0, links.strength)[np.append(0, errors_saved).argmax()]
+    return float(min(even, _SURE))
 
 
 def strongest_chains(direct: Pairs, among: Pairs, pools: np.ndarray) -> tuple[Pairs, np.ndarray]:
@@ -139,18 +160,24 @@ def _cost(strength: np.ndarray) -> np.ndarray:
     return np.exp(-_SHARPNESS * np.clip(strength, -_STRONGEST, _STRONGEST, dtype=float))
 
 
+def _both_ways(among: Pairs, count: int) -> Pairs:
+    """Each pair's two directions, averaged. One that scored nothing counts as the weakest."""
+    weakest = min(among.strength.min(initial=0), 0)
+    scored = sparse.csr_array((among.strength - weakest, among[:2]), (count, count))
+    mean = ((scored + scored.T) / 2).tocoo()
+    return Pairs(mean.row, mean.col, mean.data + weakest)
+
+
 def _links(among: Pairs, pools: np.ndarray) -> sparse.csr_array:
-    """The cost between each two queries that match better than strangers do, both ways averaged."""
-    count, (query, other, strength) = len(pools), among
+    """The cost between each two queries that match better than strangers do."""
+    count = len(pools)
     leaders = pd.Series(np.arange(count)).groupby(pools).transform("first").to_numpy()
     shape, led = (count, count), np.flatnonzero(leaders != np.arange(count))
-    # Counted from the weakest, so that a direction which scored nothing stands for that.
-    weakest = min(strength.min(initial=0), 0)
-    scored = sparse.csr_array((strength - weakest, (query, other)), shape)
-    known = sparse.csr_array((np.full(len(led), _STRONGEST - weakest), (led, leaders[led])), shape)
-    links = ((scored + scored.T) / 2).maximum(known + known.T).tocsr()
-    links.data = np.where(links.data + weakest > 0, _cost(links.data + weakest), 0)
+    query, other, strength = _both_ways(among, count)
+    known = sparse.csr_array((np.full(len(led), _STRONGEST), (led, leaders[led])), shape)
+    links = sparse.csr_array((strength.clip(0), (query, other)), shape).maximum(known + known.T)
     links.eliminate_zeros()
+    links.data = _cost(links.data)
     return links
 
 
