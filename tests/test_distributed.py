@@ -3,7 +3,6 @@ import socket
 import time
 from contextlib import ExitStack
 
-import dask
 import numpy as np
 import pandas as pd
 import psutil
@@ -128,12 +127,13 @@ def test_local_workers_skip_a_broken_photo_as_one_machine_does(run, drawn, tmp_p
         assert read_csv(f"spread/{name}").equals(read_csv(f"alone/{name}"))
 
 
+@pytest.mark.skipif(schedulers.has_gpu_driver(), reason="Dask would ask the driver for these GPUs")
 def test_local_workers_start_on_a_gpu_each_even_without_our_cuda_kernels(monkeypatch):
     monkeypatch.setattr(schedulers, "why_no_gpu", lambda: "built without it")
     monkeypatch.setattr(schedulers, "has_gpu_driver", lambda: True)
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
-    with dask.config.set({"distributed.diagnostics.nvml": False}), ExitStack() as stack:
+    with ExitStack() as stack:
         workers = schedulers.connect("local", 1, stack).run(os.getpid).values()
         at_start = [psutil.Process(pid).environ()["CUDA_VISIBLE_DEVICES"] for pid in workers]
     assert sorted(at_start) == ["3", "5"]

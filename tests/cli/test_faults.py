@@ -108,7 +108,7 @@ def test_input_past_a_limit_is_refused_in_little_memory(run, empty_cache):
         wildmatch.ops.pack([np.broadcast_to(1.0, (10**9, 128))], [[]])
 
 
-def test_the_cache_is_shown_and_pruned(run, drawn, empty_cache):
+def test_the_cache_is_shown_and_pruned(run, drawn, empty_cache, on_a_laptop):
     table = read_csv(drawn / "metadata.csv")[:10]
     for mask in ("none", "centre"):
         wildmatch.match(wildmatch.load(table, root=drawn), **NO_WEIGHTS | {"mask": mask})
