@@ -77,7 +77,7 @@ def test_a_clear_match_is_not_turned_because_another_query_matches_too(drawn, em
     assert not together.record["extracted"].get("miniature")
 
 
-@pytest.mark.parametrize(("strangers", "discount"), [(-1.0, 0), (2.0, 2), (9.0, 3)])
+@pytest.mark.parametrize(("strangers", "discount"), [(-1.0, 0), (2.0, 2), (9.0, 9)])
 def test_links_count_for_less_where_sure_strangers_are_linked(strangers, discount):
     who = np.arange(6) // 2
     direct = pairs_of(np.where(who[:, None] == np.arange(3), 8.0, 0))

@@ -115,8 +115,8 @@ class Pairs(NamedTuple):
 def discount_of_links(direct: Pairs, among: Pairs, individuals: np.ndarray, count: int) -> float:
     """The score from which on a link between two queries is more often right than wrong.
 
-    Strangers of one season may look more alike than those of two. It is measured on the queries
-    that the gallery names surely.
+    Queries may share what the gallery lacks, such as a season's light or a tray's edge. It is
+    measured on those that the gallery names surely.
     """
     sure, who = direct.only(direct.strength > _SURE), np.full(count, -1)
     best = pd.Series(sure.strength).groupby(sure.query).idxmax().to_numpy(int)
@@ -125,8 +125,7 @@ def discount_of_links(direct: Pairs, among: Pairs, individuals: np.ndarray, coun
     links = links.only((links.strength > 0) & (who[links.query] >= 0) & (who[links.other] >= 0))
     links = links.only(np.argsort(links.strength))
     errors_saved = np.cumsum(np.where(who[links.query] == who[links.other], -1, 1))
-    even = np.append(0, links.strength)[np.append(0, errors_saved).argmax()]
-    return float(min(even, _SURE))
+    return float(np.append(0, links.strength)[np.append(0, errors_saved).argmax()])
 
 
 def strongest_chains(direct: Pairs, among: Pairs, pools: np.ndarray) -> tuple[Pairs, np.ndarray]:
