@@ -85,3 +85,17 @@ def test_links_count_for_less_where_sure_strangers_are_linked(strangers, discoun
     np.fill_diagonal(among, np.nan)
     assert discount_of_links(direct, pairs_of(among), np.arange(3), 6) == discount
     assert discount_of_links(direct, pairs_of(among), np.full(3, -1), 6) == 0
+
+
+def test_what_only_the_queries_share_links_no_strangers(drawn, tmp_path):
+    table = wildmatch.load(drawn).to_frame()
+    random = np.random.default_rng(0)
+    tray = Image.fromarray(random.integers(256, size=(16, 40), dtype=np.uint8)).resize((320, 128))
+    for row in table.index[table["split"] == "query"]:
+        photo = Image.open(drawn / table.loc[row, "path"])
+        photo.paste(tray, (96, 200))
+        photo.save(file := tmp_path / f"{row}.png")
+        table.loc[row, "path"] = str(file)
+    result = wildmatch.identify(wildmatch.load(table, root=drawn), preset="fast", **NO_WEIGHTS)
+    assert result.matches.metrics["top1"] == 1
+    assert result.is_right.mean() >= 0.9

@@ -33,6 +33,7 @@ _SURE = 0.8  # That two frames which look alike are a burst.
 # A support score at the kernel's fixed baseline is unmistakable at this many times a low one,
 # within these limits. Different zebras, whose coats are the most alike, stay below the upper.
 _UNMISTAKABLE_RATIO, _UNMISTAKABLE = 100, (100, 400)
+_USUAL_DISCOUNT = 3  # Of links between queries. The link model's weights allow for this much.
 _ROUGH_NEIGHBOURS = (8, 4, 2, 1, 0)
 # A small cohort seldom holds a lookalike, so it understates how high a stranger can score.
 _CAUTION = {15: 2.2, 30: 0}  # By the number of individuals.
@@ -159,7 +160,8 @@ def score_batch(index: Index, fit: Fit | None, batch: Batch, k: int) -> ScoredBa
         batch.frames,
     )
     if ranking:  # The strengths stay direct, or the links would count a chain of matches twice.
-        ranking = ranked_together(index, fit, ranking, both, joined, batch.pools)
+        ranking, discount = ranked_together(index, fit, ranking, both, joined, batch.pools)
+        strengths = strengths - max(discount - _USUAL_DISCOUNT, 0) * (candidates >= len(gallery))
     return ScoredBatch(
         found, ranking, k, fit, is_gallery_fit, cohort, candidates, strengths, bursts
     )

@@ -152,7 +152,7 @@ class Search:
         near = neighbours_of(peers, queries, codes(rows["path"]), k)
         joined = with_neighbours(lists, near)
         (both,) = index.rank(queries, joined, {joined.width: fit})
-        return ranked_together(index, fit, alone, both, joined, pools)
+        return ranked_together(index, fit, alone, both, joined, pools)[0]
 
 
 def folds_of(index: "Index") -> Iterator[Fold]:

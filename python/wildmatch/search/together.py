@@ -66,8 +66,8 @@ def with_neighbours(lists: Shortlists, neighbours: Shortlists) -> Shortlists:
 
 def ranked_together(
     index: "Index", fit: Fit, alone: Ranking, both: Ranking, joined: Shortlists, pools: np.ndarray
-) -> Ranking:
-    """The gallery's photos, each scored by its strongest chain of matches from the query.
+) -> tuple[Ranking, float]:
+    """The gallery's photos, each scored by its strongest chain of matches; and the links' discount.
 
     `alone` ranks the gallery, and `both` ranks `joined`, which `with_neighbours` made. Queries with
     one label in `pools` are known to show one animal.
@@ -100,7 +100,7 @@ def ranked_together(
             curve(ranking.score),
         )
     )
-    return replace(ranking, score=score, probability=chances)
+    return replace(ranking, score=score, probability=chances), discount
 
 
 class Pairs(NamedTuple):
