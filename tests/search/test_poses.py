@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import cv2
 import numpy as np
+import pandas as pd
 import pytest
 from PIL import Image
 
@@ -140,3 +141,18 @@ def test_a_blank_photo_of_any_shape_has_miniatures_without_keypoints(tmp_path, s
     for part in (None, *Part.all_in([whole])[:2]):
         poses = in_poses(Miniature(part).read(subject, Foreground()), [0, 30], [0.72, 1.4])
         assert poses.counts.tolist() == [0] * 4
+
+
+@pytest.mark.parametrize(("is_turned", "turning"), [(False, "if unclear"), (True, "always")])
+def test_recaptures_show_how_animals_lie_whose_spots_do_not(tmp_path, is_turned, turning):
+    random, rows = np.random.default_rng(0), []
+    for who in range(20):
+        spots = Image.fromarray(random.integers(256, size=(36, 36), dtype=np.uint8))
+        for when in range(2):
+            coat = spots.resize((360, 360), Image.BICUBIC).rotate(90 * is_turned * when)
+            dapples = np.kron(random.uniform(0, 80, (36, 36)), np.ones((10, 10)))
+            noisy = np.array(coat) / 2 + dapples
+            Image.fromarray(noisy.astype(np.uint8)).save(file := tmp_path / f"{who}-{when}.png")
+            rows.append((str(file), f"cat {who}", f"{who}-{when}"))
+    table = pd.DataFrame(rows, columns=["path", "identity", "encounter"])
+    assert wildmatch.Index(table, preset="fast", **NO_WEIGHTS).turning == turning

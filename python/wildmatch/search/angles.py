@@ -15,7 +15,7 @@ from wildmatch.ops import score_pairs
 from wildmatch.ops.backends import Backend, host_backend
 from wildmatch.ops.bank import MAX_KEYPOINTS, Bank, narrowed
 from wildmatch.parallel import map_in_threads
-from wildmatch.runs.ranking import Exclusion, Ranking
+from wildmatch.runs.ranking import Ranking
 from wildmatch.search.embeddings import Embedder
 from wildmatch.search.shortlist import Shortlists
 
@@ -101,20 +101,22 @@ class _Posing(Job):
         return [{"scores": scores}]
 
 
-def leaning_of(
-    store: FeatureStore, photos: FeatureSet, gallery: FeatureSet, barred: Exclusion | None = None
+def strangers_in(gallery: FeatureSet, count: int) -> np.ndarray:
+    """The same few of its rows for each of `count` photos."""
+    return np.tile(np.unique(gallery.content, return_index=True)[1][:_STRANGERS], (count, 1))
+
+
+def likeness_by_angle(
+    store: FeatureStore, photos: FeatureSet, gallery: FeatureSet, others: np.ndarray
 ) -> np.ndarray:
-    """Per photo, the angle at which it lies most like the gallery's animals.
+    """(photos, angles, others): how much each then lies like its `others`, which are rows or -1.
 
     Even strangers have outlines and stripes in common, so this needs no names and no recaptures.
     """
-    sample = np.unique(gallery.content, return_index=True)[1][:_STRANGERS]
-    candidates = np.tile(np.arange(len(sample)), (len(photos), 1))
-    if barred:
-        candidates[(barred.queries[:, None] == barred.gallery[sample]).any(axis=2)] = -1
-    alone = np.arange(len(sample))
-    lists = Shortlists(candidates, np.zeros(candidates.shape), gallery.take(sample), alone)
-    return np.sqrt(pose_scores(store, photos, lists)).sum(axis=2).argmax(axis=1)
+    used, candidates = narrowed(others)
+    alone = np.arange(len(used))
+    lists = Shortlists(candidates, np.zeros(candidates.shape), gallery.take(used), alone)
+    return np.sqrt(pose_scores(store, photos, lists))
 
 
 def promising_angles(
@@ -126,9 +128,10 @@ def promising_angles(
         is_open = ~upright.is_clear(lists.groups, CLEAR, NOISE)
         if lists.peers:  # Another query of the same animal is no rival to its match in the gallery.
             is_open &= ~lists.without_peers(upright).is_clear(lists.groups, CLEAR, NOISE)
-        rows = np.flatnonzero(
-            is_open if queries.leaning is None else is_open & (queries.leaning > 0)
-        )
+        if queries.leaning is not None:  # The shortlist was drawn for that angle alone.
+            around = (queries.leaning[:, None] + np.array([0, -1, 1, ANGLES // 2])) % ANGLES
+            return (around * (is_open & (queries.leaning > 0))[:, None]).astype(np.int8)
+        rows = np.flatnonzero(is_open)
         lists, gain = lists.first(_FALLBACK_CANDIDATES), 1  # An angle must then beat upright.
     asked = queries.take(rows), lists.of_queries(rows)
     best = pose_scores(store, *asked, only_best=True).max(axis=2, initial=0)

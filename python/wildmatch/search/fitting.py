@@ -21,7 +21,7 @@ from wildmatch.models.sift import KEYPOINTS, Sift
 from wildmatch.ops.scoring import find_correspondences
 from wildmatch.runs.ranking import Exclusion
 from wildmatch.search import fusion
-from wildmatch.search.angles import leaning_of
+from wildmatch.search.angles import likeness_by_angle, strangers_in
 from wildmatch.search.calibration import LEAST_WITH_A_MATCH, Fit
 from wildmatch.search.embeddings import Embedder
 from wildmatch.search.labels import Labels
@@ -44,7 +44,9 @@ _WORTH_TRYING = 0.03
 # Photos, to tell what wrong candidates score at each stage: the least, and enough.
 _LEAST_UNTRIED, _ENOUGH_UNTRIED = 40, 72
 _PHOTOS_FOR_ANGLES = 20, 64  # So many at least are counted, and at most tried.
-_TURNED_SHARE = 0.25  # Of those, for a gallery to count as lying at any angle.
+_TURNED_SHARE = 0.2  # Of those, for a gallery to count as lying at any angle.
+_RECAPTURES, _HARDLY_ANY = 2, 0.05  # Of each of those, if it has any; and a share of them.
+_LEAST_LEAD = 0.3  # Of the lead that a photo's best angle usually has. Less is chance.
 # In times the cost of scoring upright. It counts for less where later stages are weighed, since
 # with too few validation photos their gain goes unseen.
 _COST_OF_TURNING, _COST_WHEN_WEIGHING = 6, 4
@@ -210,9 +212,24 @@ def _turned_share(index: "Index") -> float:
     if not len(gallery):
         return 0
     rows, alike = np.unique(gallery.content, return_index=True)[1][:most], _too_alike(index)
-    angles = leaning_of(index.store, gallery.take(rows), gallery, Exclusion(alike[rows], alike))
-    is_far = np.cos(np.radians(DEGREES))[angles] < np.cos(np.pi / 4)
-    return float(is_far.sum() / max(len(rows), least))
+    who, own = index.labels.confirmed, np.full((len(rows), _RECAPTURES), -1)
+    for row, places in zip(rows, own, strict=True):
+        found = np.flatnonzero((who == who[row]) & (who >= 0) & (alike != alike[row]).all(axis=1))
+        places[: len(found)] = found[:_RECAPTURES]
+    others = np.hstack([strangers_in(gallery, len(rows)), own])
+    others[(alike[rows, None] == alike[others]).any(axis=2)] = -1
+    likeness = likeness_by_angle(index.store, gallery.take(rows), gallery, others)
+
+    def share(by_angle: np.ndarray) -> float:
+        is_far = np.cos(np.radians(DEGREES))[by_angle.argmax(axis=1)] < np.cos(np.pi / 4)
+        lead = by_angle.max(axis=1) / by_angle.mean(axis=1).clip(1e-9) - 1
+        return float(
+            (is_far & (lead >= _LEAST_LEAD * np.median(lead))).sum() / max(len(rows), least)
+        )
+
+    # Strangers' spots look alike at any angle, but recaptures can show that none is turned.
+    is_level = share(likeness.sum(axis=2)) < _HARDLY_ANY
+    return 0 if is_level else share(likeness[:, :, :-_RECAPTURES].sum(axis=2))
 
 
 def fit_first_stage(index: "Index", k: int) -> Fit:

@@ -32,7 +32,12 @@ from wildmatch.runs.match_result import ROW_COLUMNS, MatchResult
 from wildmatch.runs.ranking import Exclusion, Ranking
 from wildmatch.runs.record import run_record
 from wildmatch.search import fitting, fusion, index_files
-from wildmatch.search.angles import embedded_at_all_angles, leaning_of, miniatures_of
+from wildmatch.search.angles import (
+    embedded_at_all_angles,
+    likeness_by_angle,
+    miniatures_of,
+    strangers_in,
+)
 from wildmatch.search.calibration import Fit
 from wildmatch.search.embeddings import Embedder
 from wildmatch.search.fitting import focused
@@ -156,6 +161,11 @@ class Index:
                 for stage in (again.first, *again.stages_of(fit)):
                     for extractor in stage.extractors:
                         self.store.get(extractor, again.features)
+                if again.turning == "if unclear":  # Its miniatures tell how a query lies.
+                    shown = again.features
+                    is_large = len(shown) > _SMALL_GALLERY
+                    rows = strangers_in(again.settled.features, 1)[0]
+                    miniatures_of(self.store, shown.take(rows) if is_large else shown)
         index_files.write(folder, self.gallery, plan, self.models.tuned, self.hashes, used)
         self._home = folder.resolve()
 
@@ -192,7 +202,9 @@ class Index:
             return self.store.at_all_angles(photos)
         leaning = None
         if self.turning == "if unclear" and len(self.features) > _SMALL_GALLERY:
-            leaning = leaning_of(self.store, photos, self.settled.features)
+            gallery = self.settled.features
+            others = strangers_in(gallery, len(photos))
+            leaning = likeness_by_angle(self.store, photos, gallery, others).sum(2).argmax(1)
         return replace(photos, turning=self.turning, leaning=leaning)
 
     def shortlists(

@@ -7,8 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wildmatch.cache import Arrays, Job
-from wildmatch.features.extractors import Extractor
-from wildmatch.features.miniatures import MiniatureKeypoints
 from wildmatch.features.sets import FeatureSet, Origin
 from wildmatch.features.store import FeatureStore
 from wildmatch.ops import score_pairs
@@ -48,10 +46,6 @@ class Support(FirstStage):
                 ranking = _at_best_angles(own, branches, np.pad(angles, [(0, 0), (1, 0)]))
             rankings.append(ranking)
         return rankings
-
-    @property
-    def extractors(self) -> Sequence[Extractor]:
-        return [MiniatureKeypoints()]
 
     def evidence(self, ranking: Ranking, lists: Shortlists, fit: Fit) -> np.ndarray:
         """Against what the query's other candidates score, which is high for a busy coat."""
