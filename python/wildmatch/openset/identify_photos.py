@@ -165,7 +165,7 @@ def _fit_species(species: Species, request: _Request) -> tuple[_FittedSpecies | 
     run = _with_method(species, request, index, asked, scored, paper.thresholds if paper else None)
     ranking = _ranking_in_whole_gallery(scored, species.gallery[index.features.rows])
     record = index.record("identify", queries, scored.fit)
-    record[TRAINED_ON] = species.queries[index.trained_on(asked)].tolist()
+    record[TRAINED_ON] = species.queries[index.trained_on(queries, asked)].tolist()
 
     used = {name: record["settings"][name] for name in PRESUMED}
     if paper:

@@ -298,9 +298,10 @@ class Index:
         tables += [self.gallery.empty_frames, queries.empty_frames]
         return pd.concat(tables).drop_duplicates().reset_index(drop=True)
 
-    def trained_on(self, queries: FeatureSet) -> list[int]:
+    def trained_on(self, queries: Photos, described: FeatureSet) -> list[int]:
         """The rows of the queries that accuracy must leave out."""
-        if rows := queries.rows[is_trained_on(self.models, queries)].tolist():
+        rows = described.rows[is_trained_on(self.models, described)].tolist()
+        if queries.table["identity"].iloc[rows].any():
             log.warning(
                 f"A tuned model was trained on {counted(len(rows), 'query', 'queries')}, so those "
                 "do not count towards accuracy."

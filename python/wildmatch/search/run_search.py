@@ -86,7 +86,7 @@ class Search:
             for k in widths
         }
         stations = check_stations(rankings[widths[-1]].candidates, queries, index.readable, barred)
-        notes = {TRAINED_ON: index.trained_on(asked), STATIONS: stations}
+        notes = {TRAINED_ON: index.trained_on(queries, asked), STATIONS: stations}
         hashes = {"gallery": index.file_hashes, "query": [""] * len(queries)}
         for row, one in zip(asked.rows, asked.subjects, strict=True):
             hashes["query"][row] = one.hashes[0]
