@@ -37,8 +37,11 @@ _Result = TypeVar("_Result")
 
 
 def connect(scheduler: Any, threads: int, stack: ExitStack) -> Any:
+    import dask
     from distributed import Client
 
+    # A bundle holds its photos' keypoints, so Dask's advice on large tasks is of no use.
+    stack.enter_context(dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}))
     if isinstance(scheduler, Client):
         return scheduler
     if not isinstance(scheduler, str) or not scheduler:
@@ -85,7 +88,11 @@ def _local_cluster(threads: int) -> Any:
     places = [{"CUDA_VISIBLE_DEVICES": gpu} for gpu in gpus] or [{}] * threads
     nanny = GpuNanny if gpus else Nanny
     here = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "dashboard": False}
-    each = here | {"nthreads": max(1, threads // len(places)), "memory_limit": 0}
+    each = here | {
+        "nthreads": max(1, threads // len(places)),
+        "memory_limit": 0,
+        "silence_logs": 40,
+    }
     workers = {n: {"cls": nanny, "options": each | {"env": env}} for n, env in enumerate(places)}
     return SpecCluster(workers, {"cls": Scheduler, "options": here}, silence_logs=40)
 
