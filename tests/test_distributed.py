@@ -54,6 +54,7 @@ def test_the_answers_are_the_single_machines(client, drawn, tmp_path, nothing_is
         pd.testing.assert_frame_equal(found, alone, check_exact=True)
 
 
+@pytest.mark.release
 def test_a_matcher_runs_on_the_workers(
     client, drawn, matcher_weights, tmp_path, nothing_is_done_here, caplog
 ):

@@ -47,7 +47,7 @@ def test_no_files_import_each_other():
 
 
 def test_no_class_uses_the_private_members_of_another():
-    exempt = {"_asdict", "_fields", "_make", "_replace", "_cache_key"}
+    exempt = {"_asdict", "_exit", "_fields", "_make", "_replace", "_cache_key"}
     for module, file in MODULES.items():
         nodes = list(ast.walk(ast.parse(file.read_bytes())))
         members = [one for one in nodes if isinstance(one, ast.Attribute)]

@@ -51,12 +51,14 @@ def test_score_cam_finds_the_only_place_that_a_model_heeds():
     assert heat[:16, :16].mean() > 0.7 > 0.2 > heat[24:].mean()
 
 
+@pytest.mark.release
 def test_heat_maps_of_two_backbones(run, real_data):
     photo = next((real_data / "zebra").rglob("*.jpg"))
     run("explain", "heatmap", photo, "--backbone", "dinov2-small,timm:resnet18.a1_in1k")
     assert Image.open("heatmap.png").width == pytest.approx(3 * 3.6 * 110, abs=1)
 
 
+@pytest.mark.release
 def test_umap_keeps_an_individuals_photos_together(run, drawn):
     table = read_csv(drawn / "metadata.csv")
     table.assign(identity="$" + table["identity"] + "^{$").to_csv("t.csv", index=False)

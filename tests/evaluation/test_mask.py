@@ -47,6 +47,7 @@ def test_given_masks_of_every_kind_become_files(run, tmp_path):
     assert "never changed" in run("mask", "out", "--out", "out", "--force", status=2).err
 
 
+@pytest.mark.release
 def test_sam2_by_box_and_by_estimate_and_after_a_kill(run, sam2, empty_cache, tmp_path):
     table = draw_scenes(tmp_path / "in", own_background=False, individuals=3)
     truth = masks_of("in")

@@ -196,6 +196,7 @@ assert "torch" not in sys.modules
 """
 
 
+@pytest.mark.release
 def test_an_edit_changes_only_the_keys_that_can_depend_on_it(checkout):
     before = run_in(checkout, KEYS)
     for old, new, expected in [

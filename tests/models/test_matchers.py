@@ -101,6 +101,7 @@ def test_another_models_file_is_refused(pictures, matcher_weights, tmp_path, mon
         describe(GlueMatcher("aliked", Recipe(), "cpu"), pictures[0])
 
 
+@pytest.mark.release
 def test_loma_with_random_weights(pictures, tmp_path, monkeypatch):
     """Its smallest variant stands in for LoMa-B, whose descriptor has 300 million weights."""
     pytest.importorskip("tyro", reason="needs the loma extra")

@@ -88,6 +88,7 @@ def test_the_best_checkpoint_is_kept_through_interruptions(
     assert len(calls) == SMALL["steps"] + 3
 
 
+@pytest.mark.release
 def test_three_backbones_are_identified_with_and_combined(drawn, base, tmp_path, judged):
     judged(*[2, 2, 2, 1] * 2)
     options, runs = [{"backbone": base}], []

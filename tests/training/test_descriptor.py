@@ -129,6 +129,7 @@ def test_a_damaged_or_foreign_model_is_refused_by_name(drawn, model, tmp_path, c
         wildmatch.match(drawn, tuned=folder, **NO_WEIGHTS)
 
 
+@pytest.mark.release
 def test_with_no_gallery_identify_learns_from_its_own_matches(run, drawn, tmp_path):
     table = wildmatch.load(drawn).to_frame()
     table[table["split"] != "query"][["path"]].to_csv("t.csv", index=False)

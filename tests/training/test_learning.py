@@ -96,6 +96,7 @@ def test_a_matcher_learns_the_cats(drawn, tmp_path, monkeypatch):
 
 
 @pytest.mark.usefixtures("keeps_the_last", "matcher_weights")
+@pytest.mark.release
 def test_a_matcher_reads_a_learned_descriptor(drawn, tmp_path, monkeypatch):
     coat, glue = tmp_path / "coat", tmp_path / "glue"
     monkeypatch.setattr(
