@@ -96,10 +96,11 @@ def test_the_app_tries_unasked_and_does_not_repeat_a_failure(study, browser, mon
 
 
 @pytest.mark.release
-def test_the_app_learns_behind_the_review(study, browser, is_due, monkeypatch):
+def test_the_app_learns_behind_the_review(study, browser, is_due, monkeypatch, caplog):
+    caplog.set_level("INFO", "wildmatch")  # As the command does. The toast shows the last note.
     monkeypatch.setattr(in_the_app, "STEPS", [5])
     with serving(study, learns=True) as address, browser.new_page() as page:
         page.goto(address)
-        expect(page.locator("#jobs")).to_contain_text("Training", timeout=120_000)
+        expect(page.locator("#jobs")).to_contain_text("Learning the coat")
         expect(page.locator("#toast")).to_contain_text("learned from 34 photos", timeout=300_000)
     assert not study.should_learn
