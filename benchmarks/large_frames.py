@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 _LARGE, _SMALL, _GRAIN, _QUALITY = (4608, 2592), (1280, 720), 4, 90
+_CATS = 10
 
 
 class _Card:
@@ -30,16 +31,21 @@ class _Card:
         return pd.DataFrame(self._rows, columns=["path", "station", "date"])
 
 
-def mostly_empty(frames, folder, cameras=6, each=10):
-    """Frames of 12 megapixels. Each camera has `each` of a cat, and four times as many of none."""
-    card = _Card(folder, _LARGE)
-    groups = sorted(frames.groupby(["station", "camera"]), key=lambda one: -len(one[1]))
-    for name, own in groups[:cameras]:
-        pictures = [cv2.resize(cv2.imread(path), _SMALL) for path in own["path"][:each]]
-        scene, station = np.median(pictures, axis=0).astype(np.uint8), "-".join(name)
-        for pixels, date in zip(pictures, own["date"], strict=False):
-            card.take(pixels, station, date)
-        for number in range(4 * len(pictures)):
+def mostly_empty(frames, folder, cameras):
+    """Frames of 12 megapixels. Each camera has 10 of a cat, and 40 of none.
+
+    When the real cameras run out they are used again, under other names and at other times.
+    """
+    card, groups = _Card(folder, _LARGE), frames.groupby(["station", "camera"])
+    real = sorted((own for _, own in groups if len(own) >= _CATS), key=len, reverse=True)
+    for camera in range(cameras):
+        again, own = camera // len(real), real[camera % len(real)]
+        own = own.iloc[np.sort((_CATS * again + np.arange(_CATS)) % len(own))]
+        pictures = [cv2.resize(cv2.imread(path), _SMALL) for path in own["path"]]
+        scene, station = np.median(pictures, axis=0).astype(np.uint8), f"S{camera}"
+        for pixels, date in zip(pictures, own["date"], strict=True):
+            card.take(pixels, station, pd.Timestamp(date) + pd.Timedelta(hours=25 * again))
+        for number in range(4 * _CATS):
             later = pd.Timedelta(days=number // 3, seconds=number % 3)
             card.take(scene, station, pd.Timestamp("2013-06-01") + later)
     return card.table()

@@ -102,7 +102,8 @@ def cpu_seconds(function):
 
 
 def test_adding_large_frames(report, frames, empty_cache, tmp_path):
-    card, study = mostly_empty(frames, tmp_path / "card"), wildmatch.Study(tmp_path / "study")
+    """Its 5,000 frames take 12 GB."""
+    card, study = mostly_empty(frames, tmp_path / "card", 100), wildmatch.Study(tmp_path / "study")
     decoding = cpu_seconds(lambda: list(map(decode, card["path"])))
     taken = cpu_seconds(lambda: study.add(card, threads=1))
     report(f"{taken:.0f} CPU s for {len(card)} frames, {taken / decoding:.1f} times decoding (1)")

@@ -126,6 +126,13 @@ def test_auto_chooses_accurate_where_it_gains(drawn, table, monkeypatch, later, 
     assert (result.metrics["top1"] > 0.8) == (chosen == "accurate")
 
 
+def test_auto_looks_closer_where_the_right_candidate_is_far_down(drawn, table, monkeypatch):
+    monkeypatch.setattr("wildmatch.search.fusion.WITHIN_REACH", 1)
+    monkeypatch.setattr("wildmatch.search.fitting._LEAST_UNTRIED", 8)
+    monkeypatch.setitem(presets.PRESETS, "accurate", (Shuffled(), presets.Alignment(20)))
+    assert match(table, drawn, preset="auto").record["settings"]["preset"] == "accurate"
+
+
 def test_auto_looks_closer_where_the_gallery_cannot_show_what_that_is_worth(
     drawn, table, monkeypatch, on_a_laptop
 ):

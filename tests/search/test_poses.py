@@ -121,6 +121,9 @@ def test_the_part_that_tells_individuals_apart_is_found(tmp_path):
     trial = fitting.trial_of(index)
     stage = BestPart(12).given(BestPart(12).choose(index.store, trial))
     assert (kinds @ stage.part.centres[0]).argmax() == 0
+    assert stage.part.is_rough  # With no network, a closer look gains nothing.
+    released = [stage.part.mean.tolist(), stage.part.centres.tolist()]
+    assert not BestPart(12).given(released).part.is_rough
     lists = trial.lists
     ranking = lists.ranked(np.ones(lists.candidates.shape), {})
     scores = stage.score(index.store, trial.queries, lists, ranking)

@@ -11,6 +11,8 @@ _CELL = 4  # Pixels of the picture in a cell of the comparison.
 _GREY, _CONTRAST = 128, 40
 _CHANCE_CORRELATION = 0.5  # What any two coats reach once they have been bent to fit.
 _DEPTH_POWER = 0.75
+# A finer flow takes longer, and also bends a stranger's coat to fit.
+_FLOW_HALVINGS, _FLOW_STRIDE = 1, 5
 _STIFFNESS = np.diag([60, 60, 1e-3])  # Holds a fit to few matches close to a shift.
 
 Picture = Mapping[str, np.ndarray]
@@ -50,9 +52,9 @@ def agreement(
     flags, size = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP, own.shape[::-1]
     laid = cv2.warpAffine(candidate["marks"], affine, size, flags=flags, borderValue=_GREY)
     flow = cv2.DISOpticalFlow_create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
-    flow.setFinestScale(0)
+    flow.setFinestScale(_FLOW_HALVINGS)
     flow.setPatchSize(8)
-    flow.setPatchStride(6)
+    flow.setPatchStride(_FLOW_STRIDE)
     flow.setGradientDescentIterations(8)
     flow.setCoarsestScale(2)
     places = cv2.transform(flow.calc(own, laid, None) + _grid(*size), affine)

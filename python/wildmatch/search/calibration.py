@@ -137,7 +137,7 @@ class Fit:
     branches: dict[str, Calibration] = field(default_factory=dict)  # Of WildFusion.
     top1: dict[str, float] = field(default_factory=dict)  # On the validation queries.
     choices: dict[str, Any] = field(default_factory=dict)  # What each stage chose.
-    could_improve: bool = False  # Enough of those have a right candidate a little way down.
+    could_improve: bool = False  # Enough of those have a right candidate that is not first.
 
     @property
     def lacks_pairs(self) -> bool:

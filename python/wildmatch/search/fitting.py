@@ -253,11 +253,11 @@ def fit_stages(index: "Index", k: int) -> Fit:
 def _first_stage(index: "Index", k: int) -> dict[str, Any]:
     on = _affordable_validation(index, k, _COST_OF_TURNING)
     fit, ranking = index.first.validate(index.store, on, index.plan)
-    right = on.truth(ranking.candidates[:, : fusion.WITHIN_REACH])[0]
-    within_reach = right.any(axis=1).sum()
-    enough_missed = within_reach - right[:, 0].sum() >= max(3, _WORTH_TRYING * len(on.rows))
+    right = on.truth(ranking.candidates)[0]  # A part's score can raise one from far down.
+    missed = right.any(axis=1).sum() - right[:, 0].sum()
+    enough_missed = missed >= max(3, _WORTH_TRYING * len(on.rows))
     # A tuned model may leave a large gallery few photos to try. Cautious weights serve then.
-    can_tell = within_reach >= LEAST_WITH_A_MATCH or len(index.features) >= _LEAST_UNTRIED
+    can_tell = fusion.has_pairs(on, ranking) or len(index.features) >= _LEAST_UNTRIED
     fit = replace(fit, could_improve=bool(can_tell and enough_missed))
     return asdict(index.first.calibrated(fit, on, ranking, index.plan.calibration))
 
@@ -266,7 +266,7 @@ def _all_stages(index: "Index", k: int, needs_gain: bool) -> dict[str, Any]:
     store, on = index.store, _affordable_validation(index, k, _COST_WHEN_WEIGHING)
     fit, ranking = index.first.validate(store, on, index.plan)
     if not fusion.has_pairs(on, ranking):
-        rows = np.random.default_rng(index.plan.seed).permutation(len(on.rows))[:_ENOUGH_UNTRIED]
+        rows = _untried(on, index.plan.seed)
         on, ranking = on.take(rows), ranking.of_queries(rows)
     if trial := trial_of(index):
         fit.choices.update({stage.name: stage.choose(store, trial) for stage in index.later})
@@ -277,4 +277,11 @@ def _all_stages(index: "Index", k: int, needs_gain: bool) -> dict[str, Any]:
 
 def _affordable_validation(index: "Index", k: int, cost_of_turning: int) -> Validation:
     cost = ANGLES if index.plan.rotations else cost_of_turning if index.turning == "always" else 1
-    return validation_of(index, index.first.validation_size(k * cost), k)
+    on = validation_of(index, index.first.validation_size(k * cost), k)
+    may_have_pairs = on.truth(on.lists.candidates)[0].any(axis=1).sum() >= LEAST_WITH_A_MATCH
+    return on if may_have_pairs else on.take(_untried(on, index.plan.seed))
+
+
+def _untried(on: Validation, seed: int) -> np.ndarray:
+    """Without pairs, the photos can only show what wrong candidates score. A few will do."""
+    return np.sort(np.random.default_rng(seed).permutation(len(on.rows))[:_ENOUGH_UNTRIED])

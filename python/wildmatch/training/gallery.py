@@ -91,7 +91,8 @@ class TrainingGallery:
         """The part of the body that tells the individuals apart, if one does."""
         trial, stage = trial_of(self._index(self.features.weights)), BestPart(0)
         chosen = trial and stage.given(stage.choose(self.index.store, trial))
-        return chosen.part if chosen else None
+        # A model does not store whether its part is rough.
+        return replace(chosen.part, is_rough=False) if chosen and chosen.part else None
 
     def hold_out(self, open_set: bool) -> Holdout:
         """What a tuned model in use has not seen stays unseen, to calibrate on."""

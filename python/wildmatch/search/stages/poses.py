@@ -14,6 +14,7 @@ from wildmatch.features.sets import DEGREES, FeatureSet
 from wildmatch.features.store import FeatureStore
 from wildmatch.models.sift import Sift
 from wildmatch.ops import score_pairs
+from wildmatch.ops.bank import Bank
 from wildmatch.runs.ranking import Ranking
 from wildmatch.search.angles import pose_scores
 from wildmatch.search.shortlist import Shortlists
@@ -24,6 +25,7 @@ _SCALES = (0.75, 1.0, 1.33)
 _PHOTOS_TO_CLUSTER, _IMPOSTORS, _FINALISTS = 128, 40, 2
 # Of the whole animal's merit: for a part to get a closer look, and to be used on every photo.
 _PROMISING, _WORTH_IT = 0.7, 0.85
+_SAVING = 0.05  # Of it too. A closer look at a part runs DINOv2 again, and so must gain this much.
 
 
 @dataclass(frozen=True)
@@ -67,35 +69,39 @@ class BestPart(Coarse):
 
         trial = trial.with_impostors(_IMPOSTORS)
         photos, (right, wrong) = trial.lists.photos, trial.truth(trial.lists.candidates)
+        places = np.where(right | wrong, np.searchsorted(trial.rows, trial.lists.candidates), -1)
+        how: Any = {"backend": store.backend.name, "threads": store.backend.threads}
 
-        def merit_of(scores: np.ndarray) -> float:
+        def merit_of(bank: Bank) -> float:
+            scores = score_pairs(bank, bank, places, groups=trial.lists.groups[trial.rows], **how)
             own, others = ((scores * one).max(axis=1) for one in (right, wrong))
             return np.mean(own / np.maximum(own + others, 1e-12))
 
         @cache
         def merit(part: Part) -> float:
-            return merit_of(pose_scores(store, trial.queries, trial.lists, part, (0.0,))[:, 0])
+            return merit_of(store.bank(MiniatureKeypoints(part), trial.queries))
 
         sample = photos.subjects[np.argsort(photos.content)[:_PHOTOS_TO_CLUSTER]]
         rough = [replace(part, is_rough=True) for part in Part.all_in([s.patches for s in sample])]
-        bank = store.with_keypoints(trial.queries, {Sift.name: Sift()}).banks[Sift.name]
-        places = np.where(right | wrong, np.searchsorted(trial.rows, trial.lists.candidates), -1)
-        how: Any = {"backend": store.backend.name, "threads": store.backend.threads}
-        whole = merit_of(
-            score_pairs(bank, bank, places, groups=trial.lists.groups[trial.rows], **how)
-        )
+        whole = merit_of(store.with_keypoints(trial.queries, {Sift.name: Sift()}).banks[Sift.name])
         finalists = [
-            replace(part, is_rough=False)
+            part
             for part in sorted(rough, key=merit)[-_FINALISTS:]
             if merit(part) >= _PROMISING * whole
         ]
-        best = max(finalists, key=merit, default=None)
-        if not best or merit(best) < _WORTH_IT * whole:
+        finalists += [replace(part, is_rough=False) for part in finalists]
+        best = max(
+            (part for part in finalists if merit(part) >= _WORTH_IT * whole),
+            key=lambda part: merit(part) + part.is_rough * _SAVING * whole,
+            default=None,
+        )
+        if not best:
             return None
-        return [best.mean.tolist(), best.centres.tolist()]
+        return [best.mean.tolist(), best.centres.tolist(), best.is_rough]
 
     def given(self, choice: Any) -> "BestPart | None":
         if not choice:
             return None
-        mean, centres = (np.array(one, np.float32) for one in choice)
-        return replace(self, part=Part(mean, centres))
+        mean, centres, *is_rough = choice
+        part = Part(np.array(mean, np.float32), np.array(centres, np.float32), any(is_rough))
+        return replace(self, part=part)
