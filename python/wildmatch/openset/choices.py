@@ -65,35 +65,39 @@ class Choices:
         return np.flatnonzero(np.diff(self.rows.chooser, prepend=-1))
 
     @cached_property
-    def _owners(self) -> np.ndarray:
-        return np.cumsum(np.diff(self.rows.chooser, prepend=-1) > 0) - 1
+    def _sizes(self) -> np.ndarray:
+        return np.diff(self.starts, append=len(self.rows.chooser))
+
+    def _per_row(self, values: np.ndarray) -> np.ndarray:
+        """From a value per chooser."""
+        return values.repeat(self._sizes, axis=-1)
 
     def total(self, values: np.ndarray) -> np.ndarray:
         """Per chooser, the sum over its rows."""
         return np.add.reduceat(values, self.starts, axis=-1)
 
     def of(self, is_kept: np.ndarray) -> "Choices":
-        return Choices(self.rows.take(is_kept[self._owners]), self.traits[is_kept])
+        return Choices(self.rows.take(self._per_row(is_kept)), self.traits[is_kept])
 
     def chances(self, weights: Weights) -> Chances:
         odds, miss, shares = self._parts(weights)
         trust = SLIPS ** np.where(self.rows.denials < 2, self.rows.denials, np.inf)
-        matched, missed = odds * trust, miss[..., self._owners] * shares * trust
+        matched, missed = odds * trust, self._per_row(miss) * shares * trust
         scale = 1 / (self.total(matched + missed) + 1 - miss)
-        each = scale[..., self._owners]
+        each = self._per_row(scale)
         return Chances(matched * each, missed * each, (1 - miss) * scale)
 
     def likelihood(
         self, weights: Weights, fits: np.ndarray, fits_new: np.ndarray
     ) -> tuple[float, Weights]:
         """Its logarithm and that one's slopes, given how well each outcome fits what was seen."""
-        (odds, miss, shares), own = self._parts(weights), self._owners
+        (odds, miss, shares), own = self._parts(weights), self._per_row
         fit_of_miss, everything = self.total(fits * shares), 1 + self.total(odds)
         seen = self.total(fits * odds) + miss * fit_of_miss + (1 - miss) * fits_new
         slopes = Weights(
-            (odds * (fits / seen[own] - 1 / everything[own])) @ self.rows.match,
+            (odds * (fits / own(seen) - 1 / own(everything))) @ self.rows.match,
             (miss * (1 - miss) * (fit_of_miss - fits_new) / seen) @ self.traits,
-            ((miss / seen)[own] * shares * (fits - fit_of_miss[own])) @ self.rows.likeness,
+            (own(miss / seen) * shares * (fits - own(fit_of_miss))) @ self.rows.likeness,
         )
         return float(np.log(seen / everything).sum()), slopes
 
@@ -104,4 +108,4 @@ class Choices:
         likeness = np.exp(np.minimum(weights.likeness @ rows.likeness.T, _MOST_LOG_ODDS))
         total = self.total(likeness := likeness * rows.number)
         miss = expit(np.minimum(weights.miss @ self.traits.T, _MOST_LOG_ODDS)) * (total > 0)
-        return odds, miss, likeness / np.where(total > 0, total, 1)[..., self._owners]
+        return odds, miss, likeness / self._per_row(np.where(total > 0, total, 1))

@@ -100,7 +100,8 @@ class _Edges:
     turns: np.ndarray  # The pair's place among those to show, or _NONE.
 
     def take(self, rows: np.ndarray) -> "_Edges":
-        return _Edges(self.photos[:, rows], self.sums[:, rows], self.turns[rows])
+        """Indexing would leave the arrays transposed in memory, and all that follows slow."""
+        return _Edges(self.photos.take(rows, 1), self.sums.take(rows, 1), self.turns[rows])
 
 
 class _Graph:
@@ -133,7 +134,7 @@ class _Graph:
     def edges(self, least: float, unscored: np.ndarray | None = None) -> _Edges:
         evidence, together = self.evidence, self.evidence.same_encounter
         kept = np.flatnonzero(evidence.strengths > least)
-        pairs = evidence.pairs[:, kept]
+        pairs = evidence.pairs.take(kept, 1)
         sums = features.pair_terms(evidence.strengths[kept], evidence.at_one_station(pairs))
         photos = np.hstack([pairs, together, *([] if unscored is None else [unscored])])
         rest = np.zeros((len(sums), photos.shape[1] - len(kept)))
@@ -155,13 +156,14 @@ class _Graph:
         kept = np.flatnonzero((keys >= 0) & (ends[0] != ends[1]))
         kept = kept[np.argsort(edges.turns[kept], kind="stable")]
         _, first, place = np.unique(keys[kept], True, True)
-        sums = np.stack([np.bincount(place, one, len(first)) for one in edges.sums[:, kept]])
+        sums = np.stack([np.bincount(place, one, len(first)) for one in edges.sums.take(kept, 1)])
         return replace(edges.take(kept[first]), sums=sums)
 
     def joinable(self, edges: _Edges) -> _Edges:
         """Only a person joins what a person has kept apart."""
         is_barred = np.isin(self._keys(edges.photos), self._keys(self._barred))
-        return edges.take(~is_barred & ~self.is_confirmed[self.labels[edges.photos]].all(axis=0))
+        are_confirmed = self.is_confirmed[self.labels[edges.photos]].all(axis=0)
+        return edges.take(np.flatnonzero(~(is_barred | are_confirmed)))
 
     def candidates(self, edges: _Edges) -> tuple[Candidates, np.ndarray]:
         """A row for each edge, and the chance that its two clusters match."""
@@ -250,7 +252,7 @@ class _Graph:
         are_named = self.is_known[self.labels[edges.photos]].all(axis=0)
         is_bridge = are_named & self.given.anchored[edges.photos].all(axis=0)
         are_anchored = self.is_anchored[self.labels[edges.photos]].all(axis=0)
-        edges = self.contracted(edges.take(is_bridge | ~are_anchored))
+        edges = self.contracted(edges.take(np.flatnonzero(is_bridge | ~are_anchored)))
         rows, keys = self.candidates(edges)[0], self._keys(edges.photos)
         rows.likeness[:, features.SHARES_A_STATION] = np.isin(keys, self._keys(local))
         by_score = pd.Series(Between(*edges.sums).odds * rows.number).groupby(rows.chooser)
@@ -330,7 +332,7 @@ class _Graph:
 
 def pair_keys(ends: np.ndarray) -> np.ndarray:
     """For (2, n) labels: equal for the same two in either order, and negative if one is -1."""
-    return ends.min(axis=0).astype(np.int64) * 2**32 + ends.max(axis=0).clip(0)
+    return np.minimum(*ends).astype(np.int64) * 2**32 + np.maximum(*ends).clip(0)
 
 
 def total(labels: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:

@@ -44,7 +44,7 @@ from wildmatch.study.corrections import Corrections
 from wildmatch.study.guesses import Guesses, LikelyPair, Matching, likely_pairs
 from wildmatch.study.store.kept_pictures import KeptPictures
 from wildmatch.study.store.photo_rows import FRAME, MASK_FRAME, SHARED
-from wildmatch.study.store.records import Records
+from wildmatch.study.store.records import Records, uncollected
 from wildmatch.study.who_is import likeliest_individuals
 
 _COLUMNS = "path id identity dataset species station encounter date viewpoint bbox theta mask"
@@ -256,6 +256,7 @@ class Matcher(Corrections):
             plain["backbone"] = str(Path(str(chosen.backbone)).absolute())
         return plain
 
+    @uncollected()
     def updated_guesses(self) -> Guesses:
         """The slow part runs without the lock, so that decisions need not wait for it."""
         with self.reading() as records:

@@ -64,7 +64,7 @@ class Records:
         self.database, self.folder = database, database.folder
         self._about_rows: list[int] | None = None
         self._grouped: tuple[int, dict[int, list[int]]] = -1, {}
-        with _uncollected():
+        with uncollected():
             with database.transaction(writing=False):
                 self.share = None if is_whole else share_in(database)
                 self.log = Log(database, "" if is_whole else database.observer)
@@ -257,7 +257,7 @@ class Records:
 
 
 @contextmanager
-def _uncollected() -> Iterator[None]:
+def uncollected() -> Iterator[None]:
     """Python would look for garbage again and again among objects that all stay."""
     was_enabled = gc.isenabled()
     gc.disable()
