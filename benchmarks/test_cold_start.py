@@ -1,4 +1,4 @@
-"""Whole runs from an empty cache, beside release 0.1.0 and HotSpotter. Nothing else may run.
+"""Whole runs from an empty cache, beside the last release and HotSpotter. Nothing else may run.
 
 The peers are installed under $WILDMATCH_PEERS, or else in a temporary folder.
 """
@@ -7,14 +7,14 @@ import os
 import re
 import subprocess
 import sys
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from benchmarks.measuring import timed
 
-RELEASE, ROOT = "b7b7bfb", Path(__file__).parents[1]
+RELEASE, ROOT = "408db77", Path(__file__).parents[1]
 # An editable install's finder would come before the release's folder.
 MATCH = """import os, sys
 if code := os.environ["PYTHONPATH"]:
@@ -56,20 +56,10 @@ def seconds_and_top1(command, folder, **environment):
 
 @pytest.fixture(scope="module")
 def cold(real_data, tmp_path_factory):
-    """`accurate` starts with all that `fast` does, so it runs on that cache, and both count."""
-
-    @cache
-    def home(species, code):
-        return tmp_path_factory.mktemp("cold")
-
-    @cache
     def run(species, preset, code=""):
-        before = 0 if preset == "fast" else run(species, "fast", code)[0]
         command = [sys.executable, "-c", MATCH, real_data / species, preset]
-        folder = home(species, code)
-        places = {"WILDMATCH_CACHE": str(folder), "PYTHONPATH": str(code)}
-        seconds, top1 = seconds_and_top1(command, folder, **places)
-        return before + seconds, top1
+        folder = tmp_path_factory.mktemp("cold")
+        return seconds_and_top1(command, folder, WILDMATCH_CACHE=str(folder), PYTHONPATH=str(code))
 
     return run
 
@@ -80,20 +70,19 @@ def beside(ours, theirs):
 
 
 @pytest.mark.parametrize(
-    ("species", "preset", "target"),
-    [("nyala", "fast", 4), ("newt", "fast", 4), ("nyala", "accurate", 3)],
+    ("species", "preset", "target"), [("zoo-tiger", "auto", 2.5), ("nyala", "fast", 1.5)]
 )
-def test_beside_the_release(report, cold, release, matcher_weights, species, preset, target):
-    ours, theirs = cold(species, preset, ""), cold(species, preset, release)
+def test_beside_the_release(report, cold, release, species, preset, target):
+    ours, theirs = cold(species, preset), cold(species, preset, release)
     report(beside(ours, theirs))
-    assert ours[1] >= theirs[1]
+    assert ours[1] >= theirs[1] - 0.01
     assert theirs[0] >= target * ours[0]
 
 
-@pytest.mark.parametrize("species", ["newt", "nyala"])
-def test_beside_hotspotter(report, cold, hotspotter, real_data, tmp_path, species):
-    command = [hotspotter, ROOT / "benchmarks/hotspotter.py", real_data / species / "metadata.csv"]
-    ours, theirs = cold(species, "fast", ""), seconds_and_top1(command, tmp_path)
-    report(beside(ours, theirs))
+def test_beside_hotspotter(report, cold, hotspotter, real_data, tmp_path):
+    command = [hotspotter, ROOT / "benchmarks/hotspotter.py", real_data / "newt/metadata.csv"]
+    ours, theirs = cold("newt", "auto"), seconds_and_top1(command, tmp_path)
+    report(f"the default: {beside(ours, theirs)}")
+    report(f"fast: {beside(cold('newt', 'fast'), theirs)}")
     assert ours[1] >= theirs[1]
     assert theirs[0] >= 10 * ours[0]

@@ -42,7 +42,10 @@ class Detector(ABC, BuiltOnUse):
             place = torch_device(self.device, threads)
             if self._network is None:
                 with loading(self._weights, self.name):
-                    self._network = self._build(self._weights).float().eval().to(place)
+                    network = self._build(self._weights).float().eval()
+                self._network = network.to(
+                    place, memory_format=torch.channels_last
+                )  # As pixels are.
         with torch.inference_mode():
             boxes, scores = (part.cpu().numpy() for part in self._look(pixels, place))
         confidence, category = scores.max(axis=1), scores.argmax(axis=1)
