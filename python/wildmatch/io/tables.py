@@ -21,6 +21,9 @@ from wildmatch.errors import InputError
 from wildmatch.io.columns import find_column, simplified
 from wildmatch.storage import writing
 
+# Where pyarrow is installed pandas would keep text in it, and it refuses some files' names.
+pd.set_option("mode.string_storage", "python")
+
 MAX_TABLE_BYTES, MAX_ROWS = 2 * 1024**3, 5_000_000
 _TITLE_ROWS = 50
 _CELL_AND_DELIMITER = re.compile(r' *("[^"]*"|[^,;\t]*) *([,;\t]?)')

@@ -162,10 +162,10 @@ class Index:
                     for extractor in stage.extractors:
                         self.store.get(extractor, again.features)
                 if again.turning == "if unclear":  # Its miniatures tell how a query lies.
-                    shown = again.features
-                    is_large = len(shown) > _SMALL_GALLERY
-                    rows = strangers_in(again.settled.features, 1)[0]
-                    miniatures_of(self.store, shown.take(rows) if is_large else shown)
+                    shown, rows = again.features, strangers_in(again.settled.features, 1)[0]
+                    miniatures_of(
+                        self.store, shown.take(rows) if again._turns_for_shortlist else shown
+                    )
         index_files.write(folder, self.gallery, plan, self.models.tuned, self.hashes, used)
         self._home = folder.resolve()
 
@@ -201,7 +201,7 @@ class Index:
         if self.plan.rotations:
             return self.store.at_all_angles(photos)
         leaning = None
-        if self.turning == "if unclear" and len(self.features) > _SMALL_GALLERY:
+        if self._turns_for_shortlist:
             gallery = self.settled.features
             others = strangers_in(gallery, len(photos))
             leaning = likeness_by_angle(self.store, photos, gallery, others).sum(2).argmax(1)
@@ -390,6 +390,11 @@ class Index:
     def settled(self) -> Self:
         """The photos that all is fitted on. Only a study's gallery has more than those."""
         return self if self._settled is None else self._settled
+
+    @property
+    def _turns_for_shortlist(self) -> bool:
+        """Whether a query's angle must be found before its shortlist is drawn."""
+        return self.turning == "if unclear" and len(self.features) > _SMALL_GALLERY
 
     def _turn(self, turning: Turning) -> None:
         self.turning = self.settled.turning = turning
