@@ -266,7 +266,7 @@ def _all_stages(index: "Index", k: int, needs_gain: bool) -> dict[str, Any]:
     store, on = index.store, _affordable_validation(index, k, _COST_WHEN_WEIGHING)
     fit, ranking = index.first.validate(store, on, index.plan)
     if not fusion.has_pairs(on, ranking):
-        rows = _untried(on, index.plan.seed)
+        rows = np.random.default_rng(index.plan.seed).permutation(len(on.rows))[:_ENOUGH_UNTRIED]
         on, ranking = on.take(rows), ranking.of_queries(rows)
     if trial := trial_of(index):
         fit.choices.update({stage.name: stage.choose(store, trial) for stage in index.later})
@@ -277,11 +277,4 @@ def _all_stages(index: "Index", k: int, needs_gain: bool) -> dict[str, Any]:
 
 def _affordable_validation(index: "Index", k: int, cost_of_turning: int) -> Validation:
     cost = ANGLES if index.plan.rotations else cost_of_turning if index.turning == "always" else 1
-    on = validation_of(index, index.first.validation_size(k * cost), k)
-    may_have_pairs = on.truth(on.lists.candidates)[0].any(axis=1).sum() >= LEAST_WITH_A_MATCH
-    return on if may_have_pairs else on.take(_untried(on, index.plan.seed))
-
-
-def _untried(on: Validation, seed: int) -> np.ndarray:
-    """Without pairs, the photos can only show what wrong candidates score. A few will do."""
-    return np.sort(np.random.default_rng(seed).permutation(len(on.rows))[:_ENOUGH_UNTRIED])
+    return validation_of(index, index.first.validation_size(k * cost), k)
