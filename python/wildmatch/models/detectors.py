@@ -43,9 +43,8 @@ class Detector(ABC, BuiltOnUse):
             if self._network is None:
                 with loading(self._weights, self.name):
                     network = self._build(self._weights).float().eval()
-                self._network = network.to(
-                    place, memory_format=torch.channels_last
-                )  # As pixels are.
+                # Laid out as the pixels are, which saves reordering them in every layer.
+                self._network = network.to(place, memory_format=torch.channels_last)
         with torch.inference_mode():
             boxes, scores = (part.cpu().numpy() for part in self._look(pixels, place))
         confidence, category = scores.max(axis=1), scores.argmax(axis=1)

@@ -22,7 +22,7 @@ from wildmatch.ops.scoring import find_correspondences
 from wildmatch.runs.ranking import Exclusion
 from wildmatch.search import fusion
 from wildmatch.search.angles import likeness_by_angle, strangers_in
-from wildmatch.search.calibration import LEAST_WITH_A_MATCH, Fit
+from wildmatch.search.calibration import Fit
 from wildmatch.search.embeddings import Embedder
 from wildmatch.search.labels import Labels
 from wildmatch.search.presets import open_stages
