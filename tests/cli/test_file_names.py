@@ -12,7 +12,7 @@ from tests.helpers import NO_WEIGHTS_FLAGS
 from wildmatch.io.photos import locate
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs names of any bytes")
-NAMES = [os.fsdecode(b"caf\xe9.jpg"), "a\nb.jpg", "c\rd.jpg", "\ne.jpg", " f.jpg"]
+NAMES = ["caf\udce9.jpg", "a\nb.jpg", "c\rd.jpg", "\ne.jpg", " f.jpg"]
 
 
 def test_a_run_of_such_photos_reopens(run, drawn):

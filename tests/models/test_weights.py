@@ -1,3 +1,4 @@
+import hashlib
 import json
 import os
 import shutil
@@ -19,7 +20,7 @@ from huggingface_hub import constants
 from huggingface_hub.hf_api import api
 
 from wildmatch.models import weights
-from wildmatch.models.registry import MODELS
+from wildmatch.models.registry import DISK_SHA256, MODELS
 from wildmatch.models.weights import (
     Download,
     Source,
@@ -101,15 +102,24 @@ def test_the_local_folder_comes_first_and_a_failed_download_names_it(tmp_path, o
     assert Source("maker/net").find() == tmp_path / "net/model.safetensors"
 
 
-def test_a_pickle_cannot_run_code(tmp_path):
+@pytest.mark.parametrize("is_zip", [True, False])
+def test_a_pickle_cannot_run_code(tmp_path, is_zip):
     class Payload:
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "ran"),)
 
-    torch.save({"weight": Payload()}, path := tmp_path / "net.pth")
+    path = tmp_path / "net.pth"
+    torch.save({"weight": Payload()}, path, _use_new_zipfile_serialization=is_zip)
     with pytest.raises(WeightsUnavailable, match=r"net\.pth does not hold"), loading(path, "a net"):
-        read_tensors(path)
+        read_tensors(path, vetted=DISK_SHA256)
     assert not (tmp_path / "ran").exists()
+
+
+def test_a_vetted_file_of_the_old_format_is_read_by_any_torch(tmp_path):
+    path = tmp_path / "net.pth"
+    torch.save({"weight": torch.ones(2)}, path, _use_new_zipfile_serialization=False)
+    vetted = hashlib.sha256(path.read_bytes()).hexdigest()
+    assert read_tensors(path, vetted)["weight"].tolist() == [1, 1]
 
 
 def test_the_models_command(run, tmp_path, offline):

@@ -104,3 +104,12 @@ def test_the_app_learns_behind_the_review(study, browser, is_due, monkeypatch, c
         expect(page.locator("#jobs")).to_contain_text("Learning the coat")
         expect(page.locator("#toast")).to_contain_text("learned from 34 photos", timeout=300_000)
     assert not study.should_learn
+
+
+@pytest.mark.release
+def test_the_process_that_learns_reports_back(study, monkeypatch, caplog):
+    """With no browser, so that it also runs under Wine."""
+    caplog.set_level("INFO", "wildmatch")
+    monkeypatch.setattr(in_the_app, "STEPS", [5])
+    assert in_the_app.learn_apart(study)["photos"] == 34
+    assert "learned from 34 photos" in caplog.text

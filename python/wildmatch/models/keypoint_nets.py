@@ -13,6 +13,7 @@ from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_eval
 
 from wildmatch.models.batching import Pooled, is_gpu
+from wildmatch.models.registry import DISK_SHA256
 from wildmatch.models.weights import read_tensors
 
 # From a map of scores and the least that counts, to the pixels of the keypoints to describe.
@@ -163,7 +164,7 @@ def _refined(peaks: np.ndarray, scores: np.ndarray) -> np.ndarray:
 class Disk:
     def __init__(self, weights: Path, device: torch.device) -> None:
         net = DISK().eval().requires_grad_(False)
-        net.load_state_dict(read_tensors(weights))
+        net.load_state_dict(read_tensors(weights, vetted=DISK_SHA256))
         self._device = device
         self._pooled = Pooled(net.to(device).heatmap_and_dense_descriptors, device)
 

@@ -25,13 +25,14 @@ _REVISIONS = {
     "facebook/sam2.1-hiera-tiny": "de431c4043854a71d8101e17995dfe596bf101a5",
     "facebook/sam3": "3c879f39826c281e95690f02c7821c4de09afae7",
 }
+DISK_SHA256 = "9c2ee4ded238892dfa51569941372601e35e4a74aa6f84ea80053d2ab1c07abe"
 _SHA256 = {  # By the file's name, or by the repository where that name is a common one.
     "conservationxlabs/miewid-msv3": (
         "adff92b39678f37eb74861c6399a741639a8907ec2382738e903d6120727b348"
     ),
     "aliked-n16.pth": "5be8704840ed662d9d8c561bf7279c222092674e7eb05fd0feab94899e9d82f2",
     "aliked_lightglue.pth": "d975e965b105311a6143194852297dff4f02aea5cc2e10cecfed966ca0e22503",
-    "depth-save.pth": "9c2ee4ded238892dfa51569941372601e35e4a74aa6f84ea80053d2ab1c07abe",
+    "depth-save.pth": DISK_SHA256,
     "disk_lightglue.pth": "b5b21d47ea24f2c5e501aec9c91b9716e4c8c3429a4dc1e615c133c4c9378335",
 }
 # It requires dataclasses 0.8, which is for Python 3.6 alone, and a second build of OpenCV.

@@ -1,5 +1,7 @@
 """Finding or fetching a model's files, and the packages that come with some of them."""
 
+import hashlib
+import io
 import logging
 import os
 import sys
@@ -183,13 +185,20 @@ def loading(path: Path, name: str) -> Iterator[None]:
         ) from None
 
 
-def read_tensors(path: Path) -> dict[str, Any]:
-    """A pickle may hold tensors and plain containers only."""
+def read_tensors(path: Path, vetted: str | None = None) -> dict[str, Any]:
+    """A pickle may hold tensors and plain containers only.
+
+    torch 2.16 refuses to check that in files from before 1.6. So `vetted` may give the SHA-256 of
+    one such file, which is known to hold nothing else.
+    """
     import torch
     from safetensors.torch import load_file
 
     if path.suffix == ".safetensors":
         return load_file(path)
-    content = torch.load(path, "cpu", weights_only=True)
+    if vetted and hashlib.sha256(whole := path.read_bytes()).hexdigest() == vetted:
+        content = torch.load(io.BytesIO(whole), "cpu", weights_only=False)
+    else:
+        content = torch.load(path, "cpu", weights_only=True)
     nested = (content.get(key) for key in ("extractor", "model", "state_dict"))
     return dict(next((inner for inner in nested if isinstance(inner, Mapping)), content))
