@@ -194,12 +194,12 @@ def test_rejections_travel_in_the_table(run, seasons):
     rows = "1-3.jpg,reject,", "8-3.jpg,reject,", "8-4.jpg,reject,"
     run("enrol", "r", "--decisions", decide("d.csv", *rows))
     run("identify", "gallery.csv", "--query", "first", "--out", "s", *NO_WEIGHTS_FLAGS)
-    rejected = json.loads(Path("gallery.json").read_text())["rejected"]
+    rejected = json.loads(Path("gallery.json").read_bytes())["rejected"]
     assert len(rejected) == 3
 
     def carried_on(run, gallery=None):
         wildmatch.enrol(run, "next/g.csv", gallery=gallery, force=True)
-        return json.loads(Path("next/g.json").read_text())["rejected"]
+        return json.loads(Path("next/g.json").read_bytes())["rejected"]
 
     table = read_csv("gallery.csv")
     Path("gallery.json").unlink()
@@ -274,4 +274,4 @@ def test_answers_are_decisions(run, seasons):
     table = enrolled()
     assert table["identity"][table["confirmed"] == "yes"].to_dict() == {"2-3": "002", "2-4": "002"}
     assert "1-3" not in table.index
-    assert ["../first/3-3.jpg", "003"] in json.loads(Path("gallery.json").read_text())["rejected"]
+    assert ["../first/3-3.jpg", "003"] in json.loads(Path("gallery.json").read_bytes())["rejected"]

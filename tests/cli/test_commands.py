@@ -16,7 +16,7 @@ from wildmatch.models.weights import Source
 def test_demo_fetches_no_model(run, monkeypatch):
     monkeypatch.delattr(Source, "find")
     assert "synthetic" in run("demo", "--out", "demo").out
-    assert json.loads(Path("demo/metrics.json").read_text())["top1"] > 0.9
+    assert json.loads(Path("demo/metrics.json").read_bytes())["top1"] > 0.9
 
 
 def test_a_run_folder(run, drawn, on_a_laptop):
@@ -27,7 +27,7 @@ def test_a_run_folder(run, drawn, on_a_laptop):
     assert list(matches)[:6] == ["query", "rank", "candidate", "identity", "score", "probability"]
     assert list(matches["rank"]) == ["1", "2", "3"] * 16
     assert matches["probability"][::3].astype(float).mean() > 0.8
-    record = json.loads(Path("r/run.json").read_text())
+    record = json.loads(Path("r/run.json").read_bytes())
     assert (record["format"], record["settings"]["k"], record["settings"]["preset"]) == (
         1,
         24,
@@ -38,7 +38,7 @@ def test_a_run_folder(run, drawn, on_a_laptop):
         best = scores["gallery_path"][scores["candidates"][:, 0]]
     assert list(best) == list(matches["candidate"][::3])
     assert json.loads(run("evaluate", "r", "--json").out) == json.loads(
-        Path("r/metrics.json").read_text()
+        Path("r/metrics.json").read_bytes()
     )
 
 
@@ -83,7 +83,7 @@ def test_new_photos_in_a_folder_are_scored_against_truth_later(run, drawn):
     assert "--truth" in run("evaluate", "r", status=2).err
     Path("truth.csv").write_text("path,identity\né 1.JPG,cat-03\n2.jpg,cat-01\n", "utf-8")
     assert "Gallery photos of the individual" in run("evaluate", "r", "--truth", "truth.csv").out
-    assert json.loads(Path("r/metrics.json").read_text())["top1"] == 0.5
+    assert json.loads(Path("r/metrics.json").read_bytes())["top1"] == 0.5
 
     Path("r/scores.npz").write_bytes(b"PK")
     assert "scores.npz" in run("evaluate", "r", status=2).err

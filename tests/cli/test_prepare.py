@@ -23,8 +23,8 @@ def test_unseen_split_then_match_with_no_data_named(run, drawn, tmp_path):
     assert "current folder" in run("prepare", "unseen-split").err
     assert "split.csv" in run("match", "--k", "250", *NO_WEIGHTS_FLAGS).err
     (metrics,) = tmp_path.glob("runs/*/metrics.json")
-    assert json.loads(metrics.read_text())["queries"] == 32
-    assert json.loads(metrics.read_text())["top1"] > 0.9
+    assert json.loads(metrics.read_bytes())["queries"] == 32
+    assert json.loads(metrics.read_bytes())["top1"] > 0.9
 
 
 def test_a_split_finds_its_photos_after_both_have_moved(run, drawn, tmp_path):
@@ -46,7 +46,7 @@ def test_only_the_same_split_is_overwritten_without_force(run, drawn, tmp_path):
     assert "input" in run("prepare", "open-split", "split.csv", "--force", status=2).err
     assert (tmp_path / "split.csv").read_bytes() == before
     run("prepare", "open-split", drawn, "--force")
-    assert json.loads((tmp_path / "split.json").read_text())["protocol"] == "open-split"
+    assert json.loads((tmp_path / "split.json").read_bytes())["protocol"] == "open-split"
 
 
 def test_leaks_are_reported_and_the_unseen_split_drops_them(run, tmp_path):
@@ -57,7 +57,7 @@ def test_leaks_are_reported_and_the_unseen_split_drops_them(run, tmp_path):
         "d.jpg,x,2020-01-02,3\n"
     )
     assert "Leak" in run("prepare", "time-split", "--out", "t.csv").err
-    leaks = json.loads((tmp_path / "t.json").read_text())["leaks"]
+    leaks = json.loads((tmp_path / "t.json").read_bytes())["leaks"]
     assert leaks == {"file": ["b.jpg"], "encounter": ["c.jpg"]}
     assert "file is in the gallery" in run("prepare", "unseen-split").out
     assert list(read_csv("split.csv")["path"]) == ["a.jpg", "c.jpg", "d.jpg"]

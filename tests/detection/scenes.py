@@ -33,13 +33,18 @@ def frame(scene, *animals, light=1.0, knock=0, wind=None, caption=None):
     return cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)
 
 
+def save(path, pixels):
+    """On Windows, OpenCV cannot open every path."""
+    path.write_bytes(cv2.imencode(path.suffix, pixels)[1])
+
+
 def written(folder, *bursts):
     """A table of these bursts of frames, which are a day apart."""
     folder.mkdir(parents=True, exist_ok=True)
     rows = []
     for day, burst in enumerate(bursts, 1):
         for second, pixels in enumerate(burst):
-            cv2.imwrite(str(path := folder / f"{day}-{second}.jpg"), pixels)
+            save(path := folder / f"{day}-{second}.jpg", pixels)
             rows.append((str(path), f"2020-01-{day:02} 10:00:{second:02}"))
     return pd.DataFrame(rows, columns=["path", "date"])
 

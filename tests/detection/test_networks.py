@@ -9,7 +9,7 @@ import torch
 from torch import nn
 
 import wildmatch
-from tests.detection.scenes import frame, walk, written
+from tests.detection.scenes import frame, save, walk, written
 from tests.detection.stand_ins import ByBrightness, use
 from tests.helpers import NO_WEIGHTS_FLAGS, read_csv
 from wildmatch import InputError
@@ -59,7 +59,7 @@ def test_megadetector_gives_boxes_in_the_photos_pixels(megadetector_file, tmp_pa
     megadetector_file()
     pixels = np.zeros((360, 640, 3), np.uint8)  # Doubled, and padded by 24 rows at the top.
     pixels[84:116, 160:192] = 255
-    cv2.imwrite(str(tmp_path / "a.png"), pixels)
+    save(tmp_path / "a.png", pixels)
     found = wildmatch.detect(tmp_path / "a.png", detector="megadetector").to_frame()
     assert list(found["bbox"]) == ["[144, 84, 64, 32]"]
 
@@ -85,7 +85,7 @@ def test_detr_finds_a_zebra(real_data, tmp_path):
     photo = real_data / "zebra" / read_csv(real_data / "zebra/metadata.csv")["path"][0]
     pixels = np.full((480, 640, 3), 120, np.uint8)
     pixels[200:440, 250:610] = cv2.resize(cv2.imread(str(photo)), (360, 240))
-    cv2.imwrite(str(tmp_path / "a.jpg"), pixels)
+    save(tmp_path / "a.jpg", pixels)
     (box,) = wildmatch.detect(tmp_path / "a.jpg", detector="detr").to_frame()["bbox"]
     assert np.abs(np.subtract(parse_box(box), [250, 200, 610, 440])).max() < 60
 

@@ -1,3 +1,4 @@
+import shutil
 from itertools import islice
 
 import kornia.feature
@@ -95,7 +96,7 @@ def test_the_right_animal_scores_most_and_a_blank_nothing(pictures, matcher_weig
 
 def test_another_models_file_is_refused(pictures, matcher_weights, tmp_path, monkeypatch):
     for name in ("aliked-n16.pth", "aliked_lightglue.pth"):
-        (tmp_path / name).symlink_to(MODELS["aliked"].sources[0].find().absolute())
+        shutil.copy(MODELS["aliked"].sources[0].find(), tmp_path / name)
     monkeypatch.setenv("WILDMATCH_WEIGHTS", str(tmp_path))
     with pytest.raises(InputError, match="does not hold LightGlue"):
         describe(GlueMatcher("aliked", Recipe(), "cpu"), pictures[0])

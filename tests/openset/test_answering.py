@@ -41,7 +41,7 @@ def test_a_round_on_the_command_line(run, photos, result):
     lines = run(*command, "--out", "r").out.splitlines()
     assert lines[0].split()[:3] == [A, "known", "cat-01"]
     assert "likeliest known: cat-0" in lines[2]
-    census = json.loads(Path("r/census.json").read_text())
+    census = json.loads(Path("r/census.json").read_bytes())
     assert census["low"] <= census["individuals"] == 2 <= census["high"]
     assert list(read_csv("r/questions.csv"))[:3] == ["query", "other", "probability"]
     assert read_csv("r/identities.csv")["candidate"].isin(["cat-01", "cat-02"]).all()

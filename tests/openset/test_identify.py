@@ -38,7 +38,7 @@ def test_known_and_new_and_the_run_folder(run, herd):
         "identify", herd, "--out", "r", "--submission", "animalclef2025", *NO_WEIGHTS_FLAGS
     )
     assert "held out" in printed.out
-    answers, metrics = read_csv("r/identities.csv"), json.loads(Path("r/metrics.json").read_text())
+    answers, metrics = read_csv("r/identities.csv"), json.loads(Path("r/metrics.json").read_bytes())
     assert list(answers)[:4] == ["query", "identity", "status", "score"]
     assert answers.groupby("status")["identity"].nunique().to_dict() == {"known": 13, "new": 3}
     assert [metrics[name] for name in ("ari", "v_measure", "baks", "baus")] == pytest.approx(
@@ -173,11 +173,11 @@ def test_tune_writes_what_config_reads(run, herd):
     assert "--force" in run("tune", herd, status=2).err
     printed = run("identify", herd, "--config", "config.json", "--mask", "centre", "--out", "r")
     assert "presume" not in printed.err
-    used = json.loads(Path("r/run.json").read_text())["species"][""]
+    used = json.loads(Path("r/run.json").read_bytes())["species"][""]
     assert used["backbone"] == "vlad"
     assert (
         used["thresholds"]
-        == json.loads(Path("config.json").read_text())["species"]["*"]["thresholds"]
+        == json.loads(Path("config.json").read_bytes())["species"]["*"]["thresholds"]
     )
 
 

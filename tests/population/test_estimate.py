@@ -34,7 +34,7 @@ def test_it_reproduces_secr_on_the_bears(run, real_data):
         pytest.skip("needs secr's blackbearCH in WILDMATCH_TEST_DATA/bears")
     files = ["--stations", bears / "stations.csv", "--habitat", bears / "habitat.csv"]
     assert "93.8 animals" in run("estimate", bears / "captures.csv", *files, "--out", "fit").out
-    (found,) = json.loads(Path("fit/estimate.json").read_text())["sessions"]
+    (found,) = json.loads(Path("fit/estimate.json").read_bytes())["sessions"]
     secr = {"density": 93.82, "low": 77.4, "high": 113.7, "g0": 0.1557, "sigma": 700.7}
     assert {key: found[key] for key in secr} == pytest.approx(secr, rel=1e-3)
     assert (found["detection"], found["individuals"]) == ("exponential", 139)

@@ -23,7 +23,7 @@ def model(drawn, tmp_path_factory):
 
 
 def card(folder):
-    return json.loads((folder / "model.json").read_text())
+    return json.loads((folder / "model.json").read_bytes())
 
 
 def edited(model, folder, **changes):
@@ -137,7 +137,7 @@ def test_with_no_gallery_identify_learns_from_its_own_matches(run, drawn, tmp_pa
     printed = run("identify", "t.csv", "--learn", 0.01, *flags)
     assert "learned from the queries' matches" in printed.err
     assert card(tmp_path / "r/model")["data"]["individuals"] >= 7
-    assert json.loads((tmp_path / "r/run.json").read_text())["settings"]["tuned"] == [
+    assert json.loads((tmp_path / "r/run.json").read_bytes())["settings"]["tuned"] == [
         str(Path("r/model").absolute())
     ]
 
