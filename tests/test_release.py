@@ -125,7 +125,8 @@ def test_ops(tmp_path):
 
 
 def test_commands(run, photos, drawn):
-    reading = f"--root {shlex.quote(str(drawn))} --column identity=identity --split-column split "
+    root = shlex.quote(str(drawn))
+    reading = f"--root {root} --column identity=identity --split-column split "
     reading += "--where station=s --unlabelled nobody --month-first"
     computing = f"{reading} {shlex.join(NO_WEIGHTS_FLAGS)} --prompt animal --strict --backend auto "
     computing += "--device cpu --threads 1 --seed 0 --force"
@@ -146,7 +147,7 @@ def test_commands(run, photos, drawn):
         "prepare closed-split t.csv --out c.csv": "c.csv",
         "prepare time-split t.csv --out d.csv": "d.csv",
         "prepare encounters t.csv --gap 1h": "encounters.csv",
-        "explain pair {0}/1.jpg {0}/2.jpg --mask centre".format(drawn / "cat-01"): "pair.png",
+        f"explain pair {root}/cat-01/1.jpg {root}/cat-01/2.jpg --mask centre": "pair.png",
     }.items():
         run(*shlex.split(command))
         assert Path(written).stat().st_size, command

@@ -103,7 +103,7 @@ def test_all_decisions_count_and_conflicts_are_named(run, seasons):
     assert list(names[["1-3", "1-4", "2-3", "3-3", "4-3"]]) == ["Ann", "ann", "001", "003", "Ann"]
     assert "3 places" in said
     assert "2-3.jpg: '002' in a.csv, but '001' in b.csv" in said
-    assert "3-3.jpg: rejected in r/decisions.csv, but '003' in a.csv" in said
+    assert f"3-3.jpg: rejected in {Path('r/decisions.csv')}, but '003' in a.csv" in said
     assert "4-3.jpg: 'Tom' in r/identities.csv, but 'Ann' in r/decisions.csv" in said
     assert "Ann and ann" in said
     wildmatch.enrol("r", "again.csv", decisions=["a.csv", Path("b.csv")])
@@ -184,7 +184,7 @@ def test_a_gallery_saved_under_another_name_keeps_its_rejections(run, seasons):
     Path("away").mkdir()
     shutil.copy("gallery.csv", "away")
     flags = "--gallery", "away/gallery.csv", "--out", "c.csv"
-    assert "to away/gallery.json" in run("enrol", "r", *flags, status=2).err
+    assert f"to {Path('away/gallery.json')}" in run("enrol", "r", *flags, status=2).err
     shutil.copy("gallery.json", "away")
     assert "correct `root` in away/gallery.json" in run("enrol", "r", *flags, status=2).err
 

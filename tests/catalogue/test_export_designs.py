@@ -43,7 +43,8 @@ def export(tmp_path, monkeypatch):
 
 
 def lines_of(path):
-    return [line for line in Path(path).read_text().splitlines() if not line.startswith("#")]
+    lines = Path(path).read_text("utf-8").splitlines()
+    return [line for line in lines if not line.startswith("#")]
 
 
 def one_season(table=TWO_SEASONS):

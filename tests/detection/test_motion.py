@@ -128,9 +128,10 @@ def test_the_command(run, season, open_page):
 
 def test_a_users_table_is_not_replaced(run, season):
     Path("found").mkdir()
-    Path("found/metadata.csv").write_text("path\nmine.jpg\n")
+    Path("found/metadata.csv").write_bytes(mine := b"path\nmine.jpg\n")
     run("detect", season, "--detector", "motion", "--out", "found", "--force", status=2)
-    assert contents_of("found") == {"metadata.csv": b"path\nmine.jpg\n", ".wildmatch.lock": b""}
+    Path("found/.wildmatch.lock").unlink(missing_ok=True)  # Windows leaves none.
+    assert contents_of("found") == {"metadata.csv": mine}
 
 
 @pytest.mark.parametrize("option", [{"detector": "x"}, {"min_confidence": 2}, {"folders": "x"}])
