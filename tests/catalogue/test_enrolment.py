@@ -187,7 +187,8 @@ def test_a_gallery_saved_under_another_name_keeps_its_rejections(run, seasons):
     flags = "--gallery", "away/gallery.csv", "--out", "c.csv"
     assert f"to {Path('away/gallery.json')}" in run("enrol", "r", *flags, status=2).err
     shutil.copy("gallery.json", "away")
-    assert "correct `root` in away/gallery.json" in run("enrol", "r", *flags, status=2).err
+    said = run("enrol", "r", *flags, status=2).err
+    assert f"correct `root` in {Path('away/gallery.json')}" in said
 
 
 def test_rejections_travel_in_the_table(run, seasons):
