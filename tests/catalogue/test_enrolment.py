@@ -103,9 +103,9 @@ def test_all_decisions_count_and_conflicts_are_named(run, seasons):
     assert list(names[["1-3", "1-4", "2-3", "3-3", "4-3"]]) == ["Ann", "ann", "001", "003", "Ann"]
     assert "3 places" in said
     assert "2-3.jpg: '002' in a.csv, but '001' in b.csv" in said
-    said = said.replace("\\", "/")
-    assert "3-3.jpg: rejected in r/decisions.csv, but '003' in a.csv" in said
-    assert "4-3.jpg: 'Tom' in r/identities.csv, but 'Ann' in r/decisions.csv" in said
+    decisions, identities = Path("r/decisions.csv"), Path("r/identities.csv")
+    assert f"3-3.jpg: rejected in {decisions}, but '003' in a.csv" in said
+    assert f"4-3.jpg: 'Tom' in {identities}, but 'Ann' in {decisions}" in said
     assert "Ann and ann" in said
     wildmatch.enrol("r", "again.csv", decisions=["a.csv", Path("b.csv")])
     assert Path("again.csv").read_bytes() == Path("gallery.csv").read_bytes()

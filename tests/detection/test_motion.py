@@ -1,4 +1,5 @@
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -130,8 +131,8 @@ def test_a_users_table_is_not_replaced(run, season):
     Path("found").mkdir()
     Path("found/metadata.csv").write_bytes(mine := b"path\nmine.jpg\n")
     run("detect", season, "--detector", "motion", "--out", "found", "--force", status=2)
-    Path("found/.wildmatch.lock").unlink(missing_ok=True)  # Windows leaves none.
-    assert contents_of("found") == {"metadata.csv": mine}
+    lock = {} if sys.platform == "win32" else {".wildmatch.lock": b""}
+    assert contents_of("found") == {"metadata.csv": mine, **lock}
 
 
 @pytest.mark.parametrize("option", [{"detector": "x"}, {"min_confidence": 2}, {"folders": "x"}])

@@ -102,8 +102,9 @@ def test_the_local_folder_comes_first_and_a_failed_download_names_it(tmp_path, o
     assert Source("maker/net").find() == tmp_path / "net/model.safetensors"
 
 
+@pytest.mark.parametrize("vetted", [None, DISK_SHA256])
 @pytest.mark.parametrize("is_zip", [True, False])
-def test_a_pickle_cannot_run_code(tmp_path, is_zip):
+def test_a_pickle_cannot_run_code(tmp_path, is_zip, vetted):
     class Payload:
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "ran"),)
@@ -111,7 +112,7 @@ def test_a_pickle_cannot_run_code(tmp_path, is_zip):
     path = tmp_path / "net.pth"
     torch.save({"weight": Payload()}, path, _use_new_zipfile_serialization=is_zip)
     with pytest.raises(WeightsUnavailable, match=r"net\.pth does not hold"), loading(path, "a net"):
-        read_tensors(path, vetted=DISK_SHA256)
+        read_tensors(path, vetted)
     assert not (tmp_path / "ran").exists()
 
 
