@@ -196,6 +196,7 @@ def read_tensors(path: Path, vetted: str | None = None) -> dict[str, Any]:
 
     if path.suffix == ".safetensors":
         return load_file(path)
+    # Not by `content_hash`, since the very bytes that were hashed must be those that are loaded.
     if vetted and hashlib.sha256(whole := path.read_bytes()).hexdigest() == vetted:
         content = torch.load(io.BytesIO(whole), "cpu", weights_only=False)
     else:

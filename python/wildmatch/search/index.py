@@ -162,10 +162,10 @@ class Index:
                     for extractor in stage.extractors:
                         self.store.get(extractor, again.features)
                 if again.turning == "if unclear":  # Its miniatures tell how a query lies.
-                    shown, rows = again.features, strangers_in(again.settled.features, 1)[0]
-                    miniatures_of(
-                        self.store, shown.take(rows) if again._turns_for_shortlist else shown
-                    )
+                    shown = again.features
+                    if again._turns_for_shortlist:
+                        shown = shown.take(strangers_in(again.settled.features, 1)[0])
+                    miniatures_of(self.store, shown)
         index_files.write(folder, self.gallery, plan, self.models.tuned, self.hashes, used)
         self._home = folder.resolve()
 
